@@ -8,12 +8,11 @@ pytest.register_assert_rewrite("harness", "site_of_assets")
 from harness import Scratch, kill, processes_tagged  # noqa: E402
 from site_of_assets import Site  # noqa: E402
 
-_ON_BOTH_LEDGERS = {"assets", "crashes", "running", "server", "test_handlers.py", "test_loops.py"}
-
 
 def pytest_generate_tests(metafunc):
     test = metafunc.definition
-    is_for_both = _ON_BOTH_LEDGERS & set(test.path.parts[-2:]) and "ledger" in metafunc.fixturenames
+    is_for_both = test.get_closest_marker("both_ledgers") and "ledger" in metafunc.fixturenames
+    assert is_for_both or not test.get_closest_marker("postgres"), "mark it both_ledgers too"
     if is_for_both and not test.get_closest_marker("sqlite"):
         marks = [] if test.get_closest_marker("postgres") else [pytest.mark.long]
         ledgers = ["sqlite", pytest.param("postgres", marks=marks)]

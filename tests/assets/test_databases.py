@@ -17,6 +17,8 @@ from site_of_assets import asset
 
 from onward.probes import tables
 
+pytestmark = pytest.mark.both_ledgers
+
 SYNC = {"run": {"args": ["./sync", "{{ asset.name }}"]}}
 
 

@@ -9,6 +9,8 @@ import duckdb
 import pytest
 from harness import until
 
+pytestmark = pytest.mark.both_ledgers
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

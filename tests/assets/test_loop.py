@@ -7,6 +7,8 @@ from site_of_assets import asset, entry, source
 
 from onward import Refused
 
+pytestmark = pytest.mark.both_ledgers
+
 
 def test_a_change_syncs_each_asset_of_a_lopsided_diamond_once(site, project):
     through = asset("through", "b", onDrift=[])

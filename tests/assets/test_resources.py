@@ -3,6 +3,8 @@
 import pytest
 from site_of_assets import asset
 
+pytestmark = pytest.mark.both_ledgers
+
 ASSET = "kind: Asset\nmetadata: {name: a}\nspec: "
 OTHERS = """
 ---

@@ -6,6 +6,8 @@ from site_of_assets import asset, entry, source
 
 from onward import Refused
 
+pytestmark = pytest.mark.both_ledgers
+
 
 def test_only_the_drifted_end_of_a_chain_is_touched(site, project):
     site.declare(asset("a"), asset("b", "a"), asset("c", "b"))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.util import find_spec
 
 from harness import step
 
@@ -23,6 +24,11 @@ cli.administering cli.assets cli.authoring cli.live cli.reading cli.rehearsing
 engine.mirror engine.other_hosts engine.reconciler engine.scheduler ledger.postgres
 rules.assets.loop steps.action steps.http steps.llm steps.notify steps.report steps.sql
 """
+UNUSED = {*LIBRARIES.split(), *(f"onward.{name}" for name in OUR_OWN.split())}
+
+
+def test_every_module_that_is_listed_as_unused_exists():
+    assert [name for name in sorted(UNUSED) if find_spec(name) is None] == []
 
 
 def test_a_plain_run_imports_nothing_that_it_has_no_use_for(project):
@@ -34,4 +40,4 @@ def test_a_plain_run_imports_nothing_that_it_has_no_use_for(project):
     assert (ran.returncode, project.effects) == (0, ["a"]), ran.stderr
     imported = set(ran.stdout.split())
     assert "onward.steps.command" in imported
-    assert not imported & {*LIBRARIES.split(), *(f"onward.{name}" for name in OUR_OWN.split())}
+    assert not imported & UNUSED

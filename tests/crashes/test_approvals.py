@@ -8,6 +8,8 @@ from harness import ONWARD, approval, is_alive, module, resuming, step, until
 
 from onward import Refused
 
+pytestmark = pytest.mark.both_ledgers
+
 
 def test_without_a_terminal_it_waits_and_an_answer_drives_it_on(project):
     ask = approval("ok", message="Charge {{ steps.a.output }}?")

@@ -12,6 +12,8 @@ from onward.engine.opening import open_world
 from onward.engine.survey import AT_ONCE
 from onward.rules.causes import Cause
 
+pytestmark = pytest.mark.both_ledgers
+
 MARKED = {"idempotent": True}
 
 

@@ -10,6 +10,8 @@ from harness import ONWARD, is_alive, kill, module, resuming, send, step, until
 
 import onward
 
+pytestmark = pytest.mark.both_ledgers
+
 UNLESS_IN_DOUBT = resuming("RESUME_UNLESS_IN_DOUBT")
 
 

@@ -7,6 +7,8 @@ from harness import approval, module, resuming, step, until
 
 from onward import Refused
 
+pytestmark = pytest.mark.both_ledgers
+
 
 def failed_at(project, path):
     project.flag("fail", path).touch()

@@ -6,6 +6,8 @@ import psutil
 import pytest
 from harness import is_alive, resuming, step, until
 
+pytestmark = pytest.mark.both_ledgers
+
 STUBBORN = """
     (setsid sh -c 'trap "" TERM; echo $$ >> stubborn; while :; do sleep 0.1; done' &)
     sh -c 'trap "" TERM; echo $$ >> stubborn; while :; do sleep 0.1; done' &

@@ -19,6 +19,8 @@ from onward.ledger.ledger import Overtaken
 from onward.rules.starting import claim
 from onward.runners.keeper.journal import JournalReader
 
+pytestmark = pytest.mark.both_ledgers
+
 
 def opened(project):
     return open_world(project.folder, read_settings(project.folder), create=False)

@@ -7,6 +7,8 @@ from contextlib import closing
 import pytest
 from harness import is_alive, resuming, step, until
 
+pytestmark = pytest.mark.both_ledgers
+
 # It answers what the file `answer` holds, once that is there.
 CHECK = """\
 #!/bin/sh

@@ -5,6 +5,8 @@ from harness import module, step, until
 
 from onward import Refused
 
+pytestmark = pytest.mark.both_ledgers
+
 
 def test_ready_steps_run_in_parallel_and_a_join_waits_for_all(project):
     project.workflow(step("a"), step("b", dependsOn=[]), step("c", dependsOn=["a", "b"]))

@@ -9,6 +9,8 @@ from harness import is_alive, step, until
 
 from onward.runners import link
 
+pytestmark = pytest.mark.both_ledgers
+
 NASTY = 'it\'s "q" \\ é\n$(touch pwned) `touch pwned` {{ 1+1 }} {% x %} ${HOME} -n'
 
 JOBS = """

@@ -12,6 +12,8 @@ from harness import ONWARD, approval, step, until
 from onward.access import Access
 from onward.engine.workspace import Workspace
 
+pytestmark = pytest.mark.both_ledgers
+
 PASSWORD = "correct horse é"
 # With a context of its own, it does not load the system's certificates for each request.
 CLIENT = {"timeout": 90, "trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}

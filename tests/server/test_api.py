@@ -13,6 +13,8 @@ from harness import Scratch, approval, is_alive, kill, processes_tagged, step, u
 from prometheus_client.parser import text_string_to_metric_families
 from site_of_assets import Site, asset
 
+pytestmark = pytest.mark.both_ledgers
+
 MAKE_FILES = """\
 echo first; echo second
 cd "$ONWARD_ARTIFACTS"

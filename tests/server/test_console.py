@@ -9,6 +9,8 @@ from harness import approval, module, resuming, step, until
 from playwright.sync_api import expect
 from site_of_assets import asset
 
+pytestmark = pytest.mark.both_ledgers
+
 MARKUP = '<img id="planted" src="/planted"><b>&amp;</b>'
 
 

@@ -8,6 +8,8 @@ import pytest
 from harness import approval, step
 from site_of_assets import asset
 
+pytestmark = pytest.mark.both_ledgers
+
 SETTINGS = """\
 [dictionaries.ids]
 values = ["failed", "asks"]

@@ -11,6 +11,8 @@ from onward.engine import housekeeping
 from onward.errors import OnwardError, Refused
 from onward.ledger.migrate import MIGRATIONS
 
+pytestmark = pytest.mark.both_ledgers
+
 KEEP = {"id": "keep", "run": 'echo evidence | tee "$ONWARD_ARTIFACTS/file"'}
 
 

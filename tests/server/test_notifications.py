@@ -19,7 +19,7 @@ TELEGRAM_TOKEN = "123456789:TelegramSecret_abcdefghijklmnopqrstu"
 SLACK_TOKEN = "xoxb-1234-1234-slacksecret"
 FEISHU_TOKEN = "feishu-secret-0123"
 
-pytestmark = pytest.mark.usefixtures("web")
+pytestmark = [pytest.mark.both_ledgers, pytest.mark.usefixtures("web")]
 
 
 def configure(project, web, *names, **notify):

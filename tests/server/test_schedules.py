@@ -12,6 +12,8 @@ from site_of_assets import source
 from onward.definitions.times import parse_time
 from onward.engine.workspace import Workspace
 
+pytestmark = pytest.mark.both_ledgers
+
 EACH_SECOND = "* * * * * *"
 YEAR = datetime.now(UTC).year
 

@@ -7,6 +7,8 @@ from browser import PHONE, actors, click, expect_status, without_reloading
 from harness import approval, resuming, step
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.both_ledgers
+
 
 def test_a_killed_run_is_retried_from_its_notification(project, console):
     project.workflow(

@@ -9,6 +9,8 @@ import httpx2
 import pytest
 from harness import resuming, step, until
 
+pytestmark = pytest.mark.both_ledgers
+
 SECRET = "open sésame"
 HOOK = {"webhook": {"secretEnv": "HOOK_SECRET"}}
 BEARER = {"Authorization": f"Bearer {SECRET}".encode()}

@@ -3,6 +3,8 @@
 import pytest
 from harness import approval, is_alive, module, resuming, step
 
+pytestmark = pytest.mark.both_ledgers
+
 
 def handled(project, *steps, **keys):
     handlers = {"onFailure": [step("alert")], "finally": [step("tidy"), step("bye")]}

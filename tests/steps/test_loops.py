@@ -5,6 +5,8 @@ import json
 import pytest
 from harness import approval, module, resuming, step, until
 
+pytestmark = pytest.mark.both_ledgers
+
 SAFELY = resuming("RESUME_UNLESS_IN_DOUBT")
 
 
