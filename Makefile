@@ -48,7 +48,7 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(COMPILE)
-	PYTHONPATH=tests $(BIN)/python -m bench $(ROWS)
+	PYTHONPATH=tests/support $(BIN)/python -m bench $(ROWS)
 
 pins:
 	$(BIN)/pip freeze --exclude-editable > constraints.txt

@@ -6,7 +6,7 @@ import time
 
 from bench.dbos import DBOS
 from bench.tools import HERE, ONWARD, peer, report, scratch
-from onward.runners.crash import crashable
+from onward.runners.kill_tree import crashable
 
 CHARGE = "echo charged >> charges; while [ -e hold ]; do sleep 0.02; done"
 VERIFY = "test -e charges && echo true || echo false"

@@ -32,6 +32,29 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def s3():
+    from s3_server import s3_server
+
+    with s3_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def temporal_server():
+    from temporal_server import temporal
+
+    with temporal() as server:
+        yield server
+
+
+@pytest.fixture
+def workers(project, temporal_server, monkeypatch):
+    from temporal_workers import Workers
+
+    return Workers(project, temporal_server, monkeypatch)
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch, ledger, request):
     tag = uuid.uuid4().hex

@@ -14,10 +14,10 @@ from harness import PATIENCE_SECONDS, until
 from pydantic import TypeAdapter
 
 from docs import diagrams
-from onward.cli.commands import app_for
-from onward.definitions.notifying import NOTIFIED, ON_REQUEST
+from onward.cli.registry import app_for
 from onward.definitions.scalars import Scalar
-from onward.definitions.settings import Settings
+from onward.definitions.settings.model import Settings
+from onward.definitions.settings.notify import NOTIFIED, ON_REQUEST
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -51,7 +51,7 @@ def code_in(cell):
 
 @EACH_PAGE
 def test_no_yaml_example_escapes_under_another_label(page):
-    # That one needs its plug-in installed, so tests/steps/test_plugins.py runs it.
+    # That one needs its plug-in installed, so tests/engine/test_plugins.py runs it.
     elsewhere = ["yml"] if page.name == "plugins.md" else []
     labels = [label for label, _ in blocks(page.read_text())]
     assert [label for label in labels if label not in {"yaml", *NOT_YAML}] == elsewhere

@@ -31,7 +31,7 @@ def without_the_unheard(read):
 
 
 def test_the_current_format_is_kept():
-    assert f"format-{len(MIGRATIONS)}" in FORMATS, "see tests/released.py"
+    assert f"format-{len(MIGRATIONS)}" in FORMATS, "see tests/support/released.py"
 
 
 @pytest.mark.parametrize("moves", [False, True], ids=["in place", "copied to PostgreSQL"])

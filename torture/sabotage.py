@@ -20,7 +20,11 @@ class Sabotage(NamedTuple):
     edits: list  # each is a file, some text that it has once, and what replaces that
 
 
-_NO_MARK_NEEDED = ("workflows/plan.py", "self.is_process and not self.idempotent", "False")
+_NO_MARK_NEEDED = (
+    "definitions/workflows/plan.py",
+    "self.is_process and not self.idempotent",
+    "False",
+)
 SABOTAGES = [
     Sabotage(
         "launch before the commit",
@@ -46,7 +50,7 @@ SABOTAGES = [
         "1: a completed step ran again",
         [
             (
-                "engine/survey.py",
+                "engine/recovery/orphans.py",
                 "{receipt.attempt: receipt for",
                 "{receipt.attempt: receipt._replace(outcome='in_doubt') for",
             )
@@ -58,25 +62,25 @@ SABOTAGES = [
         "take no answer for false",
         SIMULATOR,
         "2: an unsafe repeat",
-        [("rules/verifying.py", "(node.idempotent or doubt.is_forced)", "True")],
+        [("rules/executions/verify.py", "(node.idempotent or doubt.is_forced)", "True")],
     ),
     Sabotage(
         "take false for true",
         SIMULATOR,
         "completed, with no effect",
-        [("rules/verifying.py", "    if answer.is_done:", "    if True:")],
+        [("rules/executions/verify.py", "    if answer.is_done:", "    if True:")],
     ),
     Sabotage(
         "ask with another key",
         SIMULATOR,
         "asked with another key",
-        [("rules/verifying.py", " else doubt.key", " else 'other'")],
+        [("rules/executions/verify.py", " else doubt.key", " else 'other'")],
     ),
     Sabotage(
         "ask before the step has settled",
         SIMULATOR,
         "asked before it had settled",
-        [("rules/verifying.py", "doubt.since + node.verify.settle", "0")],
+        [("rules/executions/verify.py", "doubt.since + node.verify.settle", "0")],
     ),
     Sabotage(
         "take a step that still runs for lost",
@@ -84,7 +88,7 @@ SABOTAGES = [
         "3: two attempts at once",
         [
             (
-                "engine/survey.py",
+                "engine/recovery/orphans.py",
                 "    return {receipt.attempt",
                 "    receipts[:0] = [Receipt(a.id, 'in_doubt') for a in attempts]\n"
                 "    return {receipt.attempt",
@@ -97,26 +101,32 @@ SABOTAGES = [
         "overlapped",
         [
             ("runners/local.py", "        if lost:\n", "        if False:\n"),
-            ("runners/keeper/supervision.py", "if launch.attempts_before:", "if False:"),
+            ("runners/keeper/attempt.py", "if launch.attempts_before:", "if False:"),
         ],
     ),
     Sabotage(
         "overlook dead engines",
         SIMULATOR,
         "4: RUNNING, with nobody",
-        [("engine/survey.py", "not world.presence.is_alive(owner)", "False")],
+        [("engine/recovery/orphans.py", "not services.presence.is_alive(owner)", "False")],
     ),
     Sabotage(
         "treat a cancel as an interruption",
         SIMULATOR,
         "5: a cancelled execution",
-        [("rules/ending.py", "ending_so_far) and ending.status ==", "ending_so_far) and None ==")],
+        [
+            (
+                "rules/executions/end_execution.py",
+                "ending_so_far) and ending.status ==",
+                "ending_so_far) and None ==",
+            )
+        ],
     ),
     Sabotage(
         "resume without an audit event",
         SIMULATOR,
         "6: INTERRUPTED to RUNNING is not audited",
-        [("rules/recovery.py", 'state.audit(now, "execution.auto_resume",', "(now,")],
+        [("rules/executions/recovery.py", 'state.audit(now, "execution.auto_resume",', "(now,")],
     ),
     Sabotage(
         "write a receipt before the artifacts are flushed",
@@ -124,7 +134,7 @@ SABOTAGES = [
         "1 failed",
         [
             (
-                "runners/keeper/supervision.py",
+                "runners/keeper/attempt.py",
                 "flush_tree(self._artifacts)",
                 "os.listdir(self._artifacts)",
             )

@@ -4,15 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from onward.assets import AssetStatus
+    from onward.core.context import Context, context
     from onward.definitions.problems import Problem
+    from onward.definitions.steps.action import Action
     from onward.errors import LedgerUnavailable, OnwardError, Refused, StepFailed
-    from onward.explaining import Forecast
-    from onward.logs import LogChunk
-    from onward.project import Project
-    from onward.runners.keeper.context import Context, context
-    from onward.steps.action import Action
-    from onward.views import AuditEvent, Execution, Notification, Rehearsal, RetryPreview, Step
+    from onward.project.assets import AssetStatus
+    from onward.project.explain import Forecast
+    from onward.project.logs import LogChunk
+    from onward.project.project import Project
+    from onward.project.views import (
+        AuditEvent,
+        Execution,
+        Notification,
+        Rehearsal,
+        RetryPreview,
+        Step,
+    )
 
 __all__ = [
     "Action",
@@ -38,14 +45,14 @@ __all__ = [
 # Keepers and interpreters import this package too, and must not pay for the engine.
 _HOMES = (
     "errors",
-    "runners.keeper.context",
+    "core.context",
     "definitions.problems",
-    "views",
-    "steps.action",
-    "logs",
-    "project",
-    "explaining",
-    "assets",
+    "project.views",
+    "definitions.steps.action",
+    "project.logs",
+    "project.project",
+    "project.explain",
+    "project.assets",
 )
 
 

@@ -15,7 +15,7 @@ from harness import until
 from postgres_server import free_port
 from site_of_assets import asset
 
-from onward.probes import tables
+from onward.actions.checks import sql
 
 pytestmark = pytest.mark.both_ledgers
 
@@ -100,15 +100,15 @@ def test_the_database_itself_refuses_a_write(database):
         'insert into "order" values (1, null) returning 1',
         'select 1; drop table "order"',
     ]:
-        assert "error" in tables.holds(database.source, query)
-    assert tables.holds(database.source, 'select count(*) = 0 from "order"')["holds"]
+        assert "error" in sql.holds(database.source, query)
+    assert sql.holds(database.source, 'select count(*) = 0 from "order"')["holds"]
 
 
 def test_a_function_cannot_write_either(postgres_url):
     with psycopg.connect(postgres_url, autocommit=True) as admin:
         admin.execute("create sequence if not exists counter")
     source = {"type": "postgres", "url": postgres_url, "timeout": 30}
-    assert "read-only" in tables.holds(source, "select nextval('counter') > 0")["error"]
+    assert "read-only" in sql.holds(source, "select nextval('counter') > 0")["error"]
 
 
 def test_a_slow_query_times_out(site, database):
@@ -198,4 +198,4 @@ def test_the_age_of_a_file(site, project):
 @pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 def test_times_in_mixed_formats_are_compared_as_times(database):
     database.run("insert into empty values (date('now') || 'T00:00:00+14:00'), (datetime('now'))")
-    assert tables.is_fresh(database.source, "empty", "at", 3600)["holds"]
+    assert sql.is_fresh(database.source, "empty", "at", 3600)["holds"]

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from harness import approval, module, resuming, step, until
 
-from onward.definitions.settings import read_settings
+from onward.definitions.settings.model import read_settings
 from onward.engine import submission
-from onward.engine.opening import open_world
-from onward.engine.survey import AT_ONCE
-from onward.rules.causes import Cause
+from onward.engine.recovery.orphans import AT_ONCE
+from onward.engine.wiring import open_services
+from onward.rules.triggers import TriggerInfo
 
 pytestmark = pytest.mark.both_ledgers
 
@@ -95,9 +95,13 @@ def test_several_recoverers_at_once_resume_it_once(project):
 def test_triggered_executions_need_also_resume(project, trigger, is_listed):
     also = [trigger] if is_listed else []
     project.workflow(step("a", **MARKED), recovery=resuming(alsoResume=also))
-    with open_world(project.folder, read_settings(project.folder), create=True) as world:
+    with open_services(project.folder, read_settings(project.folder), create=True) as services:
         submission.submit(
-            world, submission.prepare(project.folder, "flow", {}, Cause(trigger)), "x", None, "t"
+            services,
+            submission.prepare(project.folder, "flow", {}, TriggerInfo(trigger)),
+            "x",
+            None,
+            "t",
         )
     project.crash_in("a", command=["serve"])
     if is_listed:

@@ -13,24 +13,24 @@ import psutil
 import pytest
 from harness import ONWARD, step, until
 
-from onward.definitions.settings import read_settings
-from onward.engine.opening import open_world
+from onward.definitions.settings.model import read_settings
+from onward.engine.wiring import open_services
 from onward.ledger.ledger import Overtaken
-from onward.rules.starting import claim
+from onward.rules.executions.start import claim
 from onward.runners.keeper.journal import JournalReader
 
 pytestmark = pytest.mark.both_ledgers
 
 
 def opened(project):
-    return open_world(project.folder, read_settings(project.folder), create=False)
+    return open_services(project.folder, read_settings(project.folder), create=False)
 
 
 @pytest.mark.postgres
 def test_a_locked_ledger_delays_results_and_repeats_nothing(project):
     project.workflow(step("a"), step("b"))
     engine = project.run_into("a")
-    with opened(project) as world, world.ledger.transaction():
+    with opened(project) as services, services.ledger.transaction():
         project.release("a")
         until(lambda: "nothing new starts" in engine.stderr)
         assert project.cli("list", "--json").json[0]["status"] == "RUNNING"
@@ -66,15 +66,15 @@ def test_a_disk_that_takes_no_more_delays_results_and_repeats_nothing(project):
 def test_a_former_owner_cannot_write(project):
     project.workflow(step("a"))
     project.api.run("flow", id="x", detach=True)
-    with opened(project) as world:
-        first, second = world.ledger.load("x"), world.ledger.load("x")
+    with opened(project) as services:
+        first, second = services.ledger.load("x"), services.ledger.load("x")
         for state, owner in [(first, "one"), (second, "two")]:
             claim(state, owner, 0)
-        with world.ledger.transaction():
-            world.ledger.save(first)
-        with pytest.raises(Overtaken), world.ledger.transaction():
-            world.ledger.save(second)
-        assert world.ledger.executions.get("x").owner == "one"
+        with services.ledger.transaction():
+            services.ledger.save(first)
+        with pytest.raises(Overtaken), services.ledger.transaction():
+            services.ledger.save(second)
+        assert services.ledger.executions.get("x").owner == "one"
 
 
 @pytest.mark.parametrize("command", [("list",), ("run", "flow"), ("serve",), ("recover",)])

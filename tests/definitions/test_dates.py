@@ -2,8 +2,8 @@
 
 import pytest
 
-from onward.definitions.dates import ZONE
-from onward.definitions.templates import TemplateError, render
+from onward.definitions.templates.date_filters import ZONE
+from onward.definitions.templates.render import TemplateError, render
 
 
 def in_berlin(value, filters):

@@ -5,9 +5,9 @@ from harness import step
 
 from onward import Refused
 from onward.definitions.durations import parse_duration
-from onward.definitions.templates import TemplateError, render
-from onward.workflows.catalog import Catalog
-from onward.workflows.definition import Definition
+from onward.definitions.templates.render import TemplateError, render
+from onward.definitions.workflows.catalog import Catalog
+from onward.definitions.workflows.definition import Definition
 
 TYPED = ["on", "no", "3.10", "010", "12:30", "1e3", "True", "2026-01-02", "0x1F", "1_000"]
 WORKFLOW = f"""\

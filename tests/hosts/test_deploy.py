@@ -17,7 +17,7 @@ import yaml
 from harness import PATIENCE_SECONDS, approval, is_alive, resuming, send, step, until
 
 from onward import Project
-from onward.definitions.settings import Settings
+from onward.definitions.settings.model import Settings
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 UNIT = re.findall(r"^(\w+)=(.*)", (DEPLOY / "onward.service").read_text(), re.M)

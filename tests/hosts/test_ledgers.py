@@ -11,7 +11,7 @@ from postgres_server import PASSWORD, free_port
 from site_of_assets import asset
 
 from onward import LedgerUnavailable, Refused
-from onward.ledger.connecting import connect
+from onward.ledger.backends import connect
 
 
 @pytest.mark.parametrize(

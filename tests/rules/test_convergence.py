@@ -8,12 +8,12 @@ from dataclasses import replace
 import pytest
 from harness import mostly_long
 
-from onward.definitions.settings import Settings
-from onward.jobs import Job, Outcome, Receipt
-from onward.resources.graph import Asks, Asset, Check, Entry, Graph, Sync
+from onward.core.attempts import Job, Outcome, Receipt
+from onward.definitions.assets.graph import Asks, Asset, Check, Entry, Graph, Sync
+from onward.definitions.settings.model import Settings
+from onward.rules.assets.explain import state_of
 from onward.rules.assets.guardrails import resume
-from onward.rules.assets.loop import Loop, Reach
-from onward.rules.assets.reasons import state_of
+from onward.rules.assets.reconcile import Limits, Reconciliation
 from onward.rules.assets.records import SyncEnd, SyncFacts
 
 HOLDS = Check("holds", Job(), Asks.EXIT_CODE, 1)
@@ -57,7 +57,7 @@ class Warehouse:
         for name in [name for name in self.syncs if self.dice.random() < 0.6]:
             self.end_sync(name, SyncEnd.INTERRUPTED)
         stored = {name: replace(record) for name, record in self.stored.items()}
-        self.loop = Loop(self.graph, stored, self.settings, Reach())
+        self.loop = Reconciliation(self.graph, stored, self.settings, Limits())
         for name, record in self.loop.board.records.items():
             if record.is_syncing:
                 self.loop.take_news(record, self.ended.pop(name, SyncFacts(1, None)), self.now)

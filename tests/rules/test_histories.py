@@ -8,18 +8,18 @@ from dataclasses import replace
 import pytest
 from harness import mostly_long
 
-from onward.definitions.documents import parse_documents
+from onward.core.attempts import Outcome, Receipt
+from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.model import Policy
+from onward.definitions.workflows.plan import Plan
+from onward.definitions.yaml_files import parse_documents
 from onward.errors import Refused
-from onward.jobs import Outcome, Receipt
-from onward.rules import recovery, requests, retrying
-from onward.rules.ending import settle, take_receipt
+from onward.rules.executions import answers, cancellation, manual_retry, recovery, resolution
+from onward.rules.executions.end_execution import settle, take_receipt
+from onward.rules.executions.start import advance, claim
+from onward.rules.executions.state import ExecutionState
 from onward.rules.records import ExecutionRecord
-from onward.rules.starting import advance, claim
-from onward.rules.state import ExecutionState
 from onward.rules.transitions import DONE, STOPPED_SHORT
-from onward.workflows.definition import Definition
-from onward.workflows.model import Policy
-from onward.workflows.plan import Plan
 
 
 def random_loop(dice):
@@ -141,19 +141,19 @@ class History:
 
     def answer(self):
         for node in list(self.state.approvals)[:1]:
-            requests.answer(
+            answers.answer(
                 self.state, "p", self.now, node.path, self.dice.random() < self.goodwill, None
             )
 
     def cancel(self):
-        requests.cancel(self.state, "p", self.now)
+        cancellation.cancel(self.state, "p", self.now)
         self.is_cancelled = True
 
     def resolve(self):
         nodes = self.state.plan.nodes.values()
         stopped = [node for node in nodes if self.state.step(node).status in STOPPED_SHORT]
         node = self.dice.choice(stopped or list(nodes))
-        requests.resolve(self.state, "p", self.now, node.path, "1", False)
+        resolution.resolve(self.state, "p", self.now, node.path, "1", False)
         if node.phase == "steps" and self.state.record.status == "QUEUED":
             self.start_afresh()
 
@@ -163,9 +163,9 @@ class History:
 
     def retry(self, may_reset=True):
         start = self.any_path() if may_reset and self.dice.random() < 0.3 else None
-        planned = retrying.plan_retry(self.state, start, None)
+        planned = manual_retry.plan_retry(self.state, start, None)
         if not planned.waits_for:
-            retrying.retry(self.state, planned, "p", self.now, False)
+            manual_retry.retry(self.state, planned, "p", self.now, False)
             self.unsafe -= {*planned.repeats}
             self.start_afresh()
 

@@ -3,8 +3,8 @@
 import pytest
 
 from onward.definitions.times import in_zone, parse_time, ticks_after
-from onward.rules.ticks import describe_missed, ticks_due
-from onward.workflows.triggers import Trigger
+from onward.definitions.workflows.triggers import Trigger
+from onward.rules.schedule_ticks import describe_missed, ticks_due
 
 HOUR = 3600
 NOON = parse_time("2025-06-01T12:00")

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.postgres_server import postgres_server
+from tests.support.postgres_server import postgres_server
 from torture.hosts.ordeal import LEASE_SECONDS, Ordeal
 from torture.verdict import print_tally
 

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from contextlib import closing
 
 import onward
-from onward.ledger.connecting import connect
+from onward.ledger.backends import connect
 from torture.hosts.replica import Replica, send
 from torture.kills.project import CHECK, STEP, overlaps
 from torture.verdict import hold

@@ -11,10 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import onward
-from onward.definitions.settings import read_settings
-from onward.engine.drivers import Attendance
-from onward.engine.opening import open_world
+from onward.definitions.settings.model import read_settings
+from onward.engine.run_modes import ForegroundRun
 from onward.engine.signals import noting_signals
+from onward.engine.wiring import open_services
 from torture.kills import project
 from torture.kills.mishaps import TAG, Mishaps
 from torture.verdict import hold
@@ -30,11 +30,11 @@ def _engine(folder, id, clock_offset):
     logging.disable()
     with (
         suppress(onward.LedgerUnavailable),
-        open_world(folder, read_settings(folder), create=True) as world,
+        open_services(folder, read_settings(folder), create=True) as services,
     ):
-        world = replace(world, now=lambda: time.time() + clock_offset.value)
-        with noting_signals() as signals, world.presence.enter(is_server=False) as owner:
-            Attendance(world, owner, id, "torture", False, bool).run(signals, bool)
+        services = replace(services, now=lambda: time.time() + clock_offset.value)
+        with noting_signals() as signals, services.presence.enter(is_server=False) as owner:
+            ForegroundRun(services, owner, id, "torture", False, bool).run(signals, bool)
 
 
 class Ordeal:

@@ -3,8 +3,8 @@
 from contextlib import contextmanager
 from functools import cache
 
+from onward.ledger.backends.sqlite import Sqlite
 from onward.ledger.migrate import migrate
-from onward.ledger.sqlite import Sqlite
 
 _WATCHES = """
 CREATE TEMP TRIGGER a AFTER UPDATE OF status ON executions WHEN old.status <> new.status

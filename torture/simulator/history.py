@@ -9,18 +9,18 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from onward import assets
 from onward.engine import interventions, submission
-from onward.engine.engine import Duty, Engine
-from onward.engine.reconciler import Reconciler
-from onward.engine.survey import survey
-from onward.engine.world import World
+from onward.engine.assets.reconciler import Reconciler
+from onward.engine.engine import Engine, WorkSource
+from onward.engine.recovery.orphans import survey
+from onward.engine.services import Services
 from onward.errors import LedgerUnavailable, Refused
 from onward.ledger.ledger import Ledger
-from onward.rules import requests
+from onward.project import assets
 from onward.rules.assets import guardrails
-from onward.rules.assets.loop import Reach
-from onward.rules.causes import Cause
+from onward.rules.assets.reconcile import Limits
+from onward.rules.executions import answers, resolution
+from onward.rules.triggers import TriggerInfo
 from torture.simulator.database import WatchedDatabase
 from torture.simulator.host import Host, Presence, Runner
 from torture.simulator.projects import project_of
@@ -38,7 +38,7 @@ class Death(BaseException):
 
 
 @dataclass(frozen=True)
-class FakeWorld(World):
+class FakeServices(Services):
     dice: random.Random = None
 
     def read_rows(self, *_):
@@ -72,8 +72,8 @@ class History:
     def _surroundings(self):
         with (
             patch("os.urandom", self.dice.randbytes),
-            patch("onward.workflows.catalog.Catalog", lambda *_: self.project),
-            patch("onward.engine.sources.Catalog", lambda *_: self.project),
+            patch("onward.definitions.workflows.catalog.Catalog", lambda *_: self.project),
+            patch("onward.engine.reload.sources.Catalog", lambda *_: self.project),
             patch.object(logging.getLogger("onward"), "disabled", True),
         ):
             yield
@@ -105,14 +105,14 @@ class History:
         if self._acting and self.dice.random() < self.risk:
             raise self.dice.choice([Death(), LedgerUnavailable("the disk is full")])
 
-    def _world(self, kind):
+    def _services(self, kind):
         self._names += 1
         name, host = f"{kind}-{self._names}", self.host
         host.engines.add(name)
         parts = self.ledger, Runner(host), Presence(host, name), None
         clocks = dict.fromkeys(("now", "monotonic"), lambda: host.time)
         fakes = {**clocks, "pause": self._pause, "dice": self.dice}
-        return name, FakeWorld(Path(), "", self.project.settings, *parts, **fakes)
+        return name, FakeServices(Path(), "", self.project.settings, *parts, **fakes)
 
     @contextmanager
     def _as(self, name):
@@ -152,11 +152,11 @@ class History:
             self._kill(name)
 
     def _start_engine(self):
-        name, world = self._world("engine")
+        name, services = self._services("engine")
         executions, graph = self.ledger.executions, self.project.graph
-        reconciler = graph and Reconciler(world, name, Reach(), graph)
-        duty = Duty(executions.undecided, executions.queued)
-        self.engines[name] = Engine(world, name, duty, reconciler), world
+        reconciler = graph and Reconciler(services, name, Limits(), graph)
+        source = WorkSource(executions.undecided, executions.queued)
+        self.engines[name] = Engine(services, name, source, reconciler), services
         return name
 
     def _kill(self, name):
@@ -192,54 +192,58 @@ class History:
 
     @contextmanager
     def _command(self):
-        name, world = self._world("command")
+        name, services = self._services("command")
         with self._as(name), suppress(Refused, LedgerUnavailable):
-            yield world
+            yield services
         self.host.engines.discard(name)
 
     def _look(self):
-        with self._command() as world:
+        with self._command() as services:
             dead = set(self.ledger.executions.owners()) - self.host.engines
-            survey(world)
+            survey(services)
             hold(dead.isdisjoint(self.ledger.executions.owners()), "4: RUNNING, with nobody")
 
     def _submit(self):
         if len(self.ids) < 2:
-            with self._command() as world:
-                wanted = submission.bind(self.project.plan, {}, Cause("manual"), world.now())
+            with self._command() as services:
+                wanted = submission.bind(
+                    self.project.plan, {}, TriggerInfo("manual"), services.now()
+                )
                 self.ids.append(id := f"x{len(self.ids)}")
-                submission.submit(world, wanted, id, None, "person")
+                submission.submit(services, wanted, id, None, "person")
 
     def _cancel(self):
-        with self._command() as world:
-            survey(world)
-            interventions.cancel(world, self.dice.choice(self.ids), "person")
+        with self._command() as services:
+            survey(services)
+            interventions.cancel(services, self.dice.choice(self.ids), "person")
 
     def _retry(self, id=None):
-        with self._command() as world:
-            survey(world)
+        with self._command() as services:
+            survey(services)
             paths = list(self.project.plan.nodes)
             start = self.dice.choice(paths) if self.risk and self.dice.random() < 0.3 else None
             force = self.dice.random() < 0.3
             with patch.object(self.witness, "is_forcing", force):
                 id = id or self.dice.choice(self.ids)
-                interventions.retry(world, id, start, None, "person", force=force, revision=None)
+                interventions.retry(services, id, start, None, "person", force=force, revision=None)
 
     def _answer(self, id=None):
         approved = not self.risk or self.dice.random() < 0.8
-        rule = partial(requests.answer, approved=approved, comment=None)
+        rule = partial(answers.answer, approved=approved, comment=None)
         self._decide_step(id, ["AWAITING_APPROVAL"], rule)
 
     def _resolve(self):
-        self._decide_step(None, _STOPPED, partial(requests.resolve, output="1", skip=False))
+        self._decide_step(None, _STOPPED, partial(resolution.resolve, output="1", skip=False))
 
     def _decide_step(self, id, statuses, rule):
-        with self._command() as world:
-            survey(world)
+        with self._command() as services:
+            survey(services)
             id = id or self.dice.choice(self.ids)
             if steps := [s for s in self.ledger.executions.steps(id) if s.status in statuses]:
                 path = self.dice.choice(steps).path
-                interventions.decide_step(world, id, path, partial(rule, path=path), "person", None)
+                interventions.decide_step(
+                    services, id, path, partial(rule, path=path), "person", None
+                )
 
     def _calm(self):
         self.risk = self.work.trouble = 0
@@ -267,9 +271,9 @@ class History:
             elif record.status == "AWAITING_APPROVAL":
                 self._answer(record.id)
         if any(record.suspension for record in self.ledger.assets.all().values()):
-            with self._command() as world:
+            with self._command() as services:
                 names = list(self.project.graph.assets)
-                assets._edit(world, names, lambda _, r, at: guardrails.resume(r, at, "person"))
+                assets._edit(services, names, lambda _, r, at: guardrails.resume(r, at, "person"))
 
     def _is_finished(self):
         counts = self.ledger.executions.counts()

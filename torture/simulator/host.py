@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from onward.jobs import Launch, Outcome, Receipt
+from onward.core.attempts import Launch, Outcome, Receipt
 
 
 @dataclass(eq=False)

@@ -6,11 +6,11 @@ import tempfile
 from functools import lru_cache
 from pathlib import Path
 
-from onward.definitions.settings import Settings
-from onward.jobs import Job
-from onward.resources.graph import Asks, Asset, Check, Entry, Graph, Stage, Sync
-from onward.workflows.catalog import Catalog
-from onward.workflows.plan import Plan
+from onward.core.attempts import Job
+from onward.definitions.assets.graph import Asks, Asset, Check, Entry, Graph, Stage, Sync
+from onward.definitions.settings.model import Settings
+from onward.definitions.workflows.catalog import Catalog
+from onward.definitions.workflows.plan import Plan
 
 HARMLESS = 75
 _POLICIES = ["RESUME_FROM_LAST_INCOMPLETE", "RESUME_UNLESS_IN_DOUBT"] * 3

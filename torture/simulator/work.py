@@ -2,7 +2,7 @@
 
 import json
 
-from onward.jobs import Outcome, Receipt
+from onward.core.attempts import Outcome, Receipt
 from torture.simulator.projects import HARMLESS
 
 

@@ -7,8 +7,8 @@ from httpx2 import URL
 
 from onward.actions.http import replies, urls
 from onward.actions.http.client import Call, Client
+from onward.core.context import context
 from onward.errors import StepFailed
-from onward.runners.keeper.context import context
 
 _PATH = b"/chat/completions"
 _CUT_SHORT = {

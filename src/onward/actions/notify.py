@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from onward.actions.http.urls import join_pieces
-from onward.channels import NotSent, Unsendable, length_as_sent, limits_of, send
-from onward.definitions.settings import read_settings
+from onward.core.channels import NotSent, Unsendable, length_as_sent, limits_of, send
+from onward.core.variables import MissingVariable, conceal, expand
+from onward.definitions.settings.model import read_settings
 from onward.errors import Refused, StepFailed, did_you_mean
-from onward.variables import MissingVariable, conceal, expand
 
 _PATIENCE_SECONDS = 300  # an attachment may be large
 

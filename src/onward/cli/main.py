@@ -13,8 +13,8 @@ from cyclopts import (
     UnusedCliTokensError,
 )
 
-from onward.cli.commands import app_for
 from onward.cli.output import say, silence
+from onward.cli.registry import app_for
 from onward.definitions.problems import InvalidDefinition
 from onward.errors import BucketUnavailable, LedgerUnavailable, OnwardError, Refused, did_you_mean
 

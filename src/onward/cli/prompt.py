@@ -7,8 +7,8 @@ from pathlib import Path
 
 from onward.cli.output import say
 from onward.errors import Refused
-from onward.project import Project
-from onward.views import Execution, innermost
+from onward.project.project import Project
+from onward.project.views import Execution, innermost
 
 
 class Prompt:

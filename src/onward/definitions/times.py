@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator
 
+from onward.core.iso_times import read_time, with_zone, write_time
 from onward.definitions.fields import Text
 from onward.errors import Refused, did_you_mean
 
@@ -57,20 +58,19 @@ def ticks_after(cron: str, zone: str, seconds: float) -> Iterator[float]:
 
 def in_zone(seconds: float, zone: str) -> str:
     """As ISO 8601 with the zone's offset, so that its date is the one on the wall."""
-    text = datetime.fromtimestamp(seconds, ZoneInfo(zone)).isoformat(timespec="seconds")
-    return text.replace("+00:00", "Z")
+    return write_time(datetime.fromtimestamp(seconds, ZoneInfo(zone)))
 
 
 def parse_time(time: Time, zone: str = "UTC") -> float:
     """One with no offset is in `zone`."""
     try:
-        zone = _zone(zone)
+        here = ZoneInfo(_zone(zone))
     except ValueError as error:
         raise Refused(str(error)) from None
     try:
-        at = time if isinstance(time, datetime) else datetime.fromisoformat(time.strip())
+        at = with_zone(time, here) if isinstance(time, datetime) else read_time(time.strip(), here)
         if 1900 < at.year < 9000:
-            return (at if at.tzinfo else at.replace(tzinfo=ZoneInfo(zone))).timestamp()
+            return at.timestamp()
     except ValueError:
         pass
     raise Refused(f"{time!r} is not a time such as 2026-03-01 or 2026-03-01T06:30+01:00")

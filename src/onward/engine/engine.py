@@ -7,68 +7,68 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from onward.engine.decisions import Decisions
-from onward.engine.holdings import Holdings
-from onward.engine.posting import post
-from onward.engine.queueing import tell_of_wait
-from onward.engine.survey import AT_ONCE, survey
-from onward.engine.world import LOOK_SECONDS, World
+from onward.core.attempts import Launch, Receipt
+from onward.engine.notifications.outbox import post
+from onward.engine.owned import OwnedExecutions
+from onward.engine.recovery.orphans import AT_ONCE, survey
+from onward.engine.recovery.undecided import Decisions
+from onward.engine.services import LOOK_SECONDS, Services
+from onward.engine.worker_queues import tell_of_wait
 from onward.errors import LedgerUnavailable, NotFound
-from onward.jobs import Launch, Receipt
 from onward.ledger.ledger import Overtaken
-from onward.rules import recovery
-from onward.rules.ending import note_in_flight, take_receipt
-from onward.rules.starting import advance, claim
-from onward.rules.state import ExecutionState
+from onward.rules.executions import recovery
+from onward.rules.executions.end_execution import note_in_flight, take_receipt
+from onward.rules.executions.start import advance, claim
+from onward.rules.executions.state import ExecutionState
 from onward.rules.transitions import Status
 
 if TYPE_CHECKING:
-    from onward.engine.reconciler import Reconciler
+    from onward.engine.assets.reconciler import Reconciler
 
 _TIDY_SECONDS = 60
 
 _log = logging.getLogger("onward")
 
 
-class Duty(NamedTuple):
+class WorkSource(NamedTuple):
     """Which executions an engine takes on."""
 
     undecided: Callable[[], list[str]]
     queued: Callable[[int], list[str]]  # given a limit
 
-    def gated(self, world: World) -> "Duty":
+    def gated(self, services: Services) -> "WorkSource":
         """Without the syncs that wait for the mirror."""
-        from onward.engine.mirror.gates import unheld
+        from onward.engine.assets.mirror.gate import unheld
 
-        return Duty(
-            lambda: unheld(world, lambda _: self.undecided(), sys.maxsize, undecided=True),
-            lambda limit: unheld(world, self.queued, limit, undecided=False),
+        return WorkSource(
+            lambda: unheld(services, lambda _: self.undecided(), sys.maxsize, undecided=True),
+            lambda limit: unheld(services, self.queued, limit, undecided=False),
         )
 
 
 class Engine:
     def __init__(
-        self, world: World, name: str, duty: Duty, assets: "Reconciler | None" = None
+        self, services: Services, name: str, source: WorkSource, assets: "Reconciler | None" = None
     ) -> None:
         self.name = name
-        self.holdings = Holdings(world.ledger, name)
+        self.owned = OwnedExecutions(services.ledger, name)
         self.trouble: str | None = None
         """Why the ledger cannot be written, while it cannot."""
         self.look_seconds = LOOK_SECONDS
-        self._world = world
-        self._duty = duty.gated(world) if world.mirror else duty
+        self._services = services
+        self._source = source.gated(services) if services.mirror else source
         self._assets = assets
         self._receipts: dict[str, Receipt] = {}
-        self._decisions = Decisions(world)
+        self._decisions = Decisions(services)
         self._has_queue = False
         self._touched: dict[str, ExecutionState] = {}
         self._unsent: dict[str, Launch] = {}
         """Of transactions that failed. One that failed as it was committing may have landed."""
         self._next_look = self._next_tidy = -math.inf
         self._stop_at: float | None = None
-        self.holdings.compare_with_ledger()
+        self.owned.compare_with_ledger()
         # A locked ledger is tried again next turn, so that signals are heard meanwhile.
-        world.ledger.database.wait_for_locks(0.5)
+        services.ledger.database.wait_for_locks(0.5)
 
     @property
     def is_draining(self) -> bool:
@@ -78,26 +78,26 @@ class Engine:
     def has_stopped(self) -> bool:
         if self._stop_at is None:
             return False
-        return not self.holdings or (bool(self.trouble) and self._world.monotonic() > self._stop_at)
+        return not self.owned or (bool(self.trouble) and self._services.monotonic() > self._stop_at)
 
     def drain(self, grace_seconds: float) -> None:
         """Starts nothing more, and lets go of each execution when its steps or the grace end."""
-        stop_at = self._world.monotonic() + grace_seconds
+        stop_at = self._services.monotonic() + grace_seconds
         if self._stop_at is None:
-            self.holdings.due |= dict.fromkeys(self.holdings.states)
+            self.owned.due |= dict.fromkeys(self.owned.states)
         self._stop_at = min(stop_at, self._stop_at or stop_at)
 
     def wait(self) -> None:
         """Until there is something to do. Heed signals after this, so that nothing starts late."""
-        for receipt in self._world.runner.wait(self._patience()):
+        for receipt in self._services.runner.wait(self._patience()):
             if not (self._assets and self._assets.take(receipt)):
                 self._receipts[receipt.attempt] = receipt
-        if self._world.presence.has_queue_news:
-            self._world.presence.has_queue_news, self._has_queue = False, True
+        if self._services.presence.has_queue_news:
+            self._services.presence.has_queue_news, self._has_queue = False, True
 
     def turn(self) -> bool:
         """Returns whether there may be news: it has looked around, or let go of an execution."""
-        has_news = self._world.monotonic() >= self._next_look
+        has_news = self._services.monotonic() >= self._next_look
         try:
             if has_news:
                 self._look()
@@ -115,99 +115,95 @@ class Engine:
     def _patience(self) -> float:
         if self.trouble:
             return LOOK_SECONDS
-        holdings, now = self.holdings, self._world.now()
-        if holdings.due or (not self.is_draining and (self._decisions or self._can_start())):
+        owned, now = self.owned, self._services.now()
+        if owned.due or (not self.is_draining and (self._decisions or self._can_start())):
             return 0
-        timers = () if self.is_draining else holdings.timers.values()
+        timers = () if self.is_draining else owned.timers.values()
         until_timer = min([*timers, self._assets_due_at()]) - now
-        return max(0, min(self._next_look - self._world.monotonic(), until_timer))
+        return max(0, min(self._next_look - self._services.monotonic(), until_timer))
 
     def _assets_due_at(self) -> float:
         return self._assets.due_at if self._assets and not self.is_draining else math.inf
 
     def _can_start(self) -> bool:
-        holdings, limit = self.holdings, self._world.settings.max_concurrent_steps
-        return len(holdings.attempts) < limit and (self._has_queue or bool(holdings.hungry))
+        owned, limit = self.owned, self._services.settings.max_concurrent_steps
+        return len(owned.attempts) < limit and (self._has_queue or bool(owned.waiting_for_slot))
 
     def _look(self) -> None:
-        world, holdings = self._world, self.holdings
-        self._next_look = world.monotonic() + self.look_seconds
-        holdings.compare_with_ledger()
+        services, owned = self._services, self.owned
+        self._next_look = services.monotonic() + self.look_seconds
+        owned.compare_with_ledger()
         known = self._receipts.keys() | self._unsent.keys()
-        unheard = [attempt for id, attempt in holdings.attempts.items() if id not in known]
-        self._receipts |= {receipt.attempt: receipt for receipt in world.runner.observe(unheard)}
-        if survey(world, AT_ONCE):
+        unheard = [attempt for id, attempt in owned.attempts.items() if id not in known]
+        self._receipts |= {receipt.attempt: receipt for receipt in services.runner.observe(unheard)}
+        if survey(services, AT_ONCE):
             self._next_look = -math.inf
-        if self._stop_at is not None and world.monotonic() >= self._stop_at:
-            holdings.due |= dict.fromkeys(holdings.states)
+        if self._stop_at is not None and services.monotonic() >= self._stop_at:
+            owned.due |= dict.fromkeys(owned.states)
         if self._assets and not self.is_draining:
             self._assets.look()
         if not self._decisions:
-            self._decisions.line_up(self._duty.undecided())
-        self._has_queue = bool(self._duty.queued(1))
-        if world.queues:
-            world.queues.tell_of_waits(holdings.attempts, partial(tell_of_wait, world))
-        post(world)
-        if world.monotonic() >= self._next_tidy:
-            self._next_tidy = world.monotonic() + _TIDY_SECONDS
-            world.runner.tidy(world.ledger.executions.keepers_in_use)
+            self._decisions.line_up(self._source.undecided())
+        self._has_queue = bool(self._source.queued(1))
+        if services.queues:
+            services.queues.tell_of_waits(owned.attempts, partial(tell_of_wait, services))
+        post(services)
+        if services.monotonic() >= self._next_tidy:
+            self._next_tidy = services.monotonic() + _TIDY_SECONDS
+            services.runner.tidy(services.ledger.executions.keepers_in_use)
 
     def _decide(self) -> None:
         decided = self._decisions.take(self.name)
         if decided:
-            with self._world.ledger.transaction():
+            with self._services.ledger.transaction():
                 questions = [launch for state in decided for launch in self._save(state)]
             for question in questions:
                 del self._unsent[question.attempt]
             if questions:  # no engine owns their executions, so a survey takes in the answers
-                self._world.runner.launch(questions)
+                self._services.runner.launch(questions)
         for state in decided:
             if state.record.owner:
-                self.holdings.hold(state)
-                self.holdings.due[state.record.id] = None
+                self.owned.hold(state)
+                self.owned.due[state.record.id] = None
 
     def _work(self) -> bool:
         """One transaction for all that is ready. Returns whether it let go of an execution."""
-        world, holdings, now = self._world, self.holdings, self._world.now()
-        due = holdings.due
-        due |= {
-            holdings.attempts[id].execution: None
-            for id in self._receipts
-            if id in holdings.attempts
-        }
+        services, owned, now = self._services, self.owned, self._services.now()
+        due = owned.due
+        due |= {owned.attempts[id].execution: None for id in self._receipts if id in owned.attempts}
         if not self.is_draining:
-            due |= {id: None for id, at in holdings.timers.items() if at <= now}
+            due |= {id: None for id, at in owned.timers.items() if at <= now}
         if not due and self._assets_due_at() > now and (self.is_draining or not self._can_start()):
             self._receipts.clear()
             return False
-        with world.ledger.transaction(is_shared=not world.presence.is_reconciling):
-            for state in filter(None, map(holdings.get, due)):
+        with services.ledger.transaction(is_shared=not services.presence.is_reconciling):
+            for state in filter(None, map(owned.get, due)):
                 self._touched[state.record.id] = state
                 for node, receipt in state.ended(self._receipts).items():
                     take_receipt(state, node, receipt, now)
-            in_use = sum(id not in self._receipts for id in holdings.attempts)
-            slots = world.settings.max_concurrent_steps - in_use
+            in_use = sum(id not in self._receipts for id in owned.attempts)
+            slots = services.settings.max_concurrent_steps - in_use
             self._let_go(now) if self.is_draining else self._start(slots, now)
             launches = [launch for state in self._touched.values() for launch in self._save(state)]
             checks = self._reconcile(launches, slots, now)
             launches += self._landed_unsent(launches)
         self._unsent.clear()
         if launches or checks:
-            world.runner.launch([*launches, *checks])
+            services.runner.launch([*launches, *checks])
         return self._after_commit(launches)
 
     def _save(self, state: ExecutionState) -> list[Launch]:
         if credentials := state.plan.workflow.credentials:
-            self._world.runner.withhold(credentials)
-        state.changes.launches[:] = map(self._world.runner.assign, state.changes.launches)
+            self._services.runner.withhold(credentials)
+        state.changes.launches[:] = map(self._services.runner.assign, state.changes.launches)
         self._unsent |= {launch.attempt: launch for launch in state.changes.launches}
-        return self._world.ledger.save(state).launches
+        return self._services.ledger.save(state).launches
 
     def _landed_unsent(self, launches: list[Launch]) -> list[Launch]:
         """Their attempts are in the ledger, so sending them now is what keeps them out of doubt."""
         if len(self._unsent) == len(launches):
             return []
-        fresh, attempts = {launch.attempt for launch in launches}, self.holdings.attempts
+        fresh, attempts = {launch.attempt for launch in launches}, self.owned.attempts
         return [
             launch
             for id, launch in self._unsent.items()
@@ -221,13 +217,13 @@ class Engine:
         syncs, checks = self._assets.step(now)
         for state in syncs:
             self._touched[state.record.id] = state
-            self.holdings.hold(state)
-            advance(state, now, slots - len(launches), self._world.read_rows)
+            self.owned.hold(state)
+            advance(state, now, slots - len(launches), self._services.read_rows)
             launches += self._save(state)
         return checks
 
     def _let_go(self, now: float) -> None:
-        is_late = self._world.monotonic() >= (self._stop_at or 0)
+        is_late = self._services.monotonic() >= (self._stop_at or 0)
         for state in self._touched.values():
             note_in_flight(state)
             if is_late or not state.running:
@@ -238,11 +234,11 @@ class Engine:
         for state in self._waiting(slots, now):
             due.pop(state.record.id, None)
             self._touched[state.record.id] = state
-            advance(state, now, slots, self._world.read_rows)
+            advance(state, now, slots, self._services.read_rows)
             if (slots := slots - len(state.changes.launches)) <= 0:
                 break
         for state in due.values():
-            advance(state, now, slots, self._world.read_rows)
+            advance(state, now, slots, self._services.read_rows)
             slots -= len(state.changes.launches)
 
     def _waiting(self, slots: int, now: float) -> Iterator[ExecutionState]:
@@ -250,37 +246,37 @@ class Engine:
 
         An execution leaves the queue only with a slot, since only there is it safe from a crash.
         """
-        holdings, limit = self.holdings, self._world.settings.max_concurrent_steps
+        owned, limit = self.owned, self._services.settings.max_concurrent_steps
         if slots <= 0:
             return
-        if self._has_queue and len(holdings.hungry) < limit:
-            room = min(slots, limit - holdings.competing())
-            queued = self._duty.queued(room) if room > 0 else []
+        if self._has_queue and len(owned.waiting_for_slot) < limit:
+            room = min(slots, limit - owned.competing())
+            queued = self._source.queued(room) if room > 0 else []
             self._has_queue = room <= 0 or len(queued) == room
-            for state in map(self._world.ledger.load, queued):
+            for state in map(self._services.ledger.load, queued):
                 if state.record.status != Status.QUEUED:  # another host has just claimed it
                     continue
                 claim(state, self.name, now)
                 self._touched[state.record.id] = state
-                holdings.hold(state)
+                owned.hold(state)
                 yield state
-        yield from filter(None, (holdings.states.get(id) for id in holdings.hungry))
+        yield from filter(None, (owned.states.get(id) for id in owned.waiting_for_slot))
 
     def _after_commit(self, launches: list[Launch]) -> bool:
-        holdings, touched, self._touched = self.holdings, self._touched.values(), {}
+        owned, touched, self._touched = self.owned, self._touched.values(), {}
         for id in self._receipts:
-            holdings.attempts.pop(id, None)
+            owned.attempts.pop(id, None)
         for launch in launches:
-            holdings.attempts[launch.attempt] = launch.record
+            owned.attempts[launch.attempt] = launch.record
         self._receipts.clear()
-        holdings.due.clear()
+        owned.due.clear()
         if self._assets:
             self._assets.committed()
         for state in touched:
-            holdings.refile(state)
+            owned.refile(state)
             if state.record.status == Status.INTERRUPTED:
                 # If a shutdown cut the step off, our own signal should come before any decision.
-                self._next_look = self._world.monotonic() + LOOK_SECONDS
+                self._next_look = self._services.monotonic() + LOOK_SECONDS
         return any(
             s.record.owner != self.name and not (self._assets and s.record.asset) for s in touched
         )
@@ -288,7 +284,7 @@ class Engine:
     def _roll_back(self, error: Exception) -> None:
         """Receipts are kept, so it is the write that is tried again, never the step."""
         for id in self._touched:
-            self.holdings.distrust(id)
+            self.owned.distrust(id)
         self._touched = {}
         if self._assets:
             self._assets.rolled_back()

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from onward.core.bucket_layout import ExecutionObjects
+from onward.core.disk import flush_path, remove_tree
+from onward.core.paths import execution_folder
 from onward.definitions.durations import format_duration
+from onward.engine.services import Services
 from onward.engine.workspace import Workspace
-from onward.engine.world import World
 from onward.errors import OnwardError, Refused
-from onward.ledger.sqlite import Sqlite
+from onward.ledger.backends.sqlite import Sqlite
 from onward.rules.records import ONWARD, Event
-from onward.runners.keeper.disk import flush_path, remove_tree
-from onward.runners.keeper.layout import execution_folder
-from onward.stored import Stored
 
 _BATCH = 200  # small, since engines wait for each transaction
 _YIELD_SECONDS = 0.02
@@ -24,9 +24,9 @@ _PRUNE_EVERY_SECONDS = 3600
 _log = logging.getLogger("onward")
 
 
-def prune(world: World, age_seconds: float, actor: str) -> list[str]:
+def prune(services: Services, age_seconds: float, actor: str) -> list[str]:
     """Rows go before files, so that no execution is ever left without its files."""
-    ledger, before, pruned = world.ledger, world.now() - age_seconds, list[str]()
+    ledger, before, pruned = services.ledger, services.now() - age_seconds, list[str]()
     ids = ledger.pruning.prunable(before)
     for start in range(0, len(ids), _BATCH):
         with ledger.transaction():
@@ -36,38 +36,40 @@ def prune(world: World, age_seconds: float, actor: str) -> list[str]:
                 continue
             age = format_duration(age_seconds)
             message = f"Pruned {len(batch)} of the executions that ended over {age} ago."
-            ledger.audit.add(Event(world.now(), "ledger.pruned", None, None, actor, "age", message))
+            ledger.audit.add(
+                Event(services.now(), "ledger.pruned", None, None, actor, "age", message)
+            )
             for record in filter(None, map(ledger.executions.get, batch)):
                 ledger.pruning.remove(record)
         pruned += batch
-        world.pause(_YIELD_SECONDS)
-    ledger.pruning.remove_unsendable(before, world.settings.notify.by_name())
+        services.pause(_YIELD_SECONDS)
+    ledger.pruning.remove_unsendable(before, services.settings.notify.by_name())
     while ledger.pruning.remove_events(before, 10 * _BATCH):
-        world.pause(_YIELD_SECONDS)
-    _remove_files(world)
+        services.pause(_YIELD_SECONDS)
+    _remove_files(services)
     return pruned
 
 
-def _remove_files(world: World) -> None:
+def _remove_files(services: Services) -> None:
     """A folder that cannot be removed holds up no other, and is tried again next time.
 
     So is all that is left when the bucket fails.
     """
-    after, stuck, bucket = "", dict[str, str](), world.settings.open_bucket()
-    while uids := world.ledger.pruning.with_files(after, _BATCH):
+    after, stuck, bucket = "", dict[str, str](), services.settings.open_bucket()
+    while uids := services.ledger.pruning.with_files(after, _BATCH):
         for uid in uids:
-            folder = execution_folder(world.state, uid)
+            folder = execution_folder(services.state_dir, uid)
             try:
                 remove_tree(folder)
                 if bucket:
-                    Stored(bucket, uid).remove()
+                    ExecutionObjects(bucket, uid).remove()
             except OSError as error:
                 stuck[uid] = f"cannot remove {folder}: {error.strerror or error}"
-        with world.ledger.transaction():
+        with services.ledger.transaction():
             for uid in set(uids) - stuck.keys():
-                world.ledger.pruning.note_files_gone(uid)
+                services.ledger.pruning.note_files_gone(uid)
         after = uids[-1]
-        world.pause(_YIELD_SECONDS)
+        services.pause(_YIELD_SECONDS)
     if stuck:
         first, *others = stuck.values()
         raise OnwardError(first + (f" (and {len(others)} more)" if others else ""))
@@ -80,8 +82,8 @@ def pruning_regularly(workspace: Workspace) -> Iterator[None]:
     def keep_pruning(age_seconds: float) -> None:
         while not stopped.is_set():
             try:
-                with workspace.open(surveyed=False) as world:
-                    prune(world, age_seconds, ONWARD)
+                with workspace.open(surveyed=False) as services:
+                    prune(services, age_seconds, ONWARD)
             except OnwardError as error:
                 _log.warning("Pruning failed: %s", error)
             stopped.wait(min(_PRUNE_EVERY_SECONDS, max(age_seconds, 1)))
@@ -94,13 +96,13 @@ def pruning_regularly(workspace: Workspace) -> Iterator[None]:
         stopped.set()
 
 
-def back_up(world: World, target: Path, actor: str) -> None:
+def back_up(services: Services, target: Path, actor: str) -> None:
     """The copy is whole, or it is not there."""
-    database = world.ledger.database
+    database = services.ledger.database
     if not isinstance(database, Sqlite):
         raise Refused("this ledger is in PostgreSQL; back it up with pg_dump --schema onward")
-    if not world.settings.ledger_file(world.project).exists():
-        raise Refused(f"{world.project} has no ledger yet")
+    if not services.settings.ledger_file(services.project).exists():
+        raise Refused(f"{services.project} has no ledger yet")
     if os.path.lexists(target):
         raise Refused(f"{target} exists; name a new file")
     partial = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
@@ -116,6 +118,6 @@ def back_up(world: World, target: Path, actor: str) -> None:
     except OSError as error:
         raise Refused(f"cannot write {target}: {error.strerror}") from None
     message = f"Copied the ledger to {target}."
-    world.ledger.audit.add(
-        Event(world.now(), "ledger.backed_up", None, None, actor, "requested", message)
+    services.ledger.audit.add(
+        Event(services.now(), "ledger.backed_up", None, None, actor, "requested", message)
     )

@@ -8,23 +8,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from onward.definitions.documents import short_path
-from onward.definitions.queues import why_no_queues
-from onward.definitions.templates import TemplateError
+from onward.core.outputs import encode_output
+from onward.definitions.settings.temporal import why_no_queues
+from onward.definitions.templates.render import TemplateError
 from onward.definitions.times import Time, in_zone, parse_time
-from onward.engine.world import World
+from onward.definitions.workflows.catalog import DefinitionFinder, is_file_name
+from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.inputs import bind_inputs
+from onward.definitions.workflows.plan import Plan
+from onward.definitions.workflows.triggers import Trigger
+from onward.definitions.yaml_files import short_path
+from onward.engine.services import Services
 from onward.errors import Conflict, Refused
-from onward.rules.causes import Cause, inputs_from, trigger_scope
+from onward.rules.executions.start import claim
+from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.template_scope import execution_key
 from onward.rules.records import ExecutionRecord
-from onward.rules.scope import execution_key
-from onward.rules.starting import claim
-from onward.rules.state import ExecutionState
-from onward.runners.keeper.outputs import encode_output
-from onward.workflows.catalog import DefinitionFinder, is_file_name
-from onward.workflows.definition import Definition
-from onward.workflows.inputs import bind_inputs
-from onward.workflows.plan import Plan
-from onward.workflows.triggers import Trigger
+from onward.rules.triggers import TriggerInfo, inputs_from, trigger_scope
 
 
 class Submission(NamedTuple):
@@ -32,7 +32,7 @@ class Submission(NamedTuple):
     plan: Plan
     inputs: dict[str, Any]
     key: str | None
-    cause: Cause
+    cause: TriggerInfo
     file: str | None = None
     asset: str | None = None
 
@@ -49,7 +49,7 @@ def find_file(project: Path, name: str) -> Path:
 
 
 def prepare(
-    project: Path, target: str, given: Mapping[str, Any], cause: Cause, at: Time | None = None
+    project: Path, target: str, given: Mapping[str, Any], cause: TriggerInfo, at: Time | None = None
 ) -> Submission:
     """Refuses whatever can be refused before the ledger is touched."""
     definition, file = find_definition(project, target)
@@ -63,7 +63,9 @@ def find_definition(project: Path, target: str) -> tuple[Definition, str | None]
     return definition, short_path(file, project) if file else None
 
 
-def by_hand(plan: Plan, given: Mapping[str, Any], cause: Cause, at: Time | None) -> Submission:
+def by_hand(
+    plan: Plan, given: Mapping[str, Any], cause: TriggerInfo, at: Time | None
+) -> Submission:
     """With `at`, it stands in for a tick of the workflow's first schedule."""
     if at is None:
         return bind(plan, given, cause, time.time())
@@ -73,7 +75,11 @@ def by_hand(plan: Plan, given: Mapping[str, Any], cause: Cause, at: Time | None)
 
 
 def bind(
-    plan: Plan, given: Mapping[str, Any], cause: Cause, now: float, trigger: Trigger | None = None
+    plan: Plan,
+    given: Mapping[str, Any],
+    cause: TriggerInfo,
+    now: float,
+    trigger: Trigger | None = None,
 ) -> Submission:
     workflow, scope = plan.workflow, trigger_scope(plan.workflow, cause, now)
     try:
@@ -98,21 +104,23 @@ def _check_depth(inputs: Mapping[str, Any]) -> None:
 
 
 def submit(
-    world: World, wanted: Submission, id: str | None, owner: str | None, actor: str
+    services: Services, wanted: Submission, id: str | None, owner: str | None, actor: str
 ) -> tuple[str, bool]:
     """Returns its id, and whether it is new. A new one is queued, or goes straight to `owner`."""
-    ledger = world.ledger
+    ledger = services.ledger
     with ledger.transaction():
-        if existing := _find_existing(world, wanted, id):
+        if existing := _find_existing(services, wanted, id):
             return existing.id, False
-        state = create(world, wanted, id, owner, actor)
+        state = create(services, wanted, id, owner, actor)
         ledger.save(state)
     return state.record.id, True
 
 
-def _find_existing(world: World, wanted: Submission, id: str | None) -> ExecutionRecord | None:
+def _find_existing(
+    services: Services, wanted: Submission, id: str | None
+) -> ExecutionRecord | None:
     """The execution with that id, delivery or key. Raises Conflict if it is not what is wanted."""
-    executions, pruning = world.ledger.executions, world.ledger.pruning
+    executions, pruning = services.ledger.executions, services.ledger.pruning
     name, key, delivery = wanted.workflow, wanted.key, wanted.cause.delivery
     if existing := id and executions.get(id):
         _check_same(existing, name, wanted.inputs, wanted.cause.scheduled_at)
@@ -132,11 +140,11 @@ def _find_existing(world: World, wanted: Submission, id: str | None) -> Executio
 
 
 def create(
-    world: World, wanted: Submission, id: str | None, owner: str | None, actor: str
+    services: Services, wanted: Submission, id: str | None, owner: str | None, actor: str
 ) -> ExecutionState:
     """Save it in the same transaction."""
-    check_queues(world, wanted.plan)
-    uid, now = os.urandom(12).hex(), world.now()
+    check_queues(services, wanted.plan)
+    uid, now = os.urandom(12).hex(), services.now()
     record = ExecutionRecord(
         id=id or uid[:12],
         uid=uid,
@@ -149,7 +157,7 @@ def create(
         asset=wanted.asset,
         **wanted.cause._asdict(),
     )
-    state = world.ledger.create(record, wanted.plan)
+    state = services.ledger.create(record, wanted.plan)
     message = f"Created from '{wanted.workflow}'."
     state.audit(now, "execution.created", record.trigger, message, actor=actor)
     if owner:
@@ -157,22 +165,22 @@ def create(
     return state
 
 
-def check_queues(world: World, plan: Plan) -> None:
-    if plan.step_on_queue and (why := why_no_queues(world.settings.temporal)):
+def check_queues(services: Services, plan: Plan) -> None:
+    if plan.step_on_queue and (why := why_no_queues(services.settings.temporal)):
         raise Refused(f"step '{plan.step_on_queue}': {why}")
 
 
 def is_repeat(
-    world: World, id: str, target: str, given: Mapping[str, Any], at: Time | None
+    services: Services, id: str, target: str, given: Mapping[str, Any], at: Time | None
 ) -> bool:
     """Whether this asks again for an execution that exists, even if its file is broken by now."""
-    if world.ledger.executions.get(id) is None:
+    if services.ledger.executions.get(id) is None:
         return False
-    state = world.ledger.load(id)
+    state = services.ledger.load(id)
     record = state.record
     if not is_file_name(target):
         name = target
-    elif short_path(find_file(world.project, target), world.project) == record.file:
+    elif short_path(find_file(services.project, target), services.project) == record.file:
         name = record.workflow
     else:
         return False

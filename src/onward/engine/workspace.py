@@ -6,17 +6,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onward.definitions.settings import Settings, read_settings
-from onward.engine.opening import open_world
-from onward.engine.posting import see_posted
-from onward.engine.sources import GraphSource, WorkflowSource, has_resources, webhook_credentials
-from onward.engine.survey import survey
-from onward.engine.watcher import Cached
-from onward.engine.world import World
+from onward.definitions.settings.model import Settings, read_settings
+from onward.engine.notifications.outbox import see_posted
+from onward.engine.recovery.orphans import survey
+from onward.engine.reload.sources import (
+    GraphSource,
+    WorkflowSource,
+    has_resources,
+    webhook_credentials,
+)
+from onward.engine.reload.watcher import Cached
+from onward.engine.services import Services
+from onward.engine.wiring import open_services
 from onward.errors import NotFound, Refused
 
 if TYPE_CHECKING:
-    from onward.resources.graph import Graph
+    from onward.definitions.assets.graph import Graph
 
 
 class Workspace:
@@ -50,15 +55,15 @@ class Workspace:
         return GraphSource(self.folder, self.settings, launches=launches).load()
 
     @contextmanager
-    def open(self, *, create: bool = False, surveyed: bool = True) -> Iterator[World]:
-        with open_world(self.folder, self.settings, create=create) as world:
+    def open(self, *, create: bool = False, surveyed: bool = True) -> Iterator[Services]:
+        with open_services(self.folder, self.settings, create=create) as services:
             if create or self._settings is None:  # a server's requests start no step
-                world.runner.withhold(webhook_credentials(self.folder))
+                services.runner.withhold(webhook_credentials(self.folder))
             if surveyed:
-                survey(world)
+                survey(services)
             try:
-                yield world
+                yield services
             except Refused:
-                see_posted(world)  # the survey may have had something to say
+                see_posted(services)  # the survey may have had something to say
                 raise
-            see_posted(world)
+            see_posted(services)

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from onward.ledger.columns import Columns
-from onward.ledger.database import Database
+from onward.ledger.backends.base import Database
+from onward.ledger.sql import Columns
 
 
 class Account(NamedTuple):
@@ -25,7 +25,7 @@ class Accounts:
 
     def put(self, account: Account) -> None:
         self._database.run(
-            f"INSERT INTO accounts ({_ACCOUNT.list}) VALUES ({_ACCOUNT.marks})"
+            f"INSERT INTO accounts ({_ACCOUNT.list}) VALUES ({_ACCOUNT.placeholders})"
             f" ON CONFLICT (name) DO UPDATE SET {Columns(_ACCOUNT.names[1:]).from_excluded}",
             account,
         )

@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
-from onward.ledger.columns import Columns
-from onward.ledger.database import Database
+from onward.ledger.backends.base import Database
+from onward.ledger.sql import Columns
 from onward.rules.assets.records import AssetRecord
 
 _ASSET = Columns(field.name for field in fields(AssetRecord))
 _FLAGS = [field.name for field in fields(AssetRecord) if field.type is bool]
 _PUT = (
-    f"INSERT INTO assets (has_news, {_ASSET.list}) VALUES (?, {_ASSET.marks}) ON CONFLICT (name)"
+    f"INSERT INTO assets (has_news, {_ASSET.list}) VALUES (?, {_ASSET.placeholders})"
+    " ON CONFLICT (name)"
     f" DO UPDATE SET {Columns(['has_news', *_ASSET.names[1:]]).from_excluded},"
     " unmirrored = assets.unmirrored + 1"
 )

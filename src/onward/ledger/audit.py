@@ -1,9 +1,8 @@
 """The audit log."""
 
-from onward.ledger.columns import Columns
-from onward.ledger.database import Database
+from onward.ledger.backends.base import Database
 from onward.ledger.notifications import Notifications
-from onward.ledger.pages import Page, Paging, read_page
+from onward.ledger.sql import Columns, Page, Paging, read_page
 from onward.rules.records import Event
 
 _EVENT = Columns(Event._fields)
@@ -18,7 +17,9 @@ class Audit:
     def add(self, event: Event, subject: str = "") -> None:
         """`subject` heads its notification, if it is the kind of event that has one."""
         self._database.keep_order()  # readers go on from the last number that they saw
-        self._database.run(f"INSERT INTO audit ({_EVENT.list}) VALUES ({_EVENT.marks})", event)
+        self._database.run(
+            f"INSERT INTO audit ({_EVENT.list}) VALUES ({_EVENT.placeholders})", event
+        )
         if self._notifications.is_due(event, subject):
             self._notifications.add(event, subject)
 

@@ -5,17 +5,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import Any
 
-from onward.jobs import Attempt, Receipt
-from onward.ledger.columns import Columns
-from onward.ledger.database import Database
-from onward.ledger.pages import Page, Paging, read_page
-from onward.rules.causes import Cause
+from onward.core.attempts import Attempt, Receipt
+from onward.ledger.backends.base import Database
+from onward.ledger.sql import Columns, Page, Paging, read_page
 from onward.rules.records import AttemptRecord, Doubt, ExecutionRecord, StepRecord
 from onward.rules.transitions import Status, StepStatus
+from onward.rules.triggers import TriggerInfo
 
 _EXECUTION = Columns(field.name for field in fields(ExecutionRecord))
 _LISTED = ", ".join("NULL" if name == "payload" else f'"{name}"' for name in _EXECUTION.names)
-_FIXED = ("id", "uid", "workflow", "file", "key", "created_at", "revision", *Cause._fields)
+_FIXED = ("id", "uid", "workflow", "file", "key", "created_at", "revision", *TriggerInfo._fields)
 _CHANGING = Columns(name for name in _EXECUTION.names if name not in _FIXED)
 _STEP = Columns(field.name for field in fields(StepRecord))
 _ATTEMPT = Columns(Attempt._fields)
@@ -49,7 +48,7 @@ class Executions:
         return self._column("SELECT content FROM definitions WHERE hash = ?", hash)[0]
 
     def add(self, record: ExecutionRecord) -> None:
-        sql = f"INSERT INTO executions ({_EXECUTION.list}) VALUES ({_EXECUTION.marks})"
+        sql = f"INSERT INTO executions ({_EXECUTION.list}) VALUES ({_EXECUTION.placeholders})"
         self._database.run(sql, _EXECUTION.values_of(record))
 
     def advance_if_still_mine(self, id: str, claim: int, revision: int) -> bool:
@@ -69,8 +68,8 @@ class Executions:
         self._database.run_each(_PUT_STEP, rows)
 
     def open_attempt(self, attempt: Attempt, at: float) -> None:
-        sql = f"INSERT INTO attempts ({_ATTEMPT.list}, started_at) VALUES ({_ATTEMPT.marks}, ?)"
-        self._database.run(sql, (*attempt, at))
+        sql = f"INSERT INTO attempts ({_ATTEMPT.list}, started_at)"
+        self._database.run(f"{sql} VALUES ({_ATTEMPT.placeholders}, ?)", (*attempt, at))
 
     def close_attempt(self, id: str, path: str, number: int, receipt: Receipt) -> None:
         self._database.run(
@@ -216,7 +215,7 @@ def _step(row: Sequence[Any]) -> StepRecord:
 
 
 _PUT_STEP = (
-    f"INSERT INTO steps (execution, revision, {_STEP.list}) VALUES (?, ?, {_STEP.marks})"
+    f"INSERT INTO steps (execution, revision, {_STEP.list}) VALUES (?, ?, {_STEP.placeholders})"
     " ON CONFLICT (execution, path) DO UPDATE"
     f" SET {Columns(['revision', *_STEP.names[1:]]).from_excluded}"
 )

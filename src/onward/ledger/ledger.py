@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Iterable
 
+from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.plan import Plan
 from onward.errors import NotFound
 from onward.ledger.accounts import Accounts
 from onward.ledger.assets import Assets
 from onward.ledger.audit import Audit
-from onward.ledger.database import Database
+from onward.ledger.backends.base import Database
 from onward.ledger.executions import Executions
+from onward.ledger.hosts import Relays
 from onward.ledger.migrate import migrate
-from onward.ledger.mirroring import Mirroring
+from onward.ledger.mirror import Mirroring
 from onward.ledger.notifications import Notifications
-from onward.ledger.pruning import Pruning
-from onward.ledger.relays import Relays
+from onward.ledger.prune import Pruning
 from onward.ledger.schedules import Schedules
 from onward.rules.assets.records import AssetRecord
+from onward.rules.executions.state import Changes, ExecutionState
 from onward.rules.records import Event, ExecutionRecord
-from onward.rules.state import Changes, ExecutionState
 from onward.rules.transitions import Status
-from onward.workflows.definition import Definition
-from onward.workflows.plan import Plan
 
 _CACHED_PLANS = 128
 

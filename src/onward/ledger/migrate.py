@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from onward.errors import Refused
-from onward.ledger.database import Database
+from onward.ledger.backends.base import Database
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from onward.definitions.notifying import HOURLY, NOTIFIED, ON_REQUEST
-from onward.ledger.columns import Columns
-from onward.ledger.database import Database
-from onward.ledger.pages import Page, Paging, read_page
+from onward.definitions.settings.notify import HOURLY, NOTIFIED, ON_REQUEST
+from onward.ledger.backends.base import Database
+from onward.ledger.sql import Columns, Page, Paging, read_page
 from onward.rules.records import Event, NotificationRecord
 
 _NOTIFICATION = Columns(NotificationRecord._fields)
@@ -47,7 +46,8 @@ class Notifications:
         if not message.startswith(f"'{subject}' "):
             message = f"{subject}: {message}"
         ((number,),) = self._database.rows(
-            f"INSERT INTO notifications ({_NEW.list}) VALUES ({_NEW.marks}) RETURNING number",
+            f"INSERT INTO notifications ({_NEW.list}) VALUES ({_NEW.placeholders})"
+            " RETURNING number",
             (at, type, event.execution, event.asset, subject, event.reason, message),
         )
         for channel in self._route(type):

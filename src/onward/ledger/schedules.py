@@ -1,6 +1,6 @@
 """How far each workflow's schedules have been served."""
 
-from onward.ledger.database import Database
+from onward.ledger.backends.base import Database
 
 
 class Schedules:

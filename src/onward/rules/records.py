@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import quote
 
-from onward.rules.causes import Cause
+from onward.definitions.workflows.model import MAIN
 from onward.rules.transitions import Status, StepStatus
-from onward.workflows.model import MAIN
+from onward.rules.triggers import TriggerInfo
 
 ONWARD = "onward"
 """The actor of whatever no person asked for."""
@@ -35,7 +35,7 @@ class ExecutionRecord:
     inputs: str  # JSON
     created_at: float
     asset: str | None = None  # whose sync it is
-    scheduled_at: str | None = None  # this and the next three are as in Cause
+    scheduled_at: str | None = None  # this and the next three are as in TriggerInfo
     payload: str | None = None
     delivery: str | None = None
     takes_turns: bool = False
@@ -67,8 +67,10 @@ class ExecutionRecord:
         return Status.CANCELLED in (self.status, (self.ending_so_far or self).status)
 
     @property
-    def cause(self) -> Cause:
-        return Cause(self.trigger, self.scheduled_at, self.payload, self.delivery, self.takes_turns)
+    def cause(self) -> TriggerInfo:
+        return TriggerInfo(
+            self.trigger, self.scheduled_at, self.payload, self.delivery, self.takes_turns
+        )
 
     @property
     def is_command_sync(self) -> bool:

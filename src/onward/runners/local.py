@@ -7,15 +7,15 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from onward.jobs import Attempt, Launch, Outcome, Receipt
-from onward.runners import locks
-from onward.runners.bell import Bell
-from onward.runners.keeper import layout
-from onward.runners.keeper.disk import remove_tree
+from onward.core import paths
+from onward.core.attempts import Attempt, Launch, Outcome, Receipt
+from onward.core.disk import remove_tree
+from onward.core.outputs import discard_output_file
 from onward.runners.keeper.journal import JournalReader
-from onward.runners.keeper.outputs import discard_output_file
 from onward.runners.keeper.processes import end_processes
-from onward.runners.link import KeeperLink, start_resending
+from onward.runners.keeper_client import KeeperClient, start_resending
+from onward.runners.liveness import locks
+from onward.runners.wakeup import Wakeup
 
 _NO_RECEIPT = "was cut off, and left no receipt"
 _RESEND_SECONDS = 3
@@ -24,12 +24,12 @@ _RESEND_SECONDS = 3
 class LocalRunner:
     def __init__(self, project: str, state: str, keepers: str, host: str = "") -> None:
         """`host` ends the names of its keepers, where other hosts see them."""
-        self.bell = Bell()
+        self.wakeup = Wakeup()
         self._host = host
         self._project = project
         self._state = state
         self._keepers = keepers
-        self._link: KeeperLink | None = None
+        self._link: KeeperClient | None = None
         self._withheld: list[str] = []
         self._resend_at: dict[str, float] = {}  # by keeper
         self._journals: dict[str, JournalReader] = {}
@@ -37,7 +37,7 @@ class LocalRunner:
     def assign(self, launch: Launch, fence: Sequence[str] = ()) -> Launch:
         if self._link is None:
             name = os.urandom(8).hex() + self._host
-            self._link = KeeperLink(self._project, self._state, self._keepers, name)
+            self._link = KeeperClient(self._project, self._state, self._keepers, name)
         return launch._replace(keeper=self._link.name, fence=fence, withheld=self._withheld)
 
     def launch(self, launches: Collection[Launch]) -> None:
@@ -53,12 +53,12 @@ class LocalRunner:
 
     def wait(self, seconds: float) -> list[Receipt]:
         poll = select.poll()
-        poll.register(self.bell, select.POLLIN)
+        poll.register(self.wakeup, select.POLLIN)
         if self._link:
             poll.register(self._link, select.POLLIN)
         ready = dict(poll.poll(seconds * 1000))
-        if self.bell.fileno() in ready:
-            self.bell.silence()
+        if self.wakeup.fileno() in ready:
+            self.wakeup.silence()
         if self._link is None:
             return []
         receipts = self._link.receive() if self._link.fileno() in ready else []
@@ -91,7 +91,7 @@ class LocalRunner:
         if lost:
             end_processes([attempt.id for attempt in lost], leaders, grace_seconds)
         for attempt in lost:
-            discard_output_file(layout.output_file(self._state, attempt.id))
+            discard_output_file(paths.output_file(self._state, attempt.id))
         return receipts + [Receipt(a.id, Outcome.IN_DOUBT, error=_NO_RECEIPT) for a in lost]
 
     def stop(self, attempts: Iterable[Attempt]) -> None:
@@ -100,7 +100,7 @@ class LocalRunner:
                 Path(self._files(attempt.keeper).stop_request(attempt.id)).touch()
 
     def has_artifacts(self, uid: str, step: str, files: Iterable[str]) -> bool:
-        folder = layout.artifacts_folder(layout.execution_folder(self._state, uid), step)
+        folder = paths.artifacts_folder(paths.execution_folder(self._state, uid), step)
         return all(os.path.lexists(f"{folder}/{file}") for file in files)
 
     def tidy(self, keepers_in_use: Callable[[], set[str]]) -> None:
@@ -121,7 +121,7 @@ class LocalRunner:
 
     def close(self) -> None:
         self._dismiss_keeper()
-        self.bell.close()
+        self.wakeup.close()
 
     def _dismiss_keeper(self) -> None:
         if self._link:
@@ -145,5 +145,5 @@ class LocalRunner:
             return attempt.id not in journal.leaders
         return journal.running_at_close is not None and attempt.id not in journal.running_at_close
 
-    def _files(self, keeper: str) -> layout.KeeperFiles:
-        return layout.KeeperFiles(self._keepers, keeper)
+    def _files(self, keeper: str) -> paths.KeeperFiles:
+        return paths.KeeperFiles(self._keepers, keeper)

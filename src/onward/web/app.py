@@ -8,21 +8,21 @@ import uvicorn
 from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from onward.engine.health import Health
 from onward.engine.workspace import Workspace
-from onward.web import hooks, monitoring, problems
-from onward.web.api import assets, executions, records, workflows
+from onward.web import errors, monitoring, webhooks
+from onward.web.api import assets, audit, executions, workflows
 from onward.web.api.replies import refuse_unknown_parameters
-from onward.web.console import accounts, interventions, live
+from onward.web.auth import AppState
+from onward.web.console import accounts, events, interventions
 from onward.web.console import assets as asset_pages
 from onward.web.console import executions as execution_pages
 from onward.web.console import overview as overview_pages
 from onward.web.console import workflows as workflow_pages
-from onward.web.guard import Guard
+from onward.web.health import Health
+from onward.web.middleware import Guard
 from onward.web.throttle import Throttle
-from onward.web.visits import Site
 
-_API = (executions, workflows, assets, records)
+_API = (executions, workflows, assets, audit)
 _CONSOLE = (
     overview_pages,
     execution_pages,
@@ -30,7 +30,7 @@ _CONSOLE = (
     workflow_pages,
     asset_pages,
     accounts,
-    live,
+    events,
 )
 
 
@@ -45,17 +45,17 @@ def web_server(workspace: Workspace, health: Health, stopped: threading.Event) -
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.site = Site(workspace, health, Throttle(), stopped)
+    app.state.site = AppState(workspace, health, Throttle(), stopped)
     checks = [Depends(refuse_unknown_parameters)]
     for module in _API:
         app.include_router(
-            module.router, prefix="/api/v1", dependencies=checks, responses=problems.RESPONSES
+            module.router, prefix="/api/v1", dependencies=checks, responses=errors.RESPONSES
         )
-    app.include_router(hooks.router, responses=problems.RESPONSES)
+    app.include_router(webhooks.router, responses=errors.RESPONSES)
     for module in (monitoring, *_CONSOLE):
         app.include_router(module.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    problems.answer_errors(app)
+    errors.answer_errors(app)
     config = uvicorn.Config(
         Guard(app),
         ws="none",

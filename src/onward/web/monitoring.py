@@ -9,7 +9,7 @@ from fastapi import APIRouter, HTTPException, Response
 
 from onward.errors import OnwardError, Refused
 from onward.rules.transitions import Status
-from onward.web.visits import ApiViewer, ThisSite, ThisWorld, Visit
+from onward.web.auth import ApiViewer, Caller, ThisSite, ThisWorld
 
 router = APIRouter()
 
@@ -17,13 +17,13 @@ _LOCK_SECONDS = 3
 
 
 @router.api_route("/healthz", methods=["GET", "HEAD"])
-def health(site: ThisSite, world: ThisWorld) -> Response:
+def health(site: ThisSite, services: ThisWorld) -> Response:
     """It needs no sign-in, so it gives no details."""
     if not site.health.is_good:
         raise HTTPException(503, "the engine has stalled, or cannot write its ledger")
-    world.ledger.database.wait_for_locks(_LOCK_SECONDS)
+    services.ledger.database.wait_for_locks(_LOCK_SECONDS)
     try:
-        with world.ledger.transaction(is_shared=True):  # an idle engine has not tried
+        with services.ledger.transaction(is_shared=True):  # an idle engine has not tried
             pass
     except OnwardError:
         raise HTTPException(503, "the ledger cannot be written") from None
@@ -36,8 +36,8 @@ def metrics(site: ThisSite, visit: ApiViewer) -> Response:
     return Response("".join([up, *_gauges(visit)]), media_type="text/plain; version=0.0.4")
 
 
-def _gauges(visit: Visit) -> Iterator[str]:
-    ledger, listing = visit.world.ledger, visit.workspace.workflows.get()
+def _gauges(visit: Caller) -> Iterator[str]:
+    ledger, listing = visit.services.ledger, visit.workspace.workflows.get()
     counts = dict.fromkeys(map(str, Status), 0) | ledger.executions.counts()
     yield _gauges_by("status", "executions", "Executions in the ledger.", counts)
     yield _gauge("steps_running", "Attempts that have not ended.", ledger.executions.pulse()[0])
@@ -49,7 +49,7 @@ def _gauges(visit: Visit) -> Iterator[str]:
     }
     about = "When its newest completed execution ended."
     yield _gauges_by("workflow", "last_success_timestamp_seconds", about, successes)
-    unsent = dict.fromkeys(visit.world.settings.notify.by_name(), 0)
+    unsent = dict.fromkeys(visit.services.settings.notify.by_name(), 0)
     unsent |= {backlog.channel: backlog.size for backlog in ledger.notifications.backlogs()}
     yield _gauges_by("channel", "notifications_unsent", "Notifications in the outbox.", unsent)
     with suppress(Refused):

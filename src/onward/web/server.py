@@ -7,17 +7,17 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from onward.access import Access, link_to
-from onward.engine import drivers
+from onward.engine import run_modes
+from onward.engine.bucket_files import check_bucket
 from onward.engine.engine import Engine
-from onward.engine.files import check_bucket
-from onward.engine.health import Health
 from onward.engine.housekeeping import pruning_regularly
 from onward.engine.signals import noting_signals
 from onward.engine.workspace import Workspace
 from onward.errors import Refused
+from onward.project.accounts import Access, link_to
+from onward.project.views import AuditEvent, event_reporter
 from onward.rules.records import ONWARD
-from onward.views import AuditEvent, event_reporter
+from onward.web.health import Health
 
 _LOOK_SECONDS = 1
 _LAST_REPLIES_SECONDS = 1
@@ -36,25 +36,29 @@ def serve(
         signals = stack.enter_context(noting_signals())
         check_bucket(workspace.settings)
         listener = stack.enter_context(_listen(host, port))
-        world = stack.enter_context(workspace.open(create=True, surveyed=False))
-        up_since = world.now()
-        owner = stack.enter_context(world.presence.enter(is_server=True))
-        if world.other_hosts and not world.settings.has_bucket and world.presence.servers()[1:]:
+        services = stack.enter_context(workspace.open(create=True, surveyed=False))
+        up_since = services.now()
+        owner = stack.enter_context(services.presence.enter(is_server=True))
+        if (
+            services.other_hosts
+            and not services.settings.has_bucket
+            and services.presence.servers()[1:]
+        ):
             _log.warning("With no bucket, steps and pages find only the files of their own host.")
-        health = Health(None if world.settings.is_postgres else world.ledger.database.name)
+        health = Health(None if services.settings.is_postgres else services.ledger.database.name)
         stack.enter_context(_answering(listener, workspace, health))
-        world.note_address(address := _address(host, listener.getsockname()[1]))
+        services.note_address(address := _address(host, listener.getsockname()[1]))
         if on_start:
-            secret = Access(world, ONWARD).first_link()
-            on_start(address, secret and link_to(world, secret))
-        report = event_reporter(world, on_event)
+            secret = Access(services, ONWARD).first_link()
+            on_start(address, secret and link_to(services, secret))
+        report = event_reporter(services, on_event)
         stack.enter_context(pruning_regularly(workspace))
 
         def on_news(engine: Engine) -> None:
             health.beat(engine.trouble)
             report()
 
-        drivers.serve(world, owner, up_since, signals, on_news)
+        run_modes.serve(services, owner, up_since, signals, on_news)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -4,11 +4,11 @@ from base64 import b64encode
 from contextlib import closing
 from typing import Any
 
-from onward.actions.http import downloads, pages, replies, urls
+from onward.actions.http import downloads, pagination, replies, urls
 from onward.actions.http.client import Call, Client
-from onward.actions.http.paging import Paging
+from onward.actions.http.next_page import PageWalk
+from onward.core.context import context
 from onward.errors import StepFailed
-from onward.runners.keeper.context import context
 
 
 def run(
@@ -34,7 +34,7 @@ def run(
     identity = [method, str(target), headers, json_, form]
     with closing(Client(target, silence_seconds)) as client:
         if paginate:
-            return pages.paginate(client, call, Paging(**paginate), identity)
+            return pagination.paginate(client, call, PageWalk(**paginate), identity)
         if download is not None:
             return downloads.download(client, call, download, identity)
         with client.send(call) as reply:

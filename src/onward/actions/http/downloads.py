@@ -8,9 +8,9 @@ from httpx2 import Headers, RequestError, Response
 
 from onward.actions.http import replies
 from onward.actions.http.client import Call, Client
-from onward.actions.http.partial import Partial
+from onward.actions.http.resumable_file import Partial
+from onward.definitions.steps.file_names import mistake_in_name
 from onward.errors import StepFailed
-from onward.steps.files import mistake_in_name
 
 _COMMIT_BYTES = 4 << 20
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from onward.errors import OnwardError
-from onward.runners.crash import crashable
+from onward.runners.kill_tree import crashable
 
 _ID = "today"
 

@@ -1,17 +1,11 @@
-"""What the end of a sync does to an asset: cooldowns, suspensions, and lifting them."""
+"""When an asset is suspended, by the end of a sync or by a person, and when that is lifted."""
 
-from onward.definitions.durations import format_duration
-from onward.definitions.settings import Settings
-from onward.rules.assets.records import AssetRecord, Suspension, SyncEnd, SyncFacts, earliest
+from onward.definitions.settings.model import Settings
+from onward.rules.assets.cooldown import cool_down
+from onward.rules.assets.records import AssetRecord, Suspension, SyncEnd, SyncFacts, earliest, event
+from onward.rules.executions.state import ExecutionState
 from onward.rules.records import ONWARD, Event
-from onward.rules.state import ExecutionState
 from onward.rules.transitions import FINISHED, Status
-
-
-def event(
-    record: AssetRecord, now: float, type: str, reason: str, message: str, actor: str = ONWARD
-) -> Event:
-    return Event(now, f"asset.{type}", None, None, actor, reason, message, record.name)
 
 
 def sync_facts(state: ExecutionState) -> SyncFacts:
@@ -71,11 +65,7 @@ def count_failure(
         return suspend(record, now, Suspension.GUARDRAIL, "too_many_failures", why)
     if record.sync_end == SyncEnd.INTERRUPTED:
         return [event(record, now, "sync_owed", "interrupted", "Its sync is still owed.")]
-    doubled = settings.cooldown_initial_secs * 2 ** min(record.failures - 1, 64)
-    seconds = min(doubled, settings.cooldown_max_secs)
-    record.cooldown_until = now + seconds
-    message = f"No sync for {format_duration(seconds)}, because {record.failure}."
-    return [event(record, now, "cooldown", "sync_failed", message)]
+    return [cool_down(record, settings, now)]
 
 
 def suspend(

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from onward.rules.records import ONWARD, Event
+
 ALL_ASSETS = "*"
 """The name of the record that holds a halt of the whole project, for assets added later."""
 
@@ -96,3 +98,9 @@ class SyncFacts(NamedTuple):
     awaits_approval: bool = False
     is_unsafe: bool = False
     message: str = ""
+
+
+def event(
+    record: AssetRecord, now: float, type: str, reason: str, message: str, actor: str = ONWARD
+) -> Event:
+    return Event(now, f"asset.{type}", None, None, actor, reason, message, record.name)

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from onward.rules.assets.board import Board
 from onward.rules.assets.records import ALL_ASSETS, AssetRecord
+from onward.rules.assets.state import AssetsState
 
 
-def restart(board: Board, stored: Mapping[str, AssetRecord]) -> set[str]:
+def restart(board: AssetsState, stored: Mapping[str, AssetRecord]) -> set[str]:
     """Returns those that start with an evaluation: all but the Ready and unchanged."""
     to_evaluate, everything = set(), stored.get(ALL_ASSETS)
     for name, asset in board.graph.assets.items():

@@ -3,20 +3,20 @@
 import itertools
 from collections import Counter, OrderedDict
 
-from onward.resources.graph import Asset
-from onward.rules.assets.wishes import Action
+from onward.definitions.assets.graph import Asset
+from onward.rules.assets.next_action import Work
 
 
 class Slots:
-    def __init__(self, limits: dict[Action, int]) -> None:
+    def __init__(self, limits: dict[Work, int]) -> None:
         self._limits = limits
         self._tickets = itertools.count()
-        self._lines: dict[tuple[Action, str | None], OrderedDict[Asset, int]] = {}
-        self.waiting: dict[Asset, Action] = {}
-        self.holding: dict[Asset, Action] = {}
-        self._in_use: Counter[Action | str | None] = Counter()
+        self._lines: dict[tuple[Work, str | None], OrderedDict[Asset, int]] = {}
+        self.waiting: dict[Asset, Work] = {}
+        self.holding: dict[Asset, Work] = {}
+        self._in_use: Counter[Work | str | None] = Counter()
 
-    def want(self, asset: Asset, action: Action | None) -> None:
+    def want(self, asset: Asset, action: Work | None) -> None:
         """It keeps its place for as long as it wants the same."""
         if self.waiting.get(asset) == action:
             return
@@ -29,7 +29,7 @@ class Slots:
             self.waiting[asset] = action
             self._lines.setdefault((action, asset.turn), OrderedDict())[asset] = next(self._tickets)
 
-    def next(self) -> tuple[Asset, Action] | None:
+    def next(self) -> tuple[Asset, Work] | None:
         heads = [
             (next(iter(line.items())), action)
             for (action, turn), line in self._lines.items()
@@ -40,7 +40,7 @@ class Slots:
         (asset, _), action = min(heads, key=lambda head: head[0][1])
         return asset, action
 
-    def hold(self, asset: Asset, action: Action | None) -> None:
+    def hold(self, asset: Asset, action: Work | None) -> None:
         if before := self.holding.pop(asset, None):
             self._in_use.subtract([before, asset.turn])
         if action:

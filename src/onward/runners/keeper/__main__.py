@@ -11,19 +11,19 @@ import threading
 import time
 from contextlib import suppress
 
-from onward.jobs import Job, Launch, Outcome, Receipt
-from onward.runners.keeper.checking import CheckSupervision
-from onward.runners.keeper.layout import KeeperFiles
+from onward.core.attempts import Job, Launch, Outcome, Receipt
+from onward.core.paths import KeeperFiles
+from onward.runners.keeper.attempt import AttemptRun
+from onward.runners.keeper.check import CheckRun
 from onward.runners.keeper.processes import end_processes
-from onward.runners.keeper.site import Site
-from onward.runners.keeper.supervision import Supervision
+from onward.runners.keeper.shared import KeeperState
 
 _DESCRIPTORS_PER_ATTEMPT = 10
 
 
 class Keeper:
-    def __init__(self, site: Site, engine: socket.socket) -> None:
-        self._site = site
+    def __init__(self, shared: KeeperState, engine: socket.socket) -> None:
+        self._shared = shared
         self._engine = engine
         self._launches: queue.SimpleQueue[Launch | None] = queue.SimpleQueue()
         self._running: set[str] = set()
@@ -37,9 +37,9 @@ class Keeper:
                 if line.endswith(b"\n"):  # an engine can die in the middle of one
                     launch = Launch(*json.loads(line))
                     self._accept(launch._replace(job=Job(*launch.job)))
-        self._site.has_engine = False
+        self._shared.has_engine = False
         with suppress(OSError):
-            self._site.journal.closed(list(self._running))
+            self._shared.journal.closed(list(self._running))
         for _ in self._threads:
             self._launches.put(None)
         for thread in self._threads:
@@ -49,7 +49,7 @@ class Keeper:
     def _accept(self, launch: Launch) -> None:
         self._running.add(launch.attempt)
         for name, needs in launch.needs.items():
-            self._site.needs.setdefault(name, needs)
+            self._shared.needs.setdefault(name, needs)
         if not self._idle_threads.acquire(blocking=False):
             _allow_descriptors(_DESCRIPTORS_PER_ATTEMPT * (len(self._threads) + 16))
             self._threads.append(threading.Thread(target=self._work, daemon=True))
@@ -58,9 +58,9 @@ class Keeper:
 
     def _work(self) -> None:
         while launch := self._launches.get():
-            supervision = _supervision_for(launch)(launch, self._site)
+            attempt = _run_for(launch)(launch, self._shared)
             try:
-                receipt = supervision.run()
+                receipt = attempt.run()
             except Exception as error:
                 end_processes([launch.attempt])
                 cause = f"could not be watched to its end ({error!r})"
@@ -68,12 +68,12 @@ class Keeper:
             if launch.freezes_at_end:
                 signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
             self._hand_in(launch, receipt)
-            supervision.tidy(receipt)
+            attempt.tidy(receipt)
             self._idle_threads.release()
 
     def _hand_in(self, launch: Launch, receipt: Receipt) -> None:
         """Returns once it is safe. It is flushed while the engine commits it, not before that."""
-        journal, entry = self._site.journal, None
+        journal, entry = self._shared.journal, None
         if not launch.is_check:
             with suppress(OSError):
                 entry = journal.add_receipt(receipt)
@@ -87,20 +87,20 @@ class Keeper:
                 journal.flush_up_to(entry or journal.add_receipt(receipt))
                 break
             entry = None  # after a failed flush, the system may have dropped it
-            if not os.path.exists(self._site.files.journal):
+            if not os.path.exists(self._shared.files.journal):
                 break
             time.sleep(0.5)
         self._running.discard(launch.attempt)
 
 
-def _supervision_for(launch: Launch) -> type[Supervision]:
+def _run_for(launch: Launch) -> type[AttemptRun]:
     if launch.is_check:
-        return CheckSupervision
+        return CheckRun
     if not launch.bucket:
-        return Supervision
-    from onward.runners.keeper.shipping import ShippingSupervision
+        return AttemptRun
+    from onward.runners.keeper.bucket_attempt import BucketAttemptRun
 
-    return ShippingSupervision
+    return BucketAttemptRun
 
 
 def _allow_descriptors(count: int) -> None:
@@ -114,10 +114,10 @@ def _allow_descriptors(count: int) -> None:
 
 
 def main(project: str, state: str, folder: str, keeper: str, journal: str, engine: str) -> None:
-    site = Site(project, state, KeeperFiles(folder, keeper), int(journal))
+    shared = KeeperState(project, state, KeeperFiles(folder, keeper), int(journal))
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        signal.signal(number, site.note_signal)
-    Keeper(site, socket.socket(fileno=int(engine))).serve()
+        signal.signal(number, shared.note_signal)
+    Keeper(shared, socket.socket(fileno=int(engine))).serve()
     os._exit(0)  # idle interpreters leave when their channels close
 
 

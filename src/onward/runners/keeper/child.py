@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from onward.runners.keeper.processes import MARK, Leader
+from onward.runners.keeper.processes import MARK, SessionLeader
 
 _CHUNK_BYTES = 1 << 16
 _PIPE_CHUNKS = 32  # more than a pipe can hold
@@ -32,7 +32,7 @@ class Child:
             start_new_session=True,
         )
         assert self.process.stdout and self.process.stderr
-        self.leader = Leader(self.process.pid, time.time(), env[MARK])
+        self.leader = SessionLeader(self.process.pid, time.time(), env[MARK])
         self._pipes = (self.process.stdout, self.process.stderr)
         self.stdout, self.stderr = (pipe.fileno() for pipe in self._pipes)
         self._poll = select.poll()

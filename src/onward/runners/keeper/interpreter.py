@@ -8,8 +8,8 @@ import threading
 import time
 from typing import Any
 
+from onward.core.outputs import encode_output
 from onward.errors import StepFailed
-from onward.runners.keeper.outputs import encode_output
 
 _MAX_ERROR_CHARACTERS = 100_000  # the keeper cuts it further, once secrets are masked
 _CLOCK_TICK_NANOSECONDS = 10_000_000  # file times lag the clock by up to this much

@@ -10,9 +10,9 @@ import threading
 import zlib
 from typing import Any
 
-from onward.jobs import Launch, Outcome, Receipt
-from onward.runners.keeper.disk import flush
-from onward.runners.keeper.processes import Leader
+from onward.core.attempts import Launch, Outcome, Receipt
+from onward.core.disk import flush
+from onward.runners.keeper.processes import SessionLeader
 
 
 class JournalWriter:
@@ -21,7 +21,7 @@ class JournalWriter:
         self._lock, self._flushing = threading.Lock(), threading.Lock()
         self._appended = self._flushed = 0  # entries
 
-    def started(self, attempt: str, leader: Leader) -> None:
+    def started(self, attempt: str, leader: SessionLeader) -> None:
         """Not flushed: a power cut takes the process with it."""
         self._append({"started": attempt, "leader": leader._asdict()})
 
@@ -61,7 +61,7 @@ class JournalReader:
     def __init__(self, path: str) -> None:
         self.receipts: dict[str, Receipt] = {}
         self.unsent: dict[str, tuple[Receipt, dict[str, Any]]] = {}
-        self.leaders: dict[str, Leader] = {}
+        self.leaders: dict[str, SessionLeader] = {}
         self.running_at_close: set[str] | None = None
         self._path = path
         self._offset = 0
@@ -90,7 +90,7 @@ class JournalReader:
             receipt = receipt_from(entry["unsent"])
             self.unsent[receipt.attempt] = receipt, entry["place"]
         elif "started" in entry:
-            self.leaders[entry["started"]] = Leader(**entry["leader"])
+            self.leaders[entry["started"]] = SessionLeader(**entry["leader"])
         elif "closed" in entry:
             self.running_at_close = set(entry["closed"])
 

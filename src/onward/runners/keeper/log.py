@@ -4,11 +4,11 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from onward.jobs import MAX_OUTPUT_BYTES
-from onward.runners.keeper.disk import flush, flush_parents
+from onward.core.attempts import MAX_OUTPUT_BYTES
+from onward.core.disk import flush, flush_parents
 
 if TYPE_CHECKING:
-    from onward.masking import Mask, MaskedStream
+    from onward.core.masking import Mask, MaskedStream
 
 _TAIL_BYTES = 300
 
@@ -24,7 +24,7 @@ class Log:
         """The start of standard output: enough to tell whether it is too large to keep."""
 
     def mask_with(self, mask: "Mask") -> None:
-        from onward.masking import MaskedStream
+        from onward.core.masking import MaskedStream
 
         self._masked = (MaskedStream(mask), MaskedStream(mask))
 

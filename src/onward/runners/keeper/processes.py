@@ -7,6 +7,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from onward.core.backoff import backoff
+
 if TYPE_CHECKING:
     import psutil
 
@@ -14,7 +16,7 @@ MARK = "ONWARD_MARK"
 GRACE_SECONDS = 5.0
 
 
-class Leader(NamedTuple):
+class SessionLeader(NamedTuple):
     """The process that a keeper started for an attempt, at the head of its own session."""
 
     pid: int
@@ -23,22 +25,22 @@ class Leader(NamedTuple):
 
 
 def end_processes(
-    marks: Collection[str], leaders: Collection[Leader] = (), grace_seconds: float = 0
+    marks: Collection[str], leaders: Collection[SessionLeader] = (), grace_seconds: float = 0
 ) -> None:
     """Returns when they are gone: SIGTERM first if there is a grace, and SIGKILL after it."""
     marks = {*marks, *(leader.mark for leader in leaders)}
     kill_at = time.monotonic() + grace_seconds
     asked: set[psutil.Process] = set()
     known: set[psutil.Process] = set()
-    pause = 0.002
+    rounds = 0
     while known := _find(marks, leaders, known):
         is_late = time.monotonic() >= kill_at
         # What a step starts to clean up after its SIGTERM is left alone until the grace is over.
         for process in known if is_late or not asked else ():
             _send(process, signal.SIGKILL if is_late else signal.SIGTERM)
             asked.add(process)
-        time.sleep(pause)
-        pause = min(pause * 2, 0.05)
+        rounds += 1
+        time.sleep(backoff(rounds, 0.002, 0.05))
 
 
 def _send(process: "psutil.Process", number: int) -> None:
@@ -50,7 +52,7 @@ def _send(process: "psutil.Process", number: int) -> None:
 
 
 def _find(
-    marks: set[str], leaders: Collection[Leader], known: "set[psutil.Process]"
+    marks: set[str], leaders: Collection[SessionLeader], known: "set[psutil.Process]"
 ) -> "set[psutil.Process]":
     """Those with a mark, the leaders, and all in their sessions or descended from them.
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from onward.jobs import Job, Launch
-from onward.variables import SHORTEST_SECRET, MissingVariable, names_in
+from onward.core.attempts import Job, Launch
+from onward.core.variables import SHORTEST_SECRET, MissingVariable, names_in
 
 
 def has_secrets(launch: Launch) -> bool:
@@ -28,7 +28,7 @@ def revealed(launch: Launch, env: Mapping[str, str]) -> Job:
     """Raises MissingVariable if the job names a secret that is not set."""
     from urllib.parse import quote
 
-    from onward.masking import map_leaves
+    from onward.core.masking import map_leaves
 
     job, values = launch.job, {}
     whole = json.dumps([job.argv, job.arguments, [*job.env.values()]])

@@ -20,9 +20,9 @@ from temporalio.service import (
     TLSConfig,
 )
 
-from onward.definitions.queues import Temporal
+from onward.definitions.settings.temporal import Temporal
 from onward.errors import OnwardError
-from onward.runners.temporal.background import warn
+from onward.runners.temporal.loop_thread import warn
 from onward.runners.temporal.payloads import MAX_BYTES
 
 CALL_SECONDS = 10.0

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from onward.jobs import Job, Launch, Receipt
+from onward.core.attempts import Job, Launch, Receipt
 from onward.runners.keeper.journal import receipt_from
 
 MAX_BYTES = (2 << 20) - 1024  # Temporal's limit, less its own wrapping

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from onward.definitions.queues import why_no_queues
-from onward.definitions.settings import Settings
+from onward.core.attempts import Attempt, Launch, Outcome, Receipt
+from onward.definitions.settings.model import Settings
+from onward.definitions.settings.temporal import why_no_queues
 from onward.errors import Refused
-from onward.jobs import Attempt, Launch, Outcome, Receipt
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
     from onward.runners.temporal.activities import Activities
-    from onward.runners.temporal.background import Background
-    from onward.runners.temporal.following import Following
+    from onward.runners.temporal.await_result import ResultWaiter
+    from onward.runners.temporal.loop_thread import LoopThread
     from onward.runners.temporal.payloads import Result
 
 _PREFIX = "queue:"
@@ -26,7 +26,7 @@ _CHECK_SECONDS = 5.0
 
 @dataclass
 class _Followed:
-    following: "Following"
+    following: "ResultWaiter"
     result: "Future[Result]"
     is_awaited: bool  # it is this engine's own launch, and is still wanted
 
@@ -43,7 +43,7 @@ class QueueRunner:
         self._ring = ring
         self._followed: dict[str, _Followed] = {}
         self._refused: dict[str, Receipt] = {}
-        self._background: Background | None = None
+        self._background: LoopThread | None = None
         self._may_glance = True
 
     def has(self, keeper: str) -> bool:
@@ -123,16 +123,16 @@ class QueueRunner:
         assert self._settings.temporal
         return Activities(Connection(self._settings.temporal, self._project))
 
-    def _running(self) -> "Background":
-        from onward.runners.temporal.background import Background
+    def _running(self) -> "LoopThread":
+        from onward.runners.temporal.loop_thread import LoopThread
 
-        self._background = self._background or Background()
+        self._background = self._background or LoopThread()
         return self._background
 
     def _follow(self, attempt: Attempt, launch: Launch | None = None) -> _Followed:
-        from onward.runners.temporal.following import Following
+        from onward.runners.temporal.await_result import ResultWaiter
 
-        following = Following(self._activities, attempt, self._settings.lease_duration)
+        following = ResultWaiter(self._activities, attempt, self._settings.lease_duration)
         result = self._running().start(following.launch(launch) if launch else following.follow())
         result.add_done_callback(lambda _: self._ring())
         self._followed[attempt.id] = _Followed(following, result, launch is not None)
@@ -151,14 +151,14 @@ class QueueRunner:
         return [self._received(followed) for followed in ended]
 
     def _received(self, followed: _Followed) -> Receipt:
-        from onward.runners.temporal.files import bring_home
+        from onward.runners.temporal.worker_files import bring_home
 
         result = followed.result.result()
         bring_home(self._state, followed.following.attempt, result, warns=followed.is_awaited)
         return result.receipt
 
     def _refusals(self, attempts: list[Attempt]) -> list[Receipt]:
-        from onward.runners.temporal.background import warn
+        from onward.runners.temporal.loop_thread import warn
 
         if any(attempt.id not in self._refused for attempt in attempts):
             warn(f"A step on a queue is out of sight: {self._why_not}")

@@ -6,16 +6,16 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
-from onward.bucket import Bucket
+from onward.core.attempts import Launch, Outcome, Receipt
+from onward.core.bucket import Bucket
 from onward.errors import BucketRefused, BucketUnavailable, Refused
-from onward.jobs import Launch, Outcome, Receipt
 from onward.runners.temporal.activities import ATTEMPT, Activities, Task, content_of
-from onward.runners.temporal.background import warn
 from onward.runners.temporal.connection import Misconfigured, Trouble
-from onward.runners.temporal.files import with_files
-from onward.runners.temporal.keeping import Keeping, ending_of, name_of
+from onward.runners.temporal.heartbeat import Heartbeat
+from onward.runners.temporal.loop_thread import warn
 from onward.runners.temporal.payloads import pack_result, unpack_launch
-from onward.runners.temporal.tenure import Tenure
+from onward.runners.temporal.worker_files import with_files
+from onward.runners.temporal.worker_keeper import WorkerKeeper, ending_of, name_of
 
 _FENCE_SECONDS = 0.005
 _LOOK_SECONDS = 0.1
@@ -27,14 +27,14 @@ class Worker:
     def __init__(
         self,
         activities: Activities,
-        keeping: Keeping,
+        keeper: WorkerKeeper,
         limit: int,
         tell: Callable[[str], None],
     ) -> None:
         self.draining = asyncio.Event()
         self._activities = activities
         self._connection = activities.connection
-        self._keeping = keeping
+        self._keeper = keeper
         self._limit = limit
         self._tell = tell
         self._slots = asyncio.Semaphore(limit)
@@ -90,51 +90,51 @@ class Worker:
             with suppress(Trouble):
                 await self._activities.fail(task, message)
             return
-        fence_file = f"{self._keeping.folder}/fence-{os.urandom(8).hex()}"
-        tenure = Tenure(self._activities, task, fence_file)
-        holding = asyncio.create_task(tenure.hold())
+        fence_file = f"{self._keeper.folder}/fence-{os.urandom(8).hex()}"
+        heartbeat = Heartbeat(self._activities, task, fence_file)
+        holding = asyncio.create_task(heartbeat.hold())
         name = name_of(launch)
         async with self._slots:
-            receipt = await self._run(launch, tenure, name)
+            receipt = await self._run(launch, heartbeat, name)
         self._make_room()
-        result = await asyncio.to_thread(with_files, self._keeping.state, launch, receipt)
-        tenure.deliver(await asyncio.to_thread(pack_result, result))
+        result = await asyncio.to_thread(with_files, self._keeper.state, launch, receipt)
+        heartbeat.deliver(await asyncio.to_thread(pack_result, result))
         ending = ending_of(receipt)
         if await holding:
             self._tell(f"{name}: {ending}")
         else:
             warn(f"{name}: {ending}. Its engine had given up on it, and does not know.")
-        self._keeping.forget(launch.attempt)
+        self._keeper.forget(launch.attempt)
         with suppress(OSError):
             os.unlink(fence_file)
 
-    async def _run(self, launch: Launch, tenure: Tenure, name: str) -> Receipt:
+    async def _run(self, launch: Launch, heartbeat: Heartbeat, name: str) -> Receipt:
         try:
-            await self._check_bucket(launch, tenure, name)
+            await self._check_bucket(launch, heartbeat, name)
         except BucketRefused as refusal:
             cause = f"could not start: on its worker, {refusal}"
             return Receipt(launch.attempt, Outcome.FAILED, error=cause, is_harmless=True)
-        while not (fence := tenure.fence()) and not tenure.has_lapsed:
+        while not (fence := heartbeat.fence()) and not heartbeat.has_lapsed:
             await asyncio.sleep(_FENCE_SECONDS)
-        if tenure.has_lapsed or not fence:
+        if heartbeat.has_lapsed or not fence:
             error = "reached its worker too late, and was not started"
             return Receipt(launch.attempt, Outcome.STOPPED, error=error, is_harmless=True)
-        if tenure.is_unwanted:
+        if heartbeat.is_unwanted:
             return Receipt(launch.attempt, Outcome.STOPPED, error="was stopped before it started")
         self._tell(f"{name}: started")
-        receipt = asyncio.wrap_future(self._keeping.run(launch, fence))
+        receipt = asyncio.wrap_future(self._keeper.run(launch, fence))
         while not receipt.done():
             await asyncio.wait([receipt], timeout=_LOOK_SECONDS)
-            if tenure.is_unwanted:
-                self._keeping.stop(launch.attempt)
+            if heartbeat.is_unwanted:
+                self._keeper.stop(launch.attempt)
         return receipt.result()
 
-    async def _check_bucket(self, launch: Launch, tenure: Tenure, name: str) -> None:
+    async def _check_bucket(self, launch: Launch, heartbeat: Heartbeat, name: str) -> None:
         """Or a step would have its effect, and then wait for ever to upload its log."""
         if not launch.bucket:
             return
         bucket = Bucket(**launch.bucket, timeout_seconds=_BUCKET_SECONDS)
-        while not (bucket in self._checked or tenure.is_unwanted or tenure.has_lapsed):
+        while not (bucket in self._checked or heartbeat.is_unwanted or heartbeat.has_lapsed):
             try:
                 await asyncio.to_thread(bucket.check)
                 self._checked.add(bucket)

@@ -6,12 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from onward.assets import AssetStatus
-from onward.ledger.pages import Paging
-from onward.resources.selectors import check_asset
-from onward.views import AuditEvent, View, event_view
+from onward.definitions.assets.selectors import check_asset
+from onward.ledger.sql import Paging
+from onward.project.assets import AssetStatus
+from onward.project.views import AuditEvent, View, event_view
 from onward.web.api.replies import LIMIT, Body, Cursor, Limit, linked, page_of, paged, reply
-from onward.web.visits import ApiOperator, ApiViewer
+from onward.web.auth import ApiOperator, ApiViewer
 
 router = APIRouter(prefix="/assets", tags=["assets"])
 
@@ -65,7 +65,7 @@ def show_asset_history(
 ) -> Response:
     """Newest first."""
     check_asset(visit.workspace.graph(), name)
-    page = visit.world.ledger.audit.events(Paging(limit, cursor, newest_first=True), asset=name)
+    page = visit.services.ledger.audit.events(Paging(limit, cursor, newest_first=True), asset=name)
     return paged(request, page.map(event_view))
 
 

@@ -6,18 +6,18 @@ from typing import Annotated, Any, Literal, get_args
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from onward.engine.lookup import full_id
+from onward.core.attempts import attempt_name, step_folder
+from onward.core.paths import artifacts_folder, execution_folder
+from onward.engine.interventions import full_id
 from onward.errors import Conflict, NotFound
-from onward.jobs import attempt_name, step_folder
-from onward.rules.causes import Cause
-from onward.rules.state import ExecutionState
+from onward.project.timeline import Moment, timeline_of
+from onward.project.views import Execution, ExecutionReader, RetryPreview, execution_view
+from onward.rules.executions.state import ExecutionState
 from onward.rules.transitions import Status
-from onward.runners.keeper.layout import artifacts_folder, execution_folder
-from onward.timeline import Moment, timeline_of
-from onward.views import Execution, ExecutionReader, RetryPreview, execution_view
+from onward.rules.triggers import TriggerInfo
 from onward.web.api.replies import BYTES, LIMIT, Body, Cursor, Key, Limit, page_of, paged, reply
-from onward.web.files import artifact_of, download, log_of
-from onward.web.visits import ApiOperator, ApiViewer, Visit
+from onward.web.auth import ApiOperator, ApiViewer, Caller
+from onward.web.downloads import artifact_of, download, log_of
 
 router = APIRouter(prefix="/executions", tags=["executions"])
 
@@ -68,7 +68,7 @@ def list_executions(
     cursor: Cursor = None,
 ) -> Response:
     """Newest first, without their steps."""
-    newest = visit.world.ledger.executions.newest
+    newest = visit.services.ledger.executions.newest
     page = newest(limit, cursor, status=status, workflow=workflow, trigger=trigger)
     return paged(request, page.map(execution_view))
 
@@ -81,14 +81,14 @@ def list_executions(
 )
 def run_workflow(visit: ApiOperator, run: Run, idempotency_key: Key = None) -> Response:
     """Queues an execution."""
-    cause = Cause("api", delivery=idempotency_key and f"api:{idempotency_key}")
+    cause = TriggerInfo("api", delivery=idempotency_key and f"api:{idempotency_key}")
     id, is_new = visit.start(run.workflow, run.inputs, cause, run.id, run.at)
-    return reply(ExecutionReader(visit.world, id).read(), 202 if is_new else 200)
+    return reply(ExecutionReader(visit.services, id).read(), 202 if is_new else 200)
 
 
 @router.get("/{id}", response_model=Execution)
 def show_execution(visit: ApiViewer, id: str) -> Response:
-    return reply(ExecutionReader(visit.world, full_id(visit.world, id)).read())
+    return reply(ExecutionReader(visit.services, full_id(visit.services, id)).read())
 
 
 @router.get("/{id}/timeline", response_model=list[Moment])
@@ -96,7 +96,7 @@ def show_timeline(
     request: Request, visit: ApiViewer, id: str, limit: Limit = LIMIT, cursor: Cursor = None
 ) -> Response:
     """Its attempts and events, oldest first."""
-    moments = timeline_of(visit.world, full_id(visit.world, id))
+    moments = timeline_of(visit.services, full_id(visit.services, id))
     return paged(request, page_of(moments, limit, cursor))
 
 
@@ -108,9 +108,9 @@ def download_log(
     attempt: AttemptNumber = None,
     offset: Annotated[int, Query(ge=0, description="In bytes, to follow a log.")] = 0,
 ) -> Response:
-    state = visit.world.ledger.load(id := full_id(visit.world, id))
+    state = visit.services.ledger.load(id := full_id(visit.services, id))
     number = find_attempt(state, step, attempt)
-    log = log_of(visit.world, state.record.uid, step, number)
+    log = log_of(visit.services, state.record.uid, step, number)
     return download(log, f"{step_folder(step).replace('/', '-')}-{number}.log", offset)
 
 
@@ -129,12 +129,12 @@ def download_artifact(
     step: str,
     file: Annotated[str, Query(description="As the step lists it, or within its folder.")],
 ) -> Response:
-    state = visit.world.ledger.load(id := full_id(visit.world, id))
-    for folder in (state.folder, execution_folder(visit.world.state, state.record.uid)):
+    state = visit.services.ledger.load(id := full_id(visit.services, id))
+    for folder in (state.folder, execution_folder(visit.services.state_dir, state.record.uid)):
         file = file.removeprefix(f"{artifacts_folder(folder, step)}/")
     if file not in json.loads(state.step(node := state.plan.find(step)).artifacts):
         raise NotFound(f"step '{step}' has no artifact '{file}'")
-    return download(artifact_of(visit.world, state, node, file), file.rpartition("/")[2])
+    return download(artifact_of(visit.services, state, node, file), file.rpartition("/")[2])
 
 
 @router.get("/{id}/retry", response_model=RetryPreview)
@@ -154,7 +154,7 @@ def retry_execution(visit: ApiOperator, id: str, retry: Retry | None = None) -> 
     return reply(retry_at_once(visit, id, retry or Retry.model_validate({})), 202)
 
 
-def retry_at_once(visit: Visit, id: str, retry: Retry) -> Execution:
+def retry_at_once(visit: Caller, id: str, retry: Retry) -> Execution:
     """A request cannot wait for a step to end, as the command does."""
     preview = visit.project.preview_retry(id, start=retry.start, latest=retry.latest)
     if preview.waits_for and not retry.force:

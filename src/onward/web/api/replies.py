@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from onward.errors import Refused, did_you_mean
-from onward.ledger.pages import Page
-from onward.views import View
+from onward.ledger.sql import Page
+from onward.project.views import View
 
 T = TypeVar("T")
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from onward.engine.scheduler import next_ticks
-from onward.views import View, moment
+from onward.definitions.workflows.inputs import Input, bind_inputs
+from onward.definitions.workflows.listing import Listed
+from onward.definitions.workflows.triggers import Trigger
+from onward.engine.triggers.scheduler import next_ticks
+from onward.project.views import View, moment
 from onward.web.api.replies import LIMIT, Cursor, Limit, page_of, paged, reply
-from onward.web.visits import ApiViewer
-from onward.workflows.inputs import Input, bind_inputs
-from onward.workflows.listing import Listed
-from onward.workflows.triggers import Trigger
+from onward.web.auth import ApiViewer
 
 router = APIRouter(tags=["workflows"])
 
@@ -86,12 +86,12 @@ def list_workflows(
     request: Request, visit: ApiViewer, limit: Limit = LIMIT, cursor: Cursor = None
 ) -> Response:
     page = page_of(list(visit.workspace.workflows.get().by_name.values()), limit, cursor)
-    return paged(request, page.map(lambda listed: workflow_view(listed, visit.world.now())))
+    return paged(request, page.map(lambda listed: workflow_view(listed, visit.services.now())))
 
 
 @router.get("/workflows/{name}", response_model=Workflow)
 def show_workflow(visit: ApiViewer, name: str) -> Response:
-    return reply(workflow_view(visit.workspace.workflows.get().find(name), visit.world.now()))
+    return reply(workflow_view(visit.workspace.workflows.get().find(name), visit.services.now()))
 
 
 @router.get("/problems", response_model=list[Problem])

@@ -4,10 +4,10 @@ import re
 
 from fastapi import APIRouter, Request, Response
 
-from onward.access import MIN_PASSWORD_CHARACTERS, SESSION_SECONDS, Access
 from onward.errors import Refused
-from onward.web.rendering import redirect, render
-from onward.web.visits import Form, Site, ThisSite, ThisWorld, Viewer, Visit
+from onward.project.accounts import MIN_PASSWORD_CHARACTERS, SESSION_SECONDS, Access
+from onward.web.auth import AppState, Caller, Form, ThisSite, ThisWorld, Viewer
+from onward.web.render import redirect, render
 
 router = APIRouter()
 
@@ -21,29 +21,29 @@ def sign_in_form(next: str = "/") -> Response:
 
 
 @router.post("/sign-in")
-def sign_in(request: Request, site: ThisSite, world: ThisWorld, form: Form) -> Response:
+def sign_in(request: Request, site: ThisSite, services: ThisWorld, form: Form) -> Response:
     name, next = form.get("name", "").strip()[:100], form.get("next", "/")
     if not site.throttle.admit(name, request.client.host if request.client else ""):
         return _form(429, "Too many tries. Wait a minute.", next, name)
-    if (session := Access(world, name).sign_in(name, form.get("password", ""))) is None:
+    if (session := Access(services, name).sign_in(name, form.get("password", ""))) is None:
         return _form(401, "The name or the password is wrong.", next, name)
     site.throttle.forgive(name)
     return _enter(request, site, session, next if _PAGE_OF_OURS.fullmatch(next) else "/")
 
 
 @router.get("/sign-in/{secret}")
-def offer_link(world: ThisWorld, secret: str) -> Response:
+def offer_link(services: ThisWorld, secret: str) -> Response:
     """Opening it does not use it up, since a chat program opens links to preview them."""
-    if (user := Access(world, "").holder("link", secret)) is None:
+    if (user := Access(services, "").holder("link", secret)) is None:
         return _form(401, _DEAD_LINK, "/")
     return render("sign-in-link.html", name=user.name, is_still=True)
 
 
 @router.post("/sign-in/{secret}")
 def sign_in_by_link(
-    request: Request, site: ThisSite, world: ThisWorld, secret: str, _: Form
+    request: Request, site: ThisSite, services: ThisWorld, secret: str, _: Form
 ) -> Response:
-    if (session := Access(world, "").sign_in_by_link(secret)) is None:
+    if (session := Access(services, "").sign_in_by_link(secret)) is None:
         return _form(401, _DEAD_LINK, "/")
     return _enter(request, site, session, "/")
 
@@ -79,7 +79,7 @@ def _form(code: int, error: str | None, next: str, name: str = "") -> Response:
     return render("sign-in.html", code, error=error, next=next, name=name, is_still=True)
 
 
-def _account_page(visit: Visit, code: int, error: str | None, changed: bool = False) -> Response:
+def _account_page(visit: Caller, code: int, error: str | None, changed: bool = False) -> Response:
     return render(
         "account.html",
         code,
@@ -93,7 +93,7 @@ def _account_page(visit: Visit, code: int, error: str | None, changed: bool = Fa
     )
 
 
-def _enter(request: Request, site: Site, session: str, next: str) -> Response:
+def _enter(request: Request, site: AppState, session: str, next: str) -> Response:
     """SameSite is lax, so that a link in a notification finds the reader signed in."""
     response, public_url = redirect(next), site.workspace.settings.public_url or ""
     is_secure = request.scope["scheme"] == "https" or public_url.startswith("https:")

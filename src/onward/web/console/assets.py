@@ -6,16 +6,16 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
-from onward.assets import AssetStatus
+from onward.definitions.assets.selectors import check_asset
 from onward.errors import Refused
-from onward.ledger.pages import Paging
-from onward.resources.selectors import check_asset
-from onward.views import event_view
+from onward.ledger.sql import Paging
+from onward.project.assets import AssetStatus
+from onward.project.views import event_view
 from onward.web.api.replies import Cursor, next_url, page_of
+from onward.web.auth import Form, Operator, Viewer
+from onward.web.console.graph_layout import Box, Drawing, draw
 from onward.web.console.overview import PAGE_ROWS
-from onward.web.drawing import Box, Drawing, draw
-from onward.web.rendering import redirect, render, url
-from onward.web.visits import Form, Operator, Viewer
+from onward.web.render import redirect, render, url
 
 router = APIRouter(prefix="/assets")
 
@@ -52,7 +52,7 @@ def assets(request: Request, visit: Viewer, select: str = "", cursor: Cursor = N
 def asset(request: Request, visit: Viewer, name: str, cursor: Cursor = None) -> Response:
     check_asset(visit.workspace.graph(), name)
     near = visit.project.assets.status([f"2+{name}+2"])
-    history = visit.world.ledger.audit.events(Paging(PAGE_ROWS, cursor, True), asset=name)
+    history = visit.services.ledger.audit.events(Paging(PAGE_ROWS, cursor, True), asset=name)
     return render(
         "asset.html",
         frame=visit.frame,

@@ -6,21 +6,21 @@ from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
 
-from onward.engine.lookup import full_id
-from onward.engine.world import World
+from onward.core.paths import artifacts_folder, execution_folder
+from onward.definitions.workflows.model import ON_FAILURE
+from onward.engine.interventions import full_id
+from onward.engine.services import Services
 from onward.errors import BucketError
+from onward.project.timeline import timeline_of
+from onward.project.views import ExecutionReader, Step, execution_view, runs_processes
 from onward.rules.transitions import STOPPED_SHORT, Status
-from onward.runners.keeper.layout import artifacts_folder, execution_folder
-from onward.timeline import timeline_of
-from onward.views import ExecutionReader, Step, execution_view, runs_processes
 from onward.web.api.executions import TRIGGERS, AttemptNumber, find_attempt
 from onward.web.api.replies import Cursor, next_url, page_of
-from onward.web.console import outline
+from onward.web.auth import Viewer
+from onward.web.console import step_rows
 from onward.web.console.overview import PAGE_ROWS
-from onward.web.files import log_of
-from onward.web.rendering import render
-from onward.web.visits import Viewer
-from onward.workflows.model import ON_FAILURE
+from onward.web.downloads import log_of
+from onward.web.render import render
 
 router = APIRouter(prefix="/executions")
 
@@ -53,7 +53,7 @@ def executions(
 ) -> Response:
     filters = {"status": status, "workflow": workflow, "trigger": trigger}
     given = {name: value for name, value in filters.items() if value}
-    page = visit.world.ledger.executions.newest(PAGE_ROWS, cursor, **given)
+    page = visit.services.ledger.executions.newest(PAGE_ROWS, cursor, **given)
     workflows = sorted({*visit.workspace.workflows.get().by_name, workflow} - {""})
     return render(
         "executions.html",
@@ -69,11 +69,11 @@ def executions(
 def execution(
     request: Request, visit: Viewer, id: str, loop: str | None = None, cursor: Cursor = None
 ) -> Response:
-    world = visit.world
-    with world.ledger.transaction(writes=False):
-        reader = ExecutionReader(world, id := full_id(world, id))
+    services = visit.services
+    with services.ledger.transaction(writes=False):
+        reader = ExecutionReader(services, id := full_id(services, id))
         shown, plan = reader.read(), reader.plan
-        record, timeline = world.ledger.executions.get(id), timeline_of(world, id)
+        record, timeline = services.ledger.executions.get(id), timeline_of(services, id)
     assert record
     by_path = {step.id: step for step in shown.steps}
     innermost = [step for step in shown.steps if not step.is_group]
@@ -81,16 +81,16 @@ def execution(
     counted = [s for s in innermost if (s.phase, s.status) != (ON_FAILURE, "PENDING")]
     whole = None if loop is None else plan.find(loop)
     rows = [
-        by_path[n.path] for n in outline.outline([whole] if whole else plan.top, by_path, whole)
+        by_path[n.path] for n in step_rows.outline([whole] if whole else plan.top, by_path, whole)
     ]
     page = page_of(rows, _STEP_ROWS, cursor)
     on_page = {step.id for step in page.items}
     stopped = [s for s in rows if s.status in STOPPED_SHORT and not (s.is_group or whole)]
     steps = [*(step for step in stopped[:_STEP_ROWS] if step.id not in on_page), *page.items]
-    bare = world.ledger.plan(record.definition)
+    bare = services.ledger.plan(record.definition)
     paths = {*bare.nodes, *(step.id for step in steps)} & by_path.keys()
-    looks = {path: outline.look_of(plan.nodes[path], by_path) for path in paths}
-    brief = outline.in_brief(timeline, paths)[-_TIMELINE_ROWS:]
+    looks = {path: step_rows.look_of(plan.nodes[path], by_path) for path in paths}
+    brief = step_rows.in_brief(timeline, paths)[-_TIMELINE_ROWS:]
     has_graph = len(bare.nodes) > 1 and not whole
     return render(
         "execution.html",
@@ -98,22 +98,22 @@ def execution(
         execution=shown,
         nodes={step.id: plan.nodes[step.id] for step in steps},
         looks=looks,
-        kind_of=outline.kind_of,
+        kind_of=step_rows.kind_of,
         loop_shown=loop,
         item_counts={
-            step.id: outline.tally(plan.nodes[step.id].children, by_path)
+            step.id: step_rows.tally(plan.nodes[step.id].children, by_path)
             for step in steps
             if step.item_count
         },
-        artifacts_of=partial(artifacts_folder, execution_folder(world.state, record.uid)),
-        counts=outline.tally([plan.nodes[step.id] for step in counted], by_path),
+        artifacts_of=partial(artifacts_folder, execution_folder(services.state_dir, record.uid)),
+        counts=step_rows.tally([plan.nodes[step.id] for step in counted], by_path),
         in_doubt=[step.id for step in innermost if step.status == "INTERRUPTED"],
         approvals=[(step, plan.nodes[step.id].step) for step in asking[:_APPROVALS]],
         interruption=next((m for m in timeline[::-1] if m.type == "execution.interrupted"), None),
-        drawing=outline.step_graph(bare, looks, has_links=True) if has_graph else None,
+        drawing=step_rows.step_graph(bare, looks, has_links=True) if has_graph else None,
         steps=steps,
         more_steps=next_url(request, page.cursor),
-        log=_telling_log(world, record.uid, innermost),
+        log=_telling_log(services, record.uid, innermost),
         timeline=brief,
         left_out=len(timeline) - len(brief),
     )
@@ -128,33 +128,35 @@ def log(
     end: Annotated[int | None, Query(ge=0)] = None,
 ) -> Response:
     """Without `end` it shows the tail, and follows it."""
-    state = visit.world.ledger.load(id := full_id(visit.world, id))
+    state = visit.services.ledger.load(id := full_id(visit.services, id))
     attempts = state.step(state.plan.find(step)).attempts
     number = find_attempt(state, step, attempt)
     return render(
         "log.html",
         frame=visit.frame,
         execution=execution_view(state.record),
-        log=_window(visit.world, state.record.uid, step, number, end, _WINDOW_BYTES),
+        log=_window(visit.services, state.record.uid, step, number, end, _WINDOW_BYTES),
         attempts=attempts,
         span=_WINDOW_BYTES,
         is_tail=end is None,
     )
 
 
-def _telling_log(world: World, uid: str, steps: list[Step]) -> Window | None:
+def _telling_log(services: Services, uid: str, steps: list[Step]) -> Window | None:
     """The tail of the step that most needs a person, or else of the one that printed last."""
     begun = [step for step in steps if step.attempts and runs_processes(step)]
-    step = min(begun, key=outline.urgency, default=None)
+    step = min(begun, key=step_rows.urgency, default=None)
     if step and (step.status == "RUNNING" or step.status in STOPPED_SHORT):
-        return _window(world, uid, step.id, step.attempts, None, _TAIL_BYTES)
-    tails = (_window(world, uid, s.id, s.attempts, None, _TAIL_BYTES) for s in begun[:-6:-1])
+        return _window(services, uid, step.id, step.attempts, None, _TAIL_BYTES)
+    tails = (_window(services, uid, s.id, s.attempts, None, _TAIL_BYTES) for s in begun[:-6:-1])
     return next((tail for tail in tails if tail.text), None)
 
 
-def _window(world: World, uid: str, step: str, attempt: int, end: int | None, span: int) -> Window:
+def _window(
+    services: Services, uid: str, step: str, attempt: int, end: int | None, span: int
+) -> Window:
     try:
-        size, read = log_of(world, uid, step, attempt)
+        size, read = log_of(services, uid, step, attempt)
         end = size if end is None else min(end, size)
         data = b"".join(read(start := max(0, end - span), end))
     except BucketError as error:

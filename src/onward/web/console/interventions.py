@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 
 from onward.errors import Conflict, Refused
-from onward.views import Execution
+from onward.project.views import Execution
 from onward.web.api.executions import Retry, Revision, retry_at_once
-from onward.web.console.outline import folded
-from onward.web.rendering import redirect, render, url
-from onward.web.visits import Form, Operator, Visit
+from onward.web.auth import Caller, Form, Operator
+from onward.web.console.step_rows import folded
+from onward.web.render import redirect, render, url
 
 router = APIRouter(prefix="/executions/{id}")
 
@@ -93,14 +93,14 @@ def _from_json(text: str) -> Any:
 
 
 def _resolve_form(
-    visit: Visit, id: str, step: str, output: str = "", error: str | None = None
+    visit: Caller, id: str, step: str, output: str = "", error: str | None = None
 ) -> Response:
     execution = visit.project.show(id)
-    node = visit.world.ledger.load(execution.id).plan.find(step)
+    node = visit.services.ledger.load(execution.id).plan.find(step)
     values = {"step": step, "is_used": node.output_is_used, "output": output, "error": error}
     return _confirmation("resolve.html", visit, execution, code=422 if error else 200, **values)
 
 
-def _confirmation(template: str, visit: Visit, execution: Execution, **values: Any) -> Response:
+def _confirmation(template: str, visit: Caller, execution: Execution, **values: Any) -> Response:
     """It holds still, so that a person confirms what they have read."""
     return render(template, frame=visit.frame, execution=execution, is_still=True, **values)

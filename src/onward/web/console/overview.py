@@ -5,18 +5,24 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from onward.assets import AssetStatus
 from onward.definitions.times import parse_time
-from onward.engine.lookup import full_id
+from onward.engine.interventions import full_id
 from onward.errors import NotFound, Refused
-from onward.ledger.pages import Paging
+from onward.ledger.sql import Paging
+from onward.project.assets import AssetStatus
+from onward.project.views import (
+    Execution,
+    ExecutionReader,
+    event_view,
+    execution_view,
+    notification_view,
+)
 from onward.rules.records import COMMAND_SYNC
 from onward.rules.transitions import Status
-from onward.views import Execution, ExecutionReader, event_view, execution_view, notification_view
 from onward.web.api.replies import Cursor, next_url
 from onward.web.api.workflows import workflow_view
-from onward.web.rendering import redirect, render
-from onward.web.visits import Admin, Form, ThisSite, Viewer, Visit
+from onward.web.auth import Admin, Caller, Form, ThisSite, Viewer
+from onward.web.render import redirect, render
 
 router = APIRouter()
 
@@ -27,7 +33,7 @@ _RECENT_SECONDS = 7 * 86400
 
 @router.get("/")
 def home(site: ThisSite, visit: Viewer) -> Response:
-    now, listing = visit.world.now(), visit.workspace.workflows.get()
+    now, listing = visit.services.now(), visit.workspace.workflows.get()
     scheduled = [workflow_view(listed, now, 1) for listed in listing.scheduled()]
     assets, has_invalid_resources = _assets(visit)
     return render(
@@ -39,21 +45,21 @@ def home(site: ThisSite, visit: Viewer) -> Response:
         troubled=[asset for asset in assets if asset.suspended or asset.state == "ERROR"],
         errors=len(listing.errors),
         has_invalid_resources=has_invalid_resources,
-        backlogs=[b for b in visit.world.ledger.notifications.backlogs() if b.error],
+        backlogs=[b for b in visit.services.ledger.notifications.backlogs() if b.error],
         upcoming=sorted((w for w in scheduled if w.next_ticks), key=lambda w: w.next_ticks),
     )
 
 
-def _latest(visit: Visit, status: Status) -> list[Execution]:
+def _latest(visit: Caller, status: Status) -> list[Execution]:
     """A failure needs a person for a week; one of an asset's commands shows as its asset does."""
-    world, found, has_ended = visit.world, [], status in (Status.FAILED, Status.COMPLETED)
+    services, found, has_ended = visit.services, [], status in (Status.FAILED, Status.COMPLETED)
     unlike = COMMAND_SYNC if status == Status.FAILED else None  # they could crowd out the rest
-    for record in world.ledger.executions.newest(PAGE_ROWS, status=status, unlike=unlike).items:
-        is_old = (record.finished_at or 0) < world.now() - _RECENT_SECONDS
+    for record in services.ledger.executions.newest(PAGE_ROWS, status=status, unlike=unlike).items:
+        is_old = (record.finished_at or 0) < services.now() - _RECENT_SECONDS
         if has_ended and (is_old or record.is_command_sync):
             continue
         if status == Status.AWAITING_APPROVAL:
-            found.append(ExecutionReader(world, record.id).read())
+            found.append(ExecutionReader(services, record.id).read())
         else:
             found.append(execution_view(record))
         if len(found) > _HOME_ROWS:
@@ -61,7 +67,7 @@ def _latest(visit: Visit, status: Status) -> list[Execution]:
     return found
 
 
-def _assets(visit: Visit) -> tuple[list[AssetStatus], bool]:
+def _assets(visit: Caller) -> tuple[list[AssetStatus], bool]:
     try:
         return visit.project.assets.status(), False
     except Refused as error:
@@ -70,7 +76,7 @@ def _assets(visit: Visit) -> tuple[list[AssetStatus], bool]:
 
 @router.get("/inbox")
 def inbox(request: Request, visit: Viewer, cursor: Cursor = None) -> Response:
-    notifications = visit.world.ledger.notifications
+    notifications = visit.services.ledger.notifications
     page = notifications.page(Paging(PAGE_ROWS, cursor, newest_first=True))
     return render(
         "inbox.html",
@@ -86,7 +92,7 @@ def inbox(request: Request, visit: Viewer, cursor: Cursor = None) -> Response:
 def mark_read(visit: Viewer, form: Form) -> Response:
     """Only up to the newest that the page showed."""
     with suppress(ValueError, OverflowError):
-        visit.world.ledger.accounts.note_read(visit.account.name, int(form.get("until", "")))
+        visit.services.ledger.accounts.note_read(visit.account.name, int(form.get("until", "")))
     return redirect("/inbox")
 
 
@@ -103,8 +109,8 @@ def audit(
     cursor: Cursor = None,
 ) -> Response:
     with suppress(Refused):  # it then matches nothing
-        execution = execution and full_id(visit.world, execution.strip())
-    page = visit.world.ledger.audit.events(
+        execution = execution and full_id(visit.services, execution.strip())
+    page = visit.services.ledger.audit.events(
         Paging(PAGE_ROWS, cursor, newest_first=True),
         type=type or None,
         execution=execution or None,
@@ -116,7 +122,7 @@ def audit(
         "audit.html",
         frame=visit.frame,
         events=page.map(event_view).items,
-        types=sorted({*visit.world.ledger.audit.types(), type} - {""}),
+        types=sorted({*visit.services.ledger.audit.types(), type} - {""}),
         query=dict(request.query_params),
         older=next_url(request, page.cursor),
     )

@@ -8,19 +8,19 @@ from collections.abc import Mapping
 from fastapi import APIRouter, Request, Response
 
 from onward.definitions.scalars import Scalar
+from onward.definitions.workflows.plan import Plan
 from onward.errors import Refused
-from onward.explaining import explain
-from onward.rules.causes import Cause
-from onward.views import execution_view
+from onward.project.explain import explain
+from onward.project.views import execution_view
+from onward.rules.triggers import TriggerInfo
 from onward.web.api.replies import Cursor, next_url, page_of
 from onward.web.api.workflows import workflow_view
-from onward.web.console.outline import Look, kind_of, step_graph
+from onward.web.auth import Caller, Form, Operator, Viewer
+from onward.web.console.graph_layout import Drawing
 from onward.web.console.overview import PAGE_ROWS
-from onward.web.drawing import Drawing
-from onward.web.problems import status_of
-from onward.web.rendering import redirect, render, url
-from onward.web.visits import Form, Operator, Viewer, Visit
-from onward.workflows.plan import Plan
+from onward.web.console.step_rows import Look, kind_of, step_graph
+from onward.web.errors import status_of
+from onward.web.render import redirect, render, url
 
 router = APIRouter(prefix="/workflows")
 
@@ -29,9 +29,9 @@ _FIELD = "input."
 
 @router.get("")
 def workflows(request: Request, visit: Viewer, cursor: Cursor = None) -> Response:
-    listing, executions = visit.workspace.workflows.get(), visit.world.ledger.executions
+    listing, executions = visit.workspace.workflows.get(), visit.services.ledger.executions
     page = page_of(list(listing.by_name.values()), 4 * PAGE_ROWS, cursor)
-    views = [workflow_view(listed, visit.world.now(), 1) for listed in page.items]
+    views = [workflow_view(listed, visit.services.now(), 1) for listed in page.items]
     return render(
         "workflows.html",
         frame=visit.frame,
@@ -52,7 +52,7 @@ def run(visit: Operator, name: str, form: Form) -> Response:
     fields = {key.removeprefix(_FIELD): v for key, v in form.items() if key.startswith(_FIELD)}
     inputs = {key: Scalar(value) for key, value in fields.items() if value}
     digest = hashlib.sha256(repr(form).encode()).hexdigest()  # `once` makes it unique to a page
-    cause = Cause("manual", delivery=f"form:{digest}" if "once" in form else None)
+    cause = TriggerInfo("manual", delivery=f"form:{digest}" if "once" in form else None)
     try:
         id, _ = visit.start(name, inputs, cause, None, form.get("at", "").strip() or None)
     except Refused as error:
@@ -61,15 +61,15 @@ def run(visit: Operator, name: str, form: Form) -> Response:
 
 
 def _page(
-    visit: Visit, name: str, form: Mapping[str, str], error: Refused | None = None
+    visit: Caller, name: str, form: Mapping[str, str], error: Refused | None = None
 ) -> Response:
-    world, listing = visit.world, visit.workspace.workflows.get()
+    services, listing = visit.services, visit.workspace.workflows.get()
     listed = listing.find(name)
     return render(
         "workflow.html",
         status_of(error) if error else 200,
         frame=visit.frame,
-        workflow=workflow_view(listed, world.now()),
+        workflow=workflow_view(listed, services.now()),
         warnings=[
             str(p) for p in listing.problems if p.file == listed.file and p.severity != "error"
         ],
@@ -77,8 +77,8 @@ def _page(
         forecasts=[(f, *f.in_words) for f in explain(listed.plan.definition)]
         if listed.plan
         else [],
-        executions=world.ledger.executions.newest(10, workflow=name).map(execution_view).items,
-        hook=f"{world.address}{url('hooks', name)}",
+        executions=services.ledger.executions.newest(10, workflow=name).map(execution_view).items,
+        hook=f"{services.address}{url('hooks', name)}",
         secrets={name: bool(os.environ.get(name)) for name in listed.workflow.credentials},
         form=dict(form),
         error=error and str(error),

@@ -1,0 +1,59 @@
+"""A file that grows from attempt to attempt in the step's checkpoint, and ends as an artifact."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from typing import Any
+
+from onward.core.context import context
+from onward.core.disk import flush, flush_path
+
+
+class Partial:
+    """Only what was committed counts, and only for the request that it came from."""
+
+    def __init__(self, request: Any) -> None:
+        self._folder = context().checkpoint
+        self._fingerprint = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
+        self._file = (self._folder / "data").open("ab")
+        self.size = 0
+        self.place: dict[str, Any] = {}  # where to go on from; empty at the start
+        with suppress(FileNotFoundError, ValueError):
+            saved = json.loads((self._folder / "progress").read_bytes())
+            if saved["request"] == self._fingerprint and saved["size"] <= self._file.tell():
+                self.size, self.place = saved["size"], saved["place"]
+        if self.place:
+            self._file.truncate(self.size)
+        else:
+            self.start_over()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def start_over(self) -> None:
+        # First, or a crash could leave the old progress to describe new data.
+        with suppress(FileNotFoundError):
+            (self._folder / "progress").unlink()
+            flush_path(str(self._folder))
+        self._file.truncate(0)
+        self.size, self.place = 0, {}
+
+    def write(self, data: bytes) -> None:
+        self.size += self._file.write(data)
+
+    def commit(self, place: dict[str, Any]) -> None:
+        self._file.flush()
+        flush(self._file.fileno())
+        self.place = place
+        draft = self._folder / "progress.new"
+        draft.write_text(
+            json.dumps({"request": self._fingerprint, "size": self.size, "place": place})
+        )
+        flush_path(str(draft))
+        os.replace(draft, self._folder / "progress")
+
+    def finish(self, name: str) -> str:
+        """Returns the artifact's path."""
+        self._file.close()
+        return str((self._folder / "data").rename(context().artifacts / name))

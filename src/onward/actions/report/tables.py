@@ -1,0 +1,114 @@
+"""The rows of a report. They are read twice, so that types and widths cost no memory."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+from onward.actions.report.columns import ABSENT, Column, cell_text
+from onward.core.rows import BadRows, columns_with_decimal_comma, is_table, read_rows
+from onward.definitions.scalars import describe
+from onward.errors import Refused, did_you_mean
+
+MAX_COLUMNS = 16_384
+
+
+class RowLimit(NamedTuple):
+    rows: int
+    why: str
+
+
+class Table:
+    """Raises Refused, with the key at fault."""
+
+    def __init__(
+        self, stated: Mapping[str, Any], zone: str, limit: RowLimit | None, where: str = ""
+    ) -> None:
+        self._stated, self._zone, self._where = stated, ZoneInfo(zone), where
+        self._file = None if stated["file"] is None else Path(cell_text(stated["file"]))
+        self.count = 0
+        self._names: dict[str, None] = {}
+        self.columns = [
+            Column(**{**column, **{k: cell_text(column[k]) for k in _texts_in(column)}})
+            for column in stated["columns"] or ()
+        ]
+        self._types = {column.name: column.type for column in self.columns}
+        self._survey(limit)
+
+    def refusal(self, why: str, key: str | None = None) -> Refused:
+        return Refused(f"{self._where}{key or ('file' if self._file else 'rows')}: {why}")
+
+    def rows(self) -> Iterator[list[Any]]:
+        for _, typed in self.pairs():
+            yield typed
+
+    def pairs(self) -> Iterator[tuple[list[Any], list[Any]]]:
+        """Each row's values as they were given, and as their columns' types have them."""
+        for number, row in enumerate(self._read(), 1):
+            given, typed = [], []
+            for column in self.columns:
+                given.append(None if (value := column.value_in(row)) is ABSENT else value)
+                try:
+                    typed.append(column.typed(given[-1], self._zone))
+                except ValueError as error:
+                    raise self.refusal(f"row {number}, column '{column.name}': {error}") from None
+            yield given, typed
+
+    def _read(self) -> Iterator[dict[str, Any]]:
+        rows = self._stated["rows"]
+        if self._file:
+            rows = read_rows(self._file, self._stated["decimal"], self._learn, self._types)
+        if not isinstance(rows, list | Iterator):
+            raise self.refusal(f"expected a list, not {'null' if rows is None else describe(rows)}")
+        try:
+            for number, row in enumerate(rows, 1):
+                if not isinstance(row, dict):
+                    why = f"row {number} must map columns to values, and it is {describe(row)}"
+                    raise self.refusal(why)
+                yield row
+        except BadRows as error:
+            raise self.refusal(str(error)) from None
+
+    def _learn(self, names: Iterable[str]) -> None:
+        if not self._stated["columns"]:
+            self.columns += [Column(name) for name in names if name not in self._names]
+        if len(self.columns) > MAX_COLUMNS:
+            raise self.refusal(f"over the limit of {MAX_COLUMNS:,} columns, as Excel has it")
+        if len(self._names) <= MAX_COLUMNS:
+            self._names.update(dict.fromkeys(names))
+
+    @cached_property
+    def _with_decimal_comma(self) -> set[str]:
+        return columns_with_decimal_comma(self._file) if self._file else set()
+
+    def _has_stray_dot(self, column: Column, cell: str) -> bool:
+        """Where the decimal mark is a comma, 1.001 must not pass for a fraction."""
+        has_dot = self._stated["decimal"] == "," and "." in cell
+        return has_dot and column.name not in self._with_decimal_comma
+
+    def _survey(self, limit: RowLimit | None) -> None:
+        is_all_text = bool(self._file and is_table(self._file))
+        for row in self._read():
+            self.count += 1
+            if limit and self.count > limit.rows:
+                raise self.refusal(f"over the limit of {limit.rows:,} rows {limit.why}")
+            if not row.keys() <= self._names.keys():
+                self._learn(row)
+            for column in self.columns:
+                if (value := column.value_in(row)) is not ABSENT:
+                    column.note(value, is_all_text and not self._has_stray_dot(column, value))
+        for column in self.columns:
+            if (self.count or self._names) and not (column.is_found or column.name in self._names):
+                why = f"no row has '{column.name}'{did_you_mean(column.name, self._names)}"
+                raise self.refusal(why, "columns")
+            column.settle()
+            if column.doubt:
+                why = f"is left as text because of {describe(column.doubt)}; it has no 'type'"
+                print(f"{self._where}column '{column.name}' {why}", file=sys.stderr)
+
+
+def _texts_in(column: Mapping[str, Any]) -> list[str]:
+    """One whole template may have given something else."""
+    return [key for key in ("name", "title", "format") if column[key] is not None]

@@ -1,0 +1,142 @@
+"""A transaction on each kind of database. One that is closed before its commit is rolled back."""
+
+import os
+from collections.abc import Generator, Mapping
+from contextlib import closing, suppress
+from itertools import chain
+from typing import Any, Protocol
+
+from onward.actions.databases import file_of, open_duckdb, open_postgres, open_sqlite
+from onward.definitions.steps.sql_statements import Statement
+
+Rows = Generator[tuple[list[str], tuple[Any, ...]], None, None]
+"""Each with the names of its columns."""
+
+_BATCH = 1000
+
+
+class Transaction(Protocol):
+    changed: int
+    """How many rows the last statement changed, if it gave none."""
+
+    def __init__(self, source: Mapping[str, Any], only_reads: bool) -> None: ...
+
+    def run(self, statement: Statement, values: list[Any]) -> Rows: ...
+
+    def commit(self) -> None: ...
+
+    def is_refusal(self, error: Exception) -> bool:
+        """Whether a commit that raised this has certainly not happened."""
+
+    def close(self) -> None: ...
+
+
+def _file(source: Mapping[str, Any], only_reads: bool) -> str:
+    if not os.path.exists(path := file_of(source)) and only_reads:
+        raise FileNotFoundError(f"{path} does not exist")
+    return path
+
+
+class Sqlite:
+    changed = 0
+
+    def __init__(self, source: Mapping[str, Any], only_reads: bool) -> None:
+        self._connection = open_sqlite(_file(source, only_reads), source["timeout"], only_reads)
+        self._connection.pragma("foreign_keys", True)  # a transaction could not turn it on
+        # A reader that turns writer is refused at once if the file is busy, with no waiting.
+        self._connection.execute("begin" if only_reads else "begin immediate")
+
+    def run(self, statement: Statement, values: list[Any]) -> Rows:
+        before, names = self._connection.total_changes(), None
+        with closing(self._connection.execute(statement.text, values)) as cursor:
+            for row in cursor:
+                names = names or [name for name, _ in cursor.get_description()]
+                yield names, tuple(row)
+        has_changed = self._connection.total_changes() > before
+        self.changed = self._connection.changes() if has_changed else 0
+
+    def commit(self) -> None:
+        self._connection.execute("commit")
+
+    def is_refusal(self, error: Exception) -> bool:
+        return self._connection.in_transaction
+
+    def close(self) -> None:
+        self._connection.close(force=True)
+
+
+class Duckdb:
+    changed = 0
+
+    def __init__(self, source: Mapping[str, Any], only_reads: bool) -> None:
+        self._connection = open_duckdb(_file(source, only_reads), source["timeout"], only_reads)
+        self._connection.begin()
+
+    def run(self, statement: Statement, values: list[Any]) -> Rows:
+        result = self._connection.execute(statement.text, values)
+        names = [column[0] for column in result.description]
+        # It reports on a change as if that were a query.
+        is_report = names in (["Count"], ["Success"])
+        if is_report and not statement.only_reads and "returning" not in statement.words:
+            self.changed = sum(row[0] for row in result.fetchall() if names == ["Count"])
+            return
+        self.changed = 0
+        for row in chain.from_iterable(iter(lambda: result.fetchmany(_BATCH), [])):
+            yield names, row
+
+    def commit(self) -> None:
+        self._connection.commit()
+
+    def is_refusal(self, error: Exception) -> bool:
+        return type(error).__name__ in ("TransactionException", "ConstraintException")
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+class Postgres:
+    changed = 0
+
+    def __init__(self, source: Mapping[str, Any], only_reads: bool) -> None:
+        import psycopg
+
+        # Even a SELECT may write here, through a function.
+        self._connection = open_postgres(source, only_reads=False)
+        # Otherwise the query of a step that was killed runs on, and keeps its locks.
+        with suppress(psycopg.Error), self._connection.transaction():
+            self._connection.execute("set local client_connection_check_interval = 1000")
+
+    def run(self, statement: Statement, values: list[Any]) -> Rows:
+        from psycopg import RawCursor, capabilities
+        from psycopg.types.numeric import Int4
+
+        # The driver would send a smallint, and 200 * 200 would overflow.
+        values = [Int4(v) if type(v) is int and abs(v) < 2**31 else v for v in values]
+        cursor, names = RawCursor(self._connection), None
+        if statement.only_reads:
+            size = _BATCH if capabilities.has_stream_chunked() else 1
+            rows = cursor.stream(statement.text, values, size=size)
+        else:
+            cursor.execute(statement.text, values)
+            rows = iter(cursor if cursor.description else ())
+        for row in rows:
+            names = names or [column.name for column in cursor.description or ()]
+            yield names, row
+        self.changed = 0 if statement.only_reads else max(cursor.rowcount, 0)
+
+    def commit(self) -> None:
+        self._connection.commit()
+
+    def is_refusal(self, error: Exception) -> bool:
+        """A broken constraint, a serialization failure or a deadlock."""
+        return (getattr(error, "sqlstate", None) or "").startswith(("23", "40001", "40P01"))
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+TRANSACTIONS: dict[str, type[Transaction]] = {
+    "sqlite": Sqlite,
+    "duckdb": Duckdb,
+    "postgres": Postgres,
+}

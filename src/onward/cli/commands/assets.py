@@ -1,0 +1,198 @@
+"""`onward assets ...`"""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from onward.cli.options import HERE, AsJson, Folder, command_line
+from onward.cli.output import local_time, one_line, print_json, print_table, print_text, say
+from onward.cli.progress.plain import say_event
+from onward.project.assets import AssetStatus
+from onward.project.project import Project
+from onward.project.views import AuditEvent
+
+_FORMS = "name, +name, name+, 2+name, name+1 or label:key[=value]"
+Select = Annotated[list[str] | None, Parameter(help=f"Only these: {_FORMS}. A comma intersects.")]
+Exclude = Annotated[list[str] | None, Parameter(help="Leave these out.")]
+
+_MAX_INDENT_LEVELS = 12
+
+
+def status(
+    *,
+    select: Select = None,
+    exclude: Exclude = None,
+    project: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Show each asset's state, and why it waits."""
+    assets = Project(project).assets.status(select or (), exclude or ())
+    if as_json:
+        _print_json(assets)
+    elif assets:
+        rows = (
+            (label, asset.state, local_time(asset.evaluated_at), one_line(asset.reason or "", 400))
+            for label, asset in _tree(assets)
+        )
+        print_table(("ASSET", "STATE", "EVALUATED", "WHY"), rows)
+    _say_ways_on(assets, project)
+
+
+def reconcile(
+    *,
+    select: Select = None,
+    exclude: Exclude = None,
+    project: Folder = HERE,
+    as_json: AsJson = False,
+) -> int:
+    """Evaluate and sync until nothing can go on without a timer or a person."""
+    began = datetime.now(UTC)
+    assets = Project(project).assets.reconcile(select or (), exclude or (), on_event=_say_news)
+    if not any(asset.evaluated_at and asset.evaluated_at >= began for asset in assets):
+        say("Nothing was due. `onward assets evaluate` checks the conditions now.")
+    return _conclude(assets, project, as_json)
+
+
+def evaluate(
+    *,
+    select: Select = None,
+    exclude: Exclude = None,
+    project: Folder = HERE,
+    as_json: AsJson = False,
+) -> int:
+    """Check conditions now, and sync nothing."""
+    assets = Project(project).assets.evaluate(select or (), exclude or (), on_event=_say_news)
+    return _conclude(assets, project, as_json)
+
+
+def sync(
+    *,
+    select: Select = None,
+    exclude: Exclude = None,
+    dry_run: Annotated[bool, Parameter(help="Only list what would run.")] = False,
+    project: Folder = HERE,
+    as_json: AsJson = False,
+) -> int:
+    """Sync now, whatever the state, cooldown or autoSync."""
+    api, began = Project(project).assets, datetime.now(UTC)
+    if dry_run:
+        previews = api.preview_sync(select or (), exclude or ())
+        if as_json:
+            print_json({"assets": [preview.to_json() for preview in previews]})
+        for preview in () if as_json else previews:
+            for line in [*map(shlex.join, preview.commands)] or [
+                f"the workflow {preview.workflow}"
+            ]:
+                print_text(f"{preview.asset}: {line}")
+        if not previews:
+            say("Nothing would be synced; `onward assets status` says why.")
+        return 0
+    assets = api.sync(select or (), exclude or (), on_event=_say_news)
+    missed = [why for asset in assets if (why := _why_not_synced(asset, began))]
+    for why in missed[:20]:
+        say(why)
+    return _conclude(assets, project, as_json) or int(bool(missed))
+
+
+def _why_not_synced(asset: AssetStatus, since: datetime) -> str | None:
+    if (last := asset.last_sync) and last.at >= since:
+        why = None if last.status == "COMPLETED" else f"execution {last.execution} is {last.status}"
+    else:
+        why = asset.reason if asset.suspended or asset.blocked_by else None
+    return why and f"{asset.asset} was not synced: {why}."
+
+
+def halt(
+    *,
+    select: Select = None,
+    exclude: Exclude = None,
+    reason: Annotated[str | None, Parameter(help="Shown in status and in the audit log.")] = None,
+    project: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Start no more syncs until `assets resume`."""
+    names = Project(project).assets.halt(select or (), exclude or (), reason=reason)
+    _print_changed("halted", names, as_json)
+
+
+def resume(
+    *,
+    select: Select = None,
+    exclude: Exclude = None,
+    project: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Lift halts, suspensions and cooldowns."""
+    _print_changed("resumed", Project(project).assets.resume(select or (), exclude or ()), as_json)
+
+
+COMMANDS = (status, reconcile, evaluate, sync, halt, resume)
+
+
+def _print_changed(verb: str, names: list[str], as_json: bool) -> None:
+    if as_json:
+        print_json({verb: names})
+    more = f" and {len(names) - 10} more" if names[10:] else ""
+    say(f"{verb.capitalize()} {', '.join(names[:10])}{more}." if names else "Nothing changed.")
+
+
+def _print_json(assets: Sequence[AssetStatus]) -> None:
+    print_json({"assets": [asset.to_json() for asset in assets]})
+
+
+def _say_news(event: AuditEvent) -> None:
+    if event.asset and event.type not in (
+        "execution.created",
+        "execution.started",
+        "execution.completed",
+    ):
+        say_event(event)
+
+
+def _conclude(assets: Sequence[AssetStatus], project: Path, as_json: bool) -> int:
+    unready = [asset for asset in assets if asset.state != "READY"]
+    if as_json:
+        _print_json(assets)
+    else:
+        # Those that only wait for another come last, since they are seldom the cause.
+        for asset in sorted(unready, key=lambda asset: bool(asset.blocked_by))[:20]:
+            print_text(f"{asset.asset} is {asset.state}: {one_line(asset.reason or '', 400)}")
+        counts = Counter(asset.state for asset in assets)
+        print_text(", ".join(f"{count} {state}" for state, count in counts.items()) or "No assets")
+    _say_ways_on(assets, project)
+    return 1 if unready else 0
+
+
+def _say_ways_on(assets: Sequence[AssetStatus], project: Path) -> None:
+    unfinished = [(a.asset, a.last_sync) for a in assets if a.last_sync and a.reason]
+    for name, sync in [pair for pair in unfinished if pair[1].status != "COMPLETED"][:3]:
+        command = command_line(project, "show", sync.execution)
+        say(f"  {command}  # the last sync of {name}, and its ways on")
+    if suspended := [asset.asset for asset in assets if asset.suspended]:
+        which = (
+            [] if suspended[1:] and len(suspended) == len(assets) else ["--select", suspended[0]]
+        )
+        command = command_line(project, "assets", "resume", *which)
+        say(f"  {command}  # allows a new sync, from its beginning")
+
+
+def _tree(assets: Sequence[AssetStatus]) -> Iterator[tuple[str, AssetStatus]]:
+    """Each asset once, under the last of its upstreams."""
+    rank = {asset.asset: position for position, asset in enumerate(assets)}
+    below: dict[str | None, list[AssetStatus]] = {}
+    for asset in assets:
+        shown = (name for name in asset.upstreams if name in rank)
+        below.setdefault(max(shown, key=rank.__getitem__, default=None), []).append(asset)
+    stack = [("", "", asset) for asset in reversed(below.get(None, []))]
+    while stack:
+        indent, branch, asset = stack.pop()
+        others = len(asset.upstreams) - bool(branch)
+        yield f"{indent}{branch}{asset.asset}{f' (+{others} above)' if others else ''}", asset
+        indent = (indent + {"├ ": "│ ", "└ ": "  ", "": ""}[branch])[: 2 * _MAX_INDENT_LEVELS]
+        children = reversed(below.get(asset.asset, []))
+        stack += [(indent, "├ " if index else "└ ", child) for index, child in enumerate(children)]

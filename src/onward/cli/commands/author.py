@@ -1,0 +1,80 @@
+"""The commands that help to write workflows."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from onward.cli.options import HERE, AsJson, Folder, command_line
+from onward.cli.output import print_json, print_text, say
+from onward.cli.registry import app_for
+from onward.definitions.problems import errors_among
+from onward.definitions.settings.model import SETTINGS_FILES
+from onward.definitions.workflows.schema import workflow_schema
+from onward.errors import Refused
+from onward.project.project import Project
+
+_STARTER = Path(__file__).with_name("starter")
+
+
+def validate(
+    *files: Annotated[Path, Parameter(help="Workflow files; by default, the whole project.")],
+    project: Folder = HERE,
+    as_json: AsJson = False,
+) -> int:
+    """Report every error and warning in the definitions."""
+    checked = Project(project)
+    problems = checked.validate(files)
+    errors = len(errors_among(problems))
+    if as_json:
+        print_json([problem._asdict() for problem in problems])
+    else:
+        for problem in problems:
+            print_text(str(problem))
+    if problems:
+        say(f"{_count(errors, 'error')}, {_count(len(problems) - errors, 'warning')}.")
+    elif files or any((checked.folder / name).is_dir() for name in ("workflows", "resources")):
+        say("No problems.")
+    else:
+        say(f"Nothing to check: {checked.folder} has no workflows or resources folder.")
+    return 2 if errors else 0
+
+
+def schema(*, project: Annotated[Folder, Parameter(show=False)] = HERE) -> None:
+    """Print the JSON Schema of a workflow file, for editors."""
+    print_json(workflow_schema())
+
+
+def init(*, project: Folder = HERE) -> None:
+    """Make a starter project."""
+    files = {
+        project / file.relative_to(_STARTER): file for file in sorted(_STARTER.rglob("*.yaml"))
+    }
+    has_settings = any((project / name).exists() for name in SETTINGS_FILES)
+    for target, source in files.items():
+        if target.exists() or (has_settings and target.name in SETTINGS_FILES):
+            say(f"Kept what was there instead of {target}")
+            continue
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(source.read_bytes())
+        except OSError as error:
+            raise Refused(f"cannot write {target}: {error.strerror}") from None
+        say(f"Wrote {target}")
+    say(f"Next: {command_line(project, 'run', 'hello')}")
+
+
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print a completion script for a shell to source."""
+    print(app_for([]).generate_completion(shell=shell))
+
+
+def demo() -> None:
+    """Watch a workflow get killed twice, and recover."""
+    from onward.cli.demo.story import tell
+
+    tell()
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

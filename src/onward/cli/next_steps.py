@@ -1,0 +1,97 @@
+"""Why an execution stopped short, and the command that takes it on."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from onward.cli.options import command_line
+from onward.cli.output import local_time
+from onward.cli.progress.loops import MAX_ITEMS_TOLD
+from onward.errors import OnwardError
+from onward.project.project import Project
+from onward.project.views import Execution, RetryPreview, Step, innermost, runs_processes
+from onward.rules.transitions import STOPPED_SHORT
+
+
+def exit_code(execution: Execution) -> int:
+    if execution.status == "INTERRUPTED" and execution.reason:
+        return 3
+    codes = {"COMPLETED": 0, "FAILED": 1, "AWAITING_APPROVAL": 3, "CANCELLED": 130}
+    return codes.get(execution.status, 75)
+
+
+def advice(execution: Execution, project: Path) -> list[str]:
+    reason = f" ({execution.reason})" if execution.reason else ""
+    lines = [f"Execution {execution.id} is {execution.status}{reason}."]
+    lines += [execution.message] if execution.message else []
+    if execution.status != "RUNNING":
+        lines += map(_unended, innermost(execution.steps, "RUNNING")[:MAX_ITEMS_TOLD])
+    for step in innermost(execution.steps, "AWAITING_APPROVAL")[:MAX_ITEMS_TOLD]:
+        deadline = f" (until {local_time(step.due_at)})" if step.due_at else ""
+        lines.append(f"Step '{step.id}' asks{deadline}: {step.message}")
+    ways = _ways_on(execution)
+    if execution.status in ("INTERRUPTED", "FAILED", "CANCELLED"):
+        with suppress(OnwardError):  # it may have been taken on meanwhile
+            preview = Project(project).preview_retry(execution.id)
+            lines += [
+                f"Step '{path}' may still be running: its host or worker is out of reach."
+                for path in preview.unconfirmed[:MAX_ITEMS_TOLD]
+            ]
+            ways += _ways_past_a_stop(execution, preview)
+    commands = [(command_line(project, *words), purpose) for purpose, *words in ways]
+    width = max((len(command) for command, _ in commands), default=0)
+    return lines + [f"  {command:{width}}  # {purpose}" for command, purpose in commands]
+
+
+def _unended(step: Step) -> str:
+    if step.queue:
+        return f"Step '{step.id}' has not ended: {step.message}."
+    how = f"waits until {local_time(step.due_at)}" if step.due_at else "still runs"
+    return f"Step '{step.id}' {how}."
+
+
+def _ways_on(execution: Execution) -> list[tuple[str, ...]]:
+    id, status = execution.id, execution.status
+    ways: list[tuple[str, ...]] = []
+    for step in innermost(execution.steps, "AWAITING_APPROVAL")[:5]:
+        ways += [("go on", "approve", id, step.id), ("fail it", "reject", id, step.id)]
+    for queue in sorted({s.queue for s in innermost(execution.steps, "RUNNING") if s.queue})[:5]:
+        ways.append(("start a worker, if that queue has none", "worker", "--queue", queue))
+    if status == "QUEUED" and execution.started_at:
+        ways.append(("go on with it, unless a server does", "recover"))
+    elif status == "QUEUED":
+        ways.append(("run the queue, unless a server does", "serve"))
+    elif status == "RUNNING":
+        ways.append(("follow it", "logs", id, "-f"))
+    elif status == "INTERRUPTED" and not execution.reason:
+        ways.append(("resume it, if its recovery rules allow", "recover"))
+    return ways
+
+
+def _ways_past_a_stop(execution: Execution, preview: RetryPreview) -> list[tuple[str, ...]]:
+    id, repeats, ways = execution.id, preview.repeats, list[tuple[str, ...]]()
+    stopped = [s for status in sorted(STOPPED_SHORT) for s in innermost(execution.steps, status)]
+    ran = [step for step in stopped if step.started_at and runs_processes(step)]
+    unsafe = [step.id for step in ran if not step.idempotent]
+    ways += [("see what it printed", "logs", id, step.id) for step in ran[:1]]
+    ways += [(f"if '{path}' did have its effect", "resolve", id, path) for path in unsafe[:5]]
+    asked = [step for step in ran if step.has_verify and not step.idempotent]
+    if repeats:
+        purpose = f"{'if not:' if unsafe else 'go on;'} runs {_some(repeats)} again"
+    else:
+        purpose = "go on; verify is asked first" if asked else "go on; no unmarked step runs twice"
+    if preview.unconfirmed:
+        purpose += f"; first make sure that {_some(preview.unconfirmed)} has ended"
+    retry = ("retry", id, *["--force"] * bool(preview.unconfirmed))
+    ways.append((purpose, *retry))
+    has_failed = any(step.status == "FAILED" for step in stopped)
+    if has_failed or execution.reason in ("definition_changed", "outputs_failed"):
+        ways.append(("the same, with the workflow's file as it is now", *retry, "--latest"))
+    if silent := preview.unanswered:
+        ways.append((f"even with no answer: may repeat {_some(silent)}", "retry", id, "--force"))
+    return ways
+
+
+def _some(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - 3:,} more" if paths[3:] else ""
+    return ", ".join(f"'{path}'" for path in paths[:3]) + more

@@ -1,0 +1,135 @@
+"""What an engine asks of a runner, and what it hears back.
+
+Receipts outlive the release that wrote them: fields may be added, with defaults, never changed.
+"""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+MAX_OUTPUT_BYTES = 1 << 20
+
+
+class Job(NamedTuple):
+    """What a step runs: a program, or a Python function in a warm interpreter."""
+
+    argv: Sequence[str] = ()
+    call: str = ""
+    arguments: Mapping[str, Any] = {}
+    env: Mapping[str, str] = {}
+    is_isolated: bool = False  # it inherits next to no environment, and `env` may hold ${VAR}
+    is_trusted: bool = False  # it is Onward's own code, so nothing is withheld from it
+
+
+class ArtifactRef(NamedTuple):
+    """The artifacts of a step, as one attempt left them."""
+
+    step: str
+    attempt: str
+    is_stored: bool  # if not, it left none, and its folder is empty
+
+
+class Launch(NamedTuple):
+    """One attempt, committed to the ledger and ready to start.
+
+    A question to a step's `verify` is an attempt too, and counts down from -1.
+    An asset's check belongs to no execution. It only reads, so it is never recorded or adopted.
+    """
+
+    execution: str
+    uid: str
+    step: str
+    number: int
+    mark: str
+    job: Job
+    idempotency_key: str
+    timeout_seconds: float | None
+    resets: int = 0
+    keep_artifacts_folder: bool = False
+    asset: str | None = None
+    withheld: Sequence[str] = ()  # variables of the engine that it does not inherit
+    secrets: Mapping[str, str] = {}  # by variable, what stands in for its value in the job
+    attempts_before: int = 0
+    freezes_at_end: bool = False  # for a drill: its keeper stops short of the receipt, to be killed
+    is_repeatable: bool = False  # another host may start its step again, with nobody's say
+    queue: str | None = None  # whose workers run it
+    folder: str = ""  # the execution's, as the job names it and the output has to
+    needs: Mapping[str, Sequence[ArtifactRef]] = {}  # as in rules.needing
+    bucket: Mapping[str, Any] = {}  # the `backend` setting, if it names one
+    keeper: str = ""  # this and the next are for its runner to assign
+    fence: Sequence[str] = ()  # the file and the term of the lease that it runs under
+
+    @classmethod
+    def of_check(cls, mark: str, job: Job, timeout_seconds: float, asset: str | None) -> "Launch":
+        return cls("", "", "", 1, mark, job, "", timeout_seconds, asset=asset)
+
+    @property
+    def is_check(self) -> bool:
+        return not self.execution
+
+    @property
+    def is_question(self) -> bool:
+        return self.number < 0
+
+    @property
+    def record(self) -> "Attempt":
+        return Attempt(self.execution, self.step, self.number, self.mark, self.keeper)
+
+    @property
+    def attempt(self) -> str:
+        return attempt_id(self.mark, self.number)
+
+
+class Attempt(NamedTuple):
+    """An attempt whose end the ledger has not seen yet."""
+
+    execution: str
+    step: str
+    number: int
+    mark: str
+    keeper: str
+
+    @property
+    def id(self) -> str:
+        return attempt_id(self.mark, self.number)
+
+
+def attempt_id(mark: str, number: int) -> str:
+    return f"{mark}-{number}"
+
+
+def attempt_name(number: int) -> str:
+    return f"verify {-number}" if number < 0 else f"attempt {number}"
+
+
+def step_folder(path: str) -> str:
+    """Where its logs and artifacts go. A loop's folder holds one for each item."""
+    return path.replace("[", "/").replace("]", "")
+
+
+class Outcome(StrEnum):
+    COMPLETED = "completed"
+    FAILED = "failed"
+    STOPPED = "stopped"  # because Onward asked
+    IN_DOUBT = "in_doubt"  # cut off by a shutdown, or gone without a receipt
+
+
+class Receipt(NamedTuple):
+    """How an attempt ended."""
+
+    attempt: str
+    outcome: Outcome
+    at: float | None = None
+    output: str | None = None  # JSON; None on a completed step means it was too large to keep
+    error: str | None = None
+    causes: Sequence[int | str] = ()  # the exit code or exception classes, for `retry.on`
+    artifacts: Sequence[str] = ()
+    is_harmless: bool = False  # it failed or was stopped, and certainly had no effect
+    retry_after_seconds: float | None = None
+    is_unconfirmed: bool = False  # its host or worker is out of reach, so it may still run
+    is_stored: bool = False  # it left artifacts, and the bucket has them
+
+    @property
+    def never_started(self) -> bool:
+        """A lapsed lease kept it from that."""
+        return self.outcome == Outcome.STOPPED and self.is_harmless

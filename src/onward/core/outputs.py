@@ -1,0 +1,63 @@
+"""A step's output, as the JSON text that the ledger keeps."""
+
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from onward.core.attempts import MAX_OUTPUT_BYTES
+
+_MAX_DEPTH = 100
+
+
+def encode_output(value: Any, convert: Callable[[Any], Any] | None = None) -> str | None:
+    """None if it is too large to keep. Raises ValueError or TypeError if it is not JSON."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=convert)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    content = text.encode(errors="replace")
+    # The limit is on the value, so the quotes and escapes around plain text do not count.
+    size = len(value.encode(errors="replace") if isinstance(value, str) else content)
+    if size > MAX_OUTPUT_BYTES:
+        return None
+    if text.count("[") + text.count("{") > _MAX_DEPTH and _is_too_deep(json.loads(text)):
+        raise ValueError(f"it is nested deeper than the limit of {_MAX_DEPTH} levels")
+    return content.decode()
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(_MAX_DEPTH + 1):
+        nested = [item for item in level if isinstance(item, list | dict)]
+        level = [x for item in nested for x in (item.values() if isinstance(item, dict) else item)]
+    return bool(level)
+
+
+def take_output_file(path: str) -> bytes:
+    """The start of what the step wrote to $ONWARD_OUTPUT, if anything."""
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        content = file.read(MAX_OUTPUT_BYTES + 2)
+    os.unlink(path)
+    return content
+
+
+def discard_output_file(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
+
+
+def output_from_file(content: bytes) -> str | None:
+    if len(content.removesuffix(b"\n")) > MAX_OUTPUT_BYTES:
+        return None
+    try:
+        return encode_output(json.loads(content))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it ran to its end, but $ONWARD_OUTPUT is not JSON: {error}") from None
+
+
+def output_from_stdout(content: bytes | bytearray) -> str | None:
+    return encode_output(content.removesuffix(b"\n").decode(errors="replace"))

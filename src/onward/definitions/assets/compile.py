@@ -1,0 +1,293 @@
+"""Resources into a graph, with every mistake in them reported at once."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from onward.definitions.assets import connections, models
+from onward.definitions.assets.bind import Binding, check_variables, interval_of
+from onward.definitions.assets.connections import Target
+from onward.definitions.assets.dbt import SOURCE_INTERVAL_SECONDS, DbtProject, ReadNodes
+from onward.definitions.assets.dbt_manifest import DbtNode
+from onward.definitions.assets.graph import Asset, Entry, Graph, Sync
+from onward.definitions.assets.load import Place, Placed, read_conditions, read_resources, read_sync
+from onward.definitions.problems import InvalidDefinition, Problem
+from onward.definitions.scalars import as_typed
+from onward.definitions.settings.model import Settings
+from onward.definitions.settings.temporal import why_no_queues
+from onward.definitions.toposort import order, show_cycle
+from onward.definitions.workflows.catalog import Catalog
+from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.inputs import bind_inputs
+from onward.definitions.workflows.model import Workflow
+from onward.errors import Refused, did_you_mean
+
+_NO_SYNC = "nagi-skip-sync"
+_MAX_SUGGESTIONS = 20  # each compares a word with every name
+
+T = TypeVar("T")
+
+
+class _Generated(NamedTuple):
+    project: DbtProject
+    origin: Placed[models.OriginSpec]
+    node: DbtNode
+
+
+def compile_graph(
+    project: Path, settings: Settings, read_nodes: ReadNodes, *, needs_variables: bool = True
+) -> Graph:
+    """Raises InvalidDefinition. A command that launches nothing needs no `${VAR}` set."""
+    compiler = _Compiler(project, settings)
+    assets = compiler.assets(read_nodes)
+    severities = {"unset": "error" if needs_variables else "warning"}
+    problems = [
+        p._replace(severity=severities.get(p.severity, p.severity)) for p in compiler.problems
+    ]
+    if any(problem.severity == "error" for problem in problems):
+        raise InvalidDefinition(problems)
+    return Graph(assets, sorted(problems))
+
+
+def refuse_key(workflow: Workflow) -> None:
+    if workflow.key is not None:
+        raise Refused(
+            f"'{workflow.name}' has a key, so as a sync it would run once and never again; "
+            "remove the key, or call it as a module from a workflow that has none"
+        )
+
+
+class _Compiler:
+    def __init__(self, project: Path, settings: Settings) -> None:
+        self._project = project
+        self._settings = settings
+        self._resources = read_resources(project / settings.resources_dir, project)
+        self.problems: set[Problem] = self._resources.problems
+        self._generated: dict[str, _Generated] = {}
+        self._projects: dict[str, DbtProject] = {}
+        self._databases: dict[str, Target | None] = {}
+        self._suggestions = 0
+        catalog = cache(lambda: Catalog(project))
+        self._workflow: Callable[[str], Definition] = cache(lambda name: catalog().definition(name))
+
+    def assets(self, read_nodes: ReadNodes) -> list[Asset]:
+        for connection in filter(None, self._resources.connections.values()):
+            stated = {k: v for k, v in connection.spec.model_dump(by_alias=True).items() if v}
+            check_variables(stated, connection.place)
+        for name, origin in self._resources.origins.items():
+            if origin:
+                self._generate(name, origin, read_nodes)
+        names = dict.fromkeys([*self._generated, *self._resources.assets])
+        assets = {name: self._asset(name, names) for name in names}
+        ordered, cycles = order({name: asset.upstreams for name, asset in assets.items()})
+        for cycle in cycles:
+            stated_in = next(
+                self._resources.assets[n] for n in cycle if n in self._resources.assets
+            )
+            message = (
+                f"assets depend on each other in a cycle: {show_cycle(cycle)}; remove one link"
+            )
+            stated_in.place.at("upstreams").report(message)
+        return [assets[name] for name in ordered]
+
+    def _generate(
+        self, name: str, origin: Placed[models.OriginSpec], read_nodes: ReadNodes
+    ) -> None:
+        spec, place = origin.spec, origin.place
+        check_variables(spec.env, place.at("env"))
+        folder = Path(os.path.abspath(self._project / Path(spec.project_dir).expanduser()))
+        if not (folder / "dbt_project.yml").exists():
+            place.at("projectDir").report(f"{folder} has no dbt_project.yml")
+            return
+        known = self._resources.connections
+        connection = self._find("connection", spec.connection, known, place.at("connection"))
+        if connection and not isinstance(connection.spec, models.DbtConnection):
+            place.at("connection").report("an Origin needs a connection of the type 'dbt'")
+        elif database := connection and connections.resolve(
+            connection, self._project, folder, spec.env
+        ):
+            self._databases.setdefault(spec.connection, database)
+            work = self._settings.state_folder(self._project) / "dbt" / name
+            project = DbtProject(name, folder, work, database, spec.env)
+            try:
+                nodes = read_nodes(project)
+            except ValueError as error:
+                place.at("projectDir").report(str(error))
+                return
+            self._projects[name] = project
+            for node in nodes:
+                if (asset := f"{name}.{node.name}") in self._generated:
+                    place.report(f"duplicate name: two dbt nodes would be '{asset}'")
+                self._generated[asset] = _Generated(project, origin, node)
+
+    def _asset(self, name: str, names: Mapping[str, None]) -> Asset:
+        stated, generated = self._resources.assets.get(name), self._generated.get(name)
+        if stated is None:
+            assert generated
+            stated = Placed(models.AssetSpec(), generated.origin.place)
+        spec, place = stated.spec, stated.place
+        binding = self._binding(name, stated, generated)
+        asset = Asset(
+            name=name,
+            labels=self._resources.labels.get(name),
+            auto_sync=spec.auto_sync,
+            alert_after_seconds=spec.alert_after or self._settings.alert_after,
+            turn=binding.database.turn if binding.database else None,
+        )
+        entries = [
+            self._entry(asset, entry, binding, place.at("onDrift", index), generated)
+            for index, entry in enumerate(spec.on_drift)
+        ]
+        if generated:
+            self._merge(asset, entries, stated, generated, binding)
+        else:
+            asset.entries, asset.upstreams = entries, list(dict.fromkeys(spec.upstreams))
+            for index, upstream in enumerate(spec.upstreams):
+                if not self._is_of_broken_origin(upstream):
+                    self._find("upstream", upstream, names, place.at("upstreams", index))
+        if spec.version:
+            asset.version = binding.version(spec.version, place.at("version"))
+            _add_timer(asset, spec.version.interval)
+            if not (asset.interval_seconds or asset.check_at):
+                message = "with no interval, only `onward assets evaluate` notices a new version"
+                place.at("version").report(message, "warning")
+        return asset
+
+    def _binding(
+        self, name: str, stated: Placed[models.AssetSpec], generated: _Generated | None
+    ) -> Binding:
+        spec = stated.spec
+        model_name = generated.node.name if generated else spec.model_name or name
+        return Binding(
+            asset=name,
+            values={"asset.name": name, "asset.modelName": model_name},
+            table=generated.node.table if generated else model_name,
+            database=generated.project.database if generated else self._database(stated),
+            has_connection=bool(generated or spec.connection or self._is_of_broken_origin(name)),
+            timeout_seconds=self._settings.default_timeout,
+            cache_seconds=spec.evaluate_cache_ttl or 0,
+        )
+
+    def _merge(
+        self,
+        asset: Asset,
+        entries: list[Entry],
+        stated: Placed[models.AssetSpec],
+        generated: _Generated,
+        binding: Binding,
+    ) -> None:
+        """The generated lineage stays, and the user's entries go around the generated one."""
+        project, origin, node = generated
+        asset.upstreams = [f"{project.origin}.{upstream}" for upstream in node.upstreams]
+        if not set(stated.spec.upstreams) <= set(asset.upstreams):
+            message = "an asset that dbt generates keeps dbt's lineage, so this is not used"
+            stated.place.at("upstreams").report(message, "warning")
+        if "auto_sync" not in stated.spec.model_fields_set:
+            asset.auto_sync = origin.spec.auto_sync
+        asset.labels = {f"dbt/{tag}": "" for tag in node.tags} | dict(asset.labels or {})
+        asset.recipe = node.checksum
+        asset.version = project.version(node, binding, origin.place)
+        if asset.version or node.max_age_seconds:
+            _add_timer(asset, min(SOURCE_INTERVAL_SECONDS, node.max_age_seconds or float("inf")))
+        sync = project.sync(node, binding.timeout_seconds)
+        if sync and (default := origin.spec.default_sync):
+            place = origin.place.at("defaultSync")
+            using = binding.using(default.with_, place.at("with"))
+            sync = self._sync(default.sync, using, place.at("sync"), generated)
+        own = Entry(project.checks(node, binding, origin.place), sync)
+        sides = list(zip(entries, stated.spec.on_drift, strict=True))
+        asset.entries = [
+            *(entry for entry, said in sides if said.merge_position == "beforeOrigin"),
+            *([own] if own.checks or own.sync else []),
+            *(entry for entry, said in sides if said.merge_position == "afterOrigin"),
+        ]
+
+    def _entry(
+        self,
+        asset: Asset,
+        entry: models.OnDrift,
+        binding: Binding,
+        place: Place,
+        generated: _Generated | None,
+    ) -> Entry:
+        binding, here = binding.using(entry.with_, place.at("with")), place.at("conditions")
+        if isinstance(name := as_typed(entry.conditions), str):
+            conditions = self._find("conditions", name, self._resources.conditions, here) or []
+        else:
+            conditions = read_conditions(entry.conditions, here)
+        for condition in conditions:
+            _add_timer(asset, interval_of(condition.spec), condition.spec.check_at)
+        if entry.sync is None and asset.auto_sync:
+            place.report("'sync' is missing; to only watch this asset, set autoSync: false")
+        sync = self._sync(as_typed(entry.sync or _NO_SYNC), binding, place.at("sync"), generated)
+        return Entry([binding.check(condition) for condition in conditions], sync)
+
+    def _sync(
+        self, stated: object, binding: Binding, place: Place, generated: _Generated | None
+    ) -> Sync | None:
+        syncs = self._resources.syncs
+        if not isinstance(stated, str):
+            name, placed = "inline", read_sync(stated, place)
+        elif stated == _NO_SYNC and stated not in syncs:
+            return None
+        elif (
+            stated not in syncs
+            and (origin := stated.removesuffix("-dbt-run")) in self._resources.origins
+        ):
+            return self._dbt_run(origin, binding, generated)
+        else:
+            name, placed = stated, self._find("sync", stated, syncs, place)
+        if placed is None:
+            return None
+        sync = binding.sync(name, placed)
+        if sync.queue and (why := why_no_queues(self._settings.temporal)):
+            placed.place.at("queue").report(why)
+        if sync.workflow:
+            self._check_workflow(sync, placed.place.at("workflow"))
+        return sync
+
+    def _dbt_run(self, origin: str, binding: Binding, generated: _Generated | None) -> Sync | None:
+        if origin not in self._projects:
+            return None
+        name = binding.values["asset.modelName"]
+        node = generated.node if generated else DbtNode(name, "model", name)
+        return self._projects[origin].sync(node, binding.timeout_seconds)
+
+    def _check_workflow(self, sync: Sync, place: Place) -> None:
+        try:
+            workflow = self._workflow(sync.workflow or "").workflow
+            refuse_key(workflow)
+            bind_inputs(workflow.inputs, sync.inputs)
+        except InvalidDefinition as invalid:
+            self.problems.update(invalid.problems)
+        except Refused as error:
+            place.report("; ".join(str(error).splitlines()))
+
+    def _database(self, stated: Placed[models.AssetSpec]) -> Target | None:
+        if (name := stated.spec.connection) is None:
+            return None
+        place = stated.place.at("connection")
+        connection = self._find("connection", name, self._resources.connections, place)
+        if connection and name not in self._databases:
+            self._databases[name] = connections.resolve(connection, self._project, None, {})
+        return self._databases.get(name)
+
+    def _is_of_broken_origin(self, asset: str) -> bool:
+        broken = (name for name in self._resources.origins if name not in self._projects)
+        return any(asset.startswith(f"{origin}.") for origin in broken)
+
+    def _find(self, noun: str, name: str, known: Mapping[str, T], place: Place) -> T | None:
+        if name not in known:
+            self._suggestions += 1
+            hint = did_you_mean(name, known if self._suggestions <= _MAX_SUGGESTIONS else ())
+            place.report(f"unknown {noun} '{name}'{hint}")
+        return known.get(name)
+
+
+def _add_timer(asset: Asset, interval: float | None, check_at: str | None = None) -> None:
+    if interval:
+        asset.interval_seconds = min(interval, asset.interval_seconds or interval)
+    if check_at and check_at not in asset.check_at:
+        asset.check_at = [*asset.check_at, check_at]

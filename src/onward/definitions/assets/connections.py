@@ -1,0 +1,109 @@
+"""A Connection, resolved to the database that checks will open."""
+
+import os
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from onward.core.variables import MissingVariable, expand
+from onward.definitions.assets import models
+from onward.definitions.assets.dbt_profiles import render_setting
+from onward.definitions.assets.load import Placed
+from onward.definitions.fields import Model
+from onward.definitions.problems import InvalidDefinition
+from onward.definitions.scalars import as_typed
+from onward.definitions.yaml_files import read_documents
+from onward.errors import did_you_mean
+
+_DRIVERS = {"duckdb": "duckdb", "postgres": "psycopg", "sqlite": "apsw"}
+_POSTGRES_KEYS = ("host", "port", "user", "password", "pass", "dbname", "database", "sslmode")
+_MORE_POSTGRES_KEYS = ("sslcert", "sslkey", "sslrootcert", "schema")
+
+
+class Target(NamedTuple):
+    type: str
+    address: Mapping[str, Any]  # for the probe; variables in it are read when that runs
+    turn: str | None = None
+    dbt_arguments: tuple[str, ...] = ()
+    profiles: Path | None = None
+
+    @property
+    def is_queryable(self) -> bool:
+        return self.type in _DRIVERS
+
+    def why_not_queryable(self) -> str | None:
+        if not self.is_queryable:
+            return f"querying a '{self.type}' database is a feature that Onward lacks"
+        if find_spec(_DRIVERS[self.type]) is None:
+            return f"{self.type} needs its driver; run: pip install 'onward[{self.type}]'"
+        return None
+
+
+def resolve(
+    connection: Placed[Model], project: Path, dbt_project: Path | None, env: Mapping[str, str]
+) -> Target | None:
+    """`env` is what dbt will see; `dbt_project` is where it would look for profiles."""
+    spec = connection.spec
+    if isinstance(spec, models.PostgresConnection):
+        return Target("postgres", {"url": spec.url})
+    if isinstance(spec, models.FileConnection):
+        turn = _real(project, expand_if_set(spec.path)) if spec.type == "duckdb" else None
+        return Target(spec.type, {"path": spec.path}, turn)
+    assert isinstance(spec, models.DbtConnection)
+    try:
+        return _from_profile(spec, project, dbt_project, env)
+    except InvalidDefinition as invalid:
+        connection.place.problems.update(invalid.problems)
+    except ValueError as error:
+        connection.place.at("profile").report(str(error))
+    return None
+
+
+def expand_if_set(text: str) -> str:
+    """A missing variable is reported elsewhere, and only to commands that need it."""
+    try:
+        return expand(text, os.environ)
+    except MissingVariable:
+        return text
+
+
+def _real(project: Path, path: str) -> str:
+    return os.path.realpath(project / os.path.expanduser(path))
+
+
+def _from_profile(
+    spec: models.DbtConnection,
+    project: Path,
+    dbt_project: Path | None,
+    env: Mapping[str, str],
+) -> Target:
+    seen = {**os.environ, **{name: expand_if_set(value) for name, value in env.items()}}
+    stated = spec.profiles_dir or seen.get("DBT_PROFILES_DIR")
+    folders = [stated] if stated else [dbt_project or project, project, "~/.dbt"]
+    files = [Path(_real(project, expand_if_set(str(folder))), "profiles.yml") for folder in folders]
+    file = next((file for file in files if file.exists()), None)
+    if file is None:
+        raise ValueError(f"{files[-1]} does not exist; set profilesDir")
+    documents = read_documents(file, project)
+    profile = _member(documents[0].tree if documents else {}, spec.profile, "profile", file)
+    target = spec.target or render_setting(str(as_typed(profile.get("target", "default"))), seen)
+    output = _member(profile.get("outputs"), target, "target", file)
+    settings = {key: str(as_typed(value)) for key, value in output.items()}
+    arguments = ("--profiles-dir", str(file.parent), "--profile", spec.profile, "--target", target)
+    type = settings.get("type", "")
+    if type == "postgres":
+        keys = (*_POSTGRES_KEYS, *_MORE_POSTGRES_KEYS)
+        address = {"profile": {key: settings[key] for key in keys if key in settings}, "env": env}
+        return Target(type, address, None, arguments, file)
+    path = render_setting(settings.get("path", ":memory:"), seen) if type == "duckdb" else ":"
+    if ":" in path:  # in memory or remote, if it is DuckDB at all
+        return Target(f"{type} ({path})" if path != ":" else type, {}, None, arguments, file)
+    return Target(type, {"path": path}, _real(project, path), arguments, file)
+
+
+def _member(mapping: Any, key: str, noun: str, file: Path) -> dict[str, Any]:
+    known = mapping if isinstance(mapping, dict) else {}
+    if not isinstance(member := known.get(key), dict):
+        raise ValueError(f"{file} has no {noun} '{key}'{did_you_mean(key, known)}")
+    return member

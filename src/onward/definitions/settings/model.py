@@ -1,0 +1,145 @@
+"""A project's settings: `onward.yaml`, and the environment variables that override it."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, Field, model_validator
+
+from onward.core.bucket import Bucket, check_endpoint, check_prefix
+from onward.core.variables import names_in
+from onward.definitions.fields import Flag, Integer, Model, Number, Period, Text, between, matching
+from onward.definitions.model_errors import validate
+from onward.definitions.problems import Finding, InvalidDefinition, Problem
+from onward.definitions.settings.notify import Notify
+from onward.definitions.settings.temporal import Temporal
+from onward.definitions.yaml_files import Document, read_documents
+from onward.errors import Refused
+
+SETTINGS_FILES = ("onward.yaml", "onward.yml", "nagi.yaml")
+_OVERRIDES = {"state_dir": "ONWARD_STATE_DIR", "database": "ONWARD_DATABASE_URL"}
+POSTGRES = ("postgresql://", "postgres://")
+_HAS_PASSWORD = re.compile(r"//[^/@]*:[^/]*@|[?&]password=")
+_SQLITE = "sqlite:///"
+
+
+Count = Annotated[Integer, between(1, 1024)]
+Seconds = Annotated[Number, between(0, 365 * 86400)]
+Address = Annotated[
+    Text, matching(r"https?://[^\s/?#]+/?", "give a host with no path, as in https://example.com")
+]
+Endpoint = Annotated[Text, AfterValidator(check_endpoint)]
+
+
+def _long_enough(seconds: float) -> float:
+    if seconds < 1:
+        raise ValueError("a lease must last at least 1s")
+    return seconds
+
+
+class Backend(Model):
+    type: Annotated[Text, matching("local|s3|gcs", "choose from local, s3, gcs")] = "local"
+    bucket: Text | None = None
+    prefix: Annotated[Text, AfterValidator(check_prefix)] | None = None
+    region: Annotated[Text, matching("[A-Za-z0-9_-]+", "give a name, as in eu-west-1")] | None = (
+        None
+    )
+    endpoint: Endpoint | None = None
+
+    @model_validator(mode="after")
+    def _names_its_bucket(self) -> "Backend":
+        if self.type != "local" and not re.fullmatch(r"[\w.-]+", self.bucket or "", re.ASCII):
+            raise ValueError("give `bucket` the bare name of a bucket, as in my-bucket")
+        return self
+
+
+class Settings(Model):
+    state_dir: Text = ".onward"
+    database: Text | None = None
+    require_existing_ledger: Flag = False
+    lease_duration: Annotated[Period, AfterValidator(_long_enough)] = 30.0
+    max_concurrent_steps: Count = 16
+    termination_grace_period_seconds: Seconds = 20
+    resources_dir: Text = "resources"
+    default_timeout: Period = 3600.0
+    max_evaluate_concurrency: Count = 16
+    max_sync_concurrency: Count = 8
+    max_consecutive_sync_failures: Count = 3
+    cooldown_initial_secs: Seconds = 30
+    cooldown_max_secs: Seconds = 1800
+    alert_after: Period | None = None
+    backend: Backend | None = None
+    temporal: Temporal | None = None
+    notify: Notify = Field(default_factory=Notify)
+    public_url: Address | None = None
+    retention: Period | None = None
+    nagi_dir: Text | None = None
+    # Nagi needs these, and Onward does not.
+    lock_ttl_seconds: Integer | None = None
+    lock_retry_interval_seconds: Integer | None = None
+    lock_retry_max_attempts: Integer | None = None
+    max_controllers: Integer | None = None
+
+    hints: ClassVar[dict[str, str]] = {"export": "is a feature of Nagi that Onward lacks"}
+
+    @property
+    def has_bucket(self) -> bool:
+        return self.backend is not None and self.backend.type != "local"
+
+    @property
+    def bucket_values(self) -> dict[str, str | None]:
+        """What a `Bucket` is made from, or nothing."""
+        return dict(self.backend) if self.backend and self.has_bucket else {}
+
+    def open_bucket(self, timeout_seconds: float = Bucket.timeout_seconds) -> Bucket | None:
+        values: dict[str, Any] = self.bucket_values
+        return Bucket(**values, timeout_seconds=timeout_seconds) if values else None
+
+    @property
+    def credentials(self) -> list[str]:
+        """The variables that hold its passwords, which no step inherits."""
+        key = self.temporal.api_key_env if self.temporal else None
+        urls = (channel.url for channel in self.notify.by_name().values())
+        has_no_password = self.is_postgres and not _HAS_PASSWORD.search(self.database or "")
+        return [*names_in(urls), *filter(None, [key]), *["PGPASSWORD"] * has_no_password]
+
+    @property
+    def is_postgres(self) -> bool:
+        return (self.database or "").startswith(POSTGRES)
+
+    def state_folder(self, project: Path) -> Path:
+        is_stated = "state_dir" in self.model_fields_set
+        folder = self.state_dir if is_stated else self.nagi_dir or self.state_dir
+        return project / Path(folder).expanduser()
+
+    def ledger_file(self, project: Path) -> Path:
+        if self.database is None:
+            return (self.state_folder(project) / "ledger.db").resolve()
+        if not self.database.startswith(_SQLITE) or self.database == _SQLITE:
+            # The address is left out because it may hold a password.
+            raise Refused(f"database: use {_SQLITE}PATH or postgresql://USER@HOST/DATABASE")
+        return (project / self.database.removeprefix(_SQLITE)).resolve()
+
+
+def read_settings(project: Path) -> Settings:
+    document = _document(project)
+    settings = _parse(document) if document else Settings()
+    overrides = {name: os.environ[key] for name, key in _OVERRIDES.items() if os.environ.get(key)}
+    return settings.model_copy(update=overrides)
+
+
+def _document(project: Path) -> Document | None:
+    file = next((project / name for name in SETTINGS_FILES if (project / name).exists()), None)
+    documents = read_documents(file, project) if file else []
+    for extra in documents[1:]:
+        raise InvalidDefinition([Problem(extra.file, extra.line, "expected one document, not two")])
+    return documents[0] if documents else None
+
+
+def _parse(document: Document) -> Settings:
+    findings: list[Finding] = []
+    settings = validate(Settings, document.tree, findings)
+    if (problems := document.problems(findings)) or settings is None:
+        raise InvalidDefinition(problems)
+    return settings

@@ -1,0 +1,99 @@
+"""The base of a step type whose work is one Python function: built in, or from a plug-in."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, get_args
+
+from pydantic import ValidationInfo, field_validator
+
+from onward.core.attempts import Job
+from onward.definitions.fields import Model
+from onward.definitions.problems import Finding
+from onward.definitions.scalars import as_data, as_typed
+from onward.definitions.steps.base import ProcessStep
+from onward.definitions.templates.render import render
+
+
+class Action(ProcessStep):
+    """Its fields are the step's keys, in camel case. They are expanded as templates, and passed to
+    `function` as keyword arguments in an interpreter.
+    """
+
+    function: ClassVar[str]
+    """As `package.module:function`. The engine never imports it."""
+
+    verbatim: ClassVar[tuple[str, ...]] = ()
+    """The fields that are passed on as they were written, because they are code."""
+
+    def mistakes(self) -> Mapping[str, str]:
+        """By key, what makes the workflow invalid. Values still hold their templates."""
+        return {}
+
+    def warnings(self) -> Mapping[str, str]:
+        return {}
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_unquoted(cls, value: Any, field: ValidationInfo) -> Any:
+        name = field.field_name or ""
+        if name == "queue_" and "queue" in cls.model_fields:
+            return None  # the plug-in has its own meaning for that key
+        if name in ProcessStep.model_fields:
+            return value
+        kinds = set(_leaves(cls.model_fields[name].annotation))
+        if kinds <= {str, type(None)}:
+            return _as_text(value)
+        reads_its_own = object in kinds or any(_is_model(kind) for kind in kinds)
+        return value if reads_its_own else as_data(value)
+
+    @field_validator("*")
+    @classmethod
+    def _leave_only_data(cls, value: Any, field: ValidationInfo) -> Any:
+        return value if field.field_name in ProcessStep.model_fields else as_data(value)
+
+    def templated(self) -> dict[str, Any]:
+        fields = self._own_fields() - {*self.verbatim}
+        return {"env": self.env, **self.model_dump(mode="json", by_alias=True, include=fields)}
+
+    def check(self) -> Iterator[Finding]:
+        try:
+            by_severity = {"error": dict(self.mistakes()), "warning": dict(self.warnings())}
+        except Exception as error:  # a plug-in's fault must not take a server with it
+            by_severity = {"error": {"type": f"the check of '{self.type}' broke: {error!r}"}}
+        for severity, found in by_severity.items():
+            yield from (Finding((key,), f"{key}: {why}", severity) for key, why in found.items())
+
+    def job(self, scope: Mapping[str, Any]) -> Job:
+        arguments = {
+            name: value if name in self.verbatim else self.expand(name, value, scope)
+            for name, value in self.model_dump(mode="json", include=self._own_fields()).items()
+        }
+        return Job(call=self.function, arguments=arguments, env=self.rendered_env(scope))
+
+    def expand(self, field: str, value: Any, scope: Mapping[str, Any]) -> Any:
+        """A field of text stays text, even if it is one whole template."""
+        declared = type(self).model_fields[field]
+        is_text = set(_leaves(declared.annotation)) <= {str, type(None)}
+        return render(
+            value, scope, declared.alias or field, is_text=is_text and isinstance(value, str)
+        )
+
+    def _own_fields(self) -> set[str]:
+        return type(self).model_fields.keys() - ProcessStep.model_fields.keys()
+
+
+def _leaves(annotation: Any) -> Iterator[Any]:
+    arguments = [a for a in get_args(annotation) if isinstance(a, type) or get_args(a) or a is Any]
+    if not get_args(annotation):
+        yield annotation
+    for argument in arguments:
+        yield from _leaves(argument)
+
+
+def _is_model(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Model)
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_text(item) for key, item in value.items()}
+    return [_as_text(item) for item in value] if isinstance(value, list) else as_typed(value)

@@ -1,0 +1,139 @@
+"""What every step may have."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, WithJsonSchema
+
+from onward.core.attempts import Job
+from onward.core.backoff import backoff
+from onward.definitions.fields import (
+    Duration,
+    Environment,
+    Flag,
+    Integer,
+    Model,
+    Number,
+    OneOrMore,
+    Period,
+    Text,
+    between,
+    matching,
+)
+from onward.definitions.problems import Finding, Location
+from onward.definitions.scalars import as_data, describe
+from onward.definitions.settings.temporal import Queue
+from onward.definitions.steps.for_each import ForEach
+from onward.definitions.steps.verify import Verify
+from onward.definitions.templates.render import as_expression, as_text, render, templates_in
+
+_LONGEST_BACKOFF_SECONDS = 86400
+
+
+def _cause(value: Any) -> int | str:
+    cause = as_data(value)
+    if type(cause) is int or isinstance(cause, str):
+        return cause
+    raise ValueError(
+        f"expected an exit code, a status or the name of an exception, not {describe(value)}"
+    )
+
+
+class Retry(Model):
+    max_attempts: Annotated[Integer, between(1, 1000)] = 3
+    delay: Duration = Field(1.0, json_schema_extra={"default": "1s"})
+    backoff: Annotated[Number, between(1, 100)] = 1
+    on: Annotated[tuple[Annotated[int | str, BeforeValidator(_cause)], ...], OneOrMore] = ()
+
+    def delay_after(self, failures: int, asked_seconds: float = 0) -> float:
+        grown = backoff(failures, self.delay, _LONGEST_BACKOFF_SECONDS, self.backoff)
+        return max(self.delay, grown, min(asked_seconds, _LONGEST_BACKOFF_SECONDS))
+
+
+class Step(Model):
+    id: Annotated[Text, matching(r"\w[\w-]{0,59}", "use up to 60 letters, digits, '_' and '-'")]
+    type: Text = "command"
+    description: Text | None = None
+    depends_on: Annotated[
+        tuple[Text, ...] | None,
+        OneOrMore,
+        WithJsonSchema({"type": ["array", "string"], "items": {"type": ["string", "number"]}}),
+    ] = None
+    when: Annotated[Text, AfterValidator(as_expression)] | None = None
+    timeout: Period | None = None
+    retry: Retry | None = None
+    idempotent: Flag | None = None
+    idempotency_key: Text | None = None
+    for_each: ForEach | None = None
+    verify: Annotated[InstanceOf[Verify] | None, WithJsonSchema({})] = None
+
+    hints: ClassVar[dict[str, str]] = {
+        "name": "is not a key of a step; it has an 'id', and may have a 'description'",
+        "needs": "is called 'dependsOn' here",
+        "condition": "is called 'when' here",
+        "command": "is called 'run' here",
+    }
+
+    @property
+    def stated_queue(self) -> str | None:
+        return None
+
+    def templated(self) -> dict[str, Any]:
+        """The values of this type of step that may hold templates, by key."""
+        return {}
+
+    def body_templates(self) -> Iterator[tuple[Location, str]]:
+        return templates_in({"idempotencyKey": self.idempotency_key} | self.templated(), ())
+
+    def list_templates(self) -> Iterator[tuple[Location, str]]:
+        loop = self.for_each
+        values = loop and {"items": loop.items, "file": loop.file, "key": loop.key}
+        return templates_in(values, ("forEach",))
+
+    def templates(self) -> Iterator[tuple[Location, str]]:
+        yield from templates_in(self.when, ("when",))
+        yield from self.list_templates()
+        yield from self.body_templates()
+        yield from self.verify.templates() if self.verify else ()
+
+    def check(self) -> Iterator[Finding]:
+        """Mistakes that only this type of step can make."""
+        return iter(())
+
+
+class UnknownStep(Step):
+    """Stands in for one that cannot be read: it has a mistake, or its plug-in is gone."""
+
+
+class PlacedStep(Step):
+    """A step that may say where its processes run."""
+
+    queue_: Queue | None = None
+
+    @property
+    def stated_queue(self) -> str | None:
+        return self.queue_
+
+
+class ProcessStep(PlacedStep):
+    """A step whose attempts run under a keeper."""
+
+    env: Environment = Field(default_factory=dict)
+
+    can_fail_harmlessly: ClassVar[bool] = False
+    """Whether it tells failures that had no effect, which a retry may answer without a mark."""
+
+    def job(self, scope: Mapping[str, Any]) -> Job:
+        raise NotImplementedError
+
+    def spends_key(self) -> bool:
+        """Whether a service may store its reply under the idempotency key, and replay that."""
+        return False
+
+    def gist_of(self, output: Any) -> Any:
+        """As a `verify`: the part of its output that is the answer."""
+        return output
+
+    def rendered_env(self, scope: Mapping[str, Any]) -> dict[str, str]:
+        values = render(self.env, scope, "env")
+        return {name: "" if value is None else as_text(value) for name, value in values.items()}

@@ -1,0 +1,61 @@
+"""`command`: a shell script, or a program and its arguments."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, WithJsonSchema
+
+from onward.core.attempts import Job
+from onward.definitions.problems import Finding
+from onward.definitions.scalars import as_typed
+from onward.definitions.steps.base import ProcessStep
+from onward.definitions.templates.render import as_text, render
+
+_TEMPLATE_IN_SCRIPT = re.compile(
+    r"\{\{-?[\s(]*((?:inputs|steps|execution|trigger|item|secrets)\b[^{}]{0,200}?)\s*-?\}\}"
+)
+
+
+def _script_or_argv(value: Any) -> str | tuple[str, ...]:
+    if isinstance(value, dict):
+        raise ValueError("expected a script or a list; put quotes around a script that holds ': '")
+    words = [as_typed(word) for word in (value if isinstance(value, list) else [value])]
+    if not all(isinstance(word, str) for word in words):
+        raise ValueError("each element must be text; put quotes around it")
+    if not words or not words[0].strip():
+        raise ValueError("must not be empty")
+    return tuple(words) if isinstance(value, list) else words[0]
+
+
+class Command(ProcessStep):
+    run: Annotated[
+        str | tuple[str, ...],
+        PlainValidator(_script_or_argv),
+        WithJsonSchema({"type": ["string", "array", "boolean"], "minItems": 1}),
+    ]
+
+    def templated(self) -> dict[str, Any]:
+        return {"env": self.env, "run": None if isinstance(self.run, str) else self.run}
+
+    def check(self) -> Iterator[Finding]:
+        if isinstance(self.run, str) and (found := _TEMPLATE_IN_SCRIPT.search(self.run)):
+            name = re.findall(r"\w+", found[1].partition("|")[0])[-1].upper()
+            yield Finding(
+                ("run",),
+                "a script is never templated, so that data cannot become code; add "
+                f'env: {{{name}: "{{{{ {found[1]} }}}}"}} and write "${name}" in the script',
+            )
+        for cause in self.retry.on if self.retry else ():
+            if isinstance(cause, str) or not 1 <= cause <= 255:
+                message = (
+                    f"retry.on: a command fails with an exit code from 1 to 255, not {cause!r}"
+                )
+                yield Finding(("retry", "on"), message)
+
+    def job(self, scope: Mapping[str, Any]) -> Job:
+        if isinstance(self.run, str):
+            argv = ["/bin/sh", "-c", self.run]
+        else:
+            argv = [as_text(word) for word in render(self.run, scope, "run")]
+        return Job(argv=argv, env=self.rendered_env(scope))

@@ -1,0 +1,46 @@
+"""`forEach`: the list that a step is repeated for."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from onward.definitions.fields import Integer, Model, Text, between
+from onward.definitions.scalars import describe
+from onward.definitions.templates.render import as_expression, is_template
+
+
+def _items(value: Any) -> Any:
+    if isinstance(value, str):
+        if re.fullmatch(r"(?!(inputs|steps|trigger)\.)[\w./-]+\.(csv|tsv|jsonl|ndjson)", value):
+            raise ValueError(f"to read a file, write forEach: {{file: {value}}}")
+        return as_expression(value)
+    if not isinstance(value, list):
+        raise ValueError(f"expected a list, or a template that gives one, not {describe(value)}")
+    return value
+
+
+def _key(text: str) -> str:
+    if is_template(text):
+        return text
+    return as_expression(text if re.match(r"item($|[.\[])", text) else f"item[{text!r}]")
+
+
+class ForEach(Model):
+    items: Annotated[Any, BeforeValidator(_items)] = None
+    file: Text | None = None
+    decimal: Literal[".", ","] | None = None
+    key: Annotated[Text, AfterValidator(_key)] | None = None
+    concurrency: Annotated[Integer, between(1, 1024)] = 1
+    tolerate_failures: Annotated[Integer, between(0, 10**9)] = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_list(cls, data: Any) -> Any:
+        return data if isinstance(data, dict) else {"items": data}
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> "ForEach":
+        if (self.items is None) == (self.file is None):
+            raise ValueError("give either 'items' or 'file'")
+        return self

@@ -1,0 +1,59 @@
+"""`verify`: a step body that only reads, and says whether its step has had its effect."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+from pydantic import AfterValidator
+
+from onward.definitions.fields import Duration, Model, Text
+from onward.definitions.problems import Location
+from onward.definitions.templates.render import as_expression, render, templates_in
+from onward.errors import Refused
+
+if TYPE_CHECKING:
+    from onward.definitions.steps.base import ProcessStep
+
+TIMEOUT_SECONDS = 300
+OF_A_VERIFY = ("type", "description", "timeout")
+"""Of the keys that every step has, those that its body may."""
+
+
+class Asking(Model):
+    """The keys that it has beside those of its body."""
+
+    settle: Duration = 0
+    answer: Annotated[Text, AfterValidator(as_expression)] | None = None
+
+
+class Answer(NamedTuple):
+    is_done: bool
+    output: Any = None
+
+
+@dataclass(frozen=True)
+class Verify:
+    body: "ProcessStep"
+    settle: float
+    answer: str | None
+
+    def templates(self) -> Iterator[tuple[Location, str]]:
+        return templates_in({**self.body.templated(), "answer": self.answer}, ("verify",))
+
+    def answer_in(self, output: Any, scope: Mapping[str, Any]) -> Answer:
+        """Raises Refused or TemplateError if there is none."""
+        if self.answer is None:
+            said = self.body.gist_of(output)
+        else:
+            said = render(self.answer, {**scope, "output": output}, "answer")
+        if isinstance(said, str):
+            with suppress(ValueError, RecursionError):
+                said = json.loads(said, parse_constant=str)
+        if isinstance(said, bool):
+            return Answer(said)
+        if isinstance(said, dict) and isinstance(said.get("done"), bool):
+            return Answer(said["done"], said.get("output"))
+        shown = json.dumps(said, ensure_ascii=False)[:100]
+        raise Refused(f'it said {shown}, not true, false or {{"done": true, "output": …}}')

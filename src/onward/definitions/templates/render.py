@@ -1,0 +1,248 @@
+"""Templates: what they refer to, and what they expand to."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import minijinja
+
+from onward.definitions.problems import Location
+from onward.definitions.scalars import Scalar
+from onward.definitions.templates import date_filters
+from onward.definitions.templates.undefined_names import Absent, unwatched, watched
+
+MAX_CODE_CHARACTERS = 4000  # the compiler recurses, and a long enough chain overflows its stack
+MAX_RESULT_CHARACTERS = 10_000_000
+_FUEL = 2_000_000
+
+_STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_RAW = re.compile(r"\{%[-+]?\s*raw\s*[-+]?%\}.*?(?:\{%[-+]?\s*endraw\s*[-+]?%\}|\Z)", re.S)
+_TAG = re.compile(rf"\{{[{{%](?:{_STRING}|\{{[^{{}}]*+\}}|(?![%}}]\}}).)*+(?:[%}}]\}})?", re.S)
+_MEMBER = r"""\s*(?:\.\s*(\w+)|\[\s*["']([^"']*)["']\s*\])"""
+_REFERENCE = re.compile(
+    rf"{_STRING}|(?<![\w.])([^\W\d]\w*)(?!\w|\s*=[^=])(?:{_MEMBER})?(?:{_MEMBER})?", re.S
+)
+_INSERTION = re.compile(rf"\{{\{{-?\s*\w+{_MEMBER}\s*(?:\|\s*urlencode\s*)?-?\}}\}}")
+_END_OF_CAPTURE = re.compile(r"\{%[-+]?\s*end(?:set|filter|macro|call|block)")
+_FILTER = re.compile(rf"{_STRING}|\|\s*(\w+)", re.S)
+_PATH = r"""(?<![\w.])(?:inputs|steps|item)(?:\.\w+|\[["'][^"']*["']\]|\[\d+\])++"""
+_OPERATOR = r"\s*(?:[<>]=?|[=!]=|\*)\s*"
+_BESIDE_NUMBER = re.compile(
+    rf"{_STRING}|({_PATH}){_OPERATOR}-?\d|(?<![\w.])[\d.]+{_OPERATOR}({_PATH})(?!\s*[|(])", re.S
+)
+_EXPECTS_ABSENCE = re.compile(r"\b(default|d|defined|undefined|in)\b")
+_SCOPE_NAMES = {"inputs", "steps", "execution", "trigger", "item", "secrets"}
+_BUILT_IN = {"range", "dict", "namespace", "loop"}
+
+
+class TemplateError(ValueError):
+    pass
+
+
+class Reference(NamedTuple):
+    """The first three names of `steps.price.output.total`; those not written are None."""
+
+    root: str
+    name: str | None
+    member: str | None
+
+
+def as_text(value: Any) -> str:
+    """Text stays as it is, and anything else is written as JSON."""
+    return value if isinstance(value, str) else _to_json(value)
+
+
+def _to_json(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=unwatched)
+    except (TypeError, ValueError):
+        raise TemplateError(
+            "the result is not text, a finite number, a list or a mapping"
+        ) from None
+
+
+def _environment(write: Callable[[Any], str]) -> minijinja.Environment:
+    return minijinja.Environment(
+        undefined_behavior="strict",
+        fuel=_FUEL,
+        debug=False,
+        keep_trailing_newline=True,
+        finalizer=lambda value: write(unwatched(value)),
+        filters=date_filters.FILTERS,
+        # Templates have no comments, so that the shell's ${#name} is only text.
+        comment_start_string="{\0",
+        comment_end_string="\0}",
+    )
+
+
+_ENVIRONMENT = _environment(as_text)
+
+
+def is_template(value: Any) -> bool:
+    return isinstance(value, str) and ("{{" in value or "{%" in value)
+
+
+def templates_in(value: Any, at: Location) -> Iterator[tuple[Location, str]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from templates_in(item, (*at, key))
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from templates_in(item, (*at, index))
+    elif is_template(value):
+        yield at, value
+
+
+@lru_cache(maxsize=4096)
+def references(template: str) -> tuple[Reference, ...]:
+    """The outside names that a template uses. Raises TemplateError if it cannot be compiled."""
+    code = " ".join(_TAG.findall(_RAW.sub("", template)))
+    if len(code) > MAX_CODE_CHARACTERS:
+        raise TemplateError(f"over the limit of {MAX_CODE_CHARACTERS} characters inside its braces")
+    try:
+        roots = _ENVIRONMENT.undeclared_variables_in_str(template) - _BUILT_IN
+    except minijinja.TemplateError as error:
+        hint = "text that only looks like a template goes between {% raw %} and {% endraw %}"
+        raise TemplateError(f"not a valid template: {error.detail}; {hint}") from None
+    roots |= _SCOPE_NAMES  # the library overlooks a name that is sliced
+    for name in filter(None, _FILTER.findall(code)):
+        if not _ENVIRONMENT.eval_expr("name is filter", name=name):
+            raise TemplateError(f"unknown filter '{name}'")
+    return tuple(
+        Reference(root, name or quoted_name or None, member or quoted_member or None)
+        for root, name, quoted_name, member, quoted_member in _REFERENCE.findall(code)
+        if root in roots
+    )
+
+
+def only_inserts(template: str, root: str, name: str | None = None) -> bool:
+    """Whether it does nothing with `root.name`, or any name, but put it in, perhaps URL-encoded."""
+    tags = _TAG.findall(_RAW.sub("", template))
+    for tag in tags:
+        found = (m for m in _REFERENCE.findall(tag) if m[0] == root)
+        is_used = any(name is None or m[1] + m[2] in (name, "") for m in found)
+        if is_used and (not _INSERTION.fullmatch(tag) or any(map(_END_OF_CAPTURE.match, tags))):
+            return False
+    return True
+
+
+def render(value: Any, scope: Mapping[str, Any], field: str = "", *, is_text: bool = False) -> Any:
+    """Expands every template in a value, once. One whole `{{ }}` keeps its type."""
+    try:
+        result = _render(value, scope)
+    except TemplateError as error:
+        raise TemplateError(f"{field}: {error}" if field else error) from None
+    return as_text(result) if is_text and result is not None else result
+
+
+def render_escaped(template: str, scope: Mapping[str, Any], escape: Callable[[Any], str]) -> str:
+    """For a document: `escape` writes each value that the template puts in."""
+    absent: list[Absent] = []
+    names = {name: watched(value, name, absent) for name, value in scope.items()}
+    with _explained(template, absent):
+        text = _environment(escape).render_str(template, **names)
+        # Strict mode lets a misspelt name through filters such as `map` and `selectattr`.
+        code = re.sub(r"\bfor\b[^%]*?\bin\b", "", " ".join(_TAG.findall(template)))
+        if absent and not _EXPECTS_ABSENCE.search(code):
+            raise TemplateError(absent[-1])
+    return text
+
+
+def _render(value: Any, scope: Mapping[str, Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _render(item, scope) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_render(item, scope) for item in value]
+    if isinstance(value, Scalar):
+        return value.value
+    return _expand(value, scope) if is_template(value) else value
+
+
+def as_expression(text: str) -> str:
+    """For a field that is one expression, with or without its braces."""
+    if not is_template(text):
+        return f"{{{{ {text} }}}}"
+    if whole_expression(text.strip()) is None:
+        raise ValueError("must be one expression; move all of it inside the {{ }}")
+    return text.strip()
+
+
+def whole_expression(template: str) -> str | None:
+    text = template.strip() if template.endswith("\n") else template
+    if text.startswith("{{") and text.endswith("}}") and _TAG.fullmatch(text):
+        return text[2:-2].removeprefix("-").removesuffix("-")
+    return None
+
+
+def _expand(template: str, scope: Mapping[str, Any]) -> Any:
+    absent: list[Absent] = []
+    names = {
+        root: watched(scope[root], root, absent)
+        for root in {reference.root for reference in references(template)}
+        if root in scope
+    } | {date_filters.ZONE: scope.get(date_filters.ZONE)}
+    with _explained(template, absent):
+        _refuse_text_as_number(template, names)
+        absent.clear()
+        if (expression := whole_expression(template)) is None:
+            result = text = _ENVIRONMENT.render_str(template, **names)
+        else:
+            # Evaluating alone would give None for something undefined.
+            pair = f"[({expression}) is defined, ({expression})]"
+            defined, value = _ENVIRONMENT.eval_expr(pair, **names)
+            if not defined:
+                raise TemplateError(absent[-1] if absent else _why_undefined(expression, names))
+            text = _to_json(value)
+            result = json.loads(text)
+        # Strict mode lets an undefined name through a list, a mapping or `tojson` as null.
+        if absent and not _EXPECTS_ABSENCE.search(" ".join(_TAG.findall(template))):
+            raise TemplateError(absent[-1])
+        if len(text) > MAX_RESULT_CHARACTERS:
+            raise TemplateError("the result is over the limit of 10 MB")
+    return result
+
+
+def _refuse_text_as_number(template: str, names: dict[str, Any]) -> None:
+    """Any text is greater than any number, so `"120" > 1000` would quietly be true."""
+    for match in _BESIDE_NUMBER.findall(" ".join(_TAG.findall(template))):
+        if (path := "".join(match)) and isinstance(_peek(path, names), str):
+            raise TemplateError(f"{path} is text, not a number; write ({path} | float)")
+
+
+def _why_undefined(expression: str, names: dict[str, Any]) -> str:
+    output = re.match(r"\s*(steps\S*?\.output)[.\[]", expression)
+    if output and isinstance(_peek(output[1], names), str):
+        return f"{output[1]} is text; to give JSON, a command writes it to the file $ONWARD_OUTPUT"
+    body = re.match(r"\s*(steps\S*?\.output\.body)[.\[]", expression)
+    if body and isinstance(_peek(body[1], names), str):
+        return f"{body[1]} is text, since the reply's Content-Type is not JSON"
+    return "it has no value"
+
+
+def _peek(path: str, names: dict[str, Any]) -> Any:
+    try:
+        return _ENVIRONMENT.eval_expr(path, **names)
+    except minijinja.TemplateError:
+        return None
+
+
+@contextmanager
+def _explained(template: str, absent: list[Absent]) -> Iterator[None]:
+    try:
+        yield
+    except minijinja.TemplateError as error:
+        if error.kind == "OutOfFuel":
+            cause = "it is over the limit on the work that a template may do"
+        elif error.kind == "UndefinedError" and absent:
+            cause = str(absent[-1])
+        else:
+            cause = error.detail or error.message.partition(" (in <")[0]
+    except Exception as error:  # whatever a method that it calls may raise
+        cause = str(error)
+    else:
+        return
+    shown = template.strip()
+    raise TemplateError(f"{shown if len(shown) <= 80 else shown[:77] + '...'}: {cause}")

@@ -1,0 +1,46 @@
+"""A workflow together with every module it reaches, as the ledger stores it."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from onward.definitions.scalars import from_stored, to_stored
+from onward.definitions.steps import step_type
+from onward.definitions.steps.base import Step
+from onward.definitions.steps.sync_stage import SyncStage
+from onward.definitions.workflows.model import Workflow, parse_workflow
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    trees: dict[str, Any]  # parsed YAML, by workflow name
+    workflows: dict[str, Workflow]
+
+    @classmethod
+    def from_stored(cls, text: str) -> "Definition":
+        stored = from_stored(text)
+        return cls.from_trees(stored["name"], stored["workflows"])
+
+    @classmethod
+    def from_trees(cls, name: str, trees: dict[str, Any]) -> "Definition":
+        """For trees that are known to be valid."""
+        workflows = {key: parse_workflow(tree, [], _stored_type) for key, tree in trees.items()}
+        return cls(name, trees, workflows)
+
+    @property
+    def workflow(self) -> Workflow:
+        return self.workflows[self.name]
+
+    def to_stored(self, *, sort_keys: bool = False) -> str:
+        return to_stored({"name": self.name, "workflows": self.trees}, sort_keys=sort_keys)
+
+    @cached_property
+    def hash(self) -> str:
+        """Of the YAML as written, so that comments, layout and new defaults leave it alone."""
+        return hashlib.sha256(self.to_stored(sort_keys=True).encode()).hexdigest()
+
+
+def _stored_type(name: str) -> type[Step]:
+    return SyncStage if name == "sync_stage" else step_type(name)

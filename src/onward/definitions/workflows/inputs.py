@@ -1,0 +1,105 @@
+"""A workflow's inputs: their declarations, and binding values to them."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any, Literal
+
+from onward.core.attempts import MAX_OUTPUT_BYTES
+from onward.definitions.fields import AS_TYPED, Flag, Model, Text
+from onward.definitions.problems import Finding, Location
+from onward.definitions.scalars import (
+    Scalar,
+    as_data,
+    as_flag,
+    as_integer,
+    as_number,
+    as_typed,
+    describe,
+    is_null,
+)
+from onward.definitions.templates.render import as_text, templates_in
+from onward.errors import Refused, did_you_mean
+
+
+def _as_string(value: Any) -> str:
+    if not isinstance(as_typed(value), str | int | float):
+        raise ValueError(f"expected text, not {describe(value)}")
+    return as_text(as_typed(value))
+
+
+def _as_json(value: Any) -> Any:
+    data = as_data(value)
+    try:
+        if isinstance(value, Scalar) and isinstance(data, str):
+            data = json.loads(data)
+        return json.loads(json.dumps(data, allow_nan=False))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ValueError(f"expected JSON, not {describe(value)} ({error})") from None
+
+
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "string": _as_string,
+    "integer": as_integer,
+    "number": as_number,
+    "boolean": as_flag,
+    "json": _as_json,
+}
+
+
+class Input(Model):
+    type: Annotated[Literal["string", "integer", "number", "boolean", "json"], AS_TYPED] = "string"
+    required: Flag = False
+    default: Any = None
+    description: Text | None = None
+
+    @property
+    def must_be_given(self) -> bool:
+        return self.required and self.default is None
+
+    def convert(self, value: Any) -> Any:
+        converted = _CONVERTERS[self.type](value)
+        try:
+            size = len(as_text(converted).encode())
+        except UnicodeEncodeError:
+            raise ValueError("is not valid UTF-8 text") from None
+        if size > MAX_OUTPUT_BYTES:
+            raise ValueError("is over the limit of 1 MiB; pass the path of a file instead")
+        return converted
+
+
+def bind_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A value of the right type for each input; None for an optional one with no default."""
+    mistakes = [unknown_input(name, declared) for name in given if name not in declared]
+    bound: dict[str, Any] = {}
+    for name, declaration in declared.items():
+        value = declaration.default if given.get(name) is None else given[name]
+        try:
+            bound[name] = None if value is None else declaration.convert(value)
+        except ValueError as error:
+            mistakes.append(f"input '{name}': {error}")
+        if value is None and declaration.required:
+            mistakes.append(f"input '{name}' ({declaration.type}) is required")
+    if mistakes:
+        raise Refused("\n".join(mistakes))
+    return bound
+
+
+def check_given(
+    given: Mapping[str, Any], declared: Mapping[str, Input], at: Location, taker: str
+) -> Iterator[Finding]:
+    """What can be told of a `with` before its templates have values."""
+    for name, value in given.items():
+        if name not in declared:
+            yield Finding((*at, "with", name), f"{taker}: {unknown_input(name, declared)}")
+        elif not is_null(value) and not any(templates_in(value, ())):
+            try:
+                declared[name].convert(value)
+            except ValueError as error:
+                yield Finding((*at, "with", name), f"with.{name}: {error}")
+    for name, declaration in declared.items():
+        if declaration.must_be_given and is_null(given.get(name)):
+            yield Finding((*at, "with"), f"{taker} requires the input '{name}'; add it to 'with'")
+
+
+def unknown_input(name: str, declared: Mapping[str, Input]) -> str:
+    return f"unknown input '{name}'{did_you_mean(name, declared) or '; none is declared'}"

@@ -1,0 +1,56 @@
+"""All of a project's workflows at one moment, the invalid ones too."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from onward.definitions.problems import Problem, errors_among
+from onward.definitions.workflows.model import Workflow
+from onward.definitions.workflows.plan import Plan
+from onward.errors import NotFound, did_you_mean
+
+
+class Listed(NamedTuple):
+    workflow: Workflow  # as much of it as could be read
+    file: str
+    plan: Plan | None  # None if it, or a module that it reaches, is invalid
+    errors: list[Problem]
+
+
+@dataclass(frozen=True)
+class Listing:
+    by_name: dict[str, Listed]
+    problems: list[Problem]
+
+    @property
+    def errors(self) -> list[Problem]:
+        return errors_among(self.problems)
+
+    @cached_property
+    def triggered_by(self) -> dict[str, list[Listed]]:
+        """By asset."""
+        found: dict[str, list[Listed]] = {}
+        for listed in self.by_name.values():
+            for asset in {trigger.asset for trigger in listed.workflow.triggers if trigger.asset}:
+                found.setdefault(asset, []).append(listed)
+        return found
+
+    def find(self, name: str) -> Listed:
+        if name not in self.by_name:
+            raise NotFound(f"no workflow is named '{name}'{did_you_mean(name, self.by_name)}")
+        return self.by_name[name]
+
+    def scheduled(self) -> list[Listed]:
+        return [w for w in self.by_name.values() if w.plan and w.workflow.triggers_of("schedule")]
+
+    def may_be_scheduled(self, name: str) -> bool:
+        """Whether it has a schedule, or may turn out to have one once an error is fixed."""
+        if listed := self.by_name.get(name):
+            return listed.plan is None or bool(listed.workflow.triggers_of("schedule"))
+        return self.has_unread_files
+
+    @property
+    def has_unread_files(self) -> bool:
+        """Whether a file is so broken that its workflow's name is not known."""
+        placed = {p for w in self.by_name.values() for p in w.errors if p.file == w.file}
+        return not placed.issuperset(self.errors)

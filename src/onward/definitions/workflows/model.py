@@ -1,0 +1,168 @@
+"""A workflow, as its file states it."""
+
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, WithJsonSchema
+
+from onward.definitions.fields import (
+    AS_TYPED,
+    Flag,
+    Integer,
+    Model,
+    Name,
+    OneOrMore,
+    Text,
+    Variable,
+    between,
+    keys_of,
+)
+from onward.definitions.model_errors import validate
+from onward.definitions.problems import Finding, Location
+from onward.definitions.scalars import as_typed, describe, is_null
+from onward.definitions.steps import step_type
+from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
+from onward.definitions.steps.verify import OF_A_VERIFY, Asking, Verify
+from onward.definitions.workflows.inputs import Input
+from onward.definitions.workflows.triggers import Trigger
+from onward.errors import Refused
+
+MAX_STEPS = 10_000
+PHASES = MAIN, ON_FAILURE, FINALLY = ("steps", "onFailure", "finally")
+"""The lists of steps in a workflow, in the order that they run. Those after MAIN hold handlers."""
+
+StepTypes = Callable[[str], type[Step]]
+_ONE_TO_TWENTY = WithJsonSchema({"type": "integer", "minimum": 1, "maximum": 20})
+
+
+class Policy(StrEnum):
+    RESUME_FROM_LAST_INCOMPLETE = "RESUME_FROM_LAST_INCOMPLETE"
+    RESUME_FROM_START = "RESUME_FROM_START"
+    RESUME_UNLESS_IN_DOUBT = "RESUME_UNLESS_IN_DOUBT"
+    ABORT = "ABORT"
+
+
+class Recovery(Model):
+    auto_resume_on_restart: Flag = False
+    policy: Annotated[Policy, AS_TYPED] = Policy.RESUME_FROM_LAST_INCOMPLETE
+    max_auto_resume_attempts: Annotated[Integer, between(1, 20), _ONE_TO_TWENTY] = 3
+    also_resume: tuple[Literal["webhook", "schedule"], ...] = ()
+
+
+class Workflow(Model):
+    name: Name
+    version: Text | None = None
+    description: Text | None = None
+    inputs: dict[str, Input] = Field(default_factory=dict)
+    key: Text | None = None
+    triggers: tuple[Trigger, ...] = ()
+    recovery: Recovery = Field(default_factory=Recovery)
+    secrets: Annotated[tuple[Variable, ...], OneOrMore] = ()
+    steps: tuple[Step, ...] = ()
+    on_failure: tuple[Step, ...] = ()
+    finally_: tuple[Step, ...] = ()
+    outputs: dict[str, Any] = Field(default_factory=dict)
+
+    def placed(self) -> Iterator[tuple[tuple[str, int], Step]]:
+        """Every step, with its phase and its index in that."""
+        for phase, steps in zip(PHASES, (self.steps, self.on_failure, self.finally_), strict=True):
+            yield from (((phase, index), step) for index, step in enumerate(steps))
+
+    def triggers_of(self, type: str) -> list[Trigger]:
+        return [trigger for trigger in self.triggers if trigger.type == type]
+
+    @property
+    def zone(self) -> str:
+        return next((trigger.timezone for trigger in self.triggers_of("schedule")), "UTC")
+
+    @property
+    def credentials(self) -> list[str]:
+        """The variables that hold Onward's own secrets for it, which no step is given."""
+        return [trigger.webhook.secret_env for trigger in self.triggers if trigger.webhook]
+
+    def needs(self) -> dict[str, tuple[str, ...]]:
+        """The steps that each step waits for: its `dependsOn`, or the one above it."""
+        needs: dict[str, tuple[str, ...]] = {}
+        above: tuple[str, ...] = ()
+        for (_, index), step in self.placed():
+            above = above if index else ()
+            needed = above if step.depends_on is None else tuple(dict.fromkeys(step.depends_on))
+            needs.setdefault(step.id, needed)
+            above = (step.id,)
+        return needs
+
+
+def parse_workflow(tree: Any, findings: list[Finding], types: StepTypes = step_type) -> Workflow:
+    """Adds what is wrong to `findings`. The result then has stand-ins, and is only for checking."""
+    if not isinstance(tree, dict):
+        findings.append(Finding((), "a workflow is a mapping with 'name' and 'steps'"))
+        return Workflow.model_construct(name="")
+    header = {key: value for key, value in tree.items() if key not in PHASES}
+    workflow = validate(Workflow, header, findings) or Workflow.model_construct(name="")
+    parts: dict[str, Any] = {
+        field: _parse_steps(phase, tree.get(phase), findings, types)
+        for field, phase in zip(("steps", "on_failure", "finally_"), PHASES, strict=True)
+    }
+    if isinstance(declared := tree.get("inputs"), dict) and not workflow.inputs:
+        stand_in = Input(type="json")
+        parts["inputs"] = {
+            name: validate(Input, declared[name], []) or stand_in for name in declared
+        }
+    return workflow.model_copy(update=parts)
+
+
+def _parse_steps(
+    phase: str, steps: Any, findings: list[Finding], types: StepTypes
+) -> tuple[Step, ...]:
+    if phase != MAIN and (is_null(steps) or steps == []):
+        return ()
+    if not isinstance(steps, list) or not steps:
+        findings.append(Finding((phase,), f"'{phase}' must list at least one step, as '- id: ...'"))
+        return ()
+    if len(steps) > MAX_STEPS:
+        findings.append(Finding((phase,), f"over the limit of {MAX_STEPS:,} steps"))
+        return ()
+    return tuple(
+        _parse_step(step, findings, types, (phase, index)) for index, step in enumerate(steps)
+    )
+
+
+def _parse_step(tree: Any, findings: list[Finding], types: StepTypes, at: Location) -> Step:
+    if not isinstance(tree, dict):
+        findings.append(Finding(at, f"a step is a mapping with an 'id', not {describe(tree)}"))
+        return _stand_in(at)
+    kind = str(as_typed(tree.get("type", "command")))
+    implied = "python" if "call" in tree else "sub_workflow" if "module" in tree else None
+    if "type" not in tree and "run" not in tree and implied:
+        findings.append(Finding(at, f"'type' is missing; add type: {implied}"))
+        kind = implied
+    if not is_null(verify := tree.get("verify")):
+        tree = tree | {"verify": _parse_verify(verify, findings, types, (*at, "verify"))}
+    try:
+        if step := validate(types(kind), tree, findings, at):
+            return step
+    except Refused as error:
+        findings.append(Finding((*at, "type"), str(error)))
+    return validate(UnknownStep, tree, []) or _stand_in(at)
+
+
+def _parse_verify(tree: Any, findings: list[Finding], types: StepTypes, at: Location) -> Verify:
+    tree = tree if isinstance(tree, dict) else {"run": tree}
+    own = {key: tree[key] for key in tree if key in keys_of(Asking)}
+    alien = [key for key in tree if key in keys_of(Step) and key not in OF_A_VERIFY]
+    findings += [Finding((*at, key), f"a verify has no '{key}' of its own") for key in alien]
+    rest = {key: tree[key] for key in tree if key not in own and key not in alien}
+    body = _parse_step({"id": "verify", **rest}, findings, types, at)
+    if body.stated_queue:
+        findings.append(Finding((*at, "queue"), "a verify runs on the queue of its step"))
+    if not isinstance(body, ProcessStep):
+        if not isinstance(body, UnknownStep):
+            findings.append(Finding((*at, "type"), f"a {body.type} cannot answer as a verify"))
+        body = ProcessStep(id="verify")
+    asking = validate(Asking, own, findings, at) or Asking()
+    return Verify(body, asking.settle, asking.answer)
+
+
+def _stand_in(at: Location) -> Step:
+    return UnknownStep.model_construct(id=f"#{at[0]}{at[-1]}")

@@ -1,0 +1,222 @@
+"""A definition spelled out: one node per step, with modules' steps and loops' items under them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from onward.definitions.steps.base import ProcessStep, Retry, Step
+from onward.definitions.steps.for_each import ForEach
+from onward.definitions.steps.sub_workflow import SubWorkflow
+from onward.definitions.steps.verify import Verify
+from onward.definitions.steps.wait import Wait
+from onward.definitions.templates.render import Reference, references, templates_in
+from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.model import MAIN, Workflow
+from onward.errors import NotFound, did_you_mean
+
+_MAX_COMPARED = 10_000  # to suggest a path
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    path: str
+    step: Step
+    tree: Any  # the step's YAML, as written
+    phase: str
+    parent: "Node | None"  # the module or loop around it
+    home: "Node | None"  # the module whose inputs and steps its templates see
+    marked: bool | None  # `idempotent`, after what the callers say
+    retry: Retry | None  # its own, or the nearest caller's
+    uses: frozenset[Reference] = frozenset()
+    when: str | None = None
+    loop: ForEach | None = None  # a loop has it, and its items do not
+    item: "Node | None" = None  # the nearest item that it is, or is inside
+    module: Workflow | None = None
+    is_process: bool = False
+    artifacts_are_used: bool = False
+    output_is_used: bool = False
+    needs: Sequence["Node"] = ()
+    dependants: Sequence["Node"] = ()
+    children: Sequence["Node"] = ()
+
+    @property
+    def idempotent(self) -> bool:
+        return self.marked is True
+
+    @property
+    def is_unsafe(self) -> bool:
+        """Whether running it again could repeat an effect."""
+        return self.is_process and not self.idempotent
+
+    @property
+    def verify(self) -> Verify | None:
+        return self.step.verify if self.is_process else None
+
+    @property
+    def queue(self) -> str | None:
+        """Its own, or the nearest caller's."""
+        return self.step.stated_queue or (self.parent.queue if self.parent else None)
+
+    @property
+    def is_item(self) -> bool:
+        return self.item is self
+
+    @property
+    def is_group(self) -> bool:
+        return bool(self.module or self.loop)
+
+    @property
+    def is_wait(self) -> bool:
+        return not self.loop and isinstance(self.step, Wait)
+
+    @property
+    def name(self) -> str:
+        """Of an item: what stands between the brackets of its path."""
+        return self.path.rpartition("[")[2][:-1]
+
+    def ancestors(self) -> Iterator["Node"]:
+        node = self.parent
+        while node:
+            yield node
+            node = node.parent
+
+    def items_around(self) -> Iterator["Node"]:
+        """Innermost first, starting with itself if it is one."""
+        item = self.item
+        while item and item.parent:
+            yield item
+            item = item.parent.item
+
+    def with_descendants(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.with_descendants()
+
+
+class Plan:
+    """A plan as it is made has no items, and is shared. Only one from `with_items` is changed."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        self.workflow = definition.workflow
+        self.secrets = sorted({s for flow in definition.workflows.values() for s in flow.secrets})
+        self.nodes: dict[str, Node] = {}
+        self._uses: dict[tuple[int, bool], frozenset[Reference]] = {}
+        self.top = self._expand(self.workflow, None)
+        steps = (step for flow in definition.workflows.values() for _, step in flow.placed())
+        self.step_on_queue = next((step.id for step in steps if step.stated_queue), None)
+        self.has_loops = any(node.loop for node in self.nodes.values())
+
+    def find(self, path: str) -> Node:
+        if path not in self.nodes:
+            hint = did_you_mean(path, self.nodes if len(self.nodes) <= _MAX_COMPARED else ())
+            raise NotFound(f"workflow '{self.workflow.name}' has no step '{path}'{hint}")
+        return self.nodes[path]
+
+    def in_order(self) -> Iterator[Node]:
+        for node in self.top:
+            yield from node.with_descendants()
+
+    def with_items(self, positions: Mapping[str, int]) -> "Plan":
+        """`positions` has each item's place in its loop, by path."""
+        if not self.has_loops:
+            return self
+        plan, lists = Plan(self.definition), dict[str, list[str]]()
+        for path in sorted(positions, key=positions.__getitem__):
+            loop, _, name = path[:-1].rpartition("[")
+            lists.setdefault(loop, []).append(name)
+        for path in sorted(lists, key=len):
+            if path in plan.nodes and plan.nodes[path].loop:
+                plan.set_items(plan.nodes[path], lists[path])
+        return plan
+
+    def size_of_item(self, loop: Node) -> int:
+        """In steps."""
+
+        def size(step: Step) -> int:
+            inner = (
+                self.definition.workflows[step.module].steps
+                if isinstance(step, SubWorkflow)
+                else ()
+            )
+            return 1 + sum(map(size, inner))
+
+        return size(loop.step)
+
+    def set_items(self, loop: Node, names: Iterable[str]) -> list[Node]:
+        """Returns the nodes that are gone."""
+        old = {item.name: item for item in loop.children}
+        loop.children = [old.pop(n) if n in old else self._item(loop, n) for n in names]
+        gone = [node for item in old.values() for node in item.with_descendants()]
+        for node in gone:
+            del self.nodes[node.path]
+        return gone
+
+    def _expand(self, workflow: Workflow, parent: Node | None) -> list[Node]:
+        trees, nodes = self.definition.trees[workflow.name], dict[str, Node]()
+        for (phase, index), step in workflow.placed():
+            if parent is None or phase == MAIN:
+                nodes[step.id] = _node(step, trees[phase][index], phase, parent)
+        dependants: dict[Node, list[Node]] = {node: [] for node in nodes.values()}
+        needs = workflow.needs()
+        for name, node in nodes.items():
+            node.needs, node.dependants = [nodes[need] for need in needs[name]], dependants[node]
+            for need in node.needs:
+                dependants[need].append(node)
+        templates = [text for node in nodes.values() for _, text in node.step.templates()]
+        for root, step_id, member in output_references(workflow) | _references(templates):
+            if root == "steps" and step_id:
+                nodes[step_id].artifacts_are_used |= member in ("artifacts", None)
+                nodes[step_id].output_is_used |= member == "output"
+        return [self._add(node) for node in nodes.values()]
+
+    def _item(self, loop: Node, name: str) -> Node:
+        path, step = f"{loop.path}[{name}]", loop.step
+        node = Node(path, step, loop.tree, loop.phase, loop, loop.home, loop.marked, loop.retry)
+        node.item, node.when = node, None if loop.when else step.when
+        node.artifacts_are_used, node.output_is_used = loop.artifacts_are_used, loop.output_is_used
+        return self._add(node)
+
+    def _add(self, node: Node) -> Node:
+        step, is_loop = node.step, bool(node.loop)
+        if (id(step), is_loop) not in self._uses:
+            templates = step.list_templates() if is_loop else step.body_templates()
+            self._uses[id(step), is_loop] = _references(text for _, text in templates)
+        node.uses = self._uses[id(step), is_loop]
+        node.is_process = not is_loop and isinstance(step, ProcessStep)
+        self.nodes[node.path] = node
+        if not is_loop and isinstance(step, SubWorkflow):
+            node.module = self.definition.workflows[step.module]
+            node.children = self._expand(node.module, node)
+        return node
+
+
+def path_in(parent: Node | None, step_id: str) -> str:
+    return f"{parent.path}/{step_id}" if parent else step_id
+
+
+def output_references(workflow: Workflow) -> frozenset[Reference]:
+    return _references(template for _, template in templates_in(workflow.outputs, ()))
+
+
+def _references(templates: Iterable[str]) -> frozenset[Reference]:
+    return frozenset(reference for template in templates for reference in references(template))
+
+
+def _node(step: Step, tree: Any, phase: str, parent: Node | None) -> Node:
+    marks = {step.idempotent, parent.marked if parent else None}
+    is_per_item = any(used.root == "item" for used in references(step.when or ""))
+    return Node(
+        path=path_in(parent, step.id),
+        step=step,
+        tree=tree,
+        phase=parent.phase if parent else phase,
+        parent=parent,
+        home=parent,
+        marked=isinstance(step, Wait) or (False if False in marks else True in marks or None),
+        retry=step.retry or (parent.retry if parent else None),
+        when=None if is_per_item else step.when,
+        loop=step.for_each,
+        item=parent.item if parent else None,
+        artifacts_are_used=bool(parent and parent.artifacts_are_used),
+    )

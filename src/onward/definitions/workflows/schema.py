@@ -1,0 +1,44 @@
+"""The JSON Schema of a workflow file, for editors."""
+
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from onward.definitions.fields import Model, keys_of
+from onward.definitions.steps import step_type, step_type_names
+from onward.definitions.steps.base import ProcessStep, Step
+from onward.definitions.steps.verify import OF_A_VERIFY, Asking
+from onward.definitions.workflows.model import MAIN, PHASES, Workflow
+
+
+def workflow_schema() -> dict[str, Any]:
+    types = {name: step_type(name) for name in step_type_names()}
+    models: list[type[Model]] = [Workflow, *types.values()]
+    refs, schema = models_json_schema([(model, "validation") for model in models])
+    parts, choices, verifiers = schema["$defs"], [], [{"type": ["string", "array"]}]
+    asking = Asking.model_json_schema()["properties"]
+    for name, model in types.items():
+        choices.append(refs[model, "validation"])
+        step = parts[choices[-1]["$ref"].rpartition("/")[2]]
+        step["properties"]["type"] = {"const": name}
+        if name != "command":
+            step["required"].append("type")
+        step["properties"]["verify"] = {"$ref": "#/$defs/Verify"}
+        if issubclass(model, ProcessStep):
+            verifiers.append(_as_verify(step, asking))
+    parts["Verify"] = {"oneOf": verifiers}
+    parts["Step"] = {"oneOf": choices}
+    parts["ForEach"] = {"anyOf": [parts["ForEach"], {"type": ["array", "string"]}]}
+    root: dict[str, Any] = parts.pop("Workflow")
+    root["required"].append(MAIN)
+    for phase in PHASES:
+        root["properties"][phase] = {"type": "array", "items": {"$ref": "#/$defs/Step"}}
+    root["properties"][MAIN]["minItems"] = 1
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": parts}
+
+
+def _as_verify(step: dict[str, Any], asking: dict[str, Any]) -> dict[str, Any]:
+    alien = {*keys_of(Step), "queue"} - {*OF_A_VERIFY}
+    properties = {key: value for key, value in step["properties"].items() if key not in alien}
+    required = [key for key in step["required"] if key not in alien]
+    return step | {"properties": properties | asking, "required": required}

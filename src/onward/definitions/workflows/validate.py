@@ -1,0 +1,227 @@
+"""Mistakes that show when a workflow is read as a whole, by itself."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from onward.definitions.problems import Finding, Location
+from onward.definitions.steps.approval import Approval
+from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
+from onward.definitions.steps.sub_workflow import SubWorkflow
+from onward.definitions.templates.render import (
+    Reference,
+    TemplateError,
+    only_inserts,
+    references,
+    templates_in,
+)
+from onward.definitions.toposort import order, show_cycle
+from onward.definitions.workflows.inputs import check_given, unknown_input
+from onward.definitions.workflows.model import PHASES, Workflow
+from onward.errors import did_you_mean
+
+_MEMBERS = {
+    "execution": ("id", "workflow", "createdAt", "status", "error"),
+    "trigger": ("type", "scheduledAt", "body", "event", "asset", "version"),
+}
+_STEP_MEMBERS = ("output", "artifacts", "status", "error")
+_MAX_SUGGESTIONS = 100  # each compares a word with every step's id
+
+
+def check_workflow(workflow: Workflow) -> Iterator[Finding]:
+    graph = _Graph(workflow)
+    yield from graph.findings()
+    for name, declared in workflow.inputs.items():
+        try:
+            if declared.default is not None:
+                declared.convert(declared.default)
+        except ValueError as error:
+            yield Finding(("inputs", name, "default"), f"inputs.{name}.default: {error}")
+    at: Location
+    for at, step in workflow.placed():
+        yield from (found._replace(location=(*at, *found.location)) for found in step.check())
+        yield from _check_verify(step, (*at, "verify"))
+        for where, template in step.templates():
+            yield from _check_template((*at, *where), template, graph.seen_from(step, where))
+        key = step.idempotency_key
+        if step.for_each and key is not None and not re.search(r"\bitem\b", key):
+            message = "idempotencyKey: every item would have the same one; make it from item"
+            yield Finding((*at, "idempotencyKey"), message)
+    for where, template in templates_in(workflow.outputs, ("outputs",)):
+        yield from _check_template(where, template, graph.seen_from_outputs)
+    for where, template in templates_in(workflow.key, ("key",)):
+        yield from _check_template(where, template, graph.seen_from_key)
+    for index, trigger in enumerate(workflow.triggers):
+        at = ("triggers", index)
+        if trigger.with_ or not trigger.webhook:  # which otherwise takes them from its body
+            yield from check_given(
+                trigger.with_, workflow.inputs, at, f"the {trigger.type} trigger"
+            )
+        for where, template in templates_in(trigger.with_, (*at, "with")):
+            yield from _check_template(where, template, graph.seen_from_trigger)
+        if trigger.webhook and trigger is not workflow.triggers_of("webhook")[0]:
+            yield Finding(at, "a workflow has one address, and so at most one webhook")
+
+
+def _check_verify(step: Step, at: Location) -> Iterator[Finding]:
+    if step.verify is None:
+        return
+    if isinstance(step, SubWorkflow):
+        yield Finding(at, "doubt is about the steps inside a module; give verify to those")
+    elif not isinstance(step, ProcessStep | UnknownStep):
+        yield Finding(at, f"a {step.type} has no effect to verify; remove it")
+    for found in step.verify.body.check():
+        yield found._replace(location=(*at, *found.location))
+
+
+def _check_template(
+    at: Location, template: str, mistake_in: Callable[[Reference], str | None]
+) -> Iterator[Finding]:
+    try:
+        used = references(template)
+    except TemplateError as error:
+        yield Finding(at, str(error))
+        return
+    # `steps.a-b` is read as a subtraction, so what follows the first mistake may be its echo.
+    if mistake := next(filter(None, map(mistake_in, used)), None):
+        yield Finding(at, mistake)
+    elif not only_inserts(template, "secrets"):
+        message = (
+            "a template can only insert a secret, as in Bearer {{ secrets.NAME }} or "
+            "{{ secrets.NAME | urlencode }}; work on its value in the step"
+        )
+        yield Finding(at, message)
+
+
+def may_hold_secret(step: Step, field: Location) -> bool:
+    """Whether that field is passed on to a process or a module, and not read by the engine."""
+    if field[0] == "verify":
+        return field[1] != "answer"
+    return isinstance(step, ProcessStep | SubWorkflow) and field[0] in step.templated()
+
+
+class _Graph:
+    def __init__(self, workflow: Workflow) -> None:
+        self._workflow = workflow
+        self._needs = workflow.needs()
+        self._steps = {step.id: step for _, step in workflow.placed()}
+        self._at = {step.id: at for at, step in workflow.placed()}
+        self._index = {name: index for index, name in enumerate(self._steps)}
+        self._suggestions = 0
+        ordered, self._cycles = order(self._needs)
+        # One bit per step keeps "is it upstream?" quick for ten thousand of them.
+        self._upstream: dict[str, int] = {}
+        for name in ordered:
+            bits = 0
+            for need in filter(self._index.__contains__, self._needs[name]):
+                bits |= self._upstream.get(need, 0) | 1 << self._index[need]
+            self._upstream[name] = bits
+
+    def findings(self) -> Iterator[Finding]:
+        seen: set[str] = set()
+        for at, step in self._workflow.placed():
+            # Ids name folders, and some file systems ignore case.
+            if step.id.lower() in seen:
+                message = f"duplicate step id '{step.id}'; give each step its own"
+                yield Finding((*at, "id"), message)
+            seen.add(step.id.lower())
+            for position, need in enumerate(step.depends_on or ()):
+                if need not in self._steps:
+                    yield Finding((*at, "dependsOn", position), self._unknown(need))
+                elif self._at[need][0] != at[0]:
+                    message = f"step '{need}' is in '{self._at[need][0]}', not in '{at[0]}'"
+                    yield Finding((*at, "dependsOn", position), message)
+        for cycle in self._cycles:
+            explicit = next((name for name in cycle if self._steps[name].depends_on), cycle[0])
+            yield Finding(
+                (*self._at[explicit], "dependsOn"),
+                f"steps wait for each other in a cycle: {show_cycle(cycle)}; remove one link "
+                "(a step without dependsOn waits for the one above it)",
+            )
+
+    def seen_from(self, step: Step, field: Location) -> Callable[[Reference], str | None]:
+        sees_item = step.for_each and (field[0] != "forEach" or field[1] == "key")
+
+        def mistake_in(reference: Reference) -> str | None:
+            if reference.root == "secrets" and may_hold_secret(step, field):
+                return self._mistake_in_secret(reference.name)
+            if reference.root == "output" and field[:2] == ("verify", "answer"):
+                return None
+            if reference.root == "idempotencyKey" and field[0] == "verify":
+                return None
+            if reference.root == "item" and sees_item:
+                return None
+            return self._mistake_in(reference, step.id)
+
+        return mistake_in
+
+    def seen_from_outputs(self, reference: Reference) -> str | None:
+        return self._mistake_in(reference, None)
+
+    def seen_from_key(self, reference: Reference) -> str | None:
+        if reference.root in ("steps", "execution"):
+            return f"the key comes before the execution, so it cannot use {reference.root}"
+        return self._mistake_in(reference, None)
+
+    def seen_from_trigger(self, reference: Reference) -> str | None:
+        if reference.root != "trigger":
+            return f"a trigger's 'with' sees only trigger, not {reference.root}"
+        return self._mistake_in(reference, None)
+
+    def _mistake_in(self, reference: Reference, user: str | None) -> str | None:
+        root, name, member = reference
+        if root == "steps":
+            return self._mistake_in_step(name, member, user)
+        if root == "inputs":
+            inputs = self._workflow.inputs
+            if name is None or name in inputs or name in ("get", "items", "keys", "values"):
+                return None
+            return _hyphen_hint("inputs", name, list(inputs)) or unknown_input(name, inputs)
+        if root == "secrets":
+            return "this value is stored, so it cannot hold a secret"
+        if root == "item":
+            return "there is no item here; only a step with forEach has one"
+        if root not in _MEMBERS:
+            known = ["inputs", "steps", "item", "secrets", *_MEMBERS]
+            return f"unknown name '{root}'{did_you_mean(root, known)}"
+        if name is not None and name not in _MEMBERS[root]:
+            return f"{root} has no '{name}'{did_you_mean(name, _MEMBERS[root])}"
+        return None
+
+    def _mistake_in_secret(self, name: str | None) -> str | None:
+        if name is None:
+            return "name the secret, as in secrets.API_TOKEN"
+        if name not in (declared := self._workflow.secrets):
+            hint = did_you_mean(name, declared) or f"; add secrets: [{name}] to the workflow"
+            return f"unknown secret '{name}'{hint}"
+        return None
+
+    def _mistake_in_step(
+        self, name: str | None, member: str | None, user: str | None
+    ) -> str | None:
+        if name is None:
+            return "name the step, as in steps.ID.output"
+        if name not in self._steps:
+            return _hyphen_hint("steps", name, list(self._steps)) or self._unknown(name)
+        if name == user:
+            return f"step '{name}' cannot use its own result"
+        its, ours = (PHASES.index(self._at[id][0]) if id else 0 for id in (name, user))
+        if its > ours:
+            return f"step '{name}' is in '{PHASES[its]}', which runs later"
+        is_near = user and its == ours and not self._cycles
+        if user and is_near and not self._upstream[user] >> self._index[name] & 1:
+            return f"step '{name}' is not upstream of '{user}'; add it to dependsOn"
+        if member is not None and member not in _STEP_MEMBERS:
+            return f"steps.{name} has no '{member}'{did_you_mean(member, _STEP_MEMBERS)}"
+        if member == "artifacts" and isinstance(self._steps[name], Approval):
+            return f"step '{name}' is an approval, and has no artifacts"
+        return None
+
+    def _unknown(self, name: str) -> str:
+        self._suggestions += 1
+        known = self._steps if self._suggestions <= _MAX_SUGGESTIONS else ()
+        return f"unknown step '{name}'{did_you_mean(name, known)}"
+
+
+def _hyphen_hint(root: str, name: str, known: list[str]) -> str | None:
+    meant = next((full for full in known if full.startswith(f"{name}-")), None)
+    return meant and f"a template reads '-' as minus; write {root}['{meant}']"

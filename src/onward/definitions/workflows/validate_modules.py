@@ -1,0 +1,174 @@
+"""Mistakes that show when workflows are read together with the modules they call."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from onward.definitions.problems import Finding, Location
+from onward.definitions.steps.base import ProcessStep, Step
+from onward.definitions.steps.sub_workflow import SubWorkflow
+from onward.definitions.steps.wait import Wait
+from onward.definitions.templates.render import (
+    TemplateError,
+    only_inserts,
+    references,
+    templates_in,
+)
+from onward.definitions.toposort import order, show_cycle
+from onward.definitions.workflows.inputs import check_given
+from onward.definitions.workflows.model import MAX_STEPS, Policy, Workflow
+from onward.definitions.workflows.validate import may_hold_secret
+from onward.errors import did_you_mean
+
+MAX_MODULE_LEVELS = 16
+
+
+class _Reach(NamedTuple):
+    """What a workflow comes to with its modules spelled out."""
+
+    steps: int = 0
+    levels: int = 0
+    has_mark: bool = False
+    has_unmarked: bool = False  # a step that would take the mark of its caller
+
+
+def calls_of(workflow: Workflow) -> Iterator[tuple[Location, SubWorkflow]]:
+    return ((at, step) for at, step in workflow.placed() if isinstance(step, SubWorkflow))
+
+
+class Calls:
+    def __init__(self, workflows: Mapping[str, Workflow]) -> None:
+        self._workflows = workflows
+        called = {name: [s.module for _, s in calls_of(flow)] for name, flow in workflows.items()}
+        ordered, self._cycles = order(called)
+        self._reach: dict[str, _Reach] = {}
+        for name in ordered:
+            self._reach[name] = self._measure(workflows[name])
+        self._marked_by_caller: set[str] = set()
+        for name in reversed(ordered):
+            for _, step in calls_of(workflows[name]):
+                if self._is_marked(step, name):
+                    self._marked_by_caller.add(step.module)
+
+    def check(self, workflow: Workflow) -> Iterator[Finding]:
+        for at, step in calls_of(workflow):
+            yield from self._check_call(workflow, step, at)
+        for at, any_step in workflow.placed():
+            if any_step.retry and not self._could_retry(any_step, workflow.name):
+                yield Finding(
+                    (*at, "retry"),
+                    f"retry can never apply, because '{any_step.id}' is not safe to repeat; "
+                    "mark it idempotent: true, give it a verify, "
+                    "or list its harmless failures in retry.on",
+                )
+        reach = self._measure(workflow)
+        if reach.levels > MAX_MODULE_LEVELS:
+            yield Finding(("steps",), f"modules nest deeper than the limit of {MAX_MODULE_LEVELS}")
+        elif reach.steps > MAX_STEPS:
+            yield Finding(("steps",), f"with its modules, over the limit of {MAX_STEPS:,} steps")
+        yield from _check_recovery(workflow, reach)
+
+    def _check_call(self, caller: Workflow, step: SubWorkflow, at: Location) -> Iterator[Finding]:
+        module = self._workflows.get(step.module)
+        if module is None:
+            others = [name for name in self._workflows if name != caller.name]
+            hint = (
+                did_you_mean(step.module, others) or "; add a workflow of that name to workflows/"
+            )
+            yield Finding((*at, "module"), f"unknown module '{step.module}'{hint}")
+            return
+        for cycle in self._cycles:
+            if cycle[:2] == [caller.name, step.module]:
+                message = (
+                    f"modules call each other in a cycle: {show_cycle(cycle)}; remove one call"
+                )
+                yield Finding((*at, "module"), message)
+        yield from check_given(step.with_, module.inputs, at, f"module '{module.name}'")
+        for where, template in templates_in(step.with_, ("with",)):
+            if _uses(template, "secrets") and (user := self._misuser(module, str(where[1]), set())):
+                message = (
+                    f"with.{where[1]} holds a secret, and {user} does more with that input than "
+                    "insert it into what a step is given"
+                )
+                yield Finding((*at, *where), message)
+        if module.on_failure or module.finally_:
+            message = (
+                f"the onFailure and finally steps of '{module.name}' do not run in a module;"
+                " put them in the outermost workflow"
+            )
+            yield Finding((*at, "module"), message, "warning")
+
+    def _misuser(self, module: Workflow, name: str, seen: set[tuple[str, str]]) -> str | None:
+        """The first place where the engine would need the value of that input."""
+        if (module.name, name) in seen:
+            return None
+        seen.add((module.name, name))
+        if any(_uses(text, "inputs", name) for _, text in templates_in(module.outputs, ())):
+            return f"an output of '{module.name}'"
+        for step in module.steps:
+            for where, text in (
+                pair for pair in step.templates() if _uses(pair[1], "inputs", name)
+            ):
+                if not (may_hold_secret(step, where) and only_inserts(text, "inputs", name)):
+                    return f"step '{step.id}' of '{module.name}'"
+                inner = self._workflows.get(step.module) if isinstance(step, SubWorkflow) else None
+                if inner and (user := self._misuser(inner, str(where[1]), seen)):
+                    return user
+        return None
+
+    def _is_marked(self, step: Step, workflow: str) -> bool:
+        return workflow in self._marked_by_caller if step.idempotent is None else step.idempotent
+
+    def _could_retry(self, step: Step, workflow: str) -> bool:
+        if (step.retry and step.retry.on) or step.verify or self._is_marked(step, workflow):
+            return True
+        if isinstance(step, SubWorkflow):
+            return step.idempotent is None and self._reach.get(step.module, _Reach()).has_mark
+        return not isinstance(step, ProcessStep) or step.can_fail_harmlessly
+
+    def _measure(self, workflow: Workflow) -> _Reach:
+        steps, levels, has_mark, has_unmarked = 0, 0, False, False
+        for _, step in workflow.placed():
+            steps += 1
+            is_tolerant = bool(step.for_each and step.for_each.tolerate_failures)
+            has_mark |= is_tolerant or bool(step.verify) or isinstance(step, Wait)
+            inner = _Reach(has_unmarked=isinstance(step, ProcessStep))
+            if isinstance(step, SubWorkflow):
+                inner = self._reach.get(step.module, _Reach(has_unmarked=True))
+                steps, levels = steps + inner.steps, max(levels, inner.levels + 1)
+            if step.idempotent is not False:
+                has_mark |= inner.has_mark or (inner.has_unmarked and bool(step.idempotent))
+                has_unmarked |= inner.has_unmarked and step.idempotent is None
+        return _Reach(steps, levels, has_mark, has_unmarked)
+
+
+def _uses(template: str, root: str, name: str | None = None) -> bool:
+    try:
+        used = references(template)
+    except TemplateError:
+        return False  # its own workflow reports that
+    return any(r.root == root and (name is None or r.name in (name, None)) for r in used)
+
+
+def _check_recovery(workflow: Workflow, reach: _Reach) -> Iterator[Finding]:
+    recovery = workflow.recovery
+    at = ("recovery", "autoResumeOnRestart")
+    if not recovery.auto_resume_on_restart:
+        is_silent = "auto_resume_on_restart" not in recovery.model_fields_set
+        if is_silent and recovery.model_fields_set and recovery.policy != Policy.ABORT:
+            yield Finding(at, "recovery has no effect without autoResumeOnRestart: true", "warning")
+    elif recovery.policy == Policy.ABORT:
+        yield Finding(at, "autoResumeOnRestart has no effect under the policy ABORT", "warning")
+    elif not reach.has_mark and recovery.policy != Policy.RESUME_UNLESS_IN_DOUBT:
+        message = (
+            "autoResumeOnRestart has no effect, because no step is marked; "
+            "add idempotent: true to those that are safe to run twice"
+        )
+        yield Finding(at, message, "warning")
+    else:
+        used = [type for type in ("schedule", "webhook") if workflow.triggers_of(type)]
+        if left_out := [type for type in used if type not in recovery.also_resume]:
+            message = (
+                f"autoResumeOnRestart does not cover what a {' or a '.join(left_out)} starts; "
+                f"set alsoResume: [{', '.join(used)}] if that should resume too"
+            )
+            yield Finding(at, message, "warning")

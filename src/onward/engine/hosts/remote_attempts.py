@@ -1,0 +1,91 @@
+"""Attempts that run on one host while another has the say. The ledger carries word both ways."""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from onward.core.attempts import Attempt, Outcome, Receipt
+from onward.definitions.settings.model import Settings
+from onward.engine.hosts.leases import LeasedPresence, host_name, host_of
+from onward.ledger.backends.postgres import Postgres
+from onward.ledger.hosts import Leases
+from onward.ledger.ledger import Ledger
+from onward.rules.executions.late_receipts import take_late_receipt, waits_to_take
+from onward.runners.keeper.journal import receipt_from
+from onward.runners.local import LocalRunner
+
+
+def join_hosts(
+    project: Path, settings: Settings, ledger: Ledger, base: str
+) -> tuple[LocalRunner, LeasedPresence, "OtherHosts"]:
+    """`base` begins the names of this host's files."""
+    assert isinstance(ledger.database, Postgres)
+    host, state = host_name(base), settings.state_folder(project)
+    local = LocalRunner(str(project), str(state), f"{base}-keepers", host)
+    presence = LeasedPresence(
+        base, host, ledger.database, settings.lease_duration, local.wakeup.ring
+    )
+    return local, presence, OtherHosts(ledger, local, presence, host)
+
+
+class OtherHosts:
+    def __init__(
+        self, ledger: Ledger, local: LocalRunner, presence: LeasedPresence, host: str
+    ) -> None:
+        self._ledger, self._relays = ledger, ledger.relays
+        self._leases = Leases(ledger.database)
+        self._local = local
+        self._presence = presence
+        self._host = host
+
+    def has(self, keeper: str) -> bool:
+        is_foreign = "@" in keeper and host_of(keeper) != self._host
+        return is_foreign and not self._local.has_journal(keeper)
+
+    def observe(self, attempts: Iterable[Attempt]) -> list[Receipt]:
+        live, handed_over = self._leases.live_hosts(), self._relays.receipts()
+        receipts = []
+        for attempt in attempts:
+            if attempt in handed_over:
+                receipts.append(receipt_from(json.loads(handed_over[attempt])))
+            elif (host := host_of(attempt.keeper)) not in live:
+                error = f"was on the host {host[1:]}, whose lease ran out"
+                receipts.append(
+                    Receipt(attempt.id, Outcome.IN_DOUBT, error=error, is_unconfirmed=True)
+                )
+        return receipts
+
+    def stop(self, attempts: Iterable[Attempt]) -> None:
+        for attempt in attempts:
+            self._relays.ask_to_stop(attempt)
+
+    def relay(self, now: Callable[[], float]) -> None:
+        """For this host's attempts that no engine or survey here would see to."""
+        unheard = self._relays.unheard(self._local.keepers())
+        self._local.stop(one.attempt for one in unheard if one.is_unwanted)
+        ours = {
+            one.attempt.id: one
+            for one in unheard
+            if one.is_unconfirmed or (one.owner and not self._presence.is_here(one.owner))
+        }
+        for receipt in self._local.observe(one.attempt for one in ours.values()):
+            one, text = ours[receipt.attempt], json.dumps(receipt._asdict())
+            if one.is_unconfirmed:
+                self._take_late(one.attempt, receipt, text, now())
+            else:
+                self._relays.hand_over(one.attempt, text)
+
+    def _take_late(self, attempt: Attempt, receipt: Receipt, text: str, now: float) -> None:
+        ledger = self._ledger
+        with ledger.transaction(writes=False):
+            record = ledger.executions.get(attempt.execution)
+            step = ledger.executions.step(attempt.execution, attempt.step)
+        if not (record and step) or waits_to_take(record, step, attempt.number):
+            return
+        with ledger.transaction():
+            state = ledger.load(record.id)
+            if state.record.revision == record.revision and self._relays.confirm_if_first(
+                attempt, receipt, text
+            ):
+                take_late_receipt(state, attempt, receipt, now)
+                ledger.save(state)

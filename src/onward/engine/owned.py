@@ -1,0 +1,77 @@
+"""The executions that one engine owns, indexed by what each of them waits for."""
+
+from collections import OrderedDict
+
+from onward.core.attempts import Attempt
+from onward.ledger.ledger import Ledger
+from onward.rules.executions.start import wants_slot
+from onward.rules.executions.state import ExecutionState
+
+
+class OwnedExecutions:
+    def __init__(self, ledger: Ledger, owner: str) -> None:
+        self._ledger = ledger
+        self._owner = owner
+        self.states: dict[str, ExecutionState] = {}
+        self.attempts: dict[str, Attempt] = {}
+        self.due: dict[str, None] = {}
+        """Those that the rules must look at in the next turn."""
+        self.waiting_for_slot: OrderedDict[str, None] = OrderedDict()
+        """Those that wait for a slot, longest first."""
+        self.timers: dict[str, float] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.states or self.due)
+
+    def get(self, id: str) -> ExecutionState | None:
+        """From memory if that can be trusted, else from the ledger. None if it is not ours."""
+        if id not in self.states:
+            self._forget(id)
+            record = self._ledger.executions.get(id)  # there is none if creating it was rolled back
+            if record is None or record.owner != self._owner:
+                return None
+            self.hold(self._ledger.load(id))
+        return self.states[id]
+
+    def hold(self, state: ExecutionState) -> None:
+        self.states[state.record.id] = state
+        if state.running:
+            self.attempts |= {
+                a.id: a for a in self._ledger.executions.open_attempts(state.record.id)
+            }
+
+    def distrust(self, id: str) -> None:
+        """Memory may differ from the ledger: a write failed, or somebody else wrote."""
+        self.states.pop(id, None)
+        self.due[id] = None
+
+    def compare_with_ledger(self) -> None:
+        stored = self._ledger.executions.revisions_owned_by(self._owner)
+        for id in list(stored | self.states):
+            if id not in self.states or self.states[id].record.revision != stored.get(id):
+                self.distrust(id)
+
+    def refile(self, state: ExecutionState) -> None:
+        """Call it when changes to the execution have been committed."""
+        id = state.record.id
+        if state.record.owner != self._owner:
+            self._forget(id)
+            return
+        self.waiting_for_slot.pop(id, None)
+        if wants_slot(state):
+            self.waiting_for_slot[id] = None
+        if (at := state.next_timer) is None:
+            self.timers.pop(id, None)
+        else:
+            self.timers[id] = at
+
+    def competing(self) -> int:
+        """How many executions use a slot or wait for one."""
+        return len(
+            {attempt.execution for attempt in self.attempts.values()} | self.waiting_for_slot.keys()
+        )
+
+    def _forget(self, id: str) -> None:
+        for index in (self.states, self.waiting_for_slot, self.timers):
+            index.pop(id, None)
+        self.attempts = {key: a for key, a in self.attempts.items() if a.execution != id}

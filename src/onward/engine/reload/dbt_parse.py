@@ -1,0 +1,73 @@
+"""A dbt project's nodes: from the last parse if nothing has changed since, else from a new one."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+from onward.core.attempts import Launch, Outcome, Receipt
+from onward.definitions.assets.connections import expand_if_set
+from onward.definitions.assets.dbt import DbtProject
+from onward.definitions.assets.dbt_manifest import DbtNode, nodes_of, project_files
+from onward.definitions.settings.model import Settings
+from onward.engine.services import LOOK_SECONDS, Services
+from onward.engine.wiring import open_services
+from onward.runners.liveness import locks
+
+
+def sources_of(dbt: DbtProject, project: Path) -> list[Path]:
+    return [*project_files(dbt.folder, project), *filter(None, [dbt.database.profiles])]
+
+
+def read_nodes(dbt: DbtProject, project: Path, settings: Settings) -> list[DbtNode]:
+    """Raises ValueError with what dbt said."""
+    cache = dbt.work / f"nodes-{_fingerprint(dbt, project)}.json"
+    if (nodes := _cached(cache)) is not None:
+        return nodes
+    with open_services(project, settings, create=True) as services:
+        dbt.work.mkdir(parents=True, exist_ok=True)
+        lock = locks.take(str(dbt.work / "lock"), wait=True)
+        try:
+            if (nodes := _cached(cache)) is None:
+                nodes = _parse(dbt, services)
+                for old in dbt.work.glob("nodes-*.json"):
+                    old.unlink()
+                cache.write_text(json.dumps(nodes))
+        finally:
+            os.close(lock or 0)
+    return nodes
+
+
+def _cached(file: Path) -> list[DbtNode] | None:
+    try:
+        return [DbtNode(*fields) for fields in json.loads(file.read_bytes())]
+    except (OSError, ValueError):  # absent, or torn by a crash
+        return None
+
+
+def _fingerprint(dbt: DbtProject, project: Path) -> str:
+    env = {name: expand_if_set(value) for name, value in dbt.env.items()}
+    digest = hashlib.sha256(json.dumps([DbtNode._fields, dbt.database.dbt_arguments, env]).encode())
+    for file in sources_of(dbt, project):
+        with file.open("rb") as content:
+            digest.update(os.fsencode(file) + hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()[:32]
+
+
+def _parse(dbt: DbtProject, services: Services) -> list[DbtNode]:
+    job = dbt.command("parse", "--quiet")
+    launch = Launch.of_check(os.urandom(12).hex(), job, services.settings.default_timeout, None)
+    receipt = _run(launch, services)
+    if receipt.outcome != Outcome.COMPLETED:
+        said = " ".join((receipt.output or "").split())
+        raise ValueError(f"`dbt parse` failed ({receipt.error}) {said}".rstrip())
+    return nodes_of(json.loads((dbt.work / "manifest.json").read_bytes()))
+
+
+def _run(launch: Launch, services: Services) -> Receipt:
+    launch = services.runner.assign(launch)
+    attempt = launch.record
+    services.runner.launch([launch])
+    while True:
+        for receipt in services.runner.wait(LOOK_SECONDS) or services.runner.observe([attempt]):
+            return receipt

@@ -1,0 +1,109 @@
+"""A connection to a SQLite ledger, in which every commit is flushed."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from onward.errors import LedgerUnavailable, Refused
+from onward.ledger.backends.base import PATIENCE_SECONDS, Database
+
+_PASSING = (
+    apsw.BusyError,
+    apsw.LockedError,
+    apsw.FullError,
+    apsw.IOError,
+    apsw.CantOpenError,
+    apsw.ReadOnlyError,
+    apsw.ProtocolError,
+)
+
+
+class Sqlite(Database):
+    def __init__(self, file: Path | str) -> None:
+        self.name = self.address = str(file)
+        try:
+            self._connection = apsw.Connection(self.name)
+        except apsw.Error as error:
+            raise self._explained(error) from None
+        self.wait_for_locks(PATIENCE_SECONDS)
+        # Until it is known to be ours, even closing it must leave the file as it was.
+        self._connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+
+    def adopt(self) -> None:
+        self._connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
+        self.run("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                self.rows("PRAGMA journal_mode = WAL")
+                return
+            except LedgerUnavailable as error:
+                # SQLite does not wait for the lock that this switch needs.
+                if not isinstance(error.__cause__, apsw.BusyError) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def migrate(self, script: str) -> None:
+        self.run(script.replace("{serial}", "INTEGER PRIMARY KEY"))
+
+    def wait_for_locks(self, seconds: float) -> None:
+        self._connection.set_busy_timeout(int(seconds * 1000))
+
+    def tables(self) -> set[str]:
+        return {
+            name for (name,) in self.rows("SELECT name FROM sqlite_schema WHERE type = 'table'")
+        }
+
+    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+        try:
+            return self._connection.execute(sql, tuple(values)).fetchall()
+        except apsw.Error as error:
+            raise self._explained(error) from error
+
+    def run(self, sql: str, values: Sequence[Any] = ()) -> int:
+        self.rows(sql, values)
+        return self._connection.changes()
+
+    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        try:
+            self._connection.executemany(sql, rows)
+        except apsw.Error as error:
+            raise self._explained(error) from error
+
+    def each_row(self, sql: str) -> Iterator[Any]:
+        try:
+            yield from self._connection.execute(sql)
+        except apsw.Error as error:
+            raise self._explained(error) from error
+
+    @contextmanager
+    def transaction(self, *, writes: bool = True, is_shared: bool = False) -> Iterator[None]:
+        if self._connection.in_transaction:
+            yield
+            return
+        self.rows("BEGIN IMMEDIATE" if writes else "BEGIN")
+        try:
+            yield
+            self.rows("COMMIT")
+        except BaseException:
+            with suppress(apsw.Error):  # after some errors SQLite has rolled back by itself
+                self._connection.execute("ROLLBACK")
+            raise
+
+    def copy_to(self, file: Path) -> None:
+        """As it is at one moment, while others go on writing. The file must be empty."""
+        self.rows("VACUUM INTO ?", [str(file)])
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _explained(self, error: apsw.Error) -> Exception:
+        if isinstance(error, _PASSING):
+            return LedgerUnavailable(f"cannot use the ledger {self.name}: {error}")
+        if isinstance(error, apsw.NotADBError | apsw.CorruptError):
+            return Refused(f"{self.name} is damaged, or is not a ledger: {error}")
+        return error

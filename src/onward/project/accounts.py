@@ -1,0 +1,162 @@
+"""Who may use the server: users, tokens, their roles and their secrets."""
+
+import hashlib
+import hmac
+import re
+import secrets
+
+from onward.engine.services import Services
+from onward.errors import Conflict, NotFound, Refused, did_you_mean
+from onward.ledger.accounts import Account
+from onward.rules.records import ONWARD, Event
+
+ROLES = ("viewer", "operator", "admin")
+SESSION_SECONDS = 30 * 86400
+MIN_PASSWORD_CHARACTERS = 10
+
+_LIFETIMES = {"token": None, "session": SESSION_SECONDS, "link": 86400}
+_RESERVED = (ONWARD, "webhook")
+_FIRST_ADMIN = "admin"
+
+
+def has_role(account: Account, role: str) -> bool:
+    return ROLES.index(account.role) >= ROLES.index(role)
+
+
+class Access:
+    """Only hashes are stored, so each secret can be seen once: when it is returned."""
+
+    def __init__(self, services: Services, actor: str) -> None:
+        self._services = services
+        self._accounts = services.ledger.accounts
+        self._transaction = services.ledger.transaction
+        self._actor = actor
+
+    def add(self, kind: str, name: str, role: str) -> str:
+        """Returns a token, or the secret of a user's one-time link."""
+        if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.@+-]{0,63}", name):
+            raise Refused(f"{name!r} cannot be a name; use up to 64 letters, digits and _ . @ + -")
+        if name.lower() in _RESERVED:
+            raise Refused(f"the audit log uses the name '{name}' itself; choose another")
+        with self._transaction():
+            if other := self._accounts.get(name):
+                raise Conflict(f"a {other.kind} named '{name}' exists")
+            self._accounts.put(Account(name, kind, _checked(role), self._services.now()))
+            self._audit(f"{kind}.added", role, f"Added the {kind} '{name}' as {role}.")
+            return self._issue(name, "token" if kind == "token" else "link")
+
+    def remove(self, kind: str, name: str) -> None:
+        with self._transaction():
+            self._accounts.remove(self._find(kind, name).name)
+            self._audit(f"{kind}.removed", "requested", f"Removed the {kind} '{name}'.")
+
+    def set_role(self, name: str, role: str) -> None:
+        with self._transaction():
+            self._accounts.put(self._find("user", name)._replace(role=_checked(role)))
+            self._audit("user.changed", "role", f"'{name}' is now {role}.")
+
+    def set_password(self, name: str, password: str) -> None:
+        """It signs the user out everywhere."""
+        if not MIN_PASSWORD_CHARACTERS <= len(password) <= 1000:
+            raise Refused(f"a password has {MIN_PASSWORD_CHARACTERS} to 1,000 characters")
+        hashed = _hash_password(password, secrets.token_hex(16))
+        with self._transaction():
+            self._accounts.put(self._find("user", name)._replace(password=hashed))
+            for kind in ("session", "link"):
+                self._accounts.remove_passes(name, kind)
+            self._audit("user.changed", "password", f"'{name}' has a new password.")
+
+    def link(self, name: str) -> str:
+        """The secret of a one-time link, in place of any that the user has."""
+        with self._transaction():
+            self._accounts.remove_passes(self._find("user", name).name, "link")
+            self._audit("user.changed", "link", f"Made a sign-in link for '{name}'.")
+            return self._issue(name, "link")
+
+    def first_link(self) -> str | None:
+        """One for an administrator, unless one of them has a way in."""
+        with self._transaction():
+            admins = [user for user in self._accounts.of_kind("user") if user.role == "admin"]
+            signed_in = self._accounts.signed_in(self._services.now())
+            if any(admin.password or admin in signed_in for admin in admins):
+                return None
+            if _FIRST_ADMIN in (admin.name for admin in admins):
+                return self.link(_FIRST_ADMIN)
+            if admins or self._accounts.get(_FIRST_ADMIN):
+                return None
+            return self.add("user", _FIRST_ADMIN, "admin")
+
+    def holder(self, kind: str, secret: str) -> Account | None:
+        return self._accounts.holder(_hash(secret), kind, self._services.now())
+
+    def sign_in_by_link(self, secret: str) -> str | None:
+        """Returns the secret of a session."""
+        if self.holder("link", secret) is None:  # so that a guess takes no lock
+            return None
+        with self._transaction():
+            user = self.holder("link", secret)
+            self._accounts.remove_pass(_hash(secret))
+            return user and self._begin_session(user.name, "link")
+
+    def sign_in(self, name: str, password: str) -> str | None:
+        """Returns the secret of a session."""
+        user = self._accounts.get(name)
+        stored = (user and user.password) or "scrypt$$"  # an unknown name takes as long
+        is_right = hmac.compare_digest(_hash_password(password, stored.split("$")[1]), stored)
+        with self._transaction():
+            user = self._accounts.get(name)  # it may have changed during the hashing
+            if is_right and user and user.password == stored:
+                return self._begin_session(name, "password")
+            if user and user.kind == "user":
+                self._audit("user.sign_in_failed", "password", "A wrong password was given.", name)
+        return None
+
+    def sign_out(self, session: str) -> None:
+        with self._transaction():
+            self._accounts.remove_pass(_hash(session))
+            self._audit("user.signed_out", "requested", "Signed out.")
+
+    def _begin_session(self, name: str, means: str) -> str:
+        self._audit("user.signed_in", means, f"Signed in with a {means}.", name)
+        return self._issue(name, "session")
+
+    def _issue(self, name: str, kind: str) -> str:
+        secret, now, lifetime = (
+            f"onw_{secrets.token_hex(24)}",
+            self._services.now(),
+            _LIFETIMES[kind],
+        )
+        self._accounts.remove_expired(now)
+        self._accounts.add_pass(_hash(secret), name, kind, lifetime and now + lifetime)
+        return secret
+
+    def _find(self, kind: str, name: str) -> Account:
+        accounts = {account.name: account for account in self._accounts.of_kind(kind)}
+        if name not in accounts:
+            raise NotFound(f"no {kind} is named '{name}'{did_you_mean(name, accounts)}")
+        return accounts[name]
+
+    def _audit(self, type: str, reason: str, message: str, actor: str | None = None) -> None:
+        now = self._services.now()
+        self._services.ledger.audit.add(
+            Event(now, type, None, None, actor or self._actor, reason, message)
+        )
+
+
+def link_to(services: Services, secret: str) -> str:
+    return f"{services.address}/sign-in/{secret}"
+
+
+def _checked(role: str) -> str:
+    if role not in ROLES:
+        raise Refused(f"unknown role '{role}'{did_you_mean(role, ROLES)}")
+    return role
+
+
+def _hash(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _hash_password(password: str, salt: str) -> str:
+    hashed = hashlib.scrypt(password.encode(), salt=salt.encode(), n=2**14, r=8, p=5)
+    return f"scrypt${salt}${hashed.hex()}"

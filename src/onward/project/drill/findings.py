@@ -1,0 +1,90 @@
+"""What a rehearsal shows, set beside the clean run."""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from onward.core.paths import artifacts_folder
+from onward.definitions.steps.base import ProcessStep
+from onward.project.drill.stubs import Point, step_of
+from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.verify import NO_OUTPUT
+from onward.rules.records import Event
+from onward.rules.transitions import StepStatus
+
+
+class Result(NamedTuple):
+    """Of one step in one run."""
+
+    attempts: int
+    seconds: float
+    output: Any
+    artifacts: Mapping[str, str]  # by file, its digest
+
+
+def results_of(state: ExecutionState, stubs: Collection[str]) -> dict[str, Result]:
+    """Of the steps that completed, less what names this run."""
+    results = {}
+    for node in state.plan.in_order():
+        step = state.step(node)
+        is_real = node.is_process and step_of(node.path) not in stubs
+        if is_real and step.status == StepStatus.COMPLETED:
+            assert isinstance(node.step, ProcessStep)
+            text = (step.output or "null").replace(state.folder, "")
+            if node.step.idempotency_key is None and step.idempotency_key:
+                text = text.replace(step.idempotency_key, "KEY")
+            output = json.loads(text)
+            folder = artifacts_folder(state.folder, node.path)
+            results[node.path] = Result(
+                attempts=step.attempts,
+                seconds=(step.finished_at or 0) - (step.started_at or 0),
+                output=node.step.gist_of(output) if isinstance(output, dict) else output,
+                artifacts={
+                    file: _digest(f"{folder}/{file}") for file in json.loads(step.artifacts)
+                },
+            )
+    return results
+
+
+def _digest(path: str) -> str:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""
+
+
+def about_answer(
+    state: ExecutionState, event: Event, point: Point, is_first_run: bool
+) -> Iterator[str]:
+    if (answer := event.reason) == "no_answer":
+        yield f"its verify gave no answer: {event.message.partition('gave no answer: ')[2]}"
+    elif answer == "false" and point == Point.AFTER:
+        yield "its verify said false, though the step had run to its end"
+    elif answer == "true" and point == Point.BEFORE and is_first_run:
+        yield "its verify said true before the step ran (or an earlier run left that effect)"
+    elif answer == "true" and state.steps[event.step or ""].message == NO_OUTPUT:
+        yield "its verify gave no output, and the step's output is used later"
+
+
+def left_to_judge(answer: str | None, point: Point) -> Iterator[str]:
+    """Only a person knows how far the step had got."""
+    if point == Point.DURING and answer == "false":
+        yield "check that the killed attempt had no effect, as its verify said"
+    elif point == Point.DURING and answer == "true":
+        yield "check that its verify saw this attempt's effect, and not an earlier run's"
+
+
+def about_repeat(path: str, clean: Result, again: Result) -> Iterator[str]:
+    marked = f"'{path}' is marked idempotent, but"
+    if again.output != clean.output:
+        yield f"{marked} its output was {_brief(again.output)}, not {_brief(clean.output)}"
+    files = {*clean.artifacts, *again.artifacts}
+    if other := sorted(f for f in files if clean.artifacts.get(f) != again.artifacts.get(f)):
+        yield f"{marked} these artifacts differ: {', '.join(other[:5])}"
+
+
+def _brief(value: Any) -> str:
+    return repr(value)[:80]

@@ -1,0 +1,130 @@
+"""Reading an execution's logs, in pieces, so that their size does not matter."""
+
+import logging
+import os
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from onward.core.attempts import Outcome, attempt_id
+from onward.core.bucket_layout import ExecutionObjects
+from onward.core.paths import execution_folder, log_file
+from onward.engine.recovery.orphans import survey
+from onward.engine.services import LOOK_SECONDS, Services
+from onward.errors import BucketError, BucketUnavailable
+from onward.rules.executions.state import mark_of
+from onward.rules.transitions import Status
+
+_CHUNK_BYTES = 1 << 16
+_BUCKET_LOOK_SECONDS = 1
+
+_log = logging.getLogger("onward")
+
+
+class LogChunk(NamedTuple):
+    step: str
+    attempt: int
+    data: bytes
+
+
+def read_logs(services: Services, id: str, path: str | None, follow: bool) -> Iterator[LogChunk]:
+    """In an outage of the bucket it gives what is here, and then raises or, following, waits."""
+    state, executions = services.ledger.load(id), services.ledger.executions
+    wanted = {node.path for node in state.plan.find(path).with_descendants()} if path else None
+    reader = _Reader(services, state.record.uid)
+    if not services.settings.has_bucket:
+        _mention_logs_elsewhere(services, id, state.record.uid, wanted)
+    read_out: set[tuple[str, int]] = set()
+    while True:
+        # Asked before reading, so that the last round sees the last bytes.
+        record, is_open = executions.get(id), bool(executions.open_attempts(id))
+        attempts = [
+            attempt
+            for attempt in executions.attempts(id)
+            if attempt[:2] not in read_out and (wanted is None or attempt.step in wanted)
+        ]
+        reader.begin_round(len(attempts))
+        for step, number, _, _, outcome, _ in attempts:
+            yield from (LogChunk(step, number, data) for data in reader.news(step, number))
+            if outcome and not reader.trouble:
+                read_out.add((step, number))
+        if reader.trouble:
+            if not (follow and isinstance(reader.trouble, BucketUnavailable)):
+                raise reader.trouble
+        elif not follow or not (
+            is_open or (record and record.status in (Status.QUEUED, Status.RUNNING))
+        ):
+            return
+        services.pause(_BUCKET_LOOK_SECONDS if reader.has_asked else LOOK_SECONDS)
+        survey(services)
+
+
+def _mention_logs_elsewhere(
+    services: Services, id: str, uid: str, wanted: Container[str] | None
+) -> None:
+    """One line for each place. A worker sends its log with its result."""
+    executions, folder = services.ledger.executions, execution_folder(services.state_dir, uid)
+    attempts, keepers = executions.attempts(id), executions.keepers_of(id)
+    places: dict[str, dict[str, None]] = {}
+    for step, number, _, _, outcome, _ in attempts:
+        keeper = keepers.get((step, number), "")
+        if services.queues and services.queues.has(keeper) and outcome in (None, Outcome.IN_DOUBT):
+            place = "its worker"
+        elif services.other_hosts and services.other_hosts.has(keeper):
+            place = f"the host {keeper.partition('@')[2]}"
+        else:
+            continue
+        if (wanted is None or step in wanted) and not os.path.exists(
+            log_file(folder, step, number)
+        ):
+            places.setdefault(place, {})[step] = None
+    for place, (first, *others) in places.items():
+        more = f" and {len(others):,} more" if others else ""
+        _log.warning("With no bucket, any log of '%s'%s is on %s.", first, more, place)
+
+
+class _Reader:
+    """A log is on the disk of the host that ran its attempt. Other hosts have the bucket's copy."""
+
+    def __init__(self, services: Services, uid: str) -> None:
+        self._uid, self._folder = uid, execution_folder(services.state_dir, uid)
+        self._bucket = services.settings.open_bucket()
+        self._offsets: dict[tuple[str, int], int] = {}
+        self._last_segments: dict[str, int] = {}  # by attempt, where it starts
+
+    def begin_round(self, attempts: int) -> None:
+        self.trouble: BucketError | None = None
+        self.has_asked = False
+        self._are_many = attempts > 50  # then one listing spares a request for each silent step
+        self._with_logs: set[str] | None = None
+
+    def news(self, step: str, number: int) -> Iterator[bytes]:
+        offset = self._offsets.get((step, number), 0)
+        for data in self._read(step, number, offset):
+            self._offsets[step, number] = offset = offset + len(data)
+            yield data
+
+    def _read(self, step: str, number: int, offset: int) -> Iterator[bytes]:
+        with suppress(FileNotFoundError), open(log_file(self._folder, step, number), "rb") as file:
+            file.seek(offset)
+            while data := file.read(_CHUNK_BYTES):
+                yield data
+            return
+        if self._bucket and not self.trouble:
+            attempt, self.has_asked = attempt_id(mark_of(self._uid, step), number), True
+            try:
+                yield from self._read_stored(
+                    ExecutionObjects(self._bucket, self._uid), attempt, offset
+                )
+            except BucketError as error:
+                self.trouble = error
+
+    def _read_stored(self, stored: ExecutionObjects, attempt: str, offset: int) -> Iterator[bytes]:
+        if self._are_many:
+            if self._with_logs is None:
+                self._with_logs = stored.attempts_with("logs")
+            if attempt not in self._with_logs:
+                return
+        if segments := stored.segments(attempt, self._last_segments.get(attempt, 0)):
+            yield from stored.read(segments, offset, segments[-1].end)
+            self._last_segments[attempt] = segments[-1].start

@@ -1,0 +1,343 @@
+"""The Python API. The command line is a thin layer over it."""
+
+import getpass
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onward.core.outputs import encode_output
+from onward.definitions.durations import parse_duration
+from onward.definitions.problems import Problem
+from onward.definitions.times import Time
+from onward.engine import housekeeping, interventions, submission
+from onward.engine.interventions import Rule, full_id
+from onward.engine.ledger_setup import check_copyable, copy_to_postgres
+from onward.engine.recovery.facts import latest_plan
+from onward.engine.services import DEFAULT_PORT, Services
+from onward.engine.worker_queues import check_temporal
+from onward.engine.workspace import Workspace
+from onward.errors import Refused, did_you_mean
+from onward.ledger.sql import Paging
+from onward.project.foreground import Attendant, recover
+from onward.project.logs import LogChunk, read_logs
+from onward.project.retry_preview import preview_retry
+from onward.project.validate import find_problems
+from onward.project.views import (
+    AuditEvent,
+    Execution,
+    ExecutionReader,
+    Notification,
+    Rehearsal,
+    RetryPreview,
+    event_view,
+    execution_view,
+    notification_view,
+)
+from onward.rules.executions import answers, resolution
+from onward.rules.transitions import Status
+from onward.rules.triggers import TriggerInfo
+
+if TYPE_CHECKING:  # what `run` does not need is imported where it is used
+    from onward.project.assets import Assets
+    from onward.project.explain import Forecast
+
+
+class Project:
+    """A folder of workflows, and their ledger.
+
+    Methods that drive an execution return when it ends or waits for a person, however it ends; with
+    `detach` they return once the request is committed. An `id` may be a unique prefix.
+    With the `revision` that was read, a request is refused if what it is about has changed since.
+
+    `on_progress` gets the execution about ten times a second while it is driven or followed.
+    While `wait_for_approval` returns true, an execution that awaits approval is waited for.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] = ".",
+        *,
+        actor: str | None = None,
+        on_progress: Callable[[Execution], None] | None = None,
+        wait_for_approval: Callable[[], bool] | None = None,
+    ) -> None:
+        self._workspace = folder if isinstance(folder, Workspace) else Workspace(folder)
+        self._open = self._workspace.open
+        self._actor = actor or login_name()
+        self.folder = self._workspace.folder
+        self._attendant = Attendant(self._actor, on_progress, wait_for_approval or (lambda: False))
+
+    @cached_property
+    def assets(self) -> "Assets":
+        from onward.project.assets import Assets
+
+        return Assets(self._workspace, self._actor)
+
+    def validate(self, files: Iterable[str | os.PathLike[str]] = ()) -> Sequence[Problem]:
+        """Every error and warning, in these files and their modules or in the whole project."""
+        paths = [submission.find_file(self.folder, os.fspath(file)) for file in files]
+        return find_problems(self._workspace, paths)
+
+    def explain(self, workflow: str | os.PathLike[str]) -> "Sequence[Forecast]":
+        """What a crash in each step would lead to. Nothing runs."""
+        from onward.project.explain import explain
+
+        return explain(submission.find_definition(self.folder, os.fspath(workflow))[0])
+
+    def drill(
+        self,
+        workflow: str | os.PathLike[str],
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        at: Time | None = None,
+        allow: Collection[str] = (),
+        stubs: Mapping[str, Any] | None = None,
+    ) -> Iterator[Rehearsal]:
+        """Really runs it and kills it, again and again, as the result is iterated."""
+        from onward.project.drill.drill import Drill
+
+        target, given = os.fspath(workflow), inputs or {}
+        wanted = submission.prepare(self.folder, target, given, TriggerInfo("manual"), at)
+        outputs = {step: _output_text(output) for step, output in (stubs or {}).items()}
+        return Drill(self.folder, wanted, allow, outputs).rehearsals()
+
+    def run(
+        self,
+        workflow: str | os.PathLike[str],
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        id: str | None = None,
+        at: Time | None = None,
+        detach: bool = False,
+    ) -> Execution:
+        """Runs a workflow, by name or file. An id or key that exists starts nothing new."""
+        target, given, wanted = os.fspath(workflow), inputs or {}, None
+        if id is not None:
+            submission.check_id(id)
+            with self._open(surveyed=False) as services:
+                is_repeat = submission.is_repeat(services, id, target, given, at)
+        if id is None or not is_repeat:
+            wanted = submission.prepare(self.folder, target, given, TriggerInfo("manual"), at)
+
+        with self._open(create=True) as services:
+            if not detach:
+                check_temporal(services, wanted or str(id))
+
+            def submit(owner: str) -> str:
+                if wanted is None:
+                    return str(id)
+                return submission.submit(services, wanted, id, owner or None, self._actor)[0]
+
+            return self._attendant.attend(services, submit, detach=detach, defers_to_server=False)
+
+    def recover(self, on_event: Callable[[AuditEvent], None] | None = None) -> Sequence[Execution]:
+        """Decides on each interrupted execution, and drives those that resume."""
+        with self._open(surveyed=False) as services:
+            return recover(services, on_event)
+
+    def serve(
+        self,
+        *,
+        host: str = "127.0.0.1",
+        port: int = DEFAULT_PORT,
+        on_event: Callable[[AuditEvent], None] | None = None,
+        on_start: Callable[[str, str | None], None] | None = None,
+    ) -> None:
+        """Recovers, runs the queue, triggers and assets, and serves the console, until a signal.
+
+        `on_start` gets the console's address, and a link that signs in if no administrator can.
+        """
+        from onward.web.server import serve
+
+        serve(Workspace(self.folder, self._workspace.settings), host, port, on_event, on_start)
+
+    def work(self, *queues: str, on_news: Callable[[str], None] | None = None) -> None:
+        """Runs the steps that engines put on these queues, until a signal."""
+        from onward.engine.worker import work
+
+        tell = on_news or (lambda _: None)
+        work(self.folder, self._workspace.settings, dict.fromkeys(queues), tell)
+
+    def retry(
+        self,
+        id: str,
+        *,
+        start: str | None = None,
+        latest: bool = False,
+        force: bool = False,
+        revision: int | None = None,
+        detach: bool = False,
+    ) -> Execution:
+        """Runs again what stopped short, idempotent or not, and all from the step `start` on."""
+        with self._open() as services:
+            id = full_id(services, id)
+            plan = latest_plan(services, id) if latest else None
+            interventions.retry(
+                services, id, start, plan, self._actor, force=force, revision=revision
+            )
+            return self._take_on(services, lambda _: id, detach)
+
+    def preview_retry(
+        self, id: str, *, start: str | None = None, latest: bool = False
+    ) -> RetryPreview:
+        with self._open() as services:
+            return preview_retry(services, full_id(services, id), start, latest)
+
+    def resolve(
+        self,
+        id: str,
+        step: str,
+        *,
+        output: Any = ...,
+        skip: bool = False,
+        revision: int | None = None,
+        detach: bool = False,
+    ) -> Execution:
+        """States that a step's effect did happen or, with `skip`, gives it up; then goes on."""
+        if skip and output is not ...:
+            raise Refused("a step that is skipped has no output; give one or the other")
+        text = None if output is ... else _output_text(output)
+        rule = partial(resolution.resolve, path=step, output=text, skip=skip)
+        return self._request(id, step, rule, revision, detach)
+
+    def approve(
+        self,
+        id: str,
+        step: str | None = None,
+        *,
+        comment: str | None = None,
+        revision: int | None = None,
+        detach: bool = False,
+    ) -> Execution:
+        rule = partial(answers.answer, path=step, approved=True, comment=comment)
+        return self._request(id, step, rule, revision, detach)
+
+    def reject(
+        self,
+        id: str,
+        step: str | None = None,
+        *,
+        comment: str | None = None,
+        revision: int | None = None,
+        detach: bool = False,
+    ) -> Execution:
+        rule = partial(answers.answer, path=step, approved=False, comment=comment)
+        return self._request(id, step, rule, revision, detach)
+
+    def cancel(self, id: str, *, detach: bool = False) -> Execution:
+        """Returns once its processes are gone. Its `finally` steps are then driven."""
+        with self._open() as services:
+            interventions.cancel(services, id := full_id(services, id), self._actor)
+            execution = ExecutionReader(services, id).read()
+            if execution.status == Status.CANCELLED:
+                return execution
+            return self._take_on(services, lambda _: id, detach)
+
+    def show(self, id: str) -> Execution:
+        with self._open() as services:
+            return ExecutionReader(services, full_id(services, id)).read()
+
+    def list(
+        self, *, status: str | None = None, workflow: str | None = None, limit: int | None = None
+    ) -> Sequence[Execution]:
+        """Newest first, without their steps."""
+        if status is not None and status.upper() not in Status.__members__:
+            raise Refused(f"unknown status '{status}'{did_you_mean(status, Status.__members__)}")
+        if limit is not None and not 0 < limit < 2**31:
+            raise Refused(f"a limit must be a positive number of executions, not {limit}")
+        with self._open() as services:
+            newest = services.ledger.executions.newest
+            page = newest(limit, status=status and status.upper(), workflow=workflow)
+        return page.map(execution_view).items
+
+    def logs(self, id: str, step: str | None = None, *, follow: bool = False) -> Iterator[LogChunk]:
+        """What each attempt printed, oldest first. A module's path gives all its steps."""
+        with self._open() as services:
+            yield from read_logs(services, full_id(services, id), step, follow)
+
+    def audit(
+        self,
+        *,
+        type: str | None = None,
+        execution: str | None = None,
+        asset: str | None = None,
+        actor: str | None = None,
+    ) -> Sequence[AuditEvent]:
+        with self._open() as services:
+            id = execution and full_id(services, execution)
+            page = services.ledger.audit.events(type=type, execution=id, asset=asset, actor=actor)
+        return page.map(event_view).items
+
+    def inbox(self) -> Sequence[Notification]:
+        with self._open() as services:
+            return services.ledger.notifications.page(Paging()).map(notification_view).items
+
+    def prune(self, *, older_than: str | None = None, dry_run: bool = False) -> Sequence[str]:
+        """Removes executions that ended longer ago than that, or than the setting `retention`."""
+        with self._open() as services:
+            try:
+                age = (
+                    services.settings.retention
+                    if older_than is None
+                    else parse_duration(older_than)
+                )
+            except ValueError as error:
+                raise Refused(str(error)) from None
+            if age is None:
+                raise Refused(
+                    "say how old, as in --older-than 90d, or set retention in onward.yaml"
+                )
+            if dry_run:
+                return services.ledger.pruning.prunable(services.now() - age)
+            return housekeeping.prune(services, age, self._actor)
+
+    def backup(self, file: str | os.PathLike[str]) -> None:
+        """Copies the ledger, which may be in use, to a new file."""
+        with self._open() as services:
+            housekeeping.back_up(services, Path(os.path.abspath(file)), self._actor)
+
+    def create_ledger(self) -> str:
+        """Makes one if there is none, even under `requireExistingLedger`. Returns its name."""
+        settings = self._workspace.settings.model_copy(update={"require_existing_ledger": False})
+        with Workspace(self.folder, settings).open(create=True, surveyed=False) as services:
+            return services.ledger.database.name
+
+    def copy_ledger(self, url: str) -> str:
+        """Copies the SQLite ledger into PostgreSQL. Returns the name of the copy."""
+        check_copyable(self._workspace.settings)
+        with self._open() as services:
+            return copy_to_postgres(services, url)
+
+    def _request(
+        self, id: str, step: str | None, rule: Rule, revision: int | None, detach: bool
+    ) -> Execution:
+        def commit(_: str) -> str:
+            interventions.decide_step(services, id, step, rule, self._actor, revision)
+            return id
+
+        with self._open() as services:
+            id = full_id(services, id)
+            return self._take_on(services, commit, detach)
+
+    def _take_on(self, services: Services, commit: Callable[[str], str], detach: bool) -> Execution:
+        """A server, if there is one, drives what a person has stepped in on."""
+        return self._attendant.attend(services, commit, detach=detach, defers_to_server=True)
+
+
+def _output_text(output: Any) -> str:
+    try:
+        text = encode_output(output)
+    except (TypeError, ValueError) as error:
+        raise Refused(f"the output is not JSON: {error}") from None
+    if text is None:
+        raise Refused("the output is over the limit of 1 MiB")
+    return text
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container may run under a uid that has no name
+        return f"uid {os.getuid()}"

@@ -1,0 +1,43 @@
+"""Checking a project's definitions, of every kind, in one pass."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from onward.definitions.problems import InvalidDefinition, Problem
+from onward.definitions.settings.temporal import why_no_queues
+from onward.definitions.workflows.catalog import Catalog
+from onward.definitions.yaml_files import read_documents
+from onward.engine.workspace import Workspace
+
+
+def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:
+    """In these files and their modules or, with none, in the whole project."""
+    resource_files = [file for file in files if _holds_resources(file, workspace.folder)]
+    workflow_files = [file for file in files if file not in resource_files]
+    problems: list[Problem] = []
+    assets: list[str] | None = None
+    queueless: str | None = None
+    try:
+        queueless = why_no_queues(workspace.settings.temporal)
+        if not workspace.has_assets:
+            assets = []
+        elif resource_files or not files:
+            graph = workspace.graph(launches=True)
+            problems, assets = [*graph.warnings], list(graph.assets)
+    except InvalidDefinition as invalid:
+        problems = invalid.problems
+    if workflow_files or not files:
+        catalog = Catalog(workspace.folder, workflow_files)
+        problems += catalog.problems(assets)
+        problems += catalog.problems_with_queues(queueless) if queueless else []
+    return sorted(set(problems))
+
+
+def _holds_resources(file: Path, project: Path) -> bool:
+    try:
+        documents = read_documents(file, project)
+    except InvalidDefinition:
+        return False
+    return any(
+        isinstance(document.tree, dict) and "kind" in document.tree for document in documents
+    )

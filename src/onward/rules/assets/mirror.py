@@ -1,0 +1,51 @@
+"""What the mirror holds of an asset, and what a disk that lacks its sync makes of that."""
+
+from dataclasses import dataclass, replace
+
+from onward.definitions.settings.model import Settings
+from onward.rules.assets.guardrails import follow_sync, sync_facts
+from onward.rules.assets.records import AssetRecord, SyncEnd, SyncFacts
+from onward.rules.executions.state import ExecutionState
+from onward.rules.records import Event
+
+
+@dataclass(frozen=True)
+class UncountedSync:
+    """One whose end the record has yet to take in."""
+
+    claim: int
+    end: SyncEnd | None
+    is_unsafe: bool
+    message: str
+
+
+@dataclass(frozen=True)
+class Mirrored:
+    record: AssetRecord
+    sync: UncountedSync | None = None
+
+
+def uncounted(state: ExecutionState) -> UncountedSync:
+    """The mirror does not hear of each step, so any step of an unfinished sync may have started."""
+    facts, nodes = sync_facts(state), state.plan.nodes.values()
+    may_be_unsafe = any(node.is_unsafe or (node.loop and not node.idempotent) for node in nodes)
+    is_unsafe = facts.is_unsafe if facts.end else may_be_unsafe
+    return UncountedSync(facts.claim, facts.end, is_unsafe, facts.message)
+
+
+def restored(mirrored: Mirrored, settings: Settings, now: float) -> tuple[AssetRecord, list[Event]]:
+    """Its sync was left on another disk, and is over."""
+    record, sync, events = replace(mirrored.record), mirrored.sync, []
+    if sync:
+        end = sync.end or SyncEnd.INTERRUPTED
+        facts = SyncFacts(sync.claim, end, is_unsafe=sync.is_unsafe, message=sync.message)
+        events = follow_sync(record, facts, settings, now)
+    record.sync = None
+    return record, events
+
+
+def as_seen(mirrored: Mirrored, settings: Settings, now: float) -> AssetRecord:
+    """By one who only looks, and so cannot tell whether an unfinished sync still runs."""
+    if mirrored.sync and mirrored.sync.end is None:
+        return replace(mirrored.record, settled_claim=None, ready=False)
+    return restored(mirrored, settings, now)[0]

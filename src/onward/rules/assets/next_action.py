@@ -1,0 +1,82 @@
+"""What one asset should do next, or when to ask again."""
+
+import math
+from enum import Enum, auto
+from typing import NamedTuple
+
+from onward.core.backoff import backoff
+from onward.definitions.assets.graph import Asset
+from onward.definitions.times import ticks_after
+from onward.rules.assets.apply_evaluation import pays_by_sync
+from onward.rules.assets.records import AssetRecord, Request
+from onward.rules.assets.state import AssetsState
+
+_LONGEST_BACKOFF_SECONDS = 300
+
+
+class Work(Enum):
+    EVALUATE = auto()
+    SYNC = auto()
+
+
+class NextAction(NamedTuple):
+    action: Work | None = None
+    at: float = math.inf  # with no action: when a timer will give it one
+
+
+def asked_of(record: AssetRecord, asset: Asset) -> Work | None:
+    """What a person's request calls for. None if it cannot be met."""
+    if record.request != Request.SYNC or record.sync_end or record.error:
+        return Work.EVALUATE
+    if not asset.has_sync:
+        return Work.EVALUATE
+    return None if record.suspension else Work.SYNC
+
+
+def wish(
+    board: AssetsState, name: str, must_evaluate: bool, now: float, horizon: float
+) -> NextAction:
+    """For an idle asset whose upstreams are Ready. No timer later than `horizon` fires."""
+    record, asset = board.records[name], board.graph.assets[name]
+    if record.error and not must_evaluate:
+        return _evaluate_at(retry_time(record, asset), min(now, horizon))
+    may_pay = name not in board.offers and not board.waits_for_ancestors(name)
+    if not asset.has_checks:
+        return NextAction(
+            Work.EVALUATE if may_pay and (must_evaluate or not record.ready) else None
+        )
+    if must_evaluate or record.sync_end:
+        return NextAction(Work.EVALUATE)
+    cooled_at = math.inf
+    if may_pay and not pays_by_sync(board, name):
+        if record.debt is not None:
+            return NextAction(Work.EVALUATE)
+    elif may_pay and needs_sync(record, asset) and not record.suspension:
+        cooled_at = record.cooldown_until or now
+        if cooled_at <= now:
+            return NextAction(Work.SYNC)
+    timed = _evaluate_at(evaluation_time(record, asset), min(now, horizon))
+    return timed._replace(at=min(timed.at, cooled_at))
+
+
+def needs_sync(record: AssetRecord, asset: Asset) -> bool:
+    entry = record.drifted_entry
+    is_mendable = bool(record.drift) and (entry is None or asset.entries[entry].sync is not None)
+    return is_mendable or record.half_done or record.debt is not None
+
+
+def retry_time(record: AssetRecord, asset: Asset) -> float:
+    longest = min(_LONGEST_BACKOFF_SECONDS, max(1, asset.interval_seconds or math.inf))
+    return (record.evaluated_at or 0) + backoff(record.errors, 1, longest)
+
+
+def evaluation_time(record: AssetRecord, asset: Asset) -> float:
+    """Counted from the last evaluation, so that restarts cannot put it off."""
+    if record.evaluated_at is None:
+        return math.inf
+    ticks = (next(ticks_after(cron, "UTC", record.evaluated_at)) for cron in asset.check_at)
+    return min([record.evaluated_at + (asset.interval_seconds or math.inf), *ticks])
+
+
+def _evaluate_at(at: float, now: float) -> NextAction:
+    return NextAction(Work.EVALUATE) if at <= now else NextAction(None, at)

@@ -1,0 +1,111 @@
+"""All of a project's assets in memory, and what each one's upstreams mean for it."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from onward.definitions.assets.graph import Graph
+from onward.definitions.settings.model import Settings
+from onward.rules.assets.records import AssetRecord, earliest
+from onward.rules.records import Event
+
+
+class _Shown(NamedTuple):
+    """How an asset looks from below."""
+
+    is_usable: bool = True
+    owing: int | None = None
+    has_request: bool = False
+
+
+class AssetsState:
+    def __init__(self, graph: Graph, stored: Mapping[str, AssetRecord], settings: Settings) -> None:
+        self.graph = graph
+        self.settings = settings
+        self.records = {name: stored.get(name) or AssetRecord(name) for name in graph.assets}
+        self.changed: dict[str, AssetRecord] = {}
+        self.events: list[Event] = []
+        self.offers: dict[str, int] = {}
+        """Assets that turned Ready and at once owed again, with the change in their version.
+
+        They count as Ready for those below them, until those have had their turn.
+        """
+        self.blockers: dict[str, dict[str, None]] = {name: {} for name in graph.assets}
+        """Each asset's upstreams that are not Ready."""
+        self.behind: dict[str, int | None] = {}
+        """The earliest change that any of an asset's ancestors still owes for."""
+        self.requests_above: Counter[str] = Counter()
+        self._owing_above: dict[str, dict[int, int]] = {name: {} for name in graph.assets}
+        self._last_change = max((max(r.version, r.debt or 0) for r in stored.values()), default=0)
+        self._rank = {name: rank for rank, name in enumerate(graph.assets)}
+        self._names = list(graph.assets)
+        self._unsettled = list(range(len(self._names)))
+        self._is_unsettled = set(self._names)
+        self._shown: dict[str, _Shown] = {}
+
+    def edit(self, name: str) -> AssetRecord:
+        record = self.changed[name] = self.records[name]
+        self.unsettle(name)
+        return record
+
+    def unsettle(self, name: str) -> None:
+        if name not in self._is_unsettled:
+            self._is_unsettled.add(name)
+            heapq.heappush(self._unsettled, self._rank[name])
+
+    def unsettled(self) -> Iterator[str]:
+        """Each asset that something has happened to or above, upstreams first."""
+        while self._unsettled:
+            name = self._names[heapq.heappop(self._unsettled)]
+            self._is_unsettled.discard(name)
+            self.behind[name] = min(self._owing_above[name], default=None)
+            yield name
+            self._show_below(name)
+
+    def _show_below(self, name: str) -> None:
+        """Those below keep tallies, so that a join of thousands never has to look at them all."""
+        has_request = bool(self.requests_above[name] or self.records[name].request)
+        now = _Shown(self.is_usable(name), self.owing_at_or_above(name), has_request)
+        before, self._shown[name] = self._shown.get(name, _Shown()), now
+        for below in self.graph.downstreams[name] if now != before else ():
+            self.unsettle(below)
+            self.requests_above[below] += now.has_request - before.has_request
+            if now.is_usable:
+                self.blockers[below].pop(name, None)
+            else:
+                self.blockers[below][name] = None
+            owing = self._owing_above[below]
+            for change, step in ((before.owing, -1), (now.owing, 1)):
+                if change is not None and (count := owing.pop(change, 0) + step):
+                    owing[change] = count
+
+    def is_usable(self, name: str) -> bool:
+        record = self.records[name]
+        if record.error or (self.graph.assets[name].passes_through and self.blockers[name]):
+            return False
+        return record.ready or name in self.offers
+
+    def owing_at_or_above(self, name: str) -> int | None:
+        return earliest(self.behind[name], self.records[name].debt)
+
+    def waits_for_ancestors(self, name: str) -> bool:
+        debt, behind = self.records[name].debt, self.behind[name]
+        return debt is not None and behind is not None and behind <= debt
+
+    def waiting_on(self, name: str, change: int) -> list[str]:
+        """Its upstreams that are not Ready, or lead to a debt for that change or an earlier."""
+        owing = ((up, self.owing_at_or_above(up)) for up in self.graph.assets[name].upstreams)
+        return [
+            upstream
+            for upstream, debt in owing
+            if not self.is_usable(upstream) or (debt is not None and debt <= change)
+        ]
+
+    def next_change(self) -> int:
+        self._last_change += 1
+        return self._last_change
+
+    def owe(self, name: str, change: int) -> None:
+        record = self.edit(name)
+        record.owed, record.ready = earliest(record.owed, change), False

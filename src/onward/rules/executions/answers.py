@@ -1,0 +1,66 @@
+"""A person's answer to an approval."""
+
+import json
+
+from onward.definitions.steps.approval import Approval
+from onward.definitions.workflows.plan import Node
+from onward.errors import Conflict, Forbidden, Refused
+from onward.rules.executions.end_execution import listed, settle
+from onward.rules.executions.end_step import end_step, fail_step, stop_awaiting
+from onward.rules.executions.state import ExecutionState
+from onward.rules.transitions import Status, StepStatus
+
+
+def answer(
+    state: ExecutionState,
+    actor: str,
+    now: float,
+    path: str | None,
+    approved: bool,
+    comment: str | None,
+) -> None:
+    node = _approval(state, path, now)
+    assert isinstance(node.step, Approval)
+    if (approvers := node.step.approvers) and actor not in approvers:
+        raise Forbidden(f"only {' or '.join(approvers)} may answer '{node.path}', not {actor}")
+    verdict = "approved" if approved else "rejected"
+    said = f"{verdict} by {actor}" + (f": {comment}" if comment else "")
+    if approved:
+        end_step(state, node, StepStatus.COMPLETED, now)
+    else:
+        fail_step(state, node, now, said)
+    state.edit(node).output = json.dumps({"approved": approved, "by": actor, "comment": comment})
+    message = f"Step '{node.path}' was {said}"
+    state.audit(now, f"approval.{verdict}", comment or verdict, message, step=node, actor=actor)
+    record = state.record
+    stop_awaiting(state)
+    if record.status == Status.INTERRUPTED:
+        state.move(Status.INTERRUPTED)  # with no reason, so the decision is taken anew
+    if not record.owner:
+        settle(state, now)
+
+
+def _approval(state: ExecutionState, path: str | None, now: float) -> Node:
+    approvals = [
+        n for n in state.plan.nodes.values() if isinstance(n.step, Approval) and not n.loop
+    ]
+    if path is not None and state.plan.find(path) not in approvals:
+        raise Conflict(f"step '{path}' is not an approval")
+    meant = [state.plan.find(path)] if path is not None else list(state.approvals)
+    if len(meant) > 1:
+        raise Refused(f"several approvals are open; name one of {listed(meant)}")
+    if not meant:
+        closed = [node for node in approvals if state.step(node).finished_at is not None]
+        meant = sorted(closed, key=lambda node: state.step(node).finished_at or 0)[-1:]
+    if not meant:
+        raise Conflict(f"execution {state.record.id} is {state.record.status}; no approval is open")
+    node, step = meant[0], state.step(meant[0])
+    if step.status != StepStatus.AWAITING_APPROVAL:
+        if step.status == StepStatus.COMPLETED:
+            raise Conflict(
+                f"step '{node.path}' was already approved by {json.loads(step.output or '')['by']}"
+            )
+        raise Conflict(f"step '{node.path}' is not open: {step.error or f'it is {step.status}'}")
+    if step.due_at is not None and step.due_at <= now:
+        raise Conflict(f"step '{node.path}' is not open: its deadline has passed")
+    return node

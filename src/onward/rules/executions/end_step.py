@@ -1,0 +1,146 @@
+"""How steps end, and what a loop does about an item that ends badly."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from onward.definitions.templates.render import TemplateError
+from onward.definitions.workflows.plan import Node
+from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.template_scope import is_wanted, kept, loop_output, outputs_of
+from onward.rules.records import StepRecord
+from onward.rules.transitions import Status, StepStatus
+
+
+def end_step(state: ExecutionState, node: Node, status: StepStatus, at: float) -> StepRecord:
+    step = state.move_step(node, status)
+    step.finished_at, step.due_at = at, None
+    return step
+
+
+def fail_step(state: ExecutionState, node: Node, at: float, error: str | None) -> None:
+    end_step(state, node, StepStatus.FAILED, at).error = error
+    for item in tolerable(state, [node]).values():
+        give_up(state, item, node, at)
+
+
+def tolerable(state: ExecutionState, nodes: Iterable[Node]) -> dict[Node, Node]:
+    """Those that a loop has room to go on past, each with the item that it would give up."""
+    found, taken, items = dict[Node, Node](), Counter[Node](), set[Node]()
+    for node in nodes:
+        for item in () if state.is_set_aside(node) else node.items_around():
+            loop = item.parent
+            assert loop and loop.loop
+            if item in items or state.tolerated[loop] + taken[loop] < loop.loop.tolerate_failures:
+                taken[loop] += item not in items
+                items.add(item)
+                found[node] = item
+                break
+    return found
+
+
+def give_up(state: ExecutionState, item: Node, cause: Node, now: float) -> None:
+    if not state.step(item).is_tolerated:
+        state.tolerate(item)
+        if state.step(item).status == StepStatus.PENDING:  # reopened around a step that ran on
+            state.move_step(item, StepStatus.RUNNING)
+        step = state.step(cause)
+        how = "failed" if step.status == StepStatus.FAILED else "in_doubt"
+        said = "failed" if how == "failed" else "is in doubt"
+        message = f"Step '{cause.path}' {said} ({step.error}); its loop goes on."
+        state.audit(now, "step.tolerated", how, message, step=cause)
+    close_given_up(state, item, now)
+
+
+def close_given_up(state: ExecutionState, node: Node, now: float) -> None:
+    """Ends each item around it that is given up, once nothing in that runs."""
+    for item in node.items_around():
+        if (step := state.step(item)).is_tolerated and step.status == StepStatus.RUNNING:
+            inside = list(item.with_descendants())
+            if any(node in state.running for node in inside):
+                withdraw(state, inside, now)
+            else:
+                close(state, inside, now)
+
+
+def withdraw(state: ExecutionState, nodes: Iterable[Node], now: float) -> None:
+    """Ends those that wait for a person or a time."""
+    for node in nodes:
+        step = state.step(node)
+        if step.status == StepStatus.PENDING and step.due_at is not None:
+            end_step(state, node, step.doubt.status if step.doubt else StepStatus.FAILED, now)
+        elif node in state.approvals or node in state.waits:
+            end_step(state, node, StepStatus.CANCELLED, now)
+
+
+def close(state: ExecutionState, nodes: list[Node], now: float) -> None:
+    """Ends all of them that are open and have no process."""
+    withdraw(state, nodes, now)
+    causes: dict[Node, Node] = {}
+    for node in nodes:
+        if state.step(node).status in (StepStatus.FAILED, StepStatus.INTERRUPTED):
+            causes |= {group: node for group in node.ancestors() if group not in causes}
+    for group in reversed(nodes):
+        if group.is_group and state.step(group).status == StepStatus.RUNNING:
+            cause = causes.get(group)
+            ended = state.step(cause).status if cause else StepStatus.CANCELLED
+            end_step(state, group, ended, now).error = (
+                what_went_wrong(state, cause) if cause else None
+            )
+
+
+def what_went_wrong(state: ExecutionState, node: Node) -> str:
+    step = state.step(node)
+    how = "failed" if step.status == StepStatus.FAILED else "is in doubt"
+    return f"step '{node.path}' {how}: {step.error}"
+
+
+def pass_over(state: ExecutionState, node: Node, now: float) -> bool:
+    """Skips a ready step whose `when` is false, or fails it if that cannot be told."""
+    try:
+        if is_wanted(state, node):
+            return False
+    except TemplateError as error:
+        fail_step(state, node, now, str(error))
+        return True
+    skip_steps(state, node.with_descendants(), now)
+    return True
+
+
+def skip_steps(state: ExecutionState, nodes: Iterable[Node], now: float) -> None:
+    for node in nodes:
+        if state.step(node).status == StepStatus.PENDING:
+            end_step(state, node, StepStatus.SKIPPED, now)
+
+
+def settle_steps(state: ExecutionState, now: float) -> None:
+    """Ends the steps that no process ends: approvals past their deadline, modules, loops, waits."""
+    for node in list(state.approvals):
+        deadline = state.step(node).due_at
+        if deadline is not None and deadline <= now and node in state.approvals:
+            message = f"Nobody answered '{node.path}' before its deadline."
+            state.audit(now, "approval.expired", "deadline", message, step=node)
+            fail_step(state, node, now, "nobody answered before the deadline")
+            stop_awaiting(state)
+    close_finished(state, now)
+
+
+def stop_awaiting(state: ExecutionState) -> None:
+    """An approval is over, and there may be work behind it even if it failed."""
+    if state.record.status == Status.AWAITING_APPROVAL:
+        state.move(Status.RUNNING if state.record.owner else Status.QUEUED)
+
+
+def close_finished(state: ExecutionState, now: float) -> None:
+    while state.closable:
+        if state.step(node := state.closable.pop()).status != StepStatus.RUNNING:
+            continue
+        try:
+            output = outputs_of(state, node) if node.module else "null"
+        except TemplateError as error:
+            fail_step(state, node, now, str(error))
+            continue
+        step = end_step(state, node, StepStatus.COMPLETED, now)
+        step.output = loop_output(state, node) if node.loop else kept(output)
+        if node.loop:
+            bad, all = state.tolerated[node], len(node.children)
+            step.message = f"{bad:,} of its {all:,} items failed or are in doubt" if bad else None

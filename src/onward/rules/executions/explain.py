@@ -1,0 +1,157 @@
+"""What recovery would decide if a crash came in each step, with all before it completed."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from onward.core.attempts import Outcome, Receipt
+from onward.definitions.toposort import order
+from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.model import MAIN, Policy, Recovery
+from onward.definitions.workflows.plan import Node, Plan
+from onward.rules.executions.recovery import Ask, Facts, Skip, decide, lose_engine, to_give_up
+from onward.rules.executions.state import ExecutionState
+from onward.rules.records import Ending, ExecutionRecord, StepRecord
+from onward.rules.transitions import Status, StepStatus
+
+ANY_ITEM = "*"
+
+
+class Fate(NamedTuple):
+    if_engine_dies: str
+    if_machine_dies: str
+    reason: str | None  # why it stops
+    change: str | None
+
+
+def innermost_in_order(definition: Definition) -> list[Node]:
+    """In an order in which they could run, with one item in each loop."""
+    return [node for node in _sample(definition) if not node.is_group]
+
+
+def forecast(definition: Definition) -> Iterator[tuple[Node, Fate]]:
+    sequence = _sample(definition)
+    last = {node.phase: node for node in sequence if not node.is_group}
+    known: dict[Any, Fate] = {}
+    first_unsafe: dict[str, Node] = {}
+    for index, node in enumerate(sequence):
+        if node.is_group:
+            continue
+        # Asking costs a pass over all steps, so it is done once for all that the rules see alike.
+        is_tolerated = any(n.loop and n.loop.tolerate_failures for n in node.ancestors())
+        kind = (node.is_process, node.is_wait, node.idempotent, bool(node.verify), is_tolerated)
+        alike = (
+            kind,
+            bool(node.item),
+            node.phase,
+            first_unsafe.get(node.phase),
+            node is last[node.phase],
+        )
+        if alike not in known:
+            known[alike] = _Crash(definition, sequence[:index], node).fate(alike[-1])
+        yield node, known[alike]
+        if node.is_unsafe:
+            first_unsafe.setdefault(node.phase, node)
+
+
+def _sample(definition: Definition) -> list[Node]:
+    """Each module or loop comes after what is inside it."""
+    plan = Plan(definition)
+
+    def walk(nodes: Sequence[Node]) -> Iterator[Node]:
+        for path in order({node.path: [need.path for need in node.needs] for node in nodes})[0]:
+            if (node := plan.nodes[path]).loop:
+                plan.set_items(node, [ANY_ITEM])
+            yield from walk(node.children)
+            yield node
+
+    phases = dict.fromkeys(node.phase for node in plan.top)
+    return [n for phase in phases for n in walk([top for top in plan.top if top.phase == phase])]
+
+
+class _Crash(NamedTuple):
+    definition: Definition
+    before: list[Node]
+    node: Node
+
+    def fate(self, is_last: bool) -> Fate:
+        recovery = self.definition.workflow.recovery
+        machine, skip = self._outcome(recovery, is_lost=True)
+        engine, _ = self._outcome(recovery, is_lost=False)
+        if is_last and self.node.is_process and not self.node.item and engine != "resumes":
+            engine = "finishes"  # its receipt settles the execution, whatever was decided
+        return Fate(
+            engine,
+            machine,
+            skip.reason if skip else None,
+            ", and ".join(self._changes(recovery)) or None,
+        )
+
+    def _changes(self, recovery: Recovery) -> Iterator[str]:
+        _, skip = self._outcome(recovery, is_lost=True)
+        if skip is None:
+            return
+        if skip.reason == "step_not_idempotent":
+            yield self._mark(skip, recovery)
+            return
+        update: dict[str, Any]
+        if skip.reason == "not_opted_in":
+            yield "set recovery.autoResumeOnRestart: true"
+            update = {"auto_resume_on_restart": True}
+        elif skip.reason == "policy_abort":
+            yield "remove recovery.policy"
+            update = {"policy": Recovery().policy}
+        else:
+            yield f"add {self._trigger(recovery)} to recovery.alsoResume"
+            update = {"also_resume": (*recovery.also_resume, self._trigger(recovery))}
+        yield from self._changes(recovery.model_copy(update=update))
+
+    def _mark(self, skip: Skip, recovery: Recovery) -> str:
+        if recovery.policy != Policy.RESUME_FROM_START:
+            return "give it a verify, or mark it idempotent if that is true"
+        path = (skip.step or self.node).path
+        which = "it" if path == self.node.path else f"'{path}'"
+        return f"mark {which} idempotent if that is true, or choose another recovery.policy"
+
+    def _trigger(self, recovery: Recovery) -> str:
+        """The one of its triggers that fares worst."""
+        types = (trigger.type for trigger in self.definition.workflow.triggers)
+        left_out = {"schedule", "webhook"}.difference(recovery.also_resume)
+        return next((type for type in types if type in left_out), "manual")
+
+    def _outcome(self, recovery: Recovery, *, is_lost: bool) -> tuple[str, Skip | None]:
+        state = self._state(recovery)
+        lost = dict.fromkeys(state.running if is_lost else (), Receipt("", Outcome.IN_DOUBT))
+        lose_engine(state, lost, 0, "engine_died")
+        if state.record.status == Status.AWAITING_APPROVAL:
+            return "waits", None
+        decision = decide(state, Facts(state.record.definition, []))
+        if isinstance(decision, Skip):
+            return "stops", decision
+        if isinstance(decision, Ask):
+            return "verifies", None
+        if recovery.policy == Policy.RESUME_FROM_START:
+            return "starts_over", None
+        return "tolerates" if to_give_up(state) else "resumes", None
+
+    def _state(self, recovery: Recovery) -> ExecutionState:
+        node, name, trigger = self.node, self.definition.name, self._trigger(recovery)
+        record = ExecutionRecord("", "", name, None, "", None, trigger, "{}", 0, owner="engine")
+        record.status, record.started_at = Status.RUNNING, 0
+        statuses = dict.fromkeys(self.before, StepStatus.COMPLETED)
+        statuses |= dict.fromkeys([*node.ancestors(), node], StepStatus.RUNNING)
+        if not (node.is_process or node.is_wait):
+            statuses[node] = StepStatus.AWAITING_APPROVAL
+            record.status = Status.AWAITING_APPROVAL
+        steps = {
+            n.path: StepRecord(
+                n.path, status, idempotency_key="", started_at=0, position=0 if n.is_item else None
+            )
+            for n, status in statuses.items()
+        }
+        state = ExecutionState(record, Plan(self.definition), steps, "")
+        state.plan.workflow = state.plan.workflow.model_copy(update={"recovery": recovery})
+        for other in state.plan.nodes.values():
+            other.when = None  # there are no values to work it out from
+        if node.phase != MAIN:
+            state.enter(node.phase, Ending(Status.FAILED, "", ""))
+        return state

@@ -1,0 +1,35 @@
+"""Handing a job to a keeper: an attempt of a step, or a question to its `verify`."""
+
+from onward.core.attempts import Job, Launch
+from onward.definitions.workflows.plan import Node
+from onward.rules.executions.artifact_deps import needs_in
+from onward.rules.executions.state import ExecutionState, mark_of
+from onward.rules.executions.template_scope import stand_ins
+
+
+def launch(
+    state: ExecutionState, node: Node, job: Job, key: str, now: float, timeout: float | None
+) -> None:
+    record, step = state.record, state.step(node)
+    state.changes.launched_at = now
+    state.changes.launches.append(
+        Launch(
+            execution=record.id,
+            uid=record.uid,
+            step=node.path,
+            number=step.number if step.is_asking else step.attempts + 1,
+            mark=mark_of(record.uid, node.path),
+            job=job,
+            idempotency_key=key,
+            timeout_seconds=timeout,
+            resets=step.doubt.resets if step.doubt and step.is_asking else step.resets,
+            keep_artifacts_folder=node.artifacts_are_used,
+            asset=record.asset,
+            secrets=stand_ins(state),
+            attempts_before=step.attempts,
+            folder=state.folder,
+            needs=needs_in(state, job, node),
+            queue=node.queue,
+            is_repeatable=node.idempotent or node.verify is not None,
+        )
+    )

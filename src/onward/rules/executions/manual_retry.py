@@ -1,0 +1,209 @@
+"""A manual retry: what it keeps, what it runs again, and when it is refused."""
+
+import json
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from onward.definitions.workflows.inputs import bind_inputs
+from onward.definitions.workflows.model import FINALLY, MAIN
+from onward.definitions.workflows.plan import Node, Plan
+from onward.errors import Conflict
+from onward.rules.executions.end_execution import listed
+from onward.rules.executions.reset import (
+    downstream,
+    handlers_in,
+    outdated,
+    requeue,
+    reset,
+    runs_afresh,
+    tolerant_loops,
+)
+from onward.rules.executions.state import ExecutionState, positions_in
+from onward.rules.executions.verify import doubt_about, may_ask
+from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
+
+_NO_BEARING_ON_A_RESULT = {"description", "idempotent", "verify", "retry", "timeout", "forEach"}
+_KEPT = DONE | {StepStatus.RUNNING, StepStatus.AWAITING_APPROVAL}
+
+
+class RetryPlan(NamedTuple):
+    """What a retry would do, by the paths of steps."""
+
+    plan: Plan
+    start: str | None
+    phase: str  # the one that it goes on from
+    resets: set[str]  # they start over, as new work
+    outdated: set[str]  # they start over, with the keys that they had
+    keeps: list[str]
+    runs: list[str]
+    repeats: list[str]  # those of `runs` that ran before and are not idempotent
+    verifies: list[str]  # those of `runs` whose `verify` is asked first, and so no repeats
+    waits_for: list[str]  # their processes must be gone first
+    questions: list[str]  # those being verified, which is stopped and done anew
+
+
+def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) -> RetryPlan:
+    record = state.record
+    plan = latest.with_items(positions_in(state.steps)) if latest else state.plan
+    if record.status not in FINISHED and record.status != Status.INTERRUPTED:
+        raise Conflict(
+            f"execution {record.id} is {record.status}; only a stopped one can be retried"
+        )
+    if record.status == Status.COMPLETED and start is None:
+        raise Conflict(
+            f"execution {record.id} is COMPLETED; use --from STEP to run part of it again"
+        )
+    starts = [] if start is None else [plan.find(start)]
+    resets = {
+        inner.path for node in (*starts, *downstream(starts)) for inner in node.with_descendants()
+    }
+    phase = FINALLY if _only_finally_is_left(state, plan, resets) else MAIN
+    if phase == MAIN:
+        resets |= handlers_in(plan)
+    stale = outdated(state, plan, spares_steps=False)
+    reopened = resets | stale | {loop.path for loop in tolerant_loops(state, plan)}
+    reopened |= {group.path for path in reopened for group in plan.nodes[path].ancestors()}
+
+    def is_kept(node: Node) -> bool:
+        if node.path in reopened or node.path not in state.plan.nodes:
+            return False
+        step = state.steps[node.path]
+        return step.status in (DONE if node.is_group else _KEPT) and not step.is_asking
+
+    kept = {node: None for node in plan.in_order() if is_kept(node)}
+    if latest:
+        _check_reuse(state, plan, kept)
+    runs = [node for node in plan.in_order() if node not in kept and not node.children]
+    ran = {path for path, step in state.steps.items() if step.attempts}
+    kept_paths = set() if record.is_cancelled else {node.path for node in kept}
+    verifies = {n: None for n in runs if doubt_about(state, n) and not runs_afresh(n, phase)}
+    questions = [node.path for node in state.running if state.step(node).is_asking]
+    return RetryPlan(
+        plan=plan,
+        start=start,
+        phase=phase,
+        resets=resets,
+        outdated=stale,
+        keeps=[node.path for node in kept if not node.children],
+        runs=[node.path for node in runs],
+        repeats=[n.path for n in runs if n.is_unsafe and n.path in ran and n not in verifies],
+        verifies=[node.path for node in verifies],
+        waits_for=[
+            n.path
+            for n in state.running
+            if n.path not in kept_paths and not state.step(n).is_asking
+        ],
+        questions=questions,
+    )
+
+
+def may_still_run(
+    state: ExecutionState, planned: RetryPlan, unconfirmed: Collection[tuple[str, int]]
+) -> list[str]:
+    """Those that it would start beside an attempt on a lost host. The others were stopped there."""
+    runs = set(planned.runs)
+    # Marks that `--latest` would add did not stop the attempts that have run.
+    nodes = (state.plan.nodes.get(path) for path, _ in sorted(unconfirmed) if path in runs)
+    return [
+        node.path
+        for node in nodes
+        if node and node.is_unsafe and not node.verify
+        if (node.path, state.step(node).attempts) in unconfirmed
+    ]
+
+
+def unanswered(state: ExecutionState, planned: RetryPlan) -> list[str]:
+    """Those whose `verify` gave no answer, and that only force runs if it gives none again."""
+    nodes = (planned.plan.nodes[path] for path in planned.verifies)
+    return [node.path for node in nodes if node.is_unsafe and not may_ask(state, node)]
+
+
+def _only_finally_is_left(state: ExecutionState, plan: Plan, resets: set[str]) -> bool:
+    """Handlers run afresh each time an execution ends, and this one has yet to."""
+    ending = state.record.ending_so_far
+    if state.record.status != Status.INTERRUPTED or not ending or ending.status != Status.COMPLETED:
+        return False
+    main = (path for path, node in plan.nodes.items() if node.phase == MAIN)
+    return all(
+        path in state.steps and state.steps[path].status in DONE and path not in resets
+        for path in main
+    )
+
+
+def _check_reuse(state: ExecutionState, latest: Plan, kept: dict[Node, None]) -> None:
+    _inputs_for(state, latest)
+    done = {node for node in kept if state.steps[node.path].status in DONE}
+    for node in kept:
+        for part in (*reversed(list(node.ancestors())), node):
+            before = _essence(state.plan, state.plan.nodes[part.path], part in kept)
+            if before != _essence(latest, part, part in kept):
+                raise _stale(part, f"the definition of step '{part.path}' has changed")
+            if new := [need for need in part.needs if need not in done]:
+                raise _stale(new[0], f"step '{part.path}' now follows '{new[0].path}'")
+        if new := [child for child in node.children if child not in kept]:
+            raise _stale(new[0], f"step '{node.path}' now includes '{new[0].path}'")
+
+
+def _essence(plan: Plan, node: Node, with_outputs: bool) -> Any:
+    """The part of a step's YAML that its result depends on."""
+    own = {key: value for key, value in node.tree.items() if key not in _NO_BEARING_ON_A_RESULT}
+    module = plan.definition.trees[node.module.name] if node.module else {}
+    return (
+        own,
+        _list_of(node),
+        module.get("inputs"),
+        module.get("outputs") if with_outputs else None,
+    )
+
+
+def _list_of(node: Node) -> Any:
+    loop = node.step.for_each
+    return loop and (loop.items, loop.file, loop.key, loop.decimal)
+
+
+def _stale(node: Node, change: str) -> Conflict:
+    return Conflict(
+        f"{change}, so --latest cannot reuse its result; "
+        f"add --from {node.path} to run from there, or leave out --latest"
+    )
+
+
+def _inputs_for(state: ExecutionState, plan: Plan) -> str:
+    """The inputs it has, with the defaults of any that are new."""
+    given, declared = json.loads(state.record.inputs), plan.workflow.inputs
+    bound = bind_inputs(declared, {name: given[name] for name in declared if name in given})
+    return json.dumps(given | bound)
+
+
+def retry(state: ExecutionState, planned: RetryPlan, actor: str, now: float, force: bool) -> None:
+    """Call it only when `planned` has no `waits_for` and no `questions`."""
+    repeats = [planned.plan.nodes[path] for path in planned.repeats]
+    message = f"Retried by {actor}" + (f" from '{planned.start}'" if planned.start else "")
+    if planned.plan.definition.hash != state.record.definition:
+        message += " with the latest definition"
+        _change_plan(state, planned.plan)
+    requeue(
+        state,
+        planned.phase,
+        with_new_keys=planned.resets,
+        with_old_keys=planned.outdated,
+        is_forced=force,
+    )
+    if repeats:
+        message += f". Runs again, though not idempotent: {listed(repeats)}"
+    state.audit(now, "execution.retried", "requested", f"{message}.", actor=actor)
+
+
+def _change_plan(state: ExecutionState, plan: Plan) -> None:
+    state.record.inputs = _inputs_for(state, plan)
+    state.record.definition = plan.definition.hash
+    gone = [node for node in state.plan.nodes.values() if node.path not in plan.nodes]
+    reset(state, gone, new_keys=True)  # their records stay, so that no attempt's number is reused
+    for node in state.plan.nodes.values():
+        if (
+            node.loop
+            and node.path in plan.nodes
+            and _list_of(node) != _list_of(plan.nodes[node.path])
+        ):
+            state.edit(node).is_listed = False
+    state.follow(plan)

@@ -1,0 +1,215 @@
+"""What becomes of an execution that loses its engine, and whether it resumes by itself."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from onward.core.attempts import Receipt
+from onward.definitions.workflows.model import MAIN, Policy
+from onward.definitions.workflows.plan import Node
+from onward.rules.executions.end_execution import (
+    interrupt,
+    listed,
+    note_in_flight,
+    settle,
+    take_receipt,
+)
+from onward.rules.executions.end_step import give_up, tolerable
+from onward.rules.executions.reset import forget_in_flight, reopen, reset
+from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.verify import ask, may_ask, settles_at
+from onward.rules.transitions import FINISHED, Status, StepStatus
+
+_CAUSES = {"engine_died": "its engine died", "engine_stopped": "its engine was told to stop"}
+
+
+class Facts(NamedTuple):
+    """What the decision needs to know of what lies outside the ledger."""
+
+    definition: str | None  # the hash of the files as they are now; None if invalid or gone
+    missing_artifacts: list[Node]
+
+
+class Skip(NamedTuple):
+    reason: str
+    why: str
+    step: Node | None = None
+
+
+class Ask(NamedTuple):
+    """The decision waits for the `verify` of these steps, and of any that are being asked."""
+
+    steps: list[Node]
+
+
+def lose_engine(
+    state: ExecutionState, receipts: Mapping[Node, Receipt], now: float, reason: str
+) -> None:
+    """Its engine died or stopped. `receipts` tell of the attempts that have ended since."""
+    phase = state.record.phase
+    note_in_flight(state)
+    for node, receipt in receipts.items():
+        take_receipt(state, node, receipt, now)
+    if not state.having(StepStatus.INTERRUPTED):
+        settle(state, now)
+    if state.record.status == Status.AWAITING_APPROVAL:
+        forget_in_flight(state)
+        state.give_to(None)
+        message = f"It still waits for an answer to {listed(state.approvals)}; {_CAUSES[reason]}."
+        state.audit(now, "execution.auto_resume.skipped", "awaiting_approval", message)
+    elif state.record.status in FINISHED:
+        return
+    elif state.record.phase != phase:  # it has ended but for its handlers, and none has started
+        forget_in_flight(state)
+        state.give_to(None)
+        state.move(Status.QUEUED, None, state.record.message)
+    else:
+        interrupt(state, now, reason, _CAUSES[reason])
+
+
+def take_news(state: ExecutionState, receipts: Mapping[Node, Receipt], now: float) -> None:
+    """Of an execution that no engine owns. What follows an answer is left to the decision."""
+    has_answer = any(state.step(node).is_asking for node in receipts)
+    for node, receipt in receipts.items():
+        take_receipt(state, node, receipt, now)
+    if not (has_answer and state.record.is_undecided):
+        settle(state, now)
+
+
+def decide(state: ExecutionState, facts: Facts) -> Skip | Ask | None:
+    """The first reason not to resume an interrupted execution, if there is one."""
+    record, recovery = state.record, state.plan.workflow.recovery
+    if record.is_command_sync:
+        in_doubt = list(state.having(StepStatus.INTERRUPTED))
+        why = "its asset is evaluated first, and then gets a new sync"
+        return Skip("sync_owed", why, in_doubt[0]) if in_doubt else None
+    if not recovery.auto_resume_on_restart:
+        return Skip("not_opted_in", "the workflow does not set recovery.autoResumeOnRestart")
+    if recovery.policy == Policy.ABORT:
+        return Skip("policy_abort", "its recovery policy is ABORT")
+    if record.trigger in ("webhook", "schedule") and record.trigger not in recovery.also_resume:
+        why = f"a {record.trigger} started it, and recovery.alsoResume does not list that"
+        return Skip(f"trigger_{record.trigger}", why)
+    if approvals := list(state.approvals):
+        return Skip("awaiting_approval", f"{listed(approvals)} awaits an answer", approvals[0])
+    if facts.definition != record.definition:
+        return Skip("definition_changed", "its workflow or a module is changed, invalid or gone")
+    if record.auto_resumes >= recovery.max_auto_resume_attempts:
+        why = f"it has used all {record.auto_resumes} of its maxAutoResumeAttempts"
+        return Skip("attempts_exhausted", why)
+    if missing := facts.missing_artifacts:
+        return Skip("artifacts_missing", f"files of {listed(missing)} are missing", missing[0])
+    needed, because = _needs_mark(state, recovery.policy)
+    if unmarked := [node for node in needed if _lacks_mark(node, recovery.policy)]:
+        verb = "are" if unmarked[1:] else "is"
+        why = f"{listed(unmarked)} {because} and {verb} not marked idempotent"
+        return Skip("step_not_idempotent", why, unmarked[0])
+    in_doubt = [n for n in needed if n.is_unsafe and n in state.having(StepStatus.INTERRUPTED)]
+    if silent := [node for node in in_doubt if not may_ask(state, node)]:
+        why = f"the verify of {listed(silent)} gave no answer"
+        return Skip("step_not_idempotent", why, silent[0])
+    is_asking = any(state.step(node).is_asking and node.is_unsafe for node in state.running)
+    return Ask(in_doubt) if in_doubt or is_asking else None
+
+
+def _lacks_mark(node: Node, policy: Policy) -> bool:
+    """A loop with no items yet stands for them."""
+    if node.step.verify and policy != Policy.RESUME_FROM_START:
+        return False
+    return node.is_unsafe or (bool(node.loop) and not node.idempotent)
+
+
+def _needs_mark(state: ExecutionState, policy: Policy) -> tuple[list[Node], str]:
+    innermost = [node for node in _in_phase(state) if not node.is_group]
+    in_doubt, given_up = state.having(StepStatus.INTERRUPTED), to_give_up(state)
+    if policy == Policy.RESUME_FROM_START:
+        started = [node for node in innermost if state.step(node).started_at is not None]
+        return started, "had started"
+    if policy == Policy.RESUME_UNLESS_IN_DOUBT:
+        return [node for node in in_doubt if node not in given_up], "may have had an effect"
+    in_flight = [
+        n for n in innermost if n in in_doubt or n in state.waits or state.step(n).in_flight
+    ]
+    if in_flight:
+        # A loop that would go on past an item in doubt also goes on past one that is not.
+        left = [n for n in in_flight if (n not in given_up if n in in_doubt else not _is_spared(n))]
+        return left, "had been in flight"
+    return list(_first_processes(state, [*state.ready, *state.delayed])), "would start next"
+
+
+def _in_phase(state: ExecutionState) -> list[Node]:
+    """Once handlers have begun, the ending is settled, and no resume goes back before them."""
+    return [node for node in state.plan.in_order() if node.phase == state.record.phase]
+
+
+def to_give_up(state: ExecutionState) -> dict[Node, Node]:
+    in_doubt = state.having(StepStatus.INTERRUPTED)
+    return tolerable(state, (n for n in in_doubt if n.is_unsafe and not may_ask(state, n)))
+
+
+def _is_spared(node: Node) -> bool:
+    return any(n.loop and n.loop.tolerate_failures for n in (node, *node.ancestors()))
+
+
+def _first_processes(state: ExecutionState, nodes: Iterable[Node]) -> Iterator[Node]:
+    for node in (node for node in nodes if not _is_spared(node)):
+        if not node.children:
+            yield node
+        waiting = {n for n in node.children if state.step(n).status == StepStatus.PENDING}
+        first = [n for n in node.children if n in waiting and waiting.isdisjoint(n.needs)]
+        yield from _first_processes(state, first)
+
+
+def skip(state: ExecutionState, decision: Skip, now: float) -> None:
+    message = f"Not resumed, because {decision.why}."
+    state.move(Status.INTERRUPTED, decision.reason, message)
+    state.audit(now, "execution.auto_resume.skipped", decision.reason, message, step=decision.step)
+
+
+def ask_settled(state: ExecutionState, decision: Ask, now: float) -> float:
+    """Returns when the next of those that are left may be asked."""
+    times = {node: settles_at(state, node) for node in decision.steps}
+    for node in (node for node, at in times.items() if at <= now):
+        ask(state, node, now)
+    return min((at for at in times.values() if at > now), default=math.inf)
+
+
+def must_stop_first(state: ExecutionState) -> bool:
+    """Whether resuming would restart a step that still runs."""
+    return bool(state.running) and state.plan.workflow.recovery.policy == Policy.RESUME_FROM_START
+
+
+def resume(state: ExecutionState, owner: str, now: float) -> None:
+    record, recovery = state.record, state.plan.workflow.recovery
+    record.auto_resumes += 1
+    message = f"Resumed, {record.auto_resumes} of at most {recovery.max_auto_resume_attempts}."
+    if record.is_command_sync:
+        message = "Resumed, since no stage is in doubt."
+    if recovery.policy == Policy.RESUME_FROM_START:
+        what = "It starts" if record.phase == MAIN else f"Its {record.phase} steps start"
+        message += f" {what} again from the beginning."
+        reset(state, _in_phase(state), new_keys=False)
+        for node in (node for node in _in_phase(state) if node.idempotent):
+            state.edit(node).doubt = None
+        state.reindex()
+    if given_up := to_give_up(state):
+        message += f" Left in doubt, as tolerateFailures allows: {listed(given_up)}."
+    for node, item in given_up.items():
+        give_up(state, item, node, now)
+    if in_doubt := list(state.having(StepStatus.INTERRUPTED)):
+        message += f" Runs again: {listed(in_doubt)}."
+    if state.running:
+        message += f" Adopted: {listed(state.running)}."
+    for node in in_doubt:
+        reopen(state, node)
+    for node in state.plan.nodes.values():
+        # Time without an engine does not count against a module's timeout.
+        is_timed = node.is_group and state.step(node).due_at is not None
+        is_open = state.step(node).status == StepStatus.RUNNING and not state.is_set_aside(node)
+        if is_timed and is_open:
+            reopen(state, node)
+    forget_in_flight(state)
+    state.reindex()
+    state.give_to(owner)
+    state.move(Status.RUNNING)
+    state.audit(now, "execution.auto_resume", recovery.policy, message)

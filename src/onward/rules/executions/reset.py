@@ -1,0 +1,138 @@
+"""Making steps due again. Whoever calls these has decided that it is safe, or was told so."""
+
+from collections.abc import Iterable, Iterator
+
+from onward.definitions.workflows.model import MAIN
+from onward.definitions.workflows.plan import Node, Plan
+from onward.rules.executions.loop_items import has_had_effect, set_items
+from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.verify import doubt_about, note_inputs
+from onward.rules.records import StepRecord
+from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
+
+
+def reopen(state: ExecutionState, node: Node) -> None:
+    """The step goes on from its checkpoint, with the same idempotency key."""
+    step = state.edit(node)
+    step.doubt = doubt_about(state, node)
+    step.due_at = step.error = step.finished_at = None
+    if step.status != StepStatus.PENDING:
+        state.move_step(node, StepStatus.PENDING)
+
+
+def reset(state: ExecutionState, nodes: Iterable[Node], *, new_keys: bool) -> None:
+    """The steps start over, with no checkpoint and no result."""
+    for node in (nodes := list(nodes)):
+        old = state.step(node)
+        if old.status == StepStatus.PENDING and old.started_at is None:
+            continue
+        is_new_effect = new_keys and old.status == StepStatus.COMPLETED
+        reopen(state, node)
+        state.changes.steps[node.path] = state.steps[node.path] = StepRecord(
+            path=old.path,
+            attempts=old.attempts,
+            resets=old.resets + 1,
+            generation=old.generation + is_new_effect,
+            item=old.item,
+            position=old.position,
+            questions=old.questions,
+            doubt=old.doubt,
+        )
+    for node in reversed(nodes) if new_keys else ():
+        if node.loop:
+            set_items(state, node, {})
+
+
+def forget_in_flight(state: ExecutionState) -> None:
+    for node in state.plan.nodes.values():
+        if state.step(node).in_flight:
+            state.edit(node).in_flight = False
+
+
+def downstream(starts: Iterable[Node]) -> list[Node]:
+    """All that depends on them, or on a module or loop around them, without what is inside it."""
+    queue = list(dict.fromkeys(n for start in starts for n in (start, *start.ancestors())))
+    found: dict[Node, None] = {}
+    for node in queue:
+        fresh = [dependant for dependant in node.dependants if dependant not in found]
+        found |= dict.fromkeys(fresh)
+        queue += fresh
+    return list(found)
+
+
+def tolerant_loops(state: ExecutionState, plan: Plan) -> list[Node]:
+    """Those of `plan` that went on past an item."""
+    paths = (loop.path for loop, count in state.tolerated.items() if count)
+    return [plan.nodes[path] for path in paths if path in plan.nodes]
+
+
+def outdated(state: ExecutionState, plan: Plan, *, spares_steps: bool) -> set[str]:
+    """What has to run again after the items that a loop went on past.
+
+    An item of a later loop is spared if it may have had an effect, so that loop only takes up what
+    is new in its list. With `spares_steps`, so is any step.
+    """
+
+    def unless_spared(node: Node) -> Iterator[str]:
+        may_be_spared = node.is_item or (spares_steps and node.is_process)
+        if not (may_be_spared and has_had_effect(state, node)):
+            yield node.path
+            for child in node.children:
+                yield from unless_spared(child)
+
+    return {path for n in downstream(tolerant_loops(state, plan)) for path in unless_spared(n)}
+
+
+def handlers_in(plan: Plan) -> set[str]:
+    return {path for path, node in plan.nodes.items() if node.phase != MAIN}
+
+
+def runs_afresh(node: Node, phase: str) -> bool:
+    """A handler's next run is for another ending, so what became of the last is no matter."""
+    return phase == MAIN != node.phase
+
+
+def requeue(
+    state: ExecutionState,
+    phase: str,
+    *,
+    with_new_keys: set[str],
+    with_old_keys: set[str],
+    is_forced: bool = False,
+) -> None:
+    """Resets those steps, makes all that stopped short due again, and queues the execution.
+
+    A phase of handlers goes on by itself, towards the ending that it had.
+    """
+    everything = [node for node in state.plan.in_order() if phase in (MAIN, node.phase)]
+    fresh = [node for node in everything if node.path in with_new_keys]
+    stale = [
+        node for node in everything if node.path in with_old_keys and node.path not in with_new_keys
+    ]
+    note_inputs(state, [*fresh, *stale])
+    loops = [loop for loop in tolerant_loops(state, state.plan) if phase in (MAIN, loop.phase)]
+    for group in {*loops, *(group for n in (*loops, *fresh, *stale) for group in n.ancestors())}:
+        reopen(state, group)
+    reset(state, stale, new_keys=False)
+    reset(state, fresh, new_keys=True)
+    for step in (state.edit(node) for node in fresh if runs_afresh(node, phase)):
+        if step.doubt:
+            step.doubt, step.generation = None, step.generation + 1
+    for node in (node for node in state.plan.nodes.values() if phase in (MAIN, node.phase)):
+        step = state.step(node)
+        is_open = node.is_group and step.status == StepStatus.RUNNING
+        is_delayed = step.status == StepStatus.PENDING and step.due_at is not None
+        if step.status in STOPPED_SHORT or is_open or is_delayed:
+            reopen(state, node)
+            step.failures, step.output = 0, None
+        if step.doubt:
+            state.edit(node).doubt = step.doubt.renewed(is_forced)
+        if step.is_tolerated:
+            state.edit(node).is_tolerated = False
+    forget_in_flight(state)
+    if phase == MAIN:
+        state.record.outputs = None
+    state.enter(phase, None if phase == MAIN else state.record.ending_so_far)
+    state.give_to(None)
+    state.move(Status.QUEUED)
+    state.record.finished_at = None

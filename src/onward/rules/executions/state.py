@@ -1,0 +1,136 @@
+"""One execution in memory, and what the rules have changed in it since it was last saved."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from onward.core.attempts import Launch, Receipt, attempt_id
+from onward.definitions.workflows.plan import Node, Plan
+from onward.rules.executions.step_index import StepIndex
+from onward.rules.records import ONWARD, Ending, Event, ExecutionRecord, StepRecord
+from onward.rules.transitions import (
+    EXECUTION_TRANSITIONS,
+    STEP_TRANSITIONS,
+    Status,
+    StepStatus,
+)
+
+
+@dataclass
+class Changes:
+    claim: int  # as last saved; it guards the next write
+    steps: dict[str, StepRecord] = field(default_factory=dict)
+    ended: list[tuple[str, int, Receipt]] = field(default_factory=list)  # path, attempt number
+    launches: list[Launch] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    launched_at: float = 0
+    has_moved: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.has_moved or self.steps or self.events)
+
+
+@lru_cache(maxsize=4096)
+def mark_of(uid: str, path: str) -> str:
+    """With an attempt's number, this names the attempt and marks its processes."""
+    return hashlib.sha256(f"{uid}/{path}".encode()).hexdigest()[:24]
+
+
+class ExecutionState(StepIndex):
+    def __init__(
+        self, record: ExecutionRecord, plan: Plan, steps: dict[str, StepRecord], folder: str
+    ) -> None:
+        self.record = record
+        self.steps = steps
+        self.folder = folder
+        self.changes = Changes(record.claim)
+        self.follow(plan)
+
+    def follow(self, plan: Plan) -> None:
+        """Takes a plan as its own, and adds the steps that are new in it."""
+        self.plan = plan.with_items(positions_in(self.steps))
+        self.add_records(self.plan.nodes.values())
+        self.reindex()
+
+    def add_records(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if node.path not in self.steps:
+                self.changes.steps[node.path] = self.steps[node.path] = StepRecord(node.path)
+
+    def edit(self, node: Node) -> StepRecord:
+        step = self.changes.steps[node.path] = self.steps[node.path]
+        return step
+
+    def ended(self, receipts: Mapping[str, Receipt]) -> dict[Node, Receipt]:
+        """The running steps whose current attempt has one of these receipts."""
+        uid = self.record.uid
+        ids = {n: attempt_id(mark_of(uid, n.path), self.step(n).number) for n in self.running}
+        return {node: receipts[id] for node, id in ids.items() if id in receipts}
+
+    def move(self, status: Status, reason: str | None = None, message: str | None = None) -> None:
+        record = self.record
+        if status != record.status and status not in EXECUTION_TRANSITIONS[record.status]:
+            raise AssertionError(f"an execution cannot go from {record.status} to {status}")
+        record.status, record.reason, record.message = status, reason, message
+        self.changes.has_moved = True
+
+    def give_to(self, owner: str | None) -> None:
+        self.record.owner = owner
+        self.record.claim += 1
+        self.changes.has_moved = True
+
+    def enter(self, phase: str, ending: Ending | None) -> None:
+        self.record.phase, self.record.ending = phase, json.dumps(ending) if ending else None
+        self.changes.has_moved = True
+        self.reindex()
+
+    def move_step(self, node: Node, status: StepStatus) -> StepRecord:
+        """Going back from an end leaves the indexes stale: call `reindex` after such moves."""
+        step = self.edit(node)
+        if status not in STEP_TRANSITIONS[step.status]:
+            raise AssertionError(f"a step cannot go from {step.status} to {status}")
+        self._unfile(node)
+        step.status = status
+        if node.loop and status == StepStatus.RUNNING:
+            self._count(node.with_descendants(), inside=node)
+        self._file(node.with_descendants() if status == StepStatus.RUNNING else [node])
+        return step
+
+    def delay(self, node: Node, until: float) -> None:
+        """Of a step that is ready."""
+        self._unfile(node)
+        self.edit(node).due_at = until
+        self._file([node])
+
+    def tolerate(self, item: Node) -> None:
+        """Nothing more starts in it, and what has gone wrong in it holds nothing back."""
+        assert item.parent
+        self.edit(item).is_tolerated = True
+        self.tolerated[item.parent] += 1
+        for node in item.with_descendants():
+            self._unfile(node)
+        self._file(item.with_descendants())
+
+    def audit(
+        self,
+        now: float,
+        type: str,
+        reason: str,
+        message: str,
+        *,
+        step: Node | None = None,
+        actor: str = ONWARD,
+    ) -> None:
+        path = step.path if step else None
+        id, asset = self.record.id, self.record.asset
+        self.changes.events.append(Event(now, type, id, path, actor, reason, message, asset))
+
+    def take_changes(self) -> Changes:
+        changes, self.changes = self.changes, Changes(self.record.claim)
+        return changes
+
+
+def positions_in(steps: Mapping[str, StepRecord]) -> dict[str, int]:
+    return {path: step.position for path, step in steps.items() if step.position is not None}

@@ -1,0 +1,181 @@
+"""What templates see, and the values that an execution works out from them."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote
+
+from onward.core.attempts import MAX_OUTPUT_BYTES, step_folder
+from onward.core.iso_times import iso_time
+from onward.definitions.steps.sub_workflow import SubWorkflow
+from onward.definitions.templates.date_filters import ZONE
+from onward.definitions.templates.render import (
+    Reference,
+    TemplateError,
+    as_text,
+    references,
+    render,
+)
+from onward.definitions.workflows.inputs import bind_inputs
+from onward.definitions.workflows.model import Workflow
+from onward.definitions.workflows.plan import Node, output_references, path_in
+from onward.rules.executions.state import ExecutionState
+from onward.rules.records import StepRecord
+from onward.rules.transitions import Status, StepStatus
+from onward.rules.triggers import given_inputs, trigger_scope
+
+Scope = dict[str, Any]
+
+MAX_KEY_CHARACTERS = 500
+_RESULT_BYTES = 60  # at least, around an item and its output
+_parsed = lru_cache(maxsize=16)(json.loads)  # each of many items may read one large value
+
+
+def scope_of(state: ExecutionState, node: Node, uses: Iterable[Reference]) -> Scope:
+    scope = _scope_in(state, node.home, uses)
+    if node.is_item:
+        scope["item"] = json.loads(state.step(node).item or "null")
+    return scope
+
+
+def _scope_in(state: ExecutionState, module: Node | None, uses: Iterable[Reference]) -> Scope:
+    """Holds only what `uses` names, so that a template's cost does not grow with the workflow."""
+    record, workflow = state.record, state.plan.workflow
+    scope: Scope = {ZONE: workflow.zone}
+    for root, name, member in uses:
+        if root == "steps" and name:
+            view = scope.setdefault("steps", {}).setdefault(name, {})
+            _show_step(state, state.plan.nodes[path_in(module, name)], member, view)
+        elif root == "inputs":
+            inputs = _parsed((state.step(module).inputs if module else record.inputs) or "")
+            scope[root] = inputs
+        elif root == "execution":
+            ending = record.ending_so_far
+            scope[root] = {
+                "id": record.id,
+                "workflow": record.workflow,
+                "createdAt": iso_time(record.created_at),
+                "status": (ending.status if ending else Status.RUNNING).value,
+                "error": ending.message if ending and ending.status != Status.COMPLETED else None,
+            }
+        elif root == "trigger" and root not in scope:
+            scope[root] = trigger_scope(workflow, record.cause, record.created_at)
+        elif root == "secrets":
+            scope[root] = stand_ins(state)
+    return scope
+
+
+def stand_ins(state: ExecutionState) -> dict[str, str]:
+    """What templates give for secrets, until a keeper puts in the values. No data can guess it."""
+    if not state.plan.secrets:
+        return {}
+    salt = hashlib.sha256(f"secrets of {state.record.uid}".encode()).hexdigest()[:16]
+    return {name: f"[secret:{name}:{salt}]" for name in state.plan.secrets}
+
+
+def _show_step(state: ExecutionState, node: Node, member: str | None, view: Scope) -> None:
+    step = state.step(node)
+    view["status"], view["error"] = step.status.value, step.error
+    view["artifacts"] = f"{state.folder}/artifacts/{step_folder(node.path)}"
+    if member in ("output", None) and "output" not in view:
+        if not (node.loop and step.is_listed):
+            view["output"] = _output(step)
+        elif step.status != StepStatus.COMPLETED:
+            view["output"] = _results(state, node)
+        else:
+            if node not in state.results:
+                state.results[node] = _results(state, node)
+            view["output"] = state.results[node]
+
+
+def _output(step: StepRecord) -> Any:
+    if why := _why_not_kept(step):
+        raise TemplateError(why)
+    return _parsed(step.output or "null")
+
+
+def _why_not_kept(step: StepRecord) -> str | None:
+    if step.output is not None or step.status != StepStatus.COMPLETED:
+        return None
+    return (
+        f"the output of step '{step.path}' is over the limit of 1 MiB, so it was not kept; "
+        "write it to a file in $ONWARD_ARTIFACTS and pass that artifact instead"
+    )
+
+
+def _results(state: ExecutionState, loop: Node) -> list[Scope]:
+    return [_result(item, state.step(item)) for item in loop.children]
+
+
+def _result(item: Node, step: StepRecord) -> Scope:
+    return {
+        "key": unquote(item.name),
+        "item": json.loads(step.item or "null"),
+        "status": step.status.value,
+        "output": json.loads(step.output or "null"),
+        "error": _why_not_kept(step) or step.error,
+    }
+
+
+def loop_output(state: ExecutionState, loop: Node) -> str | None:
+    """As it is shown. Templates read the items themselves, so the limit does not hold for them."""
+    least = 0
+    for step in map(state.step, loop.children):
+        least += _RESULT_BYTES + len(step.item or "") + len(step.output or "")
+        if least > MAX_OUTPUT_BYTES:
+            return None
+    return kept(json.dumps(_results(state, loop), ensure_ascii=False))
+
+
+def is_wanted(state: ExecutionState, node: Node) -> bool:
+    if node.when is None:
+        return True
+    value = render(node.when, scope_of(state, node, references(node.when)), "when")
+    if isinstance(value, str) and value.strip().lower() in ("false", "no", "0"):
+        raise TemplateError(
+            f"when: the result is the text {value!r}, which would count as true; "
+            "compare it, as in steps.ID.output == 'true'"
+        )
+    return bool(value)
+
+
+def module_inputs(step: SubWorkflow, module: Workflow, scope: Scope) -> str:
+    return json.dumps(bind_inputs(module.inputs, given_inputs(step.with_, scope)))
+
+
+def outputs_of(state: ExecutionState, module: Node | None) -> str:
+    workflow = module.module if module and module.module else state.plan.workflow
+    scope = _scope_in(state, module, output_references(workflow))
+    return json.dumps(render(workflow.outputs, scope, "outputs"), ensure_ascii=False)
+
+
+def kept(output: str) -> str | None:
+    return output if len(output.encode()) <= MAX_OUTPUT_BYTES else None
+
+
+def idempotency_key(state: ExecutionState, node: Node, scope: Scope) -> str:
+    if node.step.idempotency_key is not None:
+        return _key("idempotencyKey", node.step.idempotency_key, scope)
+    for caller in node.ancestors():
+        if caller.module and caller.step.idempotency_key is not None:
+            return f"{state.step(caller).idempotency_key}{node.path.removeprefix(caller.path)}"
+    seed = f"{state.record.uid}/{node.path}#{state.step(node).generation}"
+    return hashlib.sha256(seed.encode()).hexdigest()[:32]
+
+
+def execution_key(workflow: Workflow, inputs: dict[str, Any], trigger: Scope) -> str | None:
+    if workflow.key is None:
+        return None
+    return _key("key", workflow.key, {"inputs": inputs, "trigger": trigger, ZONE: workflow.zone})
+
+
+def _key(field: str, template: str, scope: Scope) -> str:
+    value = render(template, scope, field)
+    # An empty key would quietly make unrelated work look the same.
+    if value is None or value == "":
+        raise TemplateError(f"{field}: {template} is empty")
+    if len(key := as_text(value)) > MAX_KEY_CHARACTERS:
+        raise TemplateError(f"{field}: over the limit of {MAX_KEY_CHARACTERS} characters")
+    return key

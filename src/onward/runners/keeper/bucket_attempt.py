@@ -1,0 +1,128 @@
+"""Seeing an attempt through where there is a bucket: files come before it, and go after it."""
+
+import errno
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from onward.core import paths
+from onward.core.attempts import ArtifactRef, Launch, Outcome, Receipt, attempt_id
+from onward.core.backoff import backoff
+from onward.core.bucket_layout import ExecutionObjects
+from onward.errors import BucketError, NotFound
+from onward.runners.keeper import download
+from onward.runners.keeper.attempt import TICK_SECONDS, AttemptRun, NotStarted
+from onward.runners.keeper.shared import KeeperState
+from onward.runners.keeper.upload import Upload
+
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 5
+_GRACE_SECONDS = 10  # for the files of a step that has been told to stop
+
+Transfer = Callable[[], Iterator[None]]
+
+
+class BucketAttemptRun(AttemptRun):
+    def __init__(self, launch: Launch, shared: KeeperState) -> None:
+        super().__init__(launch, shared)
+        self._stored = ExecutionObjects(shared.bucket_for(launch), launch.uid)
+        log = paths.log_file(self._folder, launch.step, launch.number)
+        self._upload = Upload(self._stored, launch.attempt, log, self._artifacts)
+        self._is_fetched = False
+
+    def run(self) -> Receipt:
+        """If it is told to stop in an outage, its outcome stands, and its files stay here."""
+        self._upload.follow_log()
+        try:
+            receipt = super().run()
+        finally:
+            self._upload.stop_following()
+        if receipt.never_started or self._upload.is_empty:
+            return receipt
+        with suppress(OSError):
+            self._shared.journal.unsent(self._launch, self._shared.state_dir, receipt)
+        try:
+            self._persist(self._upload.rest, "to upload this step's files", _GRACE_SECONDS)
+        except OSError as error:
+            return unreadable(receipt, error)
+        return receipt._replace(is_stored=self._upload.has_artifacts)
+
+    def _prepare(self) -> bool:
+        launch = self._launch
+        try:
+            if (launch.needs or launch.is_question) and not self._is_fetched:
+                self._is_fetched = self._persist(self._fetch, "to fetch artifacts", 0)
+                if not self._is_fetched or self._is_unwanted() or self._is_fenced_out():
+                    return False
+            download.note_holder(self._folder, launch.attempt, is_added=launch.is_question)
+        except (OSError, NotFound) as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                time.sleep(_LONGEST_PAUSE_SECONDS)  # each try fetches it all again
+                return False
+            raise NotStarted(error) from None
+        return super()._prepare()
+
+    def _fetch(self) -> Iterator[None]:
+        launch, shared = self._launch, self._shared
+        for name in launch.needs:
+            if needs := shared.needs[name]:
+                for need in needs:
+                    yield from download.fetch(self._stored, self._folder, ArtifactRef(*need))
+                if len(needs) > 1:
+                    shared.needs[name] = ()  # or each item of a loop would look at them all
+        if launch.is_question:  # it goes on in the folder of the attempt that it asks about
+            own = ArtifactRef(launch.step, attempt_id(launch.mark, launch.attempts_before), True)
+            try:
+                yield from download.fetch(self._stored, self._folder, own)
+            except NotFound:
+                yield from download.fetch(self._stored, self._folder, own._replace(is_stored=False))
+
+    def _persist(self, transfer: Transfer, purpose: str, grace_seconds: float) -> bool:
+        """Tries until it is done, or the attempt is told to stop. Returns whether it is done."""
+        failures, told = 0, set[str]()
+        while True:
+            try:
+                return self._try(transfer, grace_seconds)
+            except BucketError as error:
+                if str(error) not in told:
+                    told.add(str(error))
+                    self._log.note(f"waiting {purpose}: {error}")
+            failures += 1
+            until = time.monotonic() + backoff(
+                failures, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS
+            )
+            while time.monotonic() < until:
+                if self._is_unwanted():
+                    return False
+                time.sleep(TICK_SECONDS)
+
+    def _try(self, transfer: Transfer, grace_seconds: float) -> bool:
+        """In a thread, since a request cannot be broken off."""
+        ends, is_given_up = queue.SimpleQueue[BaseException | None](), False
+
+        def work() -> None:
+            try:
+                for _ in transfer():
+                    if is_given_up:
+                        break
+                ends.put(None)
+            except BaseException as error:
+                ends.put(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        while grace_seconds >= 0:
+            with suppress(queue.Empty):
+                if error := ends.get(timeout=TICK_SECONDS):
+                    raise error
+                return True
+            grace_seconds -= TICK_SECONDS * self._is_unwanted()
+        is_given_up = True
+        return False
+
+
+def unreadable(receipt: Receipt, error: OSError) -> Receipt:
+    if receipt.outcome != Outcome.COMPLETED:
+        return receipt
+    why = f"it ran to its end, but {error.filename!r} cannot be uploaded: {error.strerror}"
+    return receipt._replace(outcome=Outcome.FAILED, output=None, error=why)

@@ -1,0 +1,46 @@
+"""Seeing an asset's check through. It only reads, so it leaves nothing on disk."""
+
+import time
+
+from onward.core.attempts import Launch, Outcome, Receipt
+from onward.runners.keeper.attempt import AttemptRun
+from onward.runners.keeper.child import Child, Sink
+from onward.runners.keeper.log import Log
+from onward.runners.keeper.processes import MARK
+from onward.runners.keeper.shared import KeeperState
+
+_TAIL_CHARACTERS = 2000
+
+
+class CheckRun(AttemptRun):
+    _may_have_effects = False
+
+    def __init__(self, launch: Launch, shared: KeeperState) -> None:
+        super().__init__(launch, shared)
+        self._log = Log(None)  # not masked, since what it prints may be a version
+
+    def run(self) -> Receipt:
+        """The output of one that fails is the end of what it printed, since it has no log."""
+        receipt = self._run()._replace(at=time.time())
+        if receipt.outcome == Outcome.COMPLETED:
+            return receipt
+        printed = self._concealed(self._log.stdout.decode(errors="replace"))
+        return receipt._replace(output=printed[-_TAIL_CHARACTERS:])
+
+    def tidy(self, receipt: Receipt) -> None:
+        pass
+
+    def _is_unwanted(self) -> bool:
+        return not self._shared.has_engine or super()._is_unwanted()
+
+    def _prepare(self) -> bool:
+        return True
+
+    def _variables(self) -> dict[str, str]:
+        return {"ONWARD_ASSET": self._launch.asset or "", MARK: self._launch.attempt}
+
+    def _begin(self, child: Child) -> dict[int, Sink]:
+        return {child.stdout: self._log.from_stdout, child.stderr: self._log.from_stderr}
+
+    def _completed(self, output: str | None) -> Receipt:
+        return Receipt(self._launch.attempt, Outcome.COMPLETED, output=output)

@@ -1,0 +1,37 @@
+"""What an engine needs of whatever runs its steps."""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Protocol
+
+from onward.core.attempts import Attempt, Launch, Receipt
+
+
+class Runner(Protocol):
+    def assign(self, launch: Launch) -> Launch:
+        """Names the keeper that will take it, which is committed with its attempt."""
+
+    def launch(self, launches: Collection[Launch]) -> None: ...
+
+    def withhold(self, variables: Iterable[str]) -> None:
+        """They hold Onward's own credentials, so from now on no step inherits them."""
+
+    def wait(self, seconds: float) -> list[Receipt]:
+        """Returns as soon as there are receipts for this runner's own launches, or other news."""
+
+    def observe(self, attempts: Iterable[Attempt], grace_seconds: float = 0) -> list[Receipt]:
+        """Receipts for those that have ended, whoever launched them.
+
+        An attempt that nobody runs and that left none is in doubt. What remains of its processes
+        is gone by the time this says so.
+        """
+
+    def stop(self, attempts: Iterable[Attempt]) -> None:
+        """Asks for them to be stopped. `observe` tells when they have."""
+
+    def has_artifacts(self, uid: str, step: str, files: Iterable[str]) -> bool: ...
+
+    def tidy(self, keepers_in_use: Callable[[], set[str]]) -> None:
+        """Drops what dead keepers left, once the ledger has no more need of it."""
+
+    def close(self) -> None:
+        """Steps that still run are left to their keeper."""

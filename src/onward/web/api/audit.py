@@ -1,0 +1,56 @@
+"""The audit log and the inbox."""
+
+import re
+
+from fastapi import APIRouter, Request, Response
+
+from onward.definitions.times import parse_time
+from onward.engine.interventions import full_id
+from onward.ledger.sql import Paging
+from onward.project.views import AuditEvent, Notification, event_view, notification_view
+from onward.web.api.replies import LIMIT, Cursor, Limit, paged
+from onward.web.auth import ApiAdmin, ApiViewer
+
+router = APIRouter(tags=["records"])
+
+_LOST_PLUS = re.compile(r"(:\d\d(?:\.\d+)?) (?=\d\d(:?\d\d)?$)")
+
+
+@router.get("/audit", response_model=list[AuditEvent])
+def list_audit_events(
+    request: Request,
+    visit: ApiAdmin,
+    type: str | None = None,
+    execution: str | None = None,
+    asset: str | None = None,
+    actor: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    limit: Limit = LIMIT,
+    cursor: Cursor = None,
+) -> Response:
+    """Oldest first. `since` and `until` are ISO 8601, in UTC unless they have an offset."""
+    page = visit.services.ledger.audit.events(
+        Paging(limit, cursor),
+        type=type,
+        execution=execution and full_id(visit.services, execution),
+        asset=asset,
+        actor=actor,
+        since=_time(since),
+        until=_time(until),
+    )
+    return paged(request, page.map(event_view))
+
+
+@router.get("/inbox", response_model=list[Notification])
+def list_notifications(
+    request: Request, visit: ApiViewer, limit: Limit = LIMIT, cursor: Cursor = None
+) -> Response:
+    """Oldest first."""
+    page = visit.services.ledger.notifications.page(Paging(limit, cursor))
+    return paged(request, page.map(notification_view))
+
+
+def _time(text: str | None) -> float | None:
+    """The + of an offset arrives as a space, unless it was sent as %2B."""
+    return parse_time(_LOST_PLUS.sub(r"\1+", text)) if text else None

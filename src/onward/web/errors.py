@@ -1,0 +1,93 @@
+"""Errors as replies: problem details (RFC 9457) for programs, and pages for people."""
+
+import json
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from onward.errors import (
+    BucketError,
+    Conflict,
+    Forbidden,
+    LedgerUnavailable,
+    NotFound,
+    OnwardError,
+    Refused,
+)
+from onward.web.render import redirect, render, url
+
+_TYPE = "application/problem+json"
+_STATUSES = (
+    (BucketError, 503),
+    (NotFound, 404),
+    (Conflict, 409),
+    (Forbidden, 403),
+    (Refused, 422),
+    (LedgerUnavailable, 503),
+)
+_FIELDS = {"type": "string", "title": "string", "status": "integer", "detail": "string"}
+_SCHEMA = {
+    "type": "object",
+    "properties": {name: {"type": type} for name, type in _FIELDS.items()},
+    "required": list(_FIELDS),
+}
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    status: {"description": HTTPStatus(status).phrase, "content": {_TYPE: {"schema": _SCHEMA}}}
+    for status in (400, 401, 403, 404, 409, 413, 422, 503)
+}
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    title = HTTPStatus(status).phrase
+    body = {"type": "about:blank", "title": title, "status": status, "detail": detail}
+    return Response(json.dumps(body), status, headers, _TYPE)
+
+
+def status_of(error: Exception) -> int:
+    return next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
+
+
+def answer_errors(app: FastAPI) -> None:
+    for kind in (HTTPException, RequestValidationError, OnwardError, Exception):
+        app.add_exception_handler(kind, _answer)
+
+
+def _answer(request: Request, error: Exception) -> Response:
+    status, detail = _explain(error)
+    path = request.scope["path"]
+    if status in (404, 405) and detail == HTTPStatus(status).phrase:
+        detail = f"nothing answers {request.method} {path[:200]}"
+    if path.startswith(("/api/", "/hooks/", "/metrics", "/healthz", "/events")):
+        return problem(status, detail, getattr(error, "headers", None))
+    if status == 401:
+        query = request.scope["query_string"].decode(errors="replace")
+        wanted = {"next": f"{quote(path)}?{query}".rstrip("?")} if request.method == "GET" else {}
+        return redirect(f"/sign-in?{urlencode(wanted)}")
+    frame, id = getattr(request.state, "frame", None), request.path_params.get("id")
+    back = url("executions", id) if id and status != 404 else "/"
+    title = HTTPStatus(status).phrase
+    return render(
+        "error.html", status, frame=frame, back=back, title=title, detail=detail, is_still=True
+    )
+
+
+def _explain(error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        if error.status_code == 400 and isinstance(error.__cause__, RecursionError):
+            return 400, "the body is nested too deeply"
+        return error.status_code, error.detail
+    if isinstance(error, RequestValidationError):
+        mistakes = error.errors()[:10]
+        if mistakes[0]["type"] == "json_invalid":
+            return 400, f"the body is not JSON: {mistakes[0]['ctx']['error']}"
+        if isinstance(error.body, bytes):
+            return 400, "send the body with Content-Type: application/json"
+        return 422, "; ".join(f"{'.'.join(map(str, m['loc']))}: {m['msg']}" for m in mistakes)
+    if isinstance(error, OnwardError):
+        return status_of(error), str(error)
+    return 500, "Onward has a fault; the server's log has the details"

@@ -1,0 +1,95 @@
+"""Pages from templates, in which everything is escaped and an unknown name is an error."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import minijinja
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from onward.core.attempts import attempt_name
+from onward.definitions.durations import format_duration
+from onward.definitions.templates.render import as_text
+
+_SHOWN_CHARACTERS = 5000
+
+
+def url(*parts: str, **query: Any) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    path = "/".join(quote(part, safe="") for part in parts)
+    return f"/{path}?{urlencode(given)}" if given else f"/{path}"
+
+
+def _time(at: datetime | None) -> str:
+    """The script turns it into the reader's own zone."""
+    if at is None:
+        return ""
+    stamp = at.isoformat(timespec="seconds")
+    return minijinja.safe(f'<time datetime="{stamp}">{at:%Y-%m-%d %H:%M:%S} UTC</time>')
+
+
+def _took(started: datetime | None, finished: datetime | None, status: str) -> str:
+    if started is None or (finished is None and status.upper() != "RUNNING"):
+        return ""
+    seconds = max(0, ((finished or datetime.now(UTC)) - started).total_seconds())
+    return format_duration(seconds if finished else round(seconds))
+
+
+def _shown(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    rest = len(text) - _SHOWN_CHARACTERS
+    return text if rest <= 0 else f"{text[:_SHOWN_CHARACTERS]}\n… and {rest:,} more characters"
+
+
+def _size(count: int) -> str:
+    power = min((len(str(round(count * 1.0005))) - 1) // 3, 4)  # 999,999 rounds up to 1 MB
+    return f"{count / 1000**power:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+class _Fields:
+    """A named tuple, which a template would otherwise see as a plain one."""
+
+    def __init__(self, record: tuple[Any, ...]) -> None:
+        self._record = record
+
+    def __getattr__(self, name: str) -> Any:
+        return _exposed(getattr(self._record, name))
+
+
+def _exposed(value: Any) -> Any:
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return _Fields(value)
+    if isinstance(value, tuple | list):
+        return [_exposed(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _exposed(item) for key, item in value.items()}
+    return value
+
+
+_TEMPLATES = minijinja.Environment(
+    loader=minijinja.load_from_path(Path(__file__).with_name("templates")),
+    filters={
+        "time": _time,
+        "shown": _shown,
+        "text": as_text,
+        "size": _size,
+        "sentence": lambda text: text[:1].upper() + text[1:],
+    },
+    globals={"url": url, "took": _took, "attempt_name": attempt_name}
+    | {"frame": None, "section": None, "is_still": False},
+    undefined_behavior="strict",
+    finalizer=lambda value: "" if value is None else NotImplemented,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render(template: str, code: int = 200, **values: Any) -> HTMLResponse:
+    page = _TEMPLATES.render_template(template, **_exposed(values))
+    return HTMLResponse(page.encode(errors="replace"), code)
+
+
+def redirect(to: str) -> RedirectResponse:
+    return RedirectResponse(to, 303)

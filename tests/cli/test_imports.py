@@ -1,0 +1,44 @@
+"""Imports are most of what a short run costs."""
+
+import subprocess
+import sys
+from importlib.util import find_spec
+
+from harness import step
+
+LIST_AT_EXIT = """
+import atexit, sys
+atexit.register(lambda: print(*sys.modules))
+from onward.__main__ import main
+main()
+"""
+
+LIBRARIES = """
+apprise asyncio duckdb fast_sugiyama fastapi httpx2 jsonschema obstore psutil psycopg rich ssl
+starlette temporalio uvicorn xlsxwriter
+"""
+
+OUR_OWN = """
+actions web project.accounts project.assets project.drill project.explain
+cli.commands.admin cli.commands.assets cli.commands.author cli.commands.drill cli.commands.inspect
+cli.progress.terminal engine.assets engine.hosts engine.triggers.scheduler ledger.backends.postgres
+rules.assets.reconcile definitions.assets definitions.steps.action definitions.steps.http
+definitions.steps.llm definitions.steps.notify definitions.steps.report definitions.steps.sql
+"""
+UNUSED = {*LIBRARIES.split(), *(f"onward.{name}" for name in OUR_OWN.split())}
+
+
+def test_every_module_that_is_listed_as_unused_exists():
+    assert [name for name in sorted(UNUSED) if find_spec(name) is None] == []
+
+
+def test_a_plain_run_imports_nothing_that_it_has_no_use_for(project):
+    project.workflow(step("a"))
+    command = [sys.executable, "-c", LIST_AT_EXIT, "run", "flow"]
+    ran = subprocess.run(
+        command, cwd=project.folder, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert (ran.returncode, project.effects) == (0, ["a"]), ran.stderr
+    imported = set(ran.stdout.split())
+    assert "onward.definitions.steps.command" in imported
+    assert not imported & UNUSED

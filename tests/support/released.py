@@ -1,0 +1,84 @@
+"""`python tests/support/released.py NAME` keeps what this release stores, in tests/releases/NAME.
+
+Run it once for each new format of the ledger. What it has written is never changed.
+"""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import apsw
+import psutil
+from harness import Scratch, is_alive, until
+
+RELEASES = Path(__file__).parents[1] / "releases"
+
+
+def everything_in(project):
+    api = project.api
+    ids = [execution.id for execution in api.list()]
+    read = {
+        "executions": [api.show(id).to_json() for id in ids],
+        "logs": [[b"".join(chunk.data for chunk in api.logs(id)).decode()] for id in ids],
+        "audit": [event.to_json() for event in api.audit()],
+        "inbox": [note.to_json() for note in api.inbox()],
+        "assets": [status.to_json() for status in api.assets.status()],
+        "tokens": project.cli("tokens", "list", "--json").json,
+    }
+    return json.loads(json.dumps(read).replace(str(project.folder), "PROJECT"))
+
+
+def _start(project, id, trouble):
+    inputs = "--input", f"week={id}", "--input", f"trouble={trouble}"
+    return project.start("run", "orders", "--id", id, *inputs)
+
+
+def _hold(project, id):
+    project.write("hold-held", "")
+    engine = _start(project, id, "held")
+    until(lambda: any(line.startswith(id) for line in project.lines("charges")))
+    return engine
+
+
+def _live_through_everything(project):
+    assert _start(project, "pruned", "none").code == 0
+    project.api.prune(older_than="0")
+    project.write("fail-failure", "")
+    for id, trouble, code in [("done", "none", 0), ("bad", "failure", 1), ("ask", "approval", 3)]:
+        assert _start(project, id, trouble).code == code
+    project.api.run("orders", {"week": "queued"}, id="queued", detach=True)
+    project.api.assets.reconcile()
+    project.api.assets.halt(["report"], reason="for the record")
+    project.token("viewer")
+    _hold(project, "doubt").kill_everything()
+    project.api.recover()
+    before = everything_in(project)
+    # Last, since any command would take in the receipt that this leaves in a journal.
+    engine = _hold(project, "unheard")
+    (keeper,) = psutil.Process(engine.process.pid).children()
+    engine.kill_engine()
+    (project.folder / "hold-held").unlink()
+    until(lambda: not is_alive(keeper.pid))
+    return before
+
+
+def main(name):
+    os.environ["LOGNAME"] = "operator"
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(RELEASES / "project", folder, dirs_exist_ok=True)
+        project = Scratch(folder)
+        read = _live_through_everything(project)
+        with closing(apsw.Connection(f"{folder}/state/ledger.db")) as ledger:
+            ledger.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        ignored = shutil.ignore_patterns(".gitignore", "*-engines", "*.spares", "*-wal", "*-shm")
+        shutil.copytree(f"{folder}/state", RELEASES / name / "state", ignore=ignored)
+        shutil.copy(f"{folder}/charges", RELEASES / name)
+    (RELEASES / name / "read.json").write_text(json.dumps(read) + "\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
