@@ -117,8 +117,8 @@ SABOTAGES = [
         [
             (
                 "rules/executions/end_execution.py",
-                "ending_so_far) and ending.status ==",
-                "ending_so_far) and None ==",
+                "ending) and ending.status ==",
+                "ending) and None ==",
             )
         ],
     ),

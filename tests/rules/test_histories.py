@@ -9,13 +9,17 @@ import pytest
 from harness import mostly_long
 
 from onward.core.attempts import Outcome, Receipt
+from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.model import Policy
 from onward.definitions.workflows.plan import Plan
 from onward.definitions.yaml_files import parse_documents
+from onward.engine.preparer import Preparer
 from onward.errors import Refused
 from onward.rules.executions import answers, cancellation, manual_retry, recovery, resolution
-from onward.rules.executions.end_execution import settle, take_receipt
+from onward.rules.executions.end_execution import advance_idle
+from onward.rules.executions.interruption import lose_engine
+from onward.rules.executions.receipts import take_receipt
 from onward.rules.executions.start import advance, claim
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import ExecutionRecord
@@ -96,9 +100,9 @@ class History:
             elif not recovery.must_stop_first(state):
                 recovery.resume(state, "engine", self.now)
         if record.owner:
-            advance(state, self.now, self.dice.randint(0, 3), self.rows)
+            Preparer(self.rows).run(advance(state, self.now, self.dice.randint(0, 3)))
         else:
-            settle(state, self.now)
+            advance_idle(state, self.now)
 
     def end(self, node, outcome, causes=()):
         self.alive.remove(node.path)
@@ -116,9 +120,9 @@ class History:
             node = self.dice.choice(list(self.state.running))
             take_receipt(self.state, node, self.end(node, *self.dice.choice(endings)), self.now)
             if self.state.record.owner:
-                advance(self.state, self.now, 2, self.rows)
+                Preparer(self.rows).run(advance(self.state, self.now, 2))
             else:
-                settle(self.state, self.now)
+                advance_idle(self.state, self.now)
 
     def crash(self):
         if self.state.record.owner:
@@ -127,7 +131,7 @@ class History:
                 n: self.end(n, self.dice.choice([Outcome.COMPLETED, Outcome.IN_DOUBT]))
                 for n in ended
             }
-            recovery.lose_engine(self.state, receipts, self.now, "engine_died")
+            lose_engine(self.state, receipts, self.now, "engine_died")
 
     def reload(self):
         self.state = self.stored()
@@ -206,14 +210,21 @@ class History:
         for loop in (node for node in state.plan.nodes.values() if node.loop):
             items = [state.step(item) for item in loop.children]
             assert sum(item.is_tolerated for item in items) <= loop.loop.tolerate_failures
-        assert status != "AWAITING_APPROVAL" or (state.approvals and not state.ready)
+        assert status != "AWAITING_APPROVAL" or (state.approvals and not state.index.ready)
         if status == "COMPLETED":
             assert not (self.has_failed or self.is_cancelled), "it turned into a success"
             assert all(state.step(node).status in DONE for node in state.plan.in_order())
 
 
 def due_in(state):
-    return {node.path for node in (*state.ready, *state.delayed, *state.waits)}
+    return {
+        node.path
+        for node in (
+            *state.index.ready,
+            *state.parked(Parking.BEFORE_START),
+            *state.parked(Parking.FOR_TIME),
+        )
+    }
 
 
 RARE = [

@@ -80,7 +80,7 @@ class History:
 
     def _on_start(self, launch):
         if not launch.is_check:
-            self.trace.append(f"start {launch.execution} {launch.step} {launch.number}")
+            self.trace.append(f"start {launch.execution} {launch.step} {launch.number.stored}")
             self.witness.on_start(
                 launch, [p.launch for p in self.host.processes.values()], self.host.time
             )

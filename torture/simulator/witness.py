@@ -38,7 +38,7 @@ class Witness:
 
     def on_start(self, launch, running, now):
         step = launch.execution, launch.step
-        hold((launch.mark, launch.number) in self._committed, "launched before its commit")
+        hold((launch.mark, launch.number.stored) in self._committed, "launched before its commit")
         hold(all(other.mark != launch.mark for other in running), "3: two attempts at once")
         if launch.asset:
             hold(all(o.asset != launch.asset or o.is_check for o in running), "3: two syncs")

@@ -21,6 +21,37 @@ class Job(NamedTuple):
     is_trusted: bool = False  # it is Onward's own code, so nothing is withheld from it
 
 
+class Kind(StrEnum):
+    """What a launch is for."""
+
+    ATTEMPT = "attempt"  # a step's own work
+    VERIFY = "verify"  # a question to a step's `verify`
+    CHECK = "check"  # of an asset; it only reads, so it is never recorded or adopted
+
+
+class AttemptNumber(NamedTuple):
+    """Which launch of a step it is. Each kind counts from 1."""
+
+    kind: Kind
+    nth: int
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.nth}"
+
+    @property
+    def stored(self) -> int:
+        """The form in ledgers, ids, file names and JSON, where a verify counts down from -1."""
+        return -self.nth if self.kind is Kind.VERIFY else self.nth
+
+    @classmethod
+    def from_stored(cls, number: int) -> "AttemptNumber":
+        return cls(Kind.VERIFY if number < 0 else Kind.ATTEMPT, abs(number))
+
+
+def attempt_id(mark: str, number: AttemptNumber) -> str:
+    return f"{mark}-{number.stored}"
+
+
 class ArtifactRef(NamedTuple):
     """The artifacts of a step, as one attempt left them."""
 
@@ -30,16 +61,15 @@ class ArtifactRef(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """One attempt, committed to the ledger and ready to start.
+    """All that a keeper needs to run an attempt, a question to a `verify`, or an asset's check.
 
-    A question to a step's `verify` is an attempt too, and counts down from -1.
-    An asset's check belongs to no execution. It only reads, so it is never recorded or adopted.
+    The first two are in the ledger before they are sent. A check belongs to no execution.
     """
 
     execution: str
     uid: str
     step: str
-    number: int
+    number: AttemptNumber
     mark: str
     job: Job
     idempotency_key: str
@@ -54,22 +84,24 @@ class Launch(NamedTuple):
     is_repeatable: bool = False  # another host may start its step again, with nobody's say
     queue: str | None = None  # whose workers run it
     folder: str = ""  # the execution's, as the job names it and the output has to
-    needs: Mapping[str, Sequence[ArtifactRef]] = {}  # as in rules.needing
+    needs: Mapping[str, Sequence[ArtifactRef]] = {}  # see rules/executions/artifact_deps.py
     bucket: Mapping[str, Any] = {}  # the `backend` setting, if it names one
     keeper: str = ""  # this and the next are for its runner to assign
     fence: Sequence[str] = ()  # the file and the term of the lease that it runs under
 
     @classmethod
     def of_check(cls, mark: str, job: Job, timeout_seconds: float, asset: str | None) -> "Launch":
-        return cls("", "", "", 1, mark, job, "", timeout_seconds, asset=asset)
+        return cls(
+            "", "", "", AttemptNumber(Kind.CHECK, 1), mark, job, "", timeout_seconds, asset=asset
+        )
 
     @property
     def is_check(self) -> bool:
-        return not self.execution
+        return self.number.kind is Kind.CHECK
 
     @property
     def is_question(self) -> bool:
-        return self.number < 0
+        return self.number.kind is Kind.VERIFY
 
     @property
     def record(self) -> "Attempt":
@@ -85,7 +117,7 @@ class Attempt(NamedTuple):
 
     execution: str
     step: str
-    number: int
+    number: AttemptNumber
     mark: str
     keeper: str
 
@@ -94,16 +126,8 @@ class Attempt(NamedTuple):
         return attempt_id(self.mark, self.number)
 
 
-def attempt_id(mark: str, number: int) -> str:
-    return f"{mark}-{number}"
-
-
-def attempt_name(number: int) -> str:
-    return f"verify {-number}" if number < 0 else f"attempt {number}"
-
-
 def step_folder(path: str) -> str:
-    """Where its logs and artifacts go. A loop's folder holds one for each item."""
+    """Names the folder of a step's logs and artifacts. A loop's holds one for each item."""
     return path.replace("[", "/").replace("]", "")
 
 
@@ -131,5 +155,5 @@ class Receipt(NamedTuple):
 
     @property
     def never_started(self) -> bool:
-        """A lapsed lease kept it from that."""
+        """Whether a lapsed lease kept its process from starting."""
         return self.outcome == Outcome.STOPPED and self.is_harmless

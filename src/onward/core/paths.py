@@ -2,23 +2,24 @@
 
 from typing import NamedTuple
 
-from onward.core.attempts import step_folder
+from onward.core.attempts import AttemptNumber, Kind, step_folder
 
 
-def execution_folder(state: str, uid: str) -> str:
-    return f"{state}/executions/{uid}"
+def execution_folder(state_dir: str, uid: str) -> str:
+    return f"{state_dir}/executions/{uid}"
 
 
 def artifacts_folder(folder: str, step: str) -> str:
     return f"{folder}/artifacts/{step_folder(step)}"
 
 
-def log_file(folder: str, step: str, number: int) -> str:
-    return f"{folder}/logs/{step_folder(step)}/{'verify' * (number < 0)}{number}.log"
+def log_file(folder: str, step: str, number: AttemptNumber) -> str:
+    name = f"verify-{number.nth}" if number.kind is Kind.VERIFY else number.nth
+    return f"{folder}/logs/{step_folder(step)}/{name}.log"
 
 
 def holder_file(folder: str, attempt: str) -> str:
-    """One for all the attempts of a step."""
+    """Names the note of whose work a step's artifacts folder holds. Its attempts share it."""
     return f"{folder}/holders/{attempt.partition('-')[0]}"
 
 
@@ -26,9 +27,9 @@ def checkpoint_folder(folder: str, mark: str, resets: int) -> str:
     return f"{folder}/checkpoint-{mark}-{resets}"
 
 
-def output_file(state: str, attempt: str) -> str:
-    """It may hold a secret, so whoever finds the attempt dead must be able to remove it."""
-    return f"{state}/output-{attempt}"
+def output_file(state_dir: str, attempt: str) -> str:
+    """Names $ONWARD_OUTPUT. It may hold a secret, so whoever finds the attempt dead removes it."""
+    return f"{state_dir}/output-{attempt}"
 
 
 class KeeperFiles(NamedTuple):

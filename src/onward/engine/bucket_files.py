@@ -10,7 +10,7 @@ from onward.core.bucket_layout import ExecutionObjects
 from onward.core.paths import execution_folder
 from onward.definitions.settings.model import Settings
 from onward.errors import BucketError, BucketUnavailable, NotFound, Refused
-from onward.rules.executions.loop_items import NotYet
+from onward.rules.executions.preparation import NotYet
 from onward.runners.keeper import download
 
 BRIEF_SECONDS = 5

@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, NamedTuple
 from onward.core.attempts import Launch, Receipt
 from onward.engine.notifications.outbox import post
 from onward.engine.owned import OwnedExecutions
+from onward.engine.preparer import receipts_for
 from onward.engine.recovery.orphans import AT_ONCE, survey
 from onward.engine.recovery.undecided import Decisions
 from onward.engine.services import LOOK_SECONDS, Services
 from onward.engine.worker_queues import tell_of_wait
 from onward.errors import LedgerUnavailable, NotFound
 from onward.ledger.ledger import Overtaken
-from onward.rules.executions import recovery
-from onward.rules.executions.end_execution import note_in_flight, take_receipt
+from onward.rules.executions.end_execution import note_in_flight
+from onward.rules.executions.interruption import lose_engine
+from onward.rules.executions.receipts import take_receipt
 from onward.rules.executions.start import advance, claim
 from onward.rules.executions.state import ExecutionState
 from onward.rules.transitions import Status
@@ -179,7 +181,7 @@ class Engine:
         with services.ledger.transaction(is_shared=not services.presence.is_reconciling):
             for state in filter(None, map(owned.get, due)):
                 self._touched[state.record.id] = state
-                for node, receipt in state.ended(self._receipts).items():
+                for node, receipt in receipts_for(state, self._receipts).items():
                     take_receipt(state, node, receipt, now)
             in_use = sum(id not in self._receipts for id in owned.attempts)
             slots = services.settings.max_concurrent_steps - in_use
@@ -218,7 +220,7 @@ class Engine:
         for state in syncs:
             self._touched[state.record.id] = state
             self.owned.hold(state)
-            advance(state, now, slots - len(launches), self._services.read_rows)
+            self._services.preparer.run(advance(state, now, slots - len(launches)))
             launches += self._save(state)
         return checks
 
@@ -227,18 +229,18 @@ class Engine:
         for state in self._touched.values():
             note_in_flight(state)
             if is_late or not state.running:
-                recovery.lose_engine(state, {}, now, "engine_stopped")
+                lose_engine(state, {}, now, "engine_stopped")
 
     def _start(self, slots: int, now: float) -> None:
         due = dict(self._touched)
         for state in self._waiting(slots, now):
             due.pop(state.record.id, None)
             self._touched[state.record.id] = state
-            advance(state, now, slots, self._services.read_rows)
+            self._services.preparer.run(advance(state, now, slots))
             if (slots := slots - len(state.changes.launches)) <= 0:
                 break
         for state in due.values():
-            advance(state, now, slots, self._services.read_rows)
+            self._services.preparer.run(advance(state, now, slots))
             slots -= len(state.changes.launches)
 
     def _waiting(self, slots: int, now: float) -> Iterator[ExecutionState]:

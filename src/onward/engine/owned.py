@@ -60,7 +60,7 @@ class OwnedExecutions:
         self.waiting_for_slot.pop(id, None)
         if wants_slot(state):
             self.waiting_for_slot[id] = None
-        if (at := state.next_timer) is None:
+        if (at := state.index.next_timer) is None:
             self.timers.pop(id, None)
         else:
             self.timers[id] = at

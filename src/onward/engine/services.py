@@ -11,9 +11,10 @@ from onward.core.paths import execution_folder
 from onward.core.rows import BadRows, read_rows
 from onward.definitions.settings.model import Settings
 from onward.engine.bucket_files import Fetcher
+from onward.engine.preparer import Preparer
 from onward.errors import Refused
 from onward.ledger.ledger import Ledger
-from onward.rules.executions.loop_items import RowsFile
+from onward.rules.executions.preparation import ReadRows
 from onward.rules.executions.state import ExecutionState
 from onward.runners.courier_process import Courier
 from onward.runners.liveness.engines import Presence
@@ -55,11 +56,15 @@ class Services:
         address = self.settings.public_url or last_served or f"http://127.0.0.1:{DEFAULT_PORT}"
         return address.rstrip("/")
 
-    def read_rows(self, file: RowsFile, decimal: str | None) -> Iterator[Any]:
+    @property
+    def preparer(self) -> Preparer:
+        return Preparer(self.read_rows)
+
+    def read_rows(self, file: ReadRows) -> Iterator[Any]:
         self.fetcher.require(self.settings, self.state_dir, file.uid, file.needs)
         top = execution_folder(self.state_dir, file.uid) if file.is_artifact else self.project
         try:
-            yield from read_rows(Path(top, file.path), decimal)
+            yield from read_rows(Path(top, file.path), file.decimal)
         except BadRows as error:
             raise Refused(f"forEach.file: {error}") from None
 

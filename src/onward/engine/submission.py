@@ -32,9 +32,10 @@ class Submission(NamedTuple):
     plan: Plan
     inputs: dict[str, Any]
     key: str | None
-    cause: TriggerInfo
+    trigger_info: TriggerInfo
     file: str | None = None
     asset: str | None = None
+    is_command_sync: bool = False
 
 
 def check_id(id: str) -> None:
@@ -49,11 +50,15 @@ def find_file(project: Path, name: str) -> Path:
 
 
 def prepare(
-    project: Path, target: str, given: Mapping[str, Any], cause: TriggerInfo, at: Time | None = None
+    project: Path,
+    target: str,
+    given: Mapping[str, Any],
+    trigger_info: TriggerInfo,
+    at: Time | None = None,
 ) -> Submission:
     """Refuses whatever can be refused before the ledger is touched."""
     definition, file = find_definition(project, target)
-    return by_hand(Plan(definition), given, cause, at)._replace(file=file)
+    return by_hand(Plan(definition), given, trigger_info, at)._replace(file=file)
 
 
 def find_definition(project: Path, target: str) -> tuple[Definition, str | None]:
@@ -64,24 +69,24 @@ def find_definition(project: Path, target: str) -> tuple[Definition, str | None]
 
 
 def by_hand(
-    plan: Plan, given: Mapping[str, Any], cause: TriggerInfo, at: Time | None
+    plan: Plan, given: Mapping[str, Any], trigger_info: TriggerInfo, at: Time | None
 ) -> Submission:
     """With `at`, it stands in for a tick of the workflow's first schedule."""
     if at is None:
-        return bind(plan, given, cause, time.time())
+        return bind(plan, given, trigger_info, time.time())
     zone, schedules = plan.workflow.zone, plan.workflow.triggers_of("schedule")
-    cause = cause._replace(scheduled_at=in_zone(parse_time(at, zone), zone))
-    return bind(plan, given, cause, time.time(), *schedules[:1])
+    trigger_info = trigger_info._replace(scheduled_at=in_zone(parse_time(at, zone), zone))
+    return bind(plan, given, trigger_info, time.time(), *schedules[:1])
 
 
 def bind(
     plan: Plan,
     given: Mapping[str, Any],
-    cause: TriggerInfo,
+    trigger_info: TriggerInfo,
     now: float,
     trigger: Trigger | None = None,
 ) -> Submission:
-    workflow, scope = plan.workflow, trigger_scope(plan.workflow, cause, now)
+    workflow, scope = plan.workflow, trigger_scope(plan.workflow, trigger_info, now)
     try:
         supplied = inputs_from(trigger, workflow, scope) if trigger else {}
         inputs = bind_inputs(workflow.inputs, {**supplied, **given})
@@ -91,7 +96,7 @@ def bind(
         raise Refused(str(error)) from None
     except RecursionError:
         raise Refused("an input is nested too deeply") from None
-    return Submission(workflow.name, plan, inputs, key, cause)
+    return Submission(workflow.name, plan, inputs, key, trigger_info)
 
 
 def _check_depth(inputs: Mapping[str, Any]) -> None:
@@ -121,14 +126,14 @@ def _find_existing(
 ) -> ExecutionRecord | None:
     """The execution with that id, delivery or key. Raises Conflict if it is not what is wanted."""
     executions, pruning = services.ledger.executions, services.ledger.pruning
-    name, key, delivery = wanted.workflow, wanted.key, wanted.cause.delivery
+    name, key, delivery = wanted.workflow, wanted.key, wanted.trigger_info.delivery
     if existing := id and executions.get(id):
-        _check_same(existing, name, wanted.inputs, wanted.cause.scheduled_at)
+        _check_same(existing, name, wanted.inputs, wanted.trigger_info.scheduled_at)
     elif existing := delivery and executions.with_delivery(name, delivery):
-        if existing.payload != wanted.cause.payload:
+        if existing.payload != wanted.trigger_info.payload:
             raise Conflict(f"that key came before with another body, as execution {existing.id}")
         inputs = {} if existing.payload else wanted.inputs
-        _check_same(existing, name, inputs, wanted.cause.scheduled_at)
+        _check_same(existing, name, inputs, wanted.trigger_info.scheduled_at)
     elif existing := key and executions.with_key(name, key):
         _check_same(existing, name, wanted.inputs)
     elif pruned := (id and pruning.with_id(id)) or (key and pruning.with_key(name, key)):
@@ -155,7 +160,8 @@ def create(
         inputs=json.dumps(wanted.inputs),
         created_at=now,
         asset=wanted.asset,
-        **wanted.cause._asdict(),
+        is_command_sync=wanted.is_command_sync,
+        **wanted.trigger_info._asdict(),
     )
     state = services.ledger.create(record, wanted.plan)
     message = f"Created from '{wanted.workflow}'."
@@ -186,8 +192,8 @@ def is_repeat(
         return False
     if name != record.workflow:
         _check_same(record, name, {})
-    wanted = by_hand(state.plan, given, record.cause, at)
-    _check_same(record, name, wanted.inputs, wanted.cause.scheduled_at)
+    wanted = by_hand(state.plan, given, record.trigger_info, at)
+    _check_same(record, name, wanted.inputs, wanted.trigger_info.scheduled_at)
     return True
 
 

@@ -1,23 +1,28 @@
 """Executions, their steps and their attempts."""
 
-import json
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
 from typing import Any
 
-from onward.core.attempts import Attempt, Receipt
+from onward.core.attempts import Attempt, AttemptNumber, Receipt
 from onward.ledger.backends.base import Database
 from onward.ledger.sql import Columns, Page, Paging, read_page
-from onward.rules.records import AttemptRecord, Doubt, ExecutionRecord, StepRecord
-from onward.rules.transitions import Status, StepStatus
+from onward.ledger.stored_forms import (
+    ATTEMPT,
+    EXECUTION,
+    STEP,
+    attempt_from,
+    attempt_row,
+    execution_from,
+    execution_row,
+    step_from,
+    step_row,
+)
+from onward.rules.records import AttemptRecord, ExecutionRecord, StepRecord
 from onward.rules.triggers import TriggerInfo
 
-_EXECUTION = Columns(field.name for field in fields(ExecutionRecord))
-_LISTED = ", ".join("NULL" if name == "payload" else f'"{name}"' for name in _EXECUTION.names)
+_LISTED = ", ".join("NULL" if name == "payload" else f'"{name}"' for name in EXECUTION.names)
 _FIXED = ("id", "uid", "workflow", "file", "key", "created_at", "revision", *TriggerInfo._fields)
-_CHANGING = Columns(name for name in _EXECUTION.names if name not in _FIXED)
-_STEP = Columns(field.name for field in fields(StepRecord))
-_ATTEMPT = Columns(Attempt._fields)
+_CHANGING = Columns(name for name in EXECUTION.names if name not in _FIXED)
 _UNDECIDED = "status = 'INTERRUPTED' AND reason IS NULL"
 _WITH_PROCESSES = "(SELECT execution FROM attempts WHERE outcome IS NULL)"
 _BUSY = (
@@ -48,8 +53,8 @@ class Executions:
         return self._column("SELECT content FROM definitions WHERE hash = ?", hash)[0]
 
     def add(self, record: ExecutionRecord) -> None:
-        sql = f"INSERT INTO executions ({_EXECUTION.list}) VALUES ({_EXECUTION.placeholders})"
-        self._database.run(sql, _EXECUTION.values_of(record))
+        sql = f"INSERT INTO executions ({EXECUTION.list}) VALUES ({EXECUTION.placeholders})"
+        self._database.run(sql, execution_row(record))
 
     def advance_if_still_mine(self, id: str, claim: int, revision: int) -> bool:
         """The guard of every write: nobody has claimed or changed it since it was read."""
@@ -58,24 +63,29 @@ class Executions:
 
     def update(self, record: ExecutionRecord) -> None:
         sql = f"UPDATE executions SET {_CHANGING.assignments} WHERE id = ? AND revision = ?"
-        self._database.run(sql, [*_CHANGING.values_of(record), record.id, record.revision])
+        self._database.run(sql, [*execution_row(record, _CHANGING), record.id, record.revision])
 
     def put_steps(self, record: ExecutionRecord, steps: Iterable[StepRecord]) -> None:
-        rows = (
-            (record.id, record.revision, *values, doubt and json.dumps(doubt))
-            for *values, doubt in map(_STEP.values_of, steps)
-        )
+        rows = ((record.id, record.revision, *step_row(step)) for step in steps)
         self._database.run_each(_PUT_STEP, rows)
 
     def open_attempt(self, attempt: Attempt, at: float) -> None:
-        sql = f"INSERT INTO attempts ({_ATTEMPT.list}, started_at)"
-        self._database.run(f"{sql} VALUES ({_ATTEMPT.placeholders}, ?)", (*attempt, at))
+        sql = f"INSERT INTO attempts ({ATTEMPT.list}, started_at)"
+        self._database.run(f"{sql} VALUES ({ATTEMPT.placeholders}, ?)", (*attempt_row(attempt), at))
 
-    def close_attempt(self, id: str, path: str, number: int, receipt: Receipt) -> None:
+    def close_attempt(self, id: str, path: str, number: AttemptNumber, receipt: Receipt) -> None:
         self._database.run(
             "UPDATE attempts SET finished_at = ?, outcome = ?, error = ?, is_unconfirmed = ?"
             " WHERE execution = ? AND step = ? AND number = ? AND outcome IS NULL",
-            (receipt.at, receipt.outcome, receipt.error, receipt.is_unconfirmed, id, path, number),
+            (
+                receipt.at,
+                receipt.outcome,
+                receipt.error,
+                receipt.is_unconfirmed,
+                id,
+                path,
+                number.stored,
+            ),
         )
 
     def get(self, id: str) -> ExecutionRecord | None:
@@ -130,30 +140,31 @@ class Executions:
             "workflow NOT LIKE ?": unlike and f"{unlike}%",
         }
         paging = Paging(limit, cursor, newest_first=True)
-        return read_page(self._database, "executions", _LISTED, filters, paging).map(_record)
+        return read_page(self._database, "executions", _LISTED, filters, paging).map(execution_from)
 
     def steps(self, id: str, after_revision: int = -1) -> list[StepRecord]:
-        sql = f"SELECT {_STEP.list} FROM steps WHERE execution = ? AND revision > ?"
-        return [_step(row) for row in self._database.rows(sql, [id, after_revision])]
+        sql = f"SELECT {STEP.list} FROM steps WHERE execution = ? AND revision > ?"
+        return [step_from(row) for row in self._database.rows(sql, [id, after_revision])]
 
     def step(self, id: str, path: str) -> StepRecord | None:
-        sql = f"SELECT {_STEP.list} FROM steps WHERE execution = ? AND path = ?"
-        return next(map(_step, self._database.rows(sql, [id, path])), None)
+        sql = f"SELECT {STEP.list} FROM steps WHERE execution = ? AND path = ?"
+        return next(map(step_from, self._database.rows(sql, [id, path])), None)
 
     def attempts(self, id: str) -> list[AttemptRecord]:
         """Oldest first."""
         sql = f"SELECT {Columns(AttemptRecord._fields).list} FROM attempts WHERE execution = ?"
         rows = self._database.rows(f"{sql} ORDER BY started_at, step, number", [id])
-        return [AttemptRecord(*row) for row in rows]
+        return [AttemptRecord(step, AttemptNumber.from_stored(n), *rest) for step, n, *rest in rows]
 
-    def keepers_of(self, id: str) -> dict[tuple[str, int], str]:
+    def keepers_of(self, id: str) -> dict[tuple[str, AttemptNumber], str]:
         """By step and attempt."""
         sql = "SELECT step, number, keeper FROM attempts WHERE execution = ?"
-        return {(step, number): keeper for step, number, keeper in self._database.rows(sql, [id])}
+        rows = self._database.rows(sql, [id])
+        return {(step, AttemptNumber.from_stored(n)): keeper for step, n, keeper in rows}
 
     def open_attempts(self, id: str) -> list[Attempt]:
-        sql = f"SELECT {_ATTEMPT.list} FROM attempts WHERE execution = ? AND outcome IS NULL"
-        return [Attempt(*row) for row in self._database.rows(sql, [id])]
+        sql = f"SELECT {ATTEMPT.list} FROM attempts WHERE execution = ? AND outcome IS NULL"
+        return [attempt_from(row) for row in self._database.rows(sql, [id])]
 
     def keepers_in_use(self) -> set[str]:
         sql = "SELECT keeper FROM attempts WHERE"
@@ -190,32 +201,15 @@ class Executions:
         return self._records(f"{waiting} AND asset IS NOT NULL ORDER BY number", [])
 
     def _records(self, where: str, values: Sequence[Any]) -> list[ExecutionRecord]:
-        rows = self._database.rows(
-            f"SELECT {_EXECUTION.list} FROM executions WHERE {where}", values
-        )
-        return [_record(row) for row in rows]
+        rows = self._database.rows(f"SELECT {EXECUTION.list} FROM executions WHERE {where}", values)
+        return [execution_from(row) for row in rows]
 
     def _column(self, sql: str, *values: Any) -> list[str]:
         return [value for (value,) in self._database.rows(sql, values)]
 
 
-def _record(row: Sequence[Any]) -> ExecutionRecord:
-    record = ExecutionRecord(*row)
-    record.status = Status(record.status)
-    return record
-
-
-def _step(row: Sequence[Any]) -> StepRecord:
-    step = StepRecord(*row)
-    step.status = StepStatus(step.status)
-    if step.doubt:
-        status, *rest = json.loads(row[-1])
-        step.doubt = Doubt(StepStatus(status), *rest)
-    return step
-
-
 _PUT_STEP = (
-    f"INSERT INTO steps (execution, revision, {_STEP.list}) VALUES (?, ?, {_STEP.placeholders})"
+    f"INSERT INTO steps (execution, revision, {STEP.list}) VALUES (?, ?, {STEP.placeholders})"
     " ON CONFLICT (execution, path) DO UPDATE"
-    f" SET {Columns(['revision', *_STEP.names[1:]]).from_excluded}"
+    f" SET {Columns(['revision', *STEP.names[1:]]).from_excluded}"
 )

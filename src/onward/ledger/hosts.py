@@ -3,11 +3,14 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from onward.core.attempts import Attempt, Receipt
+from onward.core.attempts import Attempt, AttemptNumber, Receipt
 from onward.ledger.backends.base import Database
-from onward.ledger.sql import Columns
+from onward.ledger.stored_forms import (
+    ATTEMPT,
+    attempt_from,
+    attempt_row,
+)
 
-_ATTEMPT = Columns(Attempt._fields)
 _THAT_ONE = "execution = ? AND step = ? AND number = ?"
 
 
@@ -26,27 +29,27 @@ class Relays:
 
     def unheard(self, keepers: Collection[str]) -> list[Unheard]:
         rows = self._database.rows(
-            f"SELECT {_ATTEMPT.list}, is_unwanted, is_unconfirmed,"
+            f"SELECT {ATTEMPT.list}, is_unwanted, is_unconfirmed,"
             " (SELECT owner FROM executions WHERE id = execution) FROM attempts"
             " WHERE ((outcome IS NULL AND receipt IS NULL) OR is_unconfirmed)"
             " AND keeper = ANY (?)",
             [list(keepers)],
         )
-        return [Unheard(Attempt(*row[:-3]), *row[-3:]) for row in rows]
+        return [Unheard(attempt_from(row[:-3]), *row[-3:]) for row in rows]
 
     def receipts(self) -> dict[Attempt, str]:
         """JSON, of attempts that are still open."""
-        sql = f"SELECT {_ATTEMPT.list}, receipt FROM attempts"
+        sql = f"SELECT {ATTEMPT.list}, receipt FROM attempts"
         rows = self._database.rows(f"{sql} WHERE outcome IS NULL AND receipt IS NOT NULL")
-        return {Attempt(*row[:-1]): row[-1] for row in rows}
+        return {attempt_from(row[:-1]): row[-1] for row in rows}
 
     def hand_over(self, attempt: Attempt, receipt: str) -> None:
         sql = f"UPDATE attempts SET receipt = ? WHERE {_THAT_ONE} AND outcome IS NULL"
-        self._database.run(sql, [receipt, *attempt[:3]])
+        self._database.run(sql, [receipt, *attempt_row(attempt)[:3]])
 
     def ask_to_stop(self, attempt: Attempt) -> None:
         sql = f"UPDATE attempts SET is_unwanted = TRUE WHERE {_THAT_ONE} AND NOT is_unwanted"
-        self._database.run(sql, attempt[:3])
+        self._database.run(sql, attempt_row(attempt)[:3])
 
     def ask_to_stop_unconfirmed(self, id: str) -> None:
         sql = "UPDATE attempts SET is_unwanted = TRUE WHERE execution = ? AND is_unconfirmed"
@@ -57,12 +60,12 @@ class Relays:
             "UPDATE attempts SET is_unconfirmed = FALSE, receipt = ?, outcome = ?, error = ?,"
             f" finished_at = coalesce(?, finished_at) WHERE {_THAT_ONE} AND is_unconfirmed"
         )
-        values = [text, receipt.outcome, receipt.error, receipt.at, *attempt[:3]]
+        values = [text, receipt.outcome, receipt.error, receipt.at, *attempt_row(attempt)[:3]]
         return self._database.run(sql, values) == 1
 
-    def unconfirmed(self, id: str) -> set[tuple[str, int]]:
+    def unconfirmed(self, id: str) -> set[tuple[str, AttemptNumber]]:
         sql = "SELECT step, number FROM attempts WHERE execution = ? AND is_unconfirmed"
-        return set(self._database.rows(sql, [id]))
+        return {(step, AttemptNumber.from_stored(n)) for step, n in self._database.rows(sql, [id])}
 
 
 _NOW = "date_part('epoch', clock_timestamp())"

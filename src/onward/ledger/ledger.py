@@ -86,7 +86,7 @@ class Ledger:
         if not self.executions.advance_if_still_mine(record.id, changes.claim, record.revision):
             raise Overtaken(record.id)
         record.revision += 1
-        due_at = None if record.owner else state.first_deadline
+        due_at = None if record.owner else state.index.first_deadline
         if changes.has_moved or due_at != record.due_at:
             record.due_at = due_at
             self.executions.update(record)

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from onward.core.attempts import Outcome, attempt_id
+from onward.core.attempts import AttemptNumber, Outcome, attempt_id
 from onward.core.bucket_layout import ExecutionObjects
 from onward.core.paths import execution_folder, log_file
 from onward.engine.recovery.orphans import survey
@@ -34,7 +34,7 @@ def read_logs(services: Services, id: str, path: str | None, follow: bool) -> It
     reader = _Reader(services, state.record.uid)
     if not services.settings.has_bucket:
         _mention_logs_elsewhere(services, id, state.record.uid, wanted)
-    read_out: set[tuple[str, int]] = set()
+    read_out: set[tuple[str, AttemptNumber]] = set()
     while True:
         # Asked before reading, so that the last round sees the last bytes.
         record, is_open = executions.get(id), bool(executions.open_attempts(id))
@@ -45,7 +45,7 @@ def read_logs(services: Services, id: str, path: str | None, follow: bool) -> It
         ]
         reader.begin_round(len(attempts))
         for step, number, _, _, outcome, _ in attempts:
-            yield from (LogChunk(step, number, data) for data in reader.news(step, number))
+            yield from (LogChunk(step, number.stored, data) for data in reader.news(step, number))
             if outcome and not reader.trouble:
                 read_out.add((step, number))
         if reader.trouble:
@@ -89,7 +89,7 @@ class _Reader:
     def __init__(self, services: Services, uid: str) -> None:
         self._uid, self._folder = uid, execution_folder(services.state_dir, uid)
         self._bucket = services.settings.open_bucket()
-        self._offsets: dict[tuple[str, int], int] = {}
+        self._offsets: dict[tuple[str, AttemptNumber], int] = {}
         self._last_segments: dict[str, int] = {}  # by attempt, where it starts
 
     def begin_round(self, attempts: int) -> None:
@@ -98,13 +98,13 @@ class _Reader:
         self._are_many = attempts > 50  # then one listing spares a request for each silent step
         self._with_logs: set[str] | None = None
 
-    def news(self, step: str, number: int) -> Iterator[bytes]:
+    def news(self, step: str, number: AttemptNumber) -> Iterator[bytes]:
         offset = self._offsets.get((step, number), 0)
         for data in self._read(step, number, offset):
             self._offsets[step, number] = offset = offset + len(data)
             yield data
 
-    def _read(self, step: str, number: int, offset: int) -> Iterator[bytes]:
+    def _read(self, step: str, number: AttemptNumber, offset: int) -> Iterator[bytes]:
         with suppress(FileNotFoundError), open(log_file(self._folder, step, number), "rb") as file:
             file.seek(offset)
             while data := file.read(_CHUNK_BYTES):

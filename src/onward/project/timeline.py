@@ -30,4 +30,4 @@ def timeline_of(services: Services, id: str) -> list[Moment]:
 def _attempt(attempt: AttemptRecord) -> Moment:
     step, number, started_at, finished_at, outcome, error = attempt
     at, until = moment(started_at), moment_or_none(finished_at)
-    return Moment(at, "attempt", ONWARD, error, step, number, outcome or "running", until)
+    return Moment(at, "attempt", ONWARD, error, step, number.stored, outcome or "running", until)

@@ -1,10 +1,10 @@
 """What the ledger holds. Times are seconds since 1970; fields marked JSON hold its text."""
 
-import json
 from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import quote
 
+from onward.core.attempts import AttemptNumber, Kind
 from onward.definitions.workflows.model import MAIN
 from onward.rules.transitions import Status, StepStatus
 from onward.rules.triggers import TriggerInfo
@@ -13,10 +13,12 @@ ONWARD = "onward"
 """The actor of whatever no person asked for."""
 
 COMMAND_SYNC = "sync:"
-"""Before an asset's name, this is the workflow of a sync that is a list of commands."""
+"""Before an asset's name, this names the workflow of a sync that is a list of commands."""
 
 
 class Ending(NamedTuple):
+    """How an execution ends, and why."""
+
     status: Status
     reason: str
     message: str
@@ -25,6 +27,8 @@ class Ending(NamedTuple):
 
 @dataclass(slots=True)
 class ExecutionRecord:
+    """An execution, without its steps."""
+
     id: str
     uid: str  # random, unlike an id that a person chose; names its folder and seeds its keys
     workflow: str
@@ -51,30 +55,21 @@ class ExecutionRecord:
     started_at: float | None = None
     finished_at: float | None = None
     phase: str = MAIN
-    ending: str | None = None  # JSON: how it ends once its handlers have run
+    ending: Ending | None = None  # how it ends once its handlers have run
     folder: str | None = None  # with a bucket: where it began, which is how all hosts name it
-
-    @property
-    def ending_so_far(self) -> Ending | None:
-        if self.ending is None:
-            return None
-        status, *rest = json.loads(self.ending)
-        return Ending(Status(status), *rest)
+    is_command_sync: bool = False  # a sync that is a list of commands, and has no workflow file
+    before_remark: str | None = None  # `message`, before a resolve added what is left to decide
 
     @property
     def is_cancelled(self) -> bool:
-        """Its `finally` steps may be yet to run."""
-        return Status.CANCELLED in (self.status, (self.ending_so_far or self).status)
+        """Whether it has been cancelled, even if its `finally` steps are yet to run."""
+        return Status.CANCELLED in (self.status, (self.ending or self).status)
 
     @property
-    def cause(self) -> TriggerInfo:
+    def trigger_info(self) -> TriggerInfo:
         return TriggerInfo(
             self.trigger, self.scheduled_at, self.payload, self.delivery, self.takes_turns
         )
-
-    @property
-    def is_command_sync(self) -> bool:
-        return self.workflow.startswith(COMMAND_SYNC)
 
     @property
     def is_undecided(self) -> bool:
@@ -99,6 +94,8 @@ class Doubt(NamedTuple):
 
 @dataclass(slots=True)
 class StepRecord:
+    """A step of an execution, as its latest attempt left it."""
+
     path: str
     status: StepStatus = StepStatus.PENDING
     attempts: int = 0
@@ -120,22 +117,27 @@ class StepRecord:
     position: int | None = None  # None once its loop no longer has it
     is_tolerated: bool = False  # it went wrong, and its loop went on
     questions: int = 0  # to its `verify`
-    stored_by: int | None = None  # the attempt or question whose artifacts the bucket has
+    stored_by: AttemptNumber | None = None  # the attempt or question whose artifacts the bucket has
     doubt: Doubt | None = None
+    lacks_output: bool = False  # its verify completed it without the output that others use
 
     @property
     def is_asking(self) -> bool:
         return self.doubt is not None and self.status == StepStatus.RUNNING
 
     @property
-    def number(self) -> int:
-        """Of the attempt or question that runs."""
-        return -self.questions if self.is_asking else self.attempts
+    def last_attempt(self) -> AttemptNumber:
+        return AttemptNumber(Kind.ATTEMPT, self.attempts)
+
+    @property
+    def number(self) -> AttemptNumber:
+        """The attempt or question that runs."""
+        return AttemptNumber(Kind.VERIFY, self.questions) if self.is_asking else self.last_attempt
 
 
 class AttemptRecord(NamedTuple):
     step: str
-    number: int
+    number: AttemptNumber
     started_at: float
     finished_at: float | None
     outcome: str | None

@@ -1,12 +1,10 @@
 """Why an execution starts, and what its templates see of that as `trigger`."""
 
 import json
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from onward.definitions.scalars import Scalar, is_null
 from onward.definitions.templates.date_filters import ZONE
-from onward.definitions.templates.render import render
+from onward.definitions.templates.given_inputs import given_inputs
 from onward.definitions.times import in_zone
 from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.triggers import Trigger
@@ -22,12 +20,14 @@ class TriggerInfo(NamedTuple):
     takes_turns: bool = False  # it stays queued while its workflow has another live execution
 
 
-def trigger_scope(workflow: Workflow, cause: TriggerInfo, created_at: float) -> dict[str, Any]:
+def trigger_scope(
+    workflow: Workflow, trigger_info: TriggerInfo, created_at: float
+) -> dict[str, Any]:
     return {
-        "type": cause.trigger,
-        "scheduledAt": cause.scheduled_at or in_zone(created_at, workflow.zone),
+        "type": trigger_info.trigger,
+        "scheduledAt": trigger_info.scheduled_at or in_zone(created_at, workflow.zone),
         **_NO_PAYLOAD,
-        **json.loads(cause.payload or "{}"),
+        **json.loads(trigger_info.payload or "{}"),
     }
 
 
@@ -36,13 +36,3 @@ def inputs_from(trigger: Trigger, workflow: Workflow, scope: dict[str, Any]) -> 
     if trigger.with_ or not isinstance(body := scope["body"], dict):
         return given_inputs(trigger.with_, {"trigger": scope, ZONE: workflow.zone})
     return {name: body[name] for name in workflow.inputs if name in body}
-
-
-def given_inputs(values: Mapping[str, Any], scope: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a `with`. An unquoted 3.10 is left for the type of its input to read."""
-    return {
-        name: value
-        if isinstance(value, Scalar) and not is_null(value)
-        else render(value, scope, f"with.{name}")
-        for name, value in values.items()
-    }

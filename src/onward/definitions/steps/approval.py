@@ -1,18 +1,34 @@
 """`manual_approval`: a question for a person. Its `timeout` is the deadline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar
 
 from onward.definitions.fields import OneOrMore, Text
 from onward.definitions.problems import Finding
 from onward.definitions.steps.base import Step
+from onward.definitions.steps.control import (
+    Control,
+    Park,
+    Parking,
+    Start,
+)
+from onward.definitions.templates.render import render
 
 
-class Approval(Step):
+class Approval(Step, Control):
     message: Text = "Go on?"
     approvers: Annotated[tuple[Text, ...], OneOrMore] = ()
 
+    parking: ClassVar[Parking] = Parking.FOR_PERSON
     hints: ClassVar[dict[str, str]] = Step.hints | {"deadline": "is called 'timeout' here"}
+
+    @property
+    def answerers(self) -> Sequence[str]:
+        return self.approvers
+
+    def start(self, start: Start) -> Park:
+        message = render(self.message, start.scope, "message", is_text=True)
+        return Park(start.deadline, message or "")
 
     def templated(self) -> dict[str, Any]:
         return {"message": self.message}

@@ -7,7 +7,13 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from onward.definitions.fields import Integer, Model, Text, between
 from onward.definitions.scalars import describe
-from onward.definitions.templates.render import as_expression, is_template
+from onward.definitions.steps.control import (
+    AddItems,
+    Control,
+    Start,
+)
+from onward.definitions.templates.render import as_expression, is_template, render
+from onward.errors import Refused
 
 
 def _items(value: Any) -> Any:
@@ -26,7 +32,7 @@ def _key(text: str) -> str:
     return as_expression(text if re.match(r"item($|[.\[])", text) else f"item[{text!r}]")
 
 
-class ForEach(Model):
+class ForEach(Model, Control):
     items: Annotated[Any, BeforeValidator(_items)] = None
     file: Text | None = None
     decimal: Literal[".", ","] | None = None
@@ -44,3 +50,12 @@ class ForEach(Model):
         if (self.items is None) == (self.file is None):
             raise ValueError("give either 'items' or 'file'")
         return self
+
+    def start(self, start: Start) -> AddItems:
+        if self.file is not None:
+            return AddItems(file=render(self.file, start.scope, "forEach.file", is_text=True) or "")
+        if not isinstance(items := render(self.items, start.scope, "forEach"), list):
+            hint = "; to give JSON, a command writes it to $ONWARD_OUTPUT" * isinstance(items, str)
+            found = "null" if items is None else describe(items)
+            raise Refused(f"forEach: expected a list, not {found}{hint}")
+        return AddItems(items)

@@ -22,7 +22,7 @@ OF_A_VERIFY = ("type", "description", "timeout")
 
 
 class Asking(Model):
-    """The keys that it has beside those of its body."""
+    """The keys that a `verify` has beside those of its body."""
 
     settle: Duration = 0
     answer: Annotated[Text, AfterValidator(as_expression)] | None = None
@@ -35,6 +35,8 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Verify:
+    """A step's `verify`: the body that is run, and how its output is read as yes or no."""
+
     body: "ProcessStep"
     settle: float
     answer: str | None
@@ -42,12 +44,14 @@ class Verify:
     def templates(self) -> Iterator[tuple[Location, str]]:
         return templates_in({**self.body.templated(), "answer": self.answer}, ("verify",))
 
-    def answer_in(self, output: Any, scope: Mapping[str, Any]) -> Answer:
-        """Raises Refused or TemplateError if there is none."""
-        if self.answer is None:
-            said = self.body.gist_of(output)
-        else:
-            said = render(self.answer, {**scope, "output": output}, "answer")
+    def heard_in(self, output: Any) -> Any:
+        """Returns the part of the body's output that `answer_in` reads."""
+        return self.body.gist_of(output) if self.answer is None else output
+
+    def answer_in(self, said: Any, scope: Mapping[str, Any]) -> Answer:
+        """Reads what `heard_in` gave. Raises Refused or TemplateError if it is no answer."""
+        if self.answer is not None:
+            said = render(self.answer, {**scope, "output": said}, "answer")
         if isinstance(said, str):
             with suppress(ValueError, RecursionError):
                 said = json.loads(said, parse_constant=str)

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from onward.definitions.steps.base import ProcessStep, Retry, Step
+from onward.definitions.steps.control import (
+    Control,
+    Parking,
+    module_of,
+    parking_of,
+)
 from onward.definitions.steps.for_each import ForEach
-from onward.definitions.steps.sub_workflow import SubWorkflow
 from onward.definitions.steps.verify import Verify
-from onward.definitions.steps.wait import Wait
 from onward.definitions.templates.render import Reference, references, templates_in
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.model import MAIN, Workflow
@@ -19,6 +23,8 @@ _MAX_COMPARED = 10_000  # to suggest a path
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """One step of a plan, with its place among the others and all that it inherits."""
+
     path: str
     step: Step
     tree: Any  # the step's YAML, as written
@@ -28,6 +34,7 @@ class Node:
     marked: bool | None  # `idempotent`, after what the callers say
     retry: Retry | None  # its own, or the nearest caller's
     uses: frozenset[Reference] = frozenset()
+    verify_uses: frozenset[Reference] = frozenset()
     when: str | None = None
     loop: ForEach | None = None  # a loop has it, and its items do not
     item: "Node | None" = None  # the nearest item that it is, or is inside
@@ -54,7 +61,7 @@ class Node:
 
     @property
     def queue(self) -> str | None:
-        """Its own, or the nearest caller's."""
+        """The worker queue that the step names, or else the nearest step around it."""
         return self.step.stated_queue or (self.parent.queue if self.parent else None)
 
     @property
@@ -66,12 +73,17 @@ class Node:
         return bool(self.module or self.loop)
 
     @property
-    def is_wait(self) -> bool:
-        return not self.loop and isinstance(self.step, Wait)
+    def control(self) -> Control | None:
+        """What carries it out, unless a process does."""
+        return self.loop or (self.step if isinstance(self.step, Control) else None)
+
+    @property
+    def parking(self) -> Parking | None:
+        return parking_of(self.control)
 
     @property
     def name(self) -> str:
-        """Of an item: what stands between the brackets of its path."""
+        """An item's name, which stands between the brackets of its path."""
         return self.path.rpartition("[")[2][:-1]
 
     def ancestors(self) -> Iterator["Node"]:
@@ -81,7 +93,7 @@ class Node:
             node = node.parent
 
     def items_around(self) -> Iterator["Node"]:
-        """Innermost first, starting with itself if it is one."""
+        """Yields the items that it is, or is inside, innermost first."""
         item = self.item
         while item and item.parent:
             yield item
@@ -94,14 +106,18 @@ class Node:
 
 
 class Plan:
-    """A plan as it is made has no items, and is shared. Only one from `with_items` is changed."""
+    """A definition's steps as a tree of nodes, each with a path that is unique in it.
+
+    A new plan has no items, and executions share it. One that has loops takes a plan of its own
+    from `with_items`, and only that one is ever changed.
+    """
 
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.workflow = definition.workflow
         self.secrets = sorted({s for flow in definition.workflows.values() for s in flow.secrets})
         self.nodes: dict[str, Node] = {}
-        self._uses: dict[tuple[int, bool], frozenset[Reference]] = {}
+        self._uses: dict[tuple[int, bool], tuple[frozenset[Reference], ...]] = {}
         self.top = self._expand(self.workflow, None)
         steps = (step for flow in definition.workflows.values() for _, step in flow.placed())
         self.step_on_queue = next((step.id for step in steps if step.stated_queue), None)
@@ -118,7 +134,7 @@ class Plan:
             yield from node.with_descendants()
 
     def with_items(self, positions: Mapping[str, int]) -> "Plan":
-        """`positions` has each item's place in its loop, by path."""
+        """Returns a plan with these items. `positions` has each one's place, by its path."""
         if not self.has_loops:
             return self
         plan, lists = Plan(self.definition), dict[str, list[str]]()
@@ -131,20 +147,16 @@ class Plan:
         return plan
 
     def size_of_item(self, loop: Node) -> int:
-        """In steps."""
+        """Returns how many steps each item of the loop adds."""
 
         def size(step: Step) -> int:
-            inner = (
-                self.definition.workflows[step.module].steps
-                if isinstance(step, SubWorkflow)
-                else ()
-            )
+            inner = self.definition.workflows[name].steps if (name := module_of(step)) else ()
             return 1 + sum(map(size, inner))
 
         return size(loop.step)
 
     def set_items(self, loop: Node, names: Iterable[str]) -> list[Node]:
-        """Returns the nodes that are gone."""
+        """Makes these the loop's items, in this order. Returns the nodes that are gone."""
         old = {item.name: item for item in loop.children}
         loop.children = [old.pop(n) if n in old else self._item(loop, n) for n in names]
         gone = [node for item in old.values() for node in item.with_descendants()]
@@ -181,12 +193,16 @@ class Plan:
         step, is_loop = node.step, bool(node.loop)
         if (id(step), is_loop) not in self._uses:
             templates = step.list_templates() if is_loop else step.body_templates()
-            self._uses[id(step), is_loop] = _references(text for _, text in templates)
-        node.uses = self._uses[id(step), is_loop]
+            of_verify = step.verify.templates() if step.verify else ()
+            self._uses[id(step), is_loop] = (
+                _references(text for _, text in templates),
+                _references(text for _, text in of_verify),
+            )
+        node.uses, node.verify_uses = self._uses[id(step), is_loop]
         node.is_process = not is_loop and isinstance(step, ProcessStep)
         self.nodes[node.path] = node
-        if not is_loop and isinstance(step, SubWorkflow):
-            node.module = self.definition.workflows[step.module]
+        if name := module_of(node.control):
+            node.module = self.definition.workflows[name]
             node.children = self._expand(node.module, node)
         return node
 
@@ -205,6 +221,7 @@ def _references(templates: Iterable[str]) -> frozenset[Reference]:
 
 def _node(step: Step, tree: Any, phase: str, parent: Node | None) -> Node:
     marks = {step.idempotent, parent.marked if parent else None}
+    only_waits = parking_of(step) is Parking.FOR_TIME
     is_per_item = any(used.root == "item" for used in references(step.when or ""))
     return Node(
         path=path_in(parent, step.id),
@@ -213,7 +230,7 @@ def _node(step: Step, tree: Any, phase: str, parent: Node | None) -> Node:
         phase=parent.phase if parent else phase,
         parent=parent,
         home=parent,
-        marked=isinstance(step, Wait) or (False if False in marks else True in marks or None),
+        marked=only_waits or (False if False in marks else True in marks or None),
         retry=step.retry or (parent.retry if parent else None),
         when=None if is_per_item else step.when,
         loop=step.for_each,

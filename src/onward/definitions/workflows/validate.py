@@ -4,9 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 
 from onward.definitions.problems import Finding, Location
-from onward.definitions.steps.approval import Approval
 from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
-from onward.definitions.steps.sub_workflow import SubWorkflow
+from onward.definitions.steps.control import (
+    Parking,
+    module_of,
+    parking_of,
+)
 from onward.definitions.templates.render import (
     Reference,
     TemplateError,
@@ -65,7 +68,7 @@ def check_workflow(workflow: Workflow) -> Iterator[Finding]:
 def _check_verify(step: Step, at: Location) -> Iterator[Finding]:
     if step.verify is None:
         return
-    if isinstance(step, SubWorkflow):
+    if module_of(step):
         yield Finding(at, "doubt is about the steps inside a module; give verify to those")
     elif not isinstance(step, ProcessStep | UnknownStep):
         yield Finding(at, f"a {step.type} has no effect to verify; remove it")
@@ -96,7 +99,7 @@ def may_hold_secret(step: Step, field: Location) -> bool:
     """Whether that field is passed on to a process or a module, and not read by the engine."""
     if field[0] == "verify":
         return field[1] != "answer"
-    return isinstance(step, ProcessStep | SubWorkflow) and field[0] in step.templated()
+    return bool(isinstance(step, ProcessStep) or module_of(step)) and field[0] in step.templated()
 
 
 class _Graph:
@@ -212,7 +215,7 @@ class _Graph:
             return f"step '{name}' is not upstream of '{user}'; add it to dependsOn"
         if member is not None and member not in _STEP_MEMBERS:
             return f"steps.{name} has no '{member}'{did_you_mean(member, _STEP_MEMBERS)}"
-        if member == "artifacts" and isinstance(self._steps[name], Approval):
+        if member == "artifacts" and parking_of(self._steps[name]) is Parking.FOR_PERSON:
             return f"step '{name}' is an approval, and has no artifacts"
         return None
 

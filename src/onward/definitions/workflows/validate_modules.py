@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 from onward.definitions.problems import Finding, Location
 from onward.definitions.steps.base import ProcessStep, Step
+from onward.definitions.steps.control import (
+    Parking,
+    parking_of,
+)
 from onward.definitions.steps.sub_workflow import SubWorkflow
-from onward.definitions.steps.wait import Wait
 from onward.definitions.templates.render import (
     TemplateError,
     only_inserts,
@@ -22,7 +25,7 @@ from onward.errors import did_you_mean
 MAX_MODULE_LEVELS = 16
 
 
-class _Reach(NamedTuple):
+class _Totals(NamedTuple):
     """What a workflow comes to with its modules spelled out."""
 
     steps: int = 0
@@ -40,9 +43,9 @@ class Calls:
         self._workflows = workflows
         called = {name: [s.module for _, s in calls_of(flow)] for name, flow in workflows.items()}
         ordered, self._cycles = order(called)
-        self._reach: dict[str, _Reach] = {}
+        self._totals: dict[str, _Totals] = {}
         for name in ordered:
-            self._reach[name] = self._measure(workflows[name])
+            self._totals[name] = self._measure(workflows[name])
         self._marked_by_caller: set[str] = set()
         for name in reversed(ordered):
             for _, step in calls_of(workflows[name]):
@@ -60,12 +63,12 @@ class Calls:
                     "mark it idempotent: true, give it a verify, "
                     "or list its harmless failures in retry.on",
                 )
-        reach = self._measure(workflow)
-        if reach.levels > MAX_MODULE_LEVELS:
+        totals = self._measure(workflow)
+        if totals.levels > MAX_MODULE_LEVELS:
             yield Finding(("steps",), f"modules nest deeper than the limit of {MAX_MODULE_LEVELS}")
-        elif reach.steps > MAX_STEPS:
+        elif totals.steps > MAX_STEPS:
             yield Finding(("steps",), f"with its modules, over the limit of {MAX_STEPS:,} steps")
-        yield from _check_recovery(workflow, reach)
+        yield from _check_recovery(workflow, totals)
 
     def _check_call(self, caller: Workflow, step: SubWorkflow, at: Location) -> Iterator[Finding]:
         module = self._workflows.get(step.module)
@@ -122,23 +125,23 @@ class Calls:
         if (step.retry and step.retry.on) or step.verify or self._is_marked(step, workflow):
             return True
         if isinstance(step, SubWorkflow):
-            return step.idempotent is None and self._reach.get(step.module, _Reach()).has_mark
+            return step.idempotent is None and self._totals.get(step.module, _Totals()).has_mark
         return not isinstance(step, ProcessStep) or step.can_fail_harmlessly
 
-    def _measure(self, workflow: Workflow) -> _Reach:
+    def _measure(self, workflow: Workflow) -> _Totals:
         steps, levels, has_mark, has_unmarked = 0, 0, False, False
         for _, step in workflow.placed():
             steps += 1
             is_tolerant = bool(step.for_each and step.for_each.tolerate_failures)
-            has_mark |= is_tolerant or bool(step.verify) or isinstance(step, Wait)
-            inner = _Reach(has_unmarked=isinstance(step, ProcessStep))
+            has_mark |= is_tolerant or bool(step.verify) or parking_of(step) is Parking.FOR_TIME
+            inner = _Totals(has_unmarked=isinstance(step, ProcessStep))
             if isinstance(step, SubWorkflow):
-                inner = self._reach.get(step.module, _Reach(has_unmarked=True))
+                inner = self._totals.get(step.module, _Totals(has_unmarked=True))
                 steps, levels = steps + inner.steps, max(levels, inner.levels + 1)
             if step.idempotent is not False:
                 has_mark |= inner.has_mark or (inner.has_unmarked and bool(step.idempotent))
                 has_unmarked |= inner.has_unmarked and step.idempotent is None
-        return _Reach(steps, levels, has_mark, has_unmarked)
+        return _Totals(steps, levels, has_mark, has_unmarked)
 
 
 def _uses(template: str, root: str, name: str | None = None) -> bool:
@@ -149,7 +152,7 @@ def _uses(template: str, root: str, name: str | None = None) -> bool:
     return any(r.root == root and (name is None or r.name in (name, None)) for r in used)
 
 
-def _check_recovery(workflow: Workflow, reach: _Reach) -> Iterator[Finding]:
+def _check_recovery(workflow: Workflow, totals: _Totals) -> Iterator[Finding]:
     recovery = workflow.recovery
     at = ("recovery", "autoResumeOnRestart")
     if not recovery.auto_resume_on_restart:
@@ -158,7 +161,7 @@ def _check_recovery(workflow: Workflow, reach: _Reach) -> Iterator[Finding]:
             yield Finding(at, "recovery has no effect without autoResumeOnRestart: true", "warning")
     elif recovery.policy == Policy.ABORT:
         yield Finding(at, "autoResumeOnRestart has no effect under the policy ABORT", "warning")
-    elif not reach.has_mark and recovery.policy != Policy.RESUME_UNLESS_IN_DOUBT:
+    elif not totals.has_mark and recovery.policy != Policy.RESUME_UNLESS_IN_DOUBT:
         message = (
             "autoResumeOnRestart has no effect, because no step is marked; "
             "add idempotent: true to those that are safe to run twice"

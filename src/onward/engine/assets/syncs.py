@@ -19,7 +19,9 @@ def begin_sync(
 ) -> ExecutionState:
     """Raises Refused, having changed nothing, if its workflow cannot be run."""
     if sync.workflow is None:
-        wanted = Submission(COMMAND_SYNC + asset, _plan(sync), {}, None, TriggerInfo("asset"))
+        wanted = Submission(
+            COMMAND_SYNC + asset, _plan(sync), {}, None, TriggerInfo("asset"), is_command_sync=True
+        )
     else:
         wanted = submission.prepare(
             services.project, sync.workflow, sync.inputs, TriggerInfo("asset")

@@ -6,8 +6,9 @@ Every command does this first, so the ledger tells the truth with no server runn
 from itertools import islice
 
 from onward.core.attempts import Attempt, Receipt
+from onward.engine.preparer import receipts_for
 from onward.engine.services import Services
-from onward.rules.executions.recovery import lose_engine, take_news
+from onward.rules.executions.interruption import lose_engine, take_news
 from onward.runners.keeper.processes import GRACE_SECONDS
 
 AT_ONCE = 50
@@ -39,9 +40,9 @@ def survey(services: Services, limit: int | None = None) -> bool:
         for id in changed:
             with services.editing(id) as state:
                 if state.record.owner is None:
-                    take_news(state, state.ended(receipts), services.now())
+                    take_news(state, receipts_for(state, receipts), services.now())
                 elif state.record.owner == orphans.get(id):
-                    lose_engine(state, state.ended(receipts), services.now(), "engine_died")
+                    lose_engine(state, receipts_for(state, receipts), services.now(), "engine_died")
     return len(orphans) < len(every_orphan)
 
 

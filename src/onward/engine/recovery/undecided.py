@@ -61,7 +61,7 @@ class Decisions:
         if isinstance(decision, recovery.Skip):
             recovery.skip(state, decision, now)
         elif isinstance(decision, recovery.Ask):
-            until = recovery.ask_settled(state, decision, now)
+            until = services.preparer.run(recovery.ask_settled(state, decision, now))
             if not state.changes:
                 self._asking[record.id] = record.revision, until
         elif recovery.must_stop_first(state):

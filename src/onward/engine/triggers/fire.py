@@ -15,11 +15,15 @@ from onward.rules.records import ONWARD, Event
 from onward.rules.triggers import TriggerInfo
 
 
-def wanted_by(listed: Listed, trigger: Trigger, cause: TriggerInfo, now: float) -> Submission:
+def wanted_by(
+    listed: Listed, trigger: Trigger, trigger_info: TriggerInfo, now: float
+) -> Submission:
     if listed.plan is None:
         raise InvalidDefinition(listed.errors)
-    takes_turns = cause.takes_turns or trigger.on_overlap == "queue"
-    return submission.bind(listed.plan, {}, cause._replace(takes_turns=takes_turns), now, trigger)
+    takes_turns = trigger_info.takes_turns or trigger.on_overlap == "queue"
+    return submission.bind(
+        listed.plan, {}, trigger_info._replace(takes_turns=takes_turns), now, trigger
+    )
 
 
 def note(services: Services, workflow: str, type: str, reason: str, message: str) -> None:
@@ -29,19 +33,19 @@ def note(services: Services, workflow: str, type: str, reason: str, message: str
 
 
 def fire(
-    services: Services, listed: Listed, trigger: Trigger, cause: TriggerInfo, made: list[Any]
+    services: Services, listed: Listed, trigger: Trigger, trigger_info: TriggerInfo, made: list[Any]
 ) -> None:
     """Call it in a transaction. `made` has the inputs that this same occasion has started."""
     name = listed.workflow.name
     try:
-        wanted = wanted_by(listed, trigger, cause, services.now())
+        wanted = wanted_by(listed, trigger, trigger_info, services.now())
         if wanted.inputs in made:
             return
         made.append(wanted.inputs)
         id, is_new = submission.submit(services, wanted, None, None, ONWARD)
     except Refused as error:
-        message = f"The {cause.trigger} trigger could not start '{name}': {error}"
-        note(services, name, "trigger.failed", cause.trigger, message)
+        message = f"The {trigger_info.trigger} trigger could not start '{name}': {error}"
+        note(services, name, "trigger.failed", trigger_info.trigger, message)
         return
     if not is_new:
         _note_repeat(services, wanted, id)
@@ -57,24 +61,30 @@ def fire_for_assets(
     services: Services, listing: Listing, versions: Iterable[tuple[str, int]]
 ) -> None:
     for asset, version in versions:
-        cause = TriggerInfo("asset", payload=json.dumps({"asset": asset, "version": version}))
+        trigger_info = TriggerInfo(
+            "asset", payload=json.dumps({"asset": asset, "version": version})
+        )
         for listed in listing.triggered_by.get(asset, ()):
             made: list[Any] = []
             for trigger in listed.workflow.triggers:
                 if trigger.asset == asset:
-                    fire(services, listed, trigger, cause, made)
+                    fire(services, listed, trigger, trigger_info, made)
 
 
-def receive(services: Services, listed: Listed, cause: TriggerInfo) -> tuple[str, bool]:
+def receive(services: Services, listed: Listed, trigger_info: TriggerInfo) -> tuple[str, bool]:
     """A webhook's execution, committed, and whether it is new."""
     (trigger,) = listed.workflow.triggers_of("webhook")
     name, ledger = listed.workflow.name, services.ledger
     try:
         with ledger.transaction():
-            sent = cause.delivery and ledger.executions.with_delivery(name, cause.delivery)
-            if sent and sent.payload == cause.payload:  # even if the workflow is invalid by now
+            sent = trigger_info.delivery and ledger.executions.with_delivery(
+                name, trigger_info.delivery
+            )
+            if (
+                sent and sent.payload == trigger_info.payload
+            ):  # even if the workflow is invalid by now
                 return sent.id, False
-            wanted = wanted_by(listed, trigger, cause, services.now())
+            wanted = wanted_by(listed, trigger, trigger_info, services.now())
             id, is_new = submission.submit(services, wanted, None, None, "webhook")
             if not is_new:
                 _note_repeat(services, wanted, id)

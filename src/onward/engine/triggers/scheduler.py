@@ -109,8 +109,8 @@ class Scheduler:
                     note(services, name, "schedule.skipped", "overlap", message)
                 else:
                     takes_turns = is_late and trigger.on_overlap != "allow"
-                    cause = TriggerInfo("schedule", time, takes_turns=takes_turns)
-                    fire(services, listed, trigger, cause, made)
+                    trigger_info = TriggerInfo("schedule", time, takes_turns=takes_turns)
+                    fire(services, listed, trigger, trigger_info, made)
 
 
 def next_ticks(listed: Listed, after: float, count: int = 1) -> list[float]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from onward.definitions.steps.approval import Approval
+from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.plan import Node
 from onward.engine import interventions, submission
 from onward.engine.recovery.orphans import survey
@@ -121,7 +121,7 @@ def _check_consent(
     unsafe = [
         name
         for name, node in steps.items()
-        if (node.is_unsafe or isinstance(node.step, Approval)) and name not in stubs
+        if (node.is_unsafe or node.parking is Parking.FOR_PERSON) and name not in stubs
     ]
     if left := [name for name in unsafe if not any(is_within(name, outer) for outer in allowed)]:
         raise Refused(

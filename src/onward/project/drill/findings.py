@@ -11,7 +11,6 @@ from onward.core.paths import artifacts_folder
 from onward.definitions.steps.base import ProcessStep
 from onward.project.drill.stubs import Point, step_of
 from onward.rules.executions.state import ExecutionState
-from onward.rules.executions.verify import NO_OUTPUT
 from onward.rules.records import Event
 from onward.rules.transitions import StepStatus
 
@@ -65,7 +64,7 @@ def about_answer(
         yield "its verify said false, though the step had run to its end"
     elif answer == "true" and point == Point.BEFORE and is_first_run:
         yield "its verify said true before the step ran (or an earlier run left that effect)"
-    elif answer == "true" and state.steps[event.step or ""].message == NO_OUTPUT:
+    elif answer == "true" and state.steps[event.step or ""].lacks_output:
         yield "its verify gave no output, and the step's output is used later"
 
 

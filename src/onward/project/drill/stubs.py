@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from onward.core.attempts import Job, Launch
 from onward.definitions.settings.model import read_settings
-from onward.definitions.steps.approval import Approval
+from onward.definitions.steps.control import Parking
 from onward.engine.reload.sources import webhook_credentials
 from onward.engine.run_modes import ForegroundRun
 from onward.engine.services import Services
@@ -83,8 +83,8 @@ def drive(services: Services) -> None:
         nonlocal skipped
         with suppress(Refused), services.editing(ID) as state:
             _approve(state, services.now())
-            if state.waits and not (state.running or state.ready):
-                skipped += max(0, (state.next_timer or 0) - services.now())
+            if state.parked(Parking.FOR_TIME) and not (state.running or state.index.ready):
+                skipped += max(0, (state.index.next_timer or 0) - services.now())
 
     with noting_signals() as signals, services.presence.enter(is_server=False) as owner:
         ForegroundRun(services, owner, ID, ACTOR, False, lambda: True).run(signals, stand_in)
@@ -94,8 +94,8 @@ def drive(services: Services) -> None:
 
 def _approve(state: ExecutionState, now: float) -> None:
     for node in list(state.approvals):
-        assert isinstance(node.step, Approval)
-        answers.answer(state, (*node.step.approvers, ACTOR)[0], now, node.path, True, "a drill")
+        assert node.control
+        answers.answer(state, (*node.control.answerers, ACTOR)[0], now, node.path, True, "a drill")
 
 
 class _NoCourier(Courier):

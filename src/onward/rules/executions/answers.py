@@ -2,10 +2,10 @@
 
 import json
 
-from onward.definitions.steps.approval import Approval
+from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.plan import Node
 from onward.errors import Conflict, Forbidden, Refused
-from onward.rules.executions.end_execution import listed, settle
+from onward.rules.executions.end_execution import advance_idle, listed
 from onward.rules.executions.end_step import end_step, fail_step, stop_awaiting
 from onward.rules.executions.state import ExecutionState
 from onward.rules.transitions import Status, StepStatus
@@ -20,8 +20,8 @@ def answer(
     comment: str | None,
 ) -> None:
     node = _approval(state, path, now)
-    assert isinstance(node.step, Approval)
-    if (approvers := node.step.approvers) and actor not in approvers:
+    assert node.control
+    if (approvers := node.control.answerers) and actor not in approvers:
         raise Forbidden(f"only {' or '.join(approvers)} may answer '{node.path}', not {actor}")
     verdict = "approved" if approved else "rejected"
     said = f"{verdict} by {actor}" + (f": {comment}" if comment else "")
@@ -37,13 +37,11 @@ def answer(
     if record.status == Status.INTERRUPTED:
         state.move(Status.INTERRUPTED)  # with no reason, so the decision is taken anew
     if not record.owner:
-        settle(state, now)
+        advance_idle(state, now)
 
 
 def _approval(state: ExecutionState, path: str | None, now: float) -> Node:
-    approvals = [
-        n for n in state.plan.nodes.values() if isinstance(n.step, Approval) and not n.loop
-    ]
+    approvals = [n for n in state.plan.nodes.values() if n.parking is Parking.FOR_PERSON]
     if path is not None and state.plan.find(path) not in approvals:
         raise Conflict(f"step '{path}' is not an approval")
     meant = [state.plan.find(path)] if path is not None else list(state.approvals)

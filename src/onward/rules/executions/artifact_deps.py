@@ -27,7 +27,7 @@ def needs_in(state: ExecutionState, value: Any, user: Node) -> Needs:
 
 def need_of(state: ExecutionState, node: Node) -> ArtifactRef:
     step = state.step(node)
-    attempt = attempt_id(mark_of(state.record.uid, node.path), step.stored_by or step.attempts)
+    attempt = attempt_id(mark_of(state.record.uid, node.path), step.stored_by or step.last_attempt)
     return ArtifactRef(node.path, attempt, step.stored_by is not None)
 
 
@@ -40,7 +40,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _owner(state: ExecutionState, path: str) -> Node | None:
-    """The innermost step that surely holds it. Other text may follow the path."""
+    """Returns the innermost step whose folder holds the path. Other text may follow the path."""
     nodes, id = state.plan.nodes, re.split(r"[^\w-]", path, maxsplit=1)[0]
     node, rest = nodes.get(id), path[len(id) :]
     while node and node.is_group and rest.startswith("/"):

@@ -9,7 +9,7 @@ from onward.rules.transitions import FINISHED, Status
 
 
 def cancel(state: ExecutionState, actor: str, now: float) -> None:
-    """Its running steps stay RUNNING until their processes are gone."""
+    """Cancels an execution. Its running steps stay RUNNING until their processes are gone."""
     record = state.record
     if record.status == Status.CANCELLED:
         return

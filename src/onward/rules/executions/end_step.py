@@ -5,6 +5,10 @@ from collections.abc import Iterable
 
 from onward.definitions.templates.render import TemplateError
 from onward.definitions.workflows.plan import Node
+from onward.rules.executions.parking import (
+    is_delayed,
+    is_parked_after_start,
+)
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import is_wanted, kept, loop_output, outputs_of
 from onward.rules.records import StepRecord
@@ -24,13 +28,16 @@ def fail_step(state: ExecutionState, node: Node, at: float, error: str | None) -
 
 
 def tolerable(state: ExecutionState, nodes: Iterable[Node]) -> dict[Node, Node]:
-    """Those that a loop has room to go on past, each with the item that it would give up."""
+    """Returns the steps that a loop has room to go on past, each with the item to give up."""
     found, taken, items = dict[Node, Node](), Counter[Node](), set[Node]()
     for node in nodes:
-        for item in () if state.is_set_aside(node) else node.items_around():
+        for item in () if state.index.is_set_aside(node) else node.items_around():
             loop = item.parent
             assert loop and loop.loop
-            if item in items or state.tolerated[loop] + taken[loop] < loop.loop.tolerate_failures:
+            if (
+                item in items
+                or state.index.tolerated[loop] + taken[loop] < loop.loop.tolerate_failures
+            ):
                 taken[loop] += item not in items
                 items.add(item)
                 found[node] = item
@@ -52,7 +59,7 @@ def give_up(state: ExecutionState, item: Node, cause: Node, now: float) -> None:
 
 
 def close_given_up(state: ExecutionState, node: Node, now: float) -> None:
-    """Ends each item around it that is given up, once nothing in that runs."""
+    """Ends each item around the step that is given up, once nothing in the item runs."""
     for item in node.items_around():
         if (step := state.step(item)).is_tolerated and step.status == StepStatus.RUNNING:
             inside = list(item.with_descendants())
@@ -63,17 +70,17 @@ def close_given_up(state: ExecutionState, node: Node, now: float) -> None:
 
 
 def withdraw(state: ExecutionState, nodes: Iterable[Node], now: float) -> None:
-    """Ends those that wait for a person or a time."""
+    """Ends those of the steps that are parked."""
     for node in nodes:
         step = state.step(node)
-        if step.status == StepStatus.PENDING and step.due_at is not None:
+        if is_delayed(state, node):
             end_step(state, node, step.doubt.status if step.doubt else StepStatus.FAILED, now)
-        elif node in state.approvals or node in state.waits:
+        elif is_parked_after_start(state, node):
             end_step(state, node, StepStatus.CANCELLED, now)
 
 
 def close(state: ExecutionState, nodes: list[Node], now: float) -> None:
-    """Ends all of them that are open and have no process."""
+    """Ends those of the steps that are open and have no process."""
     withdraw(state, nodes, now)
     causes: dict[Node, Node] = {}
     for node in nodes:
@@ -94,7 +101,7 @@ def what_went_wrong(state: ExecutionState, node: Node) -> str:
     return f"step '{node.path}' {how}: {step.error}"
 
 
-def pass_over(state: ExecutionState, node: Node, now: float) -> bool:
+def skip_if_unwanted(state: ExecutionState, node: Node, now: float) -> bool:
     """Skips a ready step whose `when` is false, or fails it if that cannot be told."""
     try:
         if is_wanted(state, node):
@@ -112,7 +119,7 @@ def skip_steps(state: ExecutionState, nodes: Iterable[Node], now: float) -> None
             end_step(state, node, StepStatus.SKIPPED, now)
 
 
-def settle_steps(state: ExecutionState, now: float) -> None:
+def end_control_steps(state: ExecutionState, now: float) -> None:
     """Ends the steps that no process ends: approvals past their deadline, modules, loops, waits."""
     for node in list(state.approvals):
         deadline = state.step(node).due_at
@@ -125,14 +132,15 @@ def settle_steps(state: ExecutionState, now: float) -> None:
 
 
 def stop_awaiting(state: ExecutionState) -> None:
-    """An approval is over, and there may be work behind it even if it failed."""
+    """Wakes an execution whose approval is over. Even a rejection may leave work to do."""
     if state.record.status == Status.AWAITING_APPROVAL:
         state.move(Status.RUNNING if state.record.owner else Status.QUEUED)
 
 
 def close_finished(state: ExecutionState, now: float) -> None:
-    while state.closable:
-        if state.step(node := state.closable.pop()).status != StepStatus.RUNNING:
+    """Completes the modules and loops whose steps are over, and the waits whose time has come."""
+    while state.index.closable:
+        if state.step(node := state.index.closable.pop()).status != StepStatus.RUNNING:
             continue
         try:
             output = outputs_of(state, node) if node.module else "null"
@@ -142,5 +150,5 @@ def close_finished(state: ExecutionState, now: float) -> None:
         step = end_step(state, node, StepStatus.COMPLETED, now)
         step.output = loop_output(state, node) if node.loop else kept(output)
         if node.loop:
-            bad, all = state.tolerated[node], len(node.children)
+            bad, all = state.index.tolerated[node], len(node.children)
             step.message = f"{bad:,} of its {all:,} items failed or are in doubt" if bad else None

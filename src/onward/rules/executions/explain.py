@@ -4,11 +4,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from onward.core.attempts import Outcome, Receipt
+from onward.definitions.steps.control import Parking
 from onward.definitions.toposort import order
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.model import MAIN, Policy, Recovery
 from onward.definitions.workflows.plan import Node, Plan
-from onward.rules.executions.recovery import Ask, Facts, Skip, decide, lose_engine, to_give_up
+from onward.rules.executions.interruption import lose_engine
+from onward.rules.executions.parking import (
+    STATUS_WHILE_PARKED,
+)
+from onward.rules.executions.recovery import Ask, Facts, Skip, decide, to_give_up
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import Ending, ExecutionRecord, StepRecord
 from onward.rules.transitions import Status, StepStatus
@@ -24,7 +29,7 @@ class Fate(NamedTuple):
 
 
 def innermost_in_order(definition: Definition) -> list[Node]:
-    """In an order in which they could run, with one item in each loop."""
+    """Returns the steps in an order in which they could run, with one item in each loop."""
     return [node for node in _sample(definition) if not node.is_group]
 
 
@@ -38,7 +43,7 @@ def forecast(definition: Definition) -> Iterator[tuple[Node, Fate]]:
             continue
         # Asking costs a pass over all steps, so it is done once for all that the rules see alike.
         is_tolerated = any(n.loop and n.loop.tolerate_failures for n in node.ancestors())
-        kind = (node.is_process, node.is_wait, node.idempotent, bool(node.verify), is_tolerated)
+        kind = (node.is_process, node.parking, node.idempotent, bool(node.verify), is_tolerated)
         alike = (
             kind,
             bool(node.item),
@@ -54,7 +59,7 @@ def forecast(definition: Definition) -> Iterator[tuple[Node, Fate]]:
 
 
 def _sample(definition: Definition) -> list[Node]:
-    """Each module or loop comes after what is inside it."""
+    """Returns every step of a sample run. A module or loop comes after what is inside it."""
     plan = Plan(definition)
 
     def walk(nodes: Sequence[Node]) -> Iterator[Node]:
@@ -113,7 +118,7 @@ class _Crash(NamedTuple):
         return f"mark {which} idempotent if that is true, or choose another recovery.policy"
 
     def _trigger(self, recovery: Recovery) -> str:
-        """The one of its triggers that fares worst."""
+        """Returns the workflow's trigger that fares worst in a crash."""
         types = (trigger.type for trigger in self.definition.workflow.triggers)
         left_out = {"schedule", "webhook"}.difference(recovery.also_resume)
         return next((type for type in types if type in left_out), "manual")
@@ -139,8 +144,9 @@ class _Crash(NamedTuple):
         record.status, record.started_at = Status.RUNNING, 0
         statuses = dict.fromkeys(self.before, StepStatus.COMPLETED)
         statuses |= dict.fromkeys([*node.ancestors(), node], StepStatus.RUNNING)
-        if not (node.is_process or node.is_wait):
-            statuses[node] = StepStatus.AWAITING_APPROVAL
+        if node.parking:
+            statuses[node] = STATUS_WHILE_PARKED[node.parking]
+        if node.parking is Parking.FOR_PERSON:
             record.status = Status.AWAITING_APPROVAL
         steps = {
             n.path: StepRecord(

@@ -1,20 +1,22 @@
 """A receipt that comes from a host after its attempt was given up as in doubt."""
 
-from onward.core.attempts import Attempt, Outcome, Receipt, attempt_name
-from onward.rules.executions.end_execution import note_artifacts, settle
+from onward.core.attempts import Attempt, AttemptNumber, Outcome, Receipt
+from onward.rules.executions.end_execution import advance_idle
 from onward.rules.executions.end_step import end_step
+from onward.rules.executions.receipts import note_artifacts
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import ExecutionRecord, StepRecord
 from onward.rules.transitions import FINISHED, Status, StepStatus
 
 
-def _is_in_doubt(step: StepRecord, number: int) -> bool:
-    """About that very attempt: nobody has resolved, verified or retried the step since."""
-    return step.status in (StepStatus.INTERRUPTED, StepStatus.CANCELLED) and step.attempts == number
+def _is_in_doubt(step: StepRecord, number: AttemptNumber) -> bool:
+    """Whether nobody has resolved, verified or retried the step since that attempt."""
+    is_open = step.status in (StepStatus.INTERRUPTED, StepStatus.CANCELLED)
+    return is_open and step.last_attempt == number
 
 
-def waits_to_take(record: ExecutionRecord, step: StepRecord, number: int) -> bool:
-    """While a loop goes on past the step, what follows has already done without its result."""
+def waits_to_take(record: ExecutionRecord, step: StepRecord, number: AttemptNumber) -> bool:
+    """Whether the receipt has to wait, as a loop has gone on without the step's result."""
     has_stopped = record.status in FINISHED or record.status == Status.INTERRUPTED
     return _is_in_doubt(step, number) and not has_stopped
 
@@ -22,10 +24,10 @@ def waits_to_take(record: ExecutionRecord, step: StepRecord, number: int) -> boo
 def take_late_receipt(
     state: ExecutionState, attempt: Attempt, receipt: Receipt, now: float
 ) -> None:
-    """It settles a step that is still in doubt. It never starts one, or undoes a decision."""
+    """Ends a step that is still in doubt. It never starts a step, or undoes a decision."""
     node, record = state.plan.nodes.get(attempt.step), state.record
     how = "completed" if receipt.outcome == Outcome.COMPLETED else receipt.error
-    message = f"Late receipt for {attempt_name(attempt.number)} of '{attempt.step}': {how}."
+    message = f"Late receipt for {attempt.number} of '{attempt.step}': {how}."
     if node is None or not _is_in_doubt(state.step(node), attempt.number):
         message += " What was decided meanwhile stands."
         state.audit(now, "step.late_receipt", receipt.outcome, message, step=node)
@@ -39,6 +41,6 @@ def take_late_receipt(
         step.output, step.doubt = receipt.output, None
     elif receipt.outcome == Outcome.FAILED and step.status == StepStatus.INTERRUPTED:
         end_step(state, node, StepStatus.FAILED, receipt.at or now)
-    state.move(record.status, record.reason, f"{record.message} {message}")
+    state.add_to_message(message)
     if record.status == Status.INTERRUPTED:
-        settle(state, now)
+        advance_idle(state, now)

@@ -1,6 +1,6 @@
 """Handing a job to a keeper: an attempt of a step, or a question to its `verify`."""
 
-from onward.core.attempts import Job, Launch
+from onward.core.attempts import AttemptNumber, Job, Kind, Launch
 from onward.definitions.workflows.plan import Node
 from onward.rules.executions.artifact_deps import needs_in
 from onward.rules.executions.state import ExecutionState, mark_of
@@ -17,7 +17,9 @@ def launch(
             execution=record.id,
             uid=record.uid,
             step=node.path,
-            number=step.number if step.is_asking else step.attempts + 1,
+            number=step.number
+            if step.is_asking
+            else AttemptNumber(Kind.ATTEMPT, step.attempts + 1),
             mark=mark_of(record.uid, node.path),
             job=job,
             idempotency_key=key,

@@ -3,17 +3,20 @@
 import json
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 from unicodedata import normalize
 
-from onward.core.attempts import MAX_OUTPUT_BYTES, ArtifactRef
+from onward.core.attempts import MAX_OUTPUT_BYTES
 from onward.definitions.scalars import describe
+from onward.definitions.steps.control import AddItems
 from onward.definitions.templates.render import render
 from onward.definitions.workflows.plan import Node
 from onward.errors import Refused
+from onward.rules.executions.added_steps import set_items
 from onward.rules.executions.artifact_deps import needs_in
+from onward.rules.executions.preparation import Preparing, ReadRows
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import Scope
 from onward.rules.transitions import StepStatus
@@ -24,27 +27,19 @@ _MAX_NAME_BYTES = 150  # it names a folder
 _NOT_IN_A_NAME = re.compile(r"^\.|[\x00-\x1f\x7f/\[\]%~]")
 
 
-class RowsFile(NamedTuple):
-    uid: str
-    path: str  # if it is an artifact, within the execution's folder
-    is_artifact: bool
-    needs: Sequence[ArtifactRef]
-
-
-ReadRows = Callable[[RowsFile, str | None], Iterable[Any]]
-"""Given a file and its decimal mark. Raises Refused or NotYet."""
-
-
-class NotYet(Exception):
-    """The file is on its way from the bucket."""
-
-
-def list_items(state: ExecutionState, loop: Node, scope: Scope, read_rows: ReadRows) -> None:
-    """Raises Refused, TemplateError or NotYet, having changed nothing."""
+def list_items(
+    state: ExecutionState, loop: Node, source: AddItems, scope: Scope
+) -> Preparing[None]:
+    """Gives a loop its items. Raises Refused, TemplateError or NotYet, having changed nothing."""
     assert loop.loop
     rest = len(state.plan.nodes) - sum(1 for _ in loop.with_descendants())
     room = (MAX_UNROLLED_STEPS - rest) // state.plan.size_of_item(loop)
-    values = list(_bounded(_values(state, loop, scope, read_rows), room))
+    if (path := source.file) is None:
+        values = list(encode_items(source.values, room))
+    else:
+        needs = [need for listed in needs_in(state, path, loop).values() for need in listed]
+        within, decimal = path.removeprefix(f"{state.folder}/"), loop.loop.decimal
+        values = yield from ReadRows(state.record.uid, within, within != path, needs, decimal, room)
     if loop.loop.key is None:
         items = _by_value(state, loop, values)
     else:
@@ -53,43 +48,13 @@ def list_items(state: ExecutionState, loop: Node, scope: Scope, read_rows: ReadR
     for old in loop.children:
         if (step := state.step(old)).started_at is not None or step.status != StepStatus.PENDING:
             items.setdefault(old.name, step.item or "null")
-    _check_folders(items)
+    _refuse_shared_folders(items)
     set_items(state, loop, items)
     state.edit(loop).is_listed = True
 
 
-def set_items(state: ExecutionState, loop: Node, items: dict[str, str]) -> None:
-    """By name, each item's JSON."""
-    for gone in state.plan.set_items(loop, items):
-        state.edit(gone).position = None
-    state.add_records(loop.with_descendants())
-    for position, (item, value) in enumerate(zip(loop.children, items.values(), strict=True)):
-        step = state.edit(item)
-        if step.item not in (None, value) and loop.loop and loop.loop.key is None:
-            for node in item.with_descendants():  # its number has passed to other work
-                state.edit(node).generation += 1
-                state.step(node).doubt = None
-        if step.status != StepStatus.COMPLETED:
-            step.item = value
-        step.position = position
-
-
-def _values(state: ExecutionState, node: Node, scope: Scope, read_rows: ReadRows) -> Iterable[Any]:
-    loop = node.loop
-    assert loop
-    if loop.file is not None:
-        path = render(loop.file, scope, "forEach.file", is_text=True) or ""
-        needs = [need for listed in needs_in(state, path, node).values() for need in listed]
-        within = path.removeprefix(f"{state.folder}/")
-        return read_rows(RowsFile(state.record.uid, within, within != path, needs), loop.decimal)
-    if not isinstance(items := render(loop.items, scope, "forEach"), list):
-        hint = "; to give JSON, a command writes it to $ONWARD_OUTPUT" * isinstance(items, str)
-        found = "null" if items is None else describe(items)
-        raise Refused(f"forEach: expected a list, not {found}{hint}")
-    return items
-
-
-def _bounded(values: Iterable[Any], room: int) -> Iterator[str]:
+def encode_items(values: Iterable[Any], room: int) -> Iterator[str]:
+    """Yields the JSON of each value. Raises Refused as soon as a limit is passed."""
     total = 0
     for number, value in enumerate(values):
         try:
@@ -120,7 +85,7 @@ def _by_key(template: str, values: list[str], scope: Scope) -> dict[str, str]:
     return items
 
 
-def _check_folders(names: Iterable[str]) -> None:
+def _refuse_shared_folders(names: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for name in names:
         if (first := seen.setdefault(normalize("NFD", name).casefold(), name)) != name:

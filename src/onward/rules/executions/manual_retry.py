@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from onward.core.attempts import AttemptNumber
 from onward.definitions.workflows.inputs import bind_inputs
 from onward.definitions.workflows.model import FINALLY, MAIN
 from onward.definitions.workflows.plan import Node, Plan
@@ -72,7 +73,7 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
 
     kept = {node: None for node in plan.in_order() if is_kept(node)}
     if latest:
-        _check_reuse(state, plan, kept)
+        _refuse_stale_results(state, plan, kept)
     runs = [node for node in plan.in_order() if node not in kept and not node.children]
     ran = {path for path, step in state.steps.items() if step.attempts}
     kept_paths = set() if record.is_cancelled else {node.path for node in kept}
@@ -98,9 +99,12 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
 
 
 def may_still_run(
-    state: ExecutionState, planned: RetryPlan, unconfirmed: Collection[tuple[str, int]]
+    state: ExecutionState, planned: RetryPlan, unconfirmed: Collection[tuple[str, AttemptNumber]]
 ) -> list[str]:
-    """Those that it would start beside an attempt on a lost host. The others were stopped there."""
+    """Returns the steps that the retry would start beside an attempt on a lost host.
+
+    That host's keeper has stopped the ones that are idempotent or have a `verify`.
+    """
     runs = set(planned.runs)
     # Marks that `--latest` would add did not stop the attempts that have run.
     nodes = (state.plan.nodes.get(path) for path, _ in sorted(unconfirmed) if path in runs)
@@ -108,19 +112,19 @@ def may_still_run(
         node.path
         for node in nodes
         if node and node.is_unsafe and not node.verify
-        if (node.path, state.step(node).attempts) in unconfirmed
+        if (node.path, state.step(node).last_attempt) in unconfirmed
     ]
 
 
 def unanswered(state: ExecutionState, planned: RetryPlan) -> list[str]:
-    """Those whose `verify` gave no answer, and that only force runs if it gives none again."""
+    """Returns the steps whose `verify` gave no answer. If it gives none again, they need force."""
     nodes = (planned.plan.nodes[path] for path in planned.verifies)
     return [node.path for node in nodes if node.is_unsafe and not may_ask(state, node)]
 
 
 def _only_finally_is_left(state: ExecutionState, plan: Plan, resets: set[str]) -> bool:
-    """Handlers run afresh each time an execution ends, and this one has yet to."""
-    ending = state.record.ending_so_far
+    """Whether it was interrupted in `finally` after a success, so that only those steps go on."""
+    ending = state.record.ending
     if state.record.status != Status.INTERRUPTED or not ending or ending.status != Status.COMPLETED:
         return False
     main = (path for path, node in plan.nodes.items() if node.phase == MAIN)
@@ -130,7 +134,7 @@ def _only_finally_is_left(state: ExecutionState, plan: Plan, resets: set[str]) -
     )
 
 
-def _check_reuse(state: ExecutionState, latest: Plan, kept: dict[Node, None]) -> None:
+def _refuse_stale_results(state: ExecutionState, latest: Plan, kept: dict[Node, None]) -> None:
     _inputs_for(state, latest)
     done = {node for node in kept if state.steps[node.path].status in DONE}
     for node in kept:
@@ -169,14 +173,14 @@ def _stale(node: Node, change: str) -> Conflict:
 
 
 def _inputs_for(state: ExecutionState, plan: Plan) -> str:
-    """The inputs it has, with the defaults of any that are new."""
+    """Returns the execution's inputs, with the defaults of any that are new in the plan."""
     given, declared = json.loads(state.record.inputs), plan.workflow.inputs
     bound = bind_inputs(declared, {name: given[name] for name in declared if name in given})
     return json.dumps(given | bound)
 
 
 def retry(state: ExecutionState, planned: RetryPlan, actor: str, now: float, force: bool) -> None:
-    """Call it only when `planned` has no `waits_for` and no `questions`."""
+    """Queues the execution again. Call it only when `planned` waits for no process."""
     repeats = [planned.plan.nodes[path] for path in planned.repeats]
     message = f"Retried by {actor}" + (f" from '{planned.start}'" if planned.start else "")
     if planned.plan.definition.hash != state.record.definition:

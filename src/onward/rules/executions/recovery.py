@@ -1,26 +1,19 @@
-"""What becomes of an execution that loses its engine, and whether it resumes by itself."""
+"""Whether an interrupted execution resumes by itself, and if not, why. Start at `decide`."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from onward.core.attempts import Receipt
+from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.model import MAIN, Policy
 from onward.definitions.workflows.plan import Node
-from onward.rules.executions.end_execution import (
-    interrupt,
-    listed,
-    note_in_flight,
-    settle,
-    take_receipt,
-)
+from onward.rules.executions.end_execution import listed
 from onward.rules.executions.end_step import give_up, tolerable
+from onward.rules.executions.preparation import Preparing
 from onward.rules.executions.reset import forget_in_flight, reopen, reset
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.verify import ask, may_ask, settles_at
-from onward.rules.transitions import FINISHED, Status, StepStatus
-
-_CAUSES = {"engine_died": "its engine died", "engine_stopped": "its engine was told to stop"}
+from onward.rules.transitions import Status, StepStatus
 
 
 class Facts(NamedTuple):
@@ -31,6 +24,8 @@ class Facts(NamedTuple):
 
 
 class Skip(NamedTuple):
+    """It does not resume, and waits for a person."""
+
     reason: str
     why: str
     step: Node | None = None
@@ -42,42 +37,8 @@ class Ask(NamedTuple):
     steps: list[Node]
 
 
-def lose_engine(
-    state: ExecutionState, receipts: Mapping[Node, Receipt], now: float, reason: str
-) -> None:
-    """Its engine died or stopped. `receipts` tell of the attempts that have ended since."""
-    phase = state.record.phase
-    note_in_flight(state)
-    for node, receipt in receipts.items():
-        take_receipt(state, node, receipt, now)
-    if not state.having(StepStatus.INTERRUPTED):
-        settle(state, now)
-    if state.record.status == Status.AWAITING_APPROVAL:
-        forget_in_flight(state)
-        state.give_to(None)
-        message = f"It still waits for an answer to {listed(state.approvals)}; {_CAUSES[reason]}."
-        state.audit(now, "execution.auto_resume.skipped", "awaiting_approval", message)
-    elif state.record.status in FINISHED:
-        return
-    elif state.record.phase != phase:  # it has ended but for its handlers, and none has started
-        forget_in_flight(state)
-        state.give_to(None)
-        state.move(Status.QUEUED, None, state.record.message)
-    else:
-        interrupt(state, now, reason, _CAUSES[reason])
-
-
-def take_news(state: ExecutionState, receipts: Mapping[Node, Receipt], now: float) -> None:
-    """Of an execution that no engine owns. What follows an answer is left to the decision."""
-    has_answer = any(state.step(node).is_asking for node in receipts)
-    for node, receipt in receipts.items():
-        take_receipt(state, node, receipt, now)
-    if not (has_answer and state.record.is_undecided):
-        settle(state, now)
-
-
 def decide(state: ExecutionState, facts: Facts) -> Skip | Ask | None:
-    """The first reason not to resume an interrupted execution, if there is one."""
+    """Returns the first reason not to resume an interrupted execution, or None to resume it."""
     record, recovery = state.record, state.plan.workflow.recovery
     if record.is_command_sync:
         in_doubt = list(state.having(StepStatus.INTERRUPTED))
@@ -113,13 +74,14 @@ def decide(state: ExecutionState, facts: Facts) -> Skip | Ask | None:
 
 
 def _lacks_mark(node: Node, policy: Policy) -> bool:
-    """A loop with no items yet stands for them."""
+    """Whether it may not be repeated. A loop with no items yet stands for its items."""
     if node.step.verify and policy != Policy.RESUME_FROM_START:
         return False
     return node.is_unsafe or (bool(node.loop) and not node.idempotent)
 
 
 def _needs_mark(state: ExecutionState, policy: Policy) -> tuple[list[Node], str]:
+    """Returns the steps that the policy needs to be safe to repeat, and why those."""
     innermost = [node for node in _in_phase(state) if not node.is_group]
     in_doubt, given_up = state.having(StepStatus.INTERRUPTED), to_give_up(state)
     if policy == Policy.RESUME_FROM_START:
@@ -128,17 +90,21 @@ def _needs_mark(state: ExecutionState, policy: Policy) -> tuple[list[Node], str]
     if policy == Policy.RESUME_UNLESS_IN_DOUBT:
         return [node for node in in_doubt if node not in given_up], "may have had an effect"
     in_flight = [
-        n for n in innermost if n in in_doubt or n in state.waits or state.step(n).in_flight
+        n
+        for n in innermost
+        if n in in_doubt or n in state.parked(Parking.FOR_TIME) or state.step(n).in_flight
     ]
     if in_flight:
         # A loop that would go on past an item in doubt also goes on past one that is not.
         left = [n for n in in_flight if (n not in given_up if n in in_doubt else not _is_spared(n))]
         return left, "had been in flight"
-    return list(_first_processes(state, [*state.ready, *state.delayed])), "would start next"
+    return list(
+        _first_processes(state, [*state.index.ready, *state.parked(Parking.BEFORE_START)])
+    ), "would start next"
 
 
 def _in_phase(state: ExecutionState) -> list[Node]:
-    """Once handlers have begun, the ending is settled, and no resume goes back before them."""
+    """Returns the steps of the current phase. No resume goes back before handlers that began."""
     return [node for node in state.plan.in_order() if node.phase == state.record.phase]
 
 
@@ -166,11 +132,11 @@ def skip(state: ExecutionState, decision: Skip, now: float) -> None:
     state.audit(now, "execution.auto_resume.skipped", decision.reason, message, step=decision.step)
 
 
-def ask_settled(state: ExecutionState, decision: Ask, now: float) -> float:
-    """Returns when the next of those that are left may be asked."""
+def ask_settled(state: ExecutionState, decision: Ask, now: float) -> Preparing[float]:
+    """Asks each `verify` whose `settle` is over. Returns when the next one may be asked."""
     times = {node: settles_at(state, node) for node in decision.steps}
     for node in (node for node, at in times.items() if at <= now):
-        ask(state, node, now)
+        yield from ask(state, node, now)
     return min((at for at in times.values() if at > now), default=math.inf)
 
 
@@ -205,7 +171,9 @@ def resume(state: ExecutionState, owner: str, now: float) -> None:
     for node in state.plan.nodes.values():
         # Time without an engine does not count against a module's timeout.
         is_timed = node.is_group and state.step(node).due_at is not None
-        is_open = state.step(node).status == StepStatus.RUNNING and not state.is_set_aside(node)
+        is_open = state.step(node).status == StepStatus.RUNNING and not state.index.is_set_aside(
+            node
+        )
         if is_timed and is_open:
             reopen(state, node)
     forget_in_flight(state)

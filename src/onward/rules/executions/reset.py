@@ -4,7 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from onward.definitions.workflows.model import MAIN
 from onward.definitions.workflows.plan import Node, Plan
-from onward.rules.executions.loop_items import has_had_effect, set_items
+from onward.rules.executions.added_steps import set_items
+from onward.rules.executions.loop_items import has_had_effect
+from onward.rules.executions.parking import (
+    is_delayed,
+)
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.verify import doubt_about, note_inputs
 from onward.rules.records import StepRecord
@@ -12,7 +16,7 @@ from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
 
 
 def reopen(state: ExecutionState, node: Node) -> None:
-    """The step goes on from its checkpoint, with the same idempotency key."""
+    """Makes a step due again. It keeps its checkpoint and its idempotency key."""
     step = state.edit(node)
     step.doubt = doubt_about(state, node)
     step.due_at = step.error = step.finished_at = None
@@ -21,7 +25,7 @@ def reopen(state: ExecutionState, node: Node) -> None:
 
 
 def reset(state: ExecutionState, nodes: Iterable[Node], *, new_keys: bool) -> None:
-    """The steps start over, with no checkpoint and no result."""
+    """Makes the steps start over, with no checkpoint and no result."""
     for node in (nodes := list(nodes)):
         old = state.step(node)
         if old.status == StepStatus.PENDING and old.started_at is None:
@@ -50,7 +54,7 @@ def forget_in_flight(state: ExecutionState) -> None:
 
 
 def downstream(starts: Iterable[Node]) -> list[Node]:
-    """All that depends on them, or on a module or loop around them, without what is inside it."""
+    """Returns the steps that depend on these, or on a module or loop around them."""
     queue = list(dict.fromkeys(n for start in starts for n in (start, *start.ancestors())))
     found: dict[Node, None] = {}
     for node in queue:
@@ -61,13 +65,13 @@ def downstream(starts: Iterable[Node]) -> list[Node]:
 
 
 def tolerant_loops(state: ExecutionState, plan: Plan) -> list[Node]:
-    """Those of `plan` that went on past an item."""
-    paths = (loop.path for loop, count in state.tolerated.items() if count)
+    """Returns the loops of `plan` that went on past an item."""
+    paths = (loop.path for loop, count in state.index.tolerated.items() if count)
     return [plan.nodes[path] for path in paths if path in plan.nodes]
 
 
 def outdated(state: ExecutionState, plan: Plan, *, spares_steps: bool) -> set[str]:
-    """What has to run again after the items that a loop went on past.
+    """Returns the steps that have to run again, once the items that a loop gave up do.
 
     An item of a later loop is spared if it may have had an effect, so that loop only takes up what
     is new in its list. With `spares_steps`, so is any step.
@@ -88,7 +92,7 @@ def handlers_in(plan: Plan) -> set[str]:
 
 
 def runs_afresh(node: Node, phase: str) -> bool:
-    """A handler's next run is for another ending, so what became of the last is no matter."""
+    """Whether it is a handler whose next run is for another ending, and so is new work."""
     return phase == MAIN != node.phase
 
 
@@ -121,8 +125,7 @@ def requeue(
     for node in (node for node in state.plan.nodes.values() if phase in (MAIN, node.phase)):
         step = state.step(node)
         is_open = node.is_group and step.status == StepStatus.RUNNING
-        is_delayed = step.status == StepStatus.PENDING and step.due_at is not None
-        if step.status in STOPPED_SHORT or is_open or is_delayed:
+        if step.status in STOPPED_SHORT or is_open or is_delayed(state, node):
             reopen(state, node)
             step.failures, step.output = 0, None
         if step.doubt:
@@ -132,7 +135,7 @@ def requeue(
     forget_in_flight(state)
     if phase == MAIN:
         state.record.outputs = None
-    state.enter(phase, None if phase == MAIN else state.record.ending_so_far)
+    state.enter(phase, None if phase == MAIN else state.record.ending)
     state.give_to(None)
     state.move(Status.QUEUED)
     state.record.finished_at = None

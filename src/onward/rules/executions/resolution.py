@@ -7,21 +7,20 @@ from onward.rules.executions.end_execution import listed
 from onward.rules.executions.end_step import end_step
 from onward.rules.executions.reset import handlers_in, outdated, requeue
 from onward.rules.executions.state import ExecutionState
-from onward.rules.executions.verify import NO_OUTPUT
 from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
 
 
 def resolve(
     state: ExecutionState, actor: str, now: float, path: str, output: str | None, skip: bool
 ) -> None:
-    """A person says that a step had its effect, with that output (JSON), or gives it up."""
+    """Completes a step with that output (JSON) on a person's word or, with `skip`, gives it up."""
     record, node = state.record, state.plan.find(path)
     if not node.is_process:
         instead = "name a step inside it" if node.is_group else "use approve, reject or retry"
         raise Conflict(f"step '{path}' has no effect of its own to resolve; {instead}")
     if state.step(node).is_asking:
         raise Conflict(f"the verify of '{path}' is being asked; wait for its answer")
-    only_gives_output = state.step(node).message == NO_OUTPUT and not skip
+    only_gives_output = state.step(node).lacks_output and not skip
     if (status := state.step(node).status) not in STOPPED_SHORT and not only_gives_output:
         raise Conflict(f"step '{path}' is {status}; only one that stopped short can be resolved")
     if record.status not in (Status.INTERRUPTED, Status.FAILED, Status.CANCELLED):
@@ -38,27 +37,27 @@ def resolve(
     step = state.edit(node)
     step.output = None if skip else output or "null"
     step.error = step.message = step.doubt = None
+    step.lacks_output = False
     said = "gave up" if skip else "confirmed the effect of"
     message = f"{actor} {said} step '{path}'."
     state.audit(now, "step.resolved", step.status.lower(), message, step=node, actor=actor)
     if others := _left_to_decide(state, node.phase):
-        why = f"Step '{path}' is resolved. Still to resolve or retry: {listed(others)}."
-        earlier = (record.message or "").partition("\nStep '")[0]
-        state.move(record.status, record.reason, f"{earlier}\n{why}")
+        # The ledger finds this remark again by its words: see ledger/stored_forms.py.
+        state.remark(f"Step '{path}' is resolved. Still to resolve or retry: {listed(others)}.")
     elif node.phase == MAIN or _goes_on_with_handlers(state, node.phase):
         requeue(state, node.phase, with_new_keys=handlers, with_old_keys=stale - {path})
 
 
 def _goes_on_with_handlers(state: ExecutionState, phase: str) -> bool:
-    """Resolving a handler is no permission to take up a step that failed or was cancelled."""
-    record, ending = state.record, state.record.ending_so_far
+    """Whether only handlers are left. Resolving one is no permission to retry a failed step."""
+    record, ending = state.record, state.record.ending
     if record.phase != phase or record.is_cancelled or ending is None:
         return False
     return record.status == Status.INTERRUPTED or ending.status == Status.COMPLETED
 
 
 def _left_to_decide(state: ExecutionState, phase: str) -> list[Node]:
-    """Resolving one step is no permission to repeat another."""
+    """Returns the steps that still need a person. Resolving one step allows no other repeat."""
     return [
         node
         for node in state.plan.in_order()

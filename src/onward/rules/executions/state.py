@@ -1,14 +1,17 @@
 """One execution in memory, and what the rules have changed in it since it was last saved."""
 
 import hashlib
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
-from onward.core.attempts import Launch, Receipt, attempt_id
+from onward.core.attempts import ArtifactRef, AttemptNumber, Launch, Receipt, attempt_id
+from onward.definitions.steps.control import (
+    Parking,
+)
 from onward.definitions.workflows.plan import Node, Plan
-from onward.rules.executions.step_index import StepIndex
+from onward.rules.executions.step_index import Nodes, StepIndex
 from onward.rules.records import ONWARD, Ending, Event, ExecutionRecord, StepRecord
 from onward.rules.transitions import (
     EXECUTION_TRANSITIONS,
@@ -20,9 +23,11 @@ from onward.rules.transitions import (
 
 @dataclass
 class Changes:
+    """What the rules have changed in an execution since it was last saved."""
+
     claim: int  # as last saved; it guards the next write
     steps: dict[str, StepRecord] = field(default_factory=dict)
-    ended: list[tuple[str, int, Receipt]] = field(default_factory=list)  # path, attempt number
+    ended: list[tuple[str, AttemptNumber, Receipt]] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     launched_at: float = 0
@@ -38,7 +43,13 @@ def mark_of(uid: str, path: str) -> str:
     return hashlib.sha256(f"{uid}/{path}".encode()).hexdigest()[:24]
 
 
-class ExecutionState(StepIndex):
+class ExecutionState:
+    """One execution in memory: its record, its plan and a record for each step.
+
+    Rules change it only through these methods and the records that `edit` returns. So every change
+    of status is a legal one, and `changes` always holds what the next commit has to write.
+    """
+
     def __init__(
         self, record: ExecutionRecord, plan: Plan, steps: dict[str, StepRecord], folder: str
     ) -> None:
@@ -54,12 +65,38 @@ class ExecutionState(StepIndex):
         self.add_records(self.plan.nodes.values())
         self.reindex()
 
+    def reindex(self) -> None:
+        """Works out anew all that is derived from the records."""
+        self.index = StepIndex(self.plan, self.steps, self.record.phase)
+        self.artifact_lists: dict[Node, tuple[str, Sequence[ArtifactRef]]] = {}
+        self.results: dict[Node, list[dict[str, Any]]] = {}
+        """The outputs of completed loops, kept once a template has read them."""
+
+    def step(self, node: Node) -> StepRecord:
+        return self.steps[node.path]
+
+    def having(self, status: StepStatus) -> Nodes:
+        return self.index.having(status)
+
+    @property
+    def running(self) -> Nodes:
+        """The steps that have a process."""
+        return self.index.having(StepStatus.RUNNING)
+
+    def parked(self, parking: Parking) -> Nodes:
+        return self.index.parked[parking]
+
+    @property
+    def approvals(self) -> Nodes:
+        return self.index.parked[Parking.FOR_PERSON]
+
     def add_records(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             if node.path not in self.steps:
                 self.changes.steps[node.path] = self.steps[node.path] = StepRecord(node.path)
 
     def edit(self, node: Node) -> StepRecord:
+        """Returns a step's record for changing, and notes that it has to be saved."""
         step = self.changes.steps[node.path] = self.steps[node.path]
         return step
 
@@ -74,6 +111,19 @@ class ExecutionState(StepIndex):
         if status != record.status and status not in EXECUTION_TRANSITIONS[record.status]:
             raise AssertionError(f"an execution cannot go from {record.status} to {status}")
         record.status, record.reason, record.message = status, reason, message
+        record.before_remark = None
+        self.changes.has_moved = True
+
+    def add_to_message(self, text: str) -> None:
+        self.record.message = f"{self.record.message} {text}"
+        self.changes.has_moved = True
+
+    def remark(self, text: str) -> None:
+        """Adds a last line to the execution's message, in place of the remark before it."""
+        record = self.record
+        if record.before_remark is None:
+            record.before_remark = record.message or ""
+        record.message = f"{record.before_remark}\n{text}"
         self.changes.has_moved = True
 
     def give_to(self, owner: str | None) -> None:
@@ -82,36 +132,30 @@ class ExecutionState(StepIndex):
         self.changes.has_moved = True
 
     def enter(self, phase: str, ending: Ending | None) -> None:
-        self.record.phase, self.record.ending = phase, json.dumps(ending) if ending else None
+        self.record.phase, self.record.ending = phase, ending
         self.changes.has_moved = True
         self.reindex()
 
     def move_step(self, node: Node, status: StepStatus) -> StepRecord:
-        """Going back from an end leaves the indexes stale: call `reindex` after such moves."""
+        """Changes a step's status. After moving one back from an end, call `reindex`."""
         step = self.edit(node)
         if status not in STEP_TRANSITIONS[step.status]:
             raise AssertionError(f"a step cannot go from {step.status} to {status}")
-        self._unfile(node)
+        self.index.remove(node)
         step.status = status
         if node.loop and status == StepStatus.RUNNING:
-            self._count(node.with_descendants(), inside=node)
-        self._file(node.with_descendants() if status == StepStatus.RUNNING else [node])
+            self.index.count(node.with_descendants(), inside=node)
+        self.index.add(node.with_descendants() if status == StepStatus.RUNNING else [node])
         return step
 
-    def delay(self, node: Node, until: float) -> None:
-        """Of a step that is ready."""
-        self._unfile(node)
-        self.edit(node).due_at = until
-        self._file([node])
-
     def tolerate(self, item: Node) -> None:
-        """Nothing more starts in it, and what has gone wrong in it holds nothing back."""
+        """Gives up an item: nothing more starts in it, and its failures hold nothing back."""
         assert item.parent
         self.edit(item).is_tolerated = True
-        self.tolerated[item.parent] += 1
+        self.index.tolerated[item.parent] += 1
         for node in item.with_descendants():
-            self._unfile(node)
-        self._file(item.with_descendants())
+            self.index.remove(node)
+        self.index.add(item.with_descendants())
 
     def audit(
         self,

@@ -9,7 +9,6 @@ from urllib.parse import unquote
 
 from onward.core.attempts import MAX_OUTPUT_BYTES, step_folder
 from onward.core.iso_times import iso_time
-from onward.definitions.steps.sub_workflow import SubWorkflow
 from onward.definitions.templates.date_filters import ZONE
 from onward.definitions.templates.render import (
     Reference,
@@ -18,13 +17,12 @@ from onward.definitions.templates.render import (
     references,
     render,
 )
-from onward.definitions.workflows.inputs import bind_inputs
 from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.plan import Node, output_references, path_in
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import StepRecord
 from onward.rules.transitions import Status, StepStatus
-from onward.rules.triggers import given_inputs, trigger_scope
+from onward.rules.triggers import trigger_scope
 
 Scope = dict[str, Any]
 
@@ -41,7 +39,7 @@ def scope_of(state: ExecutionState, node: Node, uses: Iterable[Reference]) -> Sc
 
 
 def _scope_in(state: ExecutionState, module: Node | None, uses: Iterable[Reference]) -> Scope:
-    """Holds only what `uses` names, so that a template's cost does not grow with the workflow."""
+    """Returns only what `uses` names, so that a template's cost does not grow with the workflow."""
     record, workflow = state.record, state.plan.workflow
     scope: Scope = {ZONE: workflow.zone}
     for root, name, member in uses:
@@ -52,7 +50,7 @@ def _scope_in(state: ExecutionState, module: Node | None, uses: Iterable[Referen
             inputs = _parsed((state.step(module).inputs if module else record.inputs) or "")
             scope[root] = inputs
         elif root == "execution":
-            ending = record.ending_so_far
+            ending = record.ending
             scope[root] = {
                 "id": record.id,
                 "workflow": record.workflow,
@@ -61,7 +59,7 @@ def _scope_in(state: ExecutionState, module: Node | None, uses: Iterable[Referen
                 "error": ending.message if ending and ending.status != Status.COMPLETED else None,
             }
         elif root == "trigger" and root not in scope:
-            scope[root] = trigger_scope(workflow, record.cause, record.created_at)
+            scope[root] = trigger_scope(workflow, record.trigger_info, record.created_at)
         elif root == "secrets":
             scope[root] = stand_ins(state)
     return scope
@@ -120,7 +118,7 @@ def _result(item: Node, step: StepRecord) -> Scope:
 
 
 def loop_output(state: ExecutionState, loop: Node) -> str | None:
-    """As it is shown. Templates read the items themselves, so the limit does not hold for them."""
+    """Returns the output that is shown. Templates read the items, so its limit spares them."""
     least = 0
     for step in map(state.step, loop.children):
         least += _RESULT_BYTES + len(step.item or "") + len(step.output or "")
@@ -139,10 +137,6 @@ def is_wanted(state: ExecutionState, node: Node) -> bool:
             "compare it, as in steps.ID.output == 'true'"
         )
     return bool(value)
-
-
-def module_inputs(step: SubWorkflow, module: Workflow, scope: Scope) -> str:
-    return json.dumps(bind_inputs(module.inputs, given_inputs(step.with_, scope)))
 
 
 def outputs_of(state: ExecutionState, module: Node | None) -> str:

@@ -11,22 +11,22 @@ from collections.abc import Iterable
 from onward.core.attempts import Outcome, Receipt
 from onward.definitions.steps.base import ProcessStep
 from onward.definitions.steps.verify import TIMEOUT_SECONDS, Answer
-from onward.definitions.templates.render import TemplateError, references
+from onward.definitions.templates.render import TemplateError
 from onward.definitions.workflows.plan import Node
 from onward.errors import Refused
 from onward.rules.executions.end_step import end_step, fail_step, give_up, tolerable
 from onward.rules.executions.launch import launch
+from onward.rules.executions.preparation import MakeQuestion, Preparing
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import Scope, kept, scope_of
 from onward.rules.records import Doubt
 from onward.rules.transitions import FINISHED, STOPPED_SHORT, Status, StepStatus
 
-NO_OUTPUT = "its verify gave no output; if a later step needs one, resolve it with that"
 _MAX_CUT_OFF = 3  # questions about one attempt, so that a check which kills its host is given up
 
 
 def doubt_about(state: ExecutionState, node: Node) -> Doubt | None:
-    """What has to be asked before it runs again, if anything."""
+    """Returns the attempt that the step's `verify` must clear before it runs again, if any."""
     step = state.steps.get(node.path)
     if not (step and node.verify):
         return None
@@ -36,7 +36,7 @@ def doubt_about(state: ExecutionState, node: Node) -> Doubt | None:
 
 
 def note_inputs(state: ExecutionState, nodes: Iterable[Node]) -> None:
-    """Call it before any of them is reset, so that no answer is taken for other work."""
+    """Notes what the steps ran with, so that after a reset no answer is taken for other work."""
     for node in nodes:
         if (doubt := doubt_about(state, node)) and doubt.inputs is None:
             state.edit(node).doubt = doubt._replace(inputs=_digest_of_inputs(state, node))
@@ -62,7 +62,8 @@ def settles_at(state: ExecutionState, node: Node) -> float:
     return doubt.since + node.verify.settle if node.verify.settle else 0
 
 
-def ask(state: ExecutionState, node: Node, now: float) -> None:
+def ask(state: ExecutionState, node: Node, now: float) -> Preparing[None]:
+    """Launches a question to the step's `verify`, or leaves it in doubt if none can be made."""
     doubt, verify, step = doubt_about(state, node), node.verify, state.edit(node)
     assert doubt and verify and isinstance(node.step, ProcessStep)
     if step.status != StepStatus.PENDING:
@@ -75,14 +76,12 @@ def ask(state: ExecutionState, node: Node, now: float) -> None:
     try:
         if doubt.inputs is not None and doubt.inputs != _digest_of_inputs(state, node):
             raise Refused("it cannot speak for that attempt, as the step's inputs have changed")
-        scope = _scope(state, node)
-        job = verify.body.job(scope)
-        job = job._replace(env={**node.step.rendered_env(scope), **job.env})
+        job, spends_key = yield from MakeQuestion(node.step, _scope(state, node))
     except (TemplateError, Refused) as error:
         _leave_in_doubt(state, node, str(error), now)
         return
     step.questions += 1
-    key = f"{doubt.key}-verify-{step.questions}" if verify.body.spends_key() else doubt.key
+    key = f"{doubt.key}-verify-{step.questions}" if spends_key else doubt.key
     launch(state, node, job, key, now, verify.body.timeout or TIMEOUT_SECONDS)
 
 
@@ -102,14 +101,13 @@ def take_answer(state: ExecutionState, node: Node, receipt: Receipt, now: float)
     said = "had its effect" if answer.is_done else "did not have its effect"
     message = f"Step '{node.path}' {said}, says its verify."
     state.audit(now, "verify.answered", json.dumps(answer.is_done), message, step=node)
-    step.doubt = step.error = None
+    question, step.doubt, step.error = step.number, None, None
     if answer.is_done:
         end_step(state, node, StepStatus.COMPLETED, now)
         step.output = kept(json.dumps(answer.output, ensure_ascii=False))
         step.artifacts = json.dumps(receipt.artifacts)
-        step.stored_by = -step.questions if receipt.is_stored else None
-        if node.output_is_used and answer.output is None:
-            step.message = NO_OUTPUT
+        step.stored_by = question if receipt.is_stored else None
+        step.lacks_output = node.output_is_used and answer.output is None
     elif _is_over(state, node):
         end_step(state, node, StepStatus.CANCELLED, now)
     else:
@@ -126,12 +124,11 @@ def _answer_in(state: ExecutionState, node: Node, receipt: Receipt) -> Answer:
 def _scope(state: ExecutionState, node: Node) -> Scope:
     doubt = state.step(node).doubt
     assert node.verify and doubt
-    uses = {used for _, template in node.verify.templates() for used in references(template)}
-    return scope_of(state, node, node.uses | uses) | {"idempotencyKey": doubt.key}
+    return scope_of(state, node, node.uses | node.verify_uses) | {"idempotencyKey": doubt.key}
 
 
 def _is_over(state: ExecutionState, node: Node) -> bool:
-    return state.record.status in FINISHED or state.is_set_aside(node)
+    return state.record.status in FINISHED or state.index.is_set_aside(node)
 
 
 def _ask_later(state: ExecutionState, node: Node, now: float) -> None:

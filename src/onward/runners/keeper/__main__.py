@@ -11,7 +11,7 @@ import threading
 import time
 from contextlib import suppress
 
-from onward.core.attempts import Job, Launch, Outcome, Receipt
+from onward.core.attempts import AttemptNumber, Job, Kind, Launch, Outcome, Receipt
 from onward.core.paths import KeeperFiles
 from onward.runners.keeper.attempt import AttemptRun
 from onward.runners.keeper.check import CheckRun
@@ -35,8 +35,7 @@ class Keeper:
         with suppress(OSError), self._engine.makefile("rb") as requests:
             for line in requests:
                 if line.endswith(b"\n"):  # an engine can die in the middle of one
-                    launch = Launch(*json.loads(line))
-                    self._accept(launch._replace(job=Job(*launch.job)))
+                    self._accept(_launch_from(line))
         self._shared.has_engine = False
         with suppress(OSError):
             self._shared.journal.closed(list(self._running))
@@ -91,6 +90,12 @@ class Keeper:
                 break
             time.sleep(0.5)
         self._running.discard(launch.attempt)
+
+
+def _launch_from(line: bytes) -> Launch:
+    launch = Launch(*json.loads(line))
+    kind, nth = launch.number
+    return launch._replace(number=AttemptNumber(Kind(kind), nth), job=Job(*launch.job))
 
 
 def _run_for(launch: Launch) -> type[AttemptRun]:

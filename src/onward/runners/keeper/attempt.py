@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from onward.core import paths
-from onward.core.attempts import Launch, Outcome, Receipt, attempt_id
+from onward.core.attempts import AttemptNumber, Kind, Launch, Outcome, Receipt, attempt_id
 from onward.core.disk import flush_parents, flush_tree, remove_tree
 from onward.core.outputs import (
     discard_output_file,
@@ -110,15 +110,16 @@ class AttemptRun:
         launch, folders = self._launch, self._shared.folders
         try:
             if launch.attempts_before:
-                end_processes(
-                    [attempt_id(launch.mark, n + 1) for n in range(launch.attempts_before)]
+                earlier = (
+                    AttemptNumber(Kind.ATTEMPT, n + 1) for n in range(launch.attempts_before)
                 )
-            if launch.number > 1:
+                end_processes([attempt_id(launch.mark, number) for number in earlier])
+            if launch.attempts_before and not launch.is_question:
                 remove_tree(self._artifacts)
                 remove_tree(paths.checkpoint_folder(self._folder, launch.mark, launch.resets - 1))
             if not (launch.is_question and os.path.isdir(self._artifacts)):
                 folders.provide(self._artifacts)
-            if launch.number == 1 or not os.path.isdir(self._checkpoint):
+            if not launch.attempts_before or not os.path.isdir(self._checkpoint):
                 folders.provide(self._checkpoint)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):

@@ -8,7 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from onward.core import paths
-from onward.core.attempts import ArtifactRef, Launch, Outcome, Receipt, attempt_id
+from onward.core.attempts import (
+    ArtifactRef,
+    AttemptNumber,
+    Kind,
+    Launch,
+    Outcome,
+    Receipt,
+    attempt_id,
+)
 from onward.core.backoff import backoff
 from onward.core.bucket_layout import ExecutionObjects
 from onward.errors import BucketError, NotFound
@@ -72,7 +80,8 @@ class BucketAttemptRun(AttemptRun):
                 if len(needs) > 1:
                     shared.needs[name] = ()  # or each item of a loop would look at them all
         if launch.is_question:  # it goes on in the folder of the attempt that it asks about
-            own = ArtifactRef(launch.step, attempt_id(launch.mark, launch.attempts_before), True)
+            asked_about = AttemptNumber(Kind.ATTEMPT, launch.attempts_before)
+            own = ArtifactRef(launch.step, attempt_id(launch.mark, asked_about), True)
             try:
                 yield from download.fetch(self._stored, self._folder, own)
             except NotFound:

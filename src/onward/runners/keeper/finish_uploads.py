@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 
 from onward.core import paths
+from onward.core.attempts import AttemptNumber
 from onward.core.bucket import Bucket
 from onward.core.bucket_layout import ExecutionObjects
 from onward.errors import BucketError
@@ -26,7 +27,7 @@ def main(path: str, descriptor: str) -> None:
             Bucket(**place["bucket"], timeout_seconds=_TIMEOUT_SECONDS), place["uid"]
         )
         folder, step = paths.execution_folder(place["state"], place["uid"]), place["step"]
-        log = paths.log_file(folder, step, place["number"])
+        log = paths.log_file(folder, step, AttemptNumber.from_stored(place["number"]))
         upload = Upload(stored, attempt, log, paths.artifacts_folder(folder, step))
         try:
             for _ in upload.rest():

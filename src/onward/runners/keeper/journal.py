@@ -31,8 +31,9 @@ class JournalWriter:
 
     def unsent(self, launch: Launch, state: str, receipt: Receipt) -> None:
         """The attempt has ended so, but gets its receipt only once the bucket has its files."""
-        place = {name: getattr(launch, name) for name in ("bucket", "uid", "step", "number")}
-        entry = {"unsent": receipt._asdict(), "place": place | {"state": state}}
+        place = {name: getattr(launch, name) for name in ("bucket", "uid", "step")}
+        place |= {"number": launch.number.stored, "state": state}
+        entry = {"unsent": receipt._asdict(), "place": place}
         self.flush_up_to(self._append(entry))
 
     def closed(self, running: list[str]) -> None:

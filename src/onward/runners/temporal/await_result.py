@@ -7,7 +7,7 @@ from functools import partial
 
 from temporalio.api.enums.v1 import PendingActivityState
 
-from onward.core.attempts import Attempt, Launch, Outcome, Receipt
+from onward.core.attempts import Attempt, Kind, Launch, Outcome, Receipt
 from onward.runners.temporal.activities import (
     VOID,
     Activities,
@@ -60,7 +60,7 @@ class ResultWaiter:
 
     async def follow(self, *, is_known: bool = False) -> Result:
         # No engine owns a question's execution, so the one that asks may be alive and about to.
-        void_at = time.time() + (_GRACE_SECONDS if self.attempt.number < 0 else 0)
+        void_at = time.time() + (_GRACE_SECONDS if self.attempt.number.kind is Kind.VERIFY else 0)
         lost = self._ended(Outcome.IN_DOUBT, "is not known to Temporal, and can no longer start")
         sequel = 0
         while True:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from onward.core.attempts import Job, Launch, Receipt
+from onward.core.attempts import AttemptNumber, Job, Launch, Receipt
 from onward.runners.keeper.journal import receipt_from
 
 MAX_BYTES = (2 << 20) - 1024  # Temporal's limit, less its own wrapping
@@ -22,14 +22,15 @@ class Result(NamedTuple):
 
 
 def pack_launch(launch: Launch) -> bytes:
-    return _pack(launch._asdict() | {"job": launch.job._asdict()})
+    return _pack(launch._asdict() | {"job": launch.job._asdict(), "number": launch.number.stored})
 
 
 def unpack_launch(payload: bytes) -> Launch:
     """Raises ValueError if it is not one."""
     with _unpacked(payload) as fields:
         job = Job(**_known(fields["job"], Job._fields))
-        return Launch(**_known(fields, Launch._fields))._replace(job=job)
+        number = AttemptNumber.from_stored(fields["number"])
+        return Launch(**_known(fields, Launch._fields))._replace(job=job, number=number)
 
 
 def pack_result(result: Result) -> bytes:

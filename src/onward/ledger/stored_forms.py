@@ -1,0 +1,70 @@
+"""Executions, steps and attempts as rows. What the rules hold as a kind, a row may hold as text.
+
+Every later release reads these forms, so none of them ever changes.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+from onward.core.attempts import Attempt, AttemptNumber
+from onward.ledger.sql import Columns
+from onward.rules.records import COMMAND_SYNC, Doubt, Ending, ExecutionRecord, StepRecord
+from onward.rules.transitions import Status, StepStatus
+
+_DECODED = {"is_command_sync", "before_remark", "lacks_output"}  # fields that have no column
+EXECUTION = Columns(f.name for f in fields(ExecutionRecord) if f.name not in _DECODED)
+STEP = Columns(f.name for f in fields(StepRecord) if f.name not in _DECODED)
+ATTEMPT = Columns(Attempt._fields)
+
+_LACKS_OUTPUT = "its verify gave no output; if a later step needs one, resolve it with that"
+_REMARK = re.compile(r"\nStep '.*' is resolved\. Still to resolve or retry: ")
+
+
+def execution_row(record: ExecutionRecord, columns: Columns = EXECUTION) -> Sequence[Any]:
+    stored: dict[str, Any] = {"ending": json.dumps(record.ending)} if record.ending else {}
+    row: Sequence[Any] = columns.values_of(replace(record, **stored) if stored else record)
+    return row
+
+
+def execution_from(row: Sequence[Any]) -> ExecutionRecord:
+    record = ExecutionRecord(*row)
+    record.status = Status(record.status)
+    record.is_command_sync = record.workflow.startswith(COMMAND_SYNC)
+    if record.ending:
+        status, *rest = json.loads(str(record.ending))
+        record.ending = Ending(Status(status), *rest)
+    if record.message and (remark := _REMARK.search(record.message)):
+        record.before_remark = record.message[: remark.start()]
+    return record
+
+
+def step_row(step: StepRecord) -> Sequence[Any]:
+    *values, stored_by, doubt = STEP.values_of(
+        replace(step, message=_LACKS_OUTPUT) if step.lacks_output else step
+    )
+    return *values, stored_by and stored_by.stored, doubt and json.dumps(doubt)
+
+
+def step_from(row: Sequence[Any]) -> StepRecord:
+    *values, stored_by, doubt = row
+    step = StepRecord(*values)
+    step.status, step.lacks_output = StepStatus(step.status), step.message == _LACKS_OUTPUT
+    if stored_by is not None:
+        step.stored_by = AttemptNumber.from_stored(stored_by)
+    if doubt:
+        status, *rest = json.loads(doubt)
+        step.doubt = Doubt(StepStatus(status), *rest)
+    return step
+
+
+def attempt_row(attempt: Attempt) -> Sequence[Any]:
+    """Its first three values are the row's key."""
+    return attempt.execution, attempt.step, attempt.number.stored, attempt.mark, attempt.keeper
+
+
+def attempt_from(row: Sequence[Any]) -> Attempt:
+    execution, step, number, mark, keeper = row
+    return Attempt(execution, step, AttemptNumber.from_stored(number), mark, keeper)

@@ -1,0 +1,47 @@
+"""What becomes of an execution that loses its engine, before anybody decides whether it resumes."""
+
+from collections.abc import Mapping
+
+from onward.core.attempts import Receipt
+from onward.definitions.workflows.plan import Node
+from onward.rules.executions.end_execution import advance_idle, interrupt, listed, note_in_flight
+from onward.rules.executions.receipts import take_receipt
+from onward.rules.executions.reset import forget_in_flight
+from onward.rules.executions.state import ExecutionState
+from onward.rules.transitions import FINISHED, Status, StepStatus
+
+_CAUSES = {"engine_died": "its engine died", "engine_stopped": "its engine was told to stop"}
+
+
+def lose_engine(
+    state: ExecutionState, receipts: Mapping[Node, Receipt], now: float, reason: str
+) -> None:
+    """Records that its engine died or stopped. `receipts` are of attempts that ended since."""
+    phase = state.record.phase
+    note_in_flight(state)
+    for node, receipt in receipts.items():
+        take_receipt(state, node, receipt, now)
+    if not state.having(StepStatus.INTERRUPTED):
+        advance_idle(state, now)
+    if state.record.status == Status.AWAITING_APPROVAL:
+        forget_in_flight(state)
+        state.give_to(None)
+        message = f"It still waits for an answer to {listed(state.approvals)}; {_CAUSES[reason]}."
+        state.audit(now, "execution.auto_resume.skipped", "awaiting_approval", message)
+    elif state.record.status in FINISHED:
+        return
+    elif state.record.phase != phase:  # it has ended but for its handlers, and none has started
+        forget_in_flight(state)
+        state.give_to(None)
+        state.move(Status.QUEUED, None, state.record.message)
+    else:
+        interrupt(state, now, reason, _CAUSES[reason])
+
+
+def take_news(state: ExecutionState, receipts: Mapping[Node, Receipt], now: float) -> None:
+    """Takes in receipts while no engine owns it. What follows a verify is left to `decide`."""
+    has_answer = any(state.step(node).is_asking for node in receipts)
+    for node, receipt in receipts.items():
+        take_receipt(state, node, receipt, now)
+    if not (has_answer and state.record.is_undecided):
+        advance_idle(state, now)

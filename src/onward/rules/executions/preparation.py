@@ -1,0 +1,70 @@
+"""What a rule needs from outside before a step can start: its job, or the rows of a file.
+
+Making a job runs a step type's code, which may be a plug-in's, and rules neither do that nor read
+files. So a rule that starts steps is a generator. It yields a preparation, its caller fills in the
+outcome, and the rule goes on from there.
+"""
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from onward.core.attempts import ArtifactRef, Job
+from onward.definitions.steps.base import ProcessStep
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Needed(Generic[T]):
+    outcome: T | Exception | None = field(default=None, kw_only=True)
+
+    def __iter__(self) -> Generator[Any, None, T]:
+        """Lets a rule write `value = yield from preparation`, which may raise."""
+        yield self
+        if isinstance(self.outcome, Exception):
+            raise self.outcome
+        assert self.outcome is not None, "a preparation was not carried out"
+        return self.outcome
+
+
+@dataclass
+class MakeJob(_Needed[Job]):
+    """The job of an attempt. It may raise Refused or TemplateError."""
+
+    step: ProcessStep
+    scope: Mapping[str, Any]
+
+
+class Question(NamedTuple):
+    job: Job
+    spends_key: bool  # a service may store its reply under the idempotency key, and replay that
+
+
+@dataclass
+class MakeQuestion(_Needed[Question]):
+    """The job of that step's `verify`. It may raise Refused or TemplateError."""
+
+    step: ProcessStep
+    scope: Mapping[str, Any]
+
+
+@dataclass
+class ReadRows(_Needed[list[str]]):
+    """The rows of a loop's file, as `encode_items` gives them. It may raise Refused or NotYet."""
+
+    uid: str
+    path: str  # if it is an artifact, within the execution's folder
+    is_artifact: bool
+    needs: Sequence[ArtifactRef]
+    decimal: str | None
+    room: int  # for items
+
+
+class NotYet(Exception):
+    """The file is on its way to this host."""
+
+
+Preparation = MakeJob | MakeQuestion | ReadRows
+Preparing = Generator[Preparation, None, T]
+"""A rule that has done nothing until all that it yields has been carried out."""

@@ -1,0 +1,90 @@
+"""What a receipt does to its step: it completes, fails, runs again or is left in doubt."""
+
+import json
+
+from onward.core.attempts import Outcome, Receipt
+from onward.definitions.durations import format_duration
+from onward.definitions.steps.control import Parking
+from onward.definitions.workflows.plan import Node
+from onward.rules.executions.end_execution import note_in_flight
+from onward.rules.executions.end_step import (
+    close_given_up,
+    end_step,
+    fail_step,
+)
+from onward.rules.executions.parking import (
+    park,
+)
+from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.verify import take_answer
+from onward.rules.records import Doubt, StepRecord
+from onward.rules.transitions import FINISHED, Status, StepStatus
+
+_LONGEST_DELAY_SECONDS = 30
+
+
+def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float) -> None:
+    step = state.edit(node)
+    at = receipt.at or now
+    state.changes.ended.append((node.path, step.number, receipt._replace(at=at)))
+    if not step.is_asking:
+        note_artifacts(step, receipt)
+    if step.is_asking:
+        take_answer(state, node, receipt, now)
+    elif receipt.outcome == Outcome.COMPLETED:
+        end_step(state, node, StepStatus.COMPLETED, at).output = receipt.output
+    elif receipt.outcome == Outcome.FAILED:
+        step.failures += 1
+        if not _try_again(state, node, receipt, at, now):
+            fail_step(state, node, at, receipt.error)
+    elif state.record.status == Status.CANCELLED or node.phase != state.record.phase:
+        end_step(state, node, StepStatus.CANCELLED, at).error = receipt.error
+    elif receipt.never_started and not (
+        state.record.status in FINISHED or state.index.is_set_aside(node)
+    ):
+        _start_later(state, node, receipt, now)
+    else:
+        note_in_flight(state)
+        end_step(state, node, StepStatus.INTERRUPTED, at).error = receipt.error
+    if node.item:
+        close_given_up(state, node, now)
+
+
+def note_artifacts(step: StepRecord, receipt: Receipt) -> None:
+    if receipt.artifacts:
+        step.artifacts = json.dumps(receipt.artifacts)
+    if receipt.is_stored:
+        step.stored_by = step.last_attempt
+
+
+def _start_later(state: ExecutionState, node: Node, receipt: Receipt, now: float) -> None:
+    """Puts off a step whose process never started. Nothing is in doubt, and no retry is used."""
+    step = state.edit(node)
+    step.error = receipt.error
+    park(state, node, Parking.BEFORE_START, now + min(step.attempts, _LONGEST_DELAY_SECONDS))
+    message = f"Step '{node.path}' {receipt.error}; it starts later."
+    state.audit(now, "step.retry", "not_started", message, step=node)
+
+
+def _try_again(state: ExecutionState, node: Node, receipt: Receipt, at: float, now: float) -> bool:
+    """Parks a failed step for its next attempt, if that is safe. Returns whether it did."""
+    policy, step = node.retry, state.step(node)
+    if not policy or step.failures >= policy.max_attempts:
+        return False
+    if state.record.status in FINISHED or state.index.is_set_aside(node):
+        return False
+    is_harmless = receipt.is_harmless or bool(set(policy.on) & set(receipt.causes))
+    if not (is_harmless or (not policy.on if node.idempotent else node.verify)):
+        return False
+    delay = policy.delay_after(step.failures, receipt.retry_after_seconds or 0)
+    deadline = state.step(node.parent).due_at if node.parent else None
+    if deadline is not None and at + delay >= deadline:
+        return False
+    step.error = receipt.error
+    reason = "harmless" if is_harmless else "verify" if node.verify else "idempotent"
+    if reason == "verify":
+        step.doubt = Doubt(StepStatus.FAILED, at, step.idempotency_key or "", step.resets)
+    park(state, node, Parking.BEFORE_START, at + delay)
+    message = f"Step '{node.path}' failed ({receipt.error}); again in {format_duration(delay)}."
+    state.audit(now, "step.retry", reason, message, step=node)
+    return True
