@@ -18,7 +18,10 @@ def artifact_named(name: str | None, suffixes: tuple[str, ...]) -> Path:
 
 @contextmanager
 def drafting(artifact: Path) -> Iterator[Path]:
-    """Yields where to write it, in a folder that may hold other scratch files."""
+    """Yields a path to write to, and moves that file to `artifact` if the block succeeds.
+
+    The path's folder may be used for other scratch files, and is removed in any case.
+    """
     folder = context().checkpoint / "draft"
     try:
         folder.mkdir(exist_ok=True)

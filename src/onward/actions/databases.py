@@ -23,15 +23,15 @@ Rows = list[tuple[Any, ...]]
 
 
 class Missing(Exception):
-    """The table is not there, which is for a sync to mend."""
+    """The file, table or row that a query reads is not there, which is for a sync to mend."""
 
 
 class Unanswered(Exception):
-    """The database could not say."""
+    """The database could not be reached, or could not run the query."""
 
 
 def fetch(source: Mapping[str, Any], query: str) -> Rows:
-    """Up to one row more than MAX_ROWS, on a connection that the database keeps from writing."""
+    """Returns up to MAX_ROWS + 1 rows, from a connection that the database keeps from writing."""
     if source["type"] == "postgres":
         return _postgres(source, query)
     if not os.path.lexists(path := file_of(source)):
@@ -68,7 +68,7 @@ def open_duckdb(path: str, timeout: float, only_reads: bool) -> "duckdb.DuckDBPy
 
 
 def open_postgres(source: Mapping[str, Any], only_reads: bool) -> "psycopg.Connection[Any]":
-    """With a transaction begun."""
+    """Connects to PostgreSQL, and begins a transaction whose time zone is UTC."""
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
 

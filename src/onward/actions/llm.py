@@ -1,4 +1,4 @@
-"""The `llm` step."""
+"""The work of an `llm` step: it asks a chat model once, and validates the answer."""
 
 from contextlib import closing
 from typing import Any
@@ -46,8 +46,10 @@ def run(
 
 
 def _endpoint(base: URL) -> URL:
-    path, mark, query = base.raw_path.partition(b"?")
-    return base.copy_with(raw_path=path.rstrip(b"/").removesuffix(_PATH) + _PATH + mark + query)
+    path, separator, query = base.raw_path.partition(b"?")
+    return base.copy_with(
+        raw_path=path.rstrip(b"/").removesuffix(_PATH) + _PATH + separator + query
+    )
 
 
 def answer_in(completion: Any, schema: dict[str, Any] | None) -> dict[str, Any]:

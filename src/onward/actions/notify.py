@@ -1,4 +1,4 @@
-"""The work of a `notify` step."""
+"""The work of a `notify` step: it sends one message to a channel or to an Apprise URL."""
 
 import os
 from pathlib import Path

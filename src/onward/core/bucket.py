@@ -33,7 +33,11 @@ class _Outdone(BucketUnavailable):
 
 @dataclass(frozen=True)
 class Bucket:
-    """Credentials come from the environment. Any call may raise a `BucketError`."""
+    """A bucket on S3 or GCS, in which every key lies below `prefix`.
+
+    It holds no credentials: those come from the environment. It connects at its first use, and any
+    call may raise a `BucketError`, whose message never quotes credentials.
+    """
 
     type: str
     bucket: str
@@ -56,7 +60,7 @@ class Bucket:
             raise BucketRefused(f"{error}; listing works, but not writing and deleting") from None
 
     def put(self, key: str, content: bytes | IO[bytes]) -> None:
-        """A file is sent in parts, from its start. The object appears whole or not at all."""
+        """Writes an object, which appears whole or not at all. A file is sent from its start."""
         size = len(content) if isinstance(content, bytes) else content.seek(0, 2)
         if not isinstance(content, bytes):
             content.seek(0)
@@ -87,7 +91,10 @@ class Bucket:
         return None
 
     def read(self, key: str, start: int, end: int) -> Iterator[bytes]:
-        """Those bytes of an object, in pieces, each with the whole timeout. Raises NotFound."""
+        """Yields a range of an object's bytes in pieces, each of which has the whole timeout.
+
+        Raises NotFound if the object is absent.
+        """
         for offset in range(start, end, _PART_BYTES):
             with self._asking(may_be_absent=True):
                 last = min(end, offset + _PART_BYTES)
@@ -95,13 +102,16 @@ class Bucket:
             yield piece
 
     def list(self, folder: str, after: str | None = None) -> dict[str, int]:
-        """The size of each object below a folder, by its whole key. `after` is such a key."""
+        """Returns the size of each object below a folder, by its whole key.
+
+        Given the key `after`, it lists only those that come later.
+        """
         with self._asking():
             pages = self._store.list(_encode(folder) or None, offset=after and _encode(after))
             return {_decode(found["path"]): found["size"] for page in pages for found in page}
 
     def delete(self, keys: Iterable[str]) -> None:
-        """One that is absent is no error."""
+        """Deletes the objects. One that is absent is no error."""
         paths = [_encode(key) for key in keys]
         size = 1 if self.type == "gcs" else _DELETES_AT_ONCE  # GCS stops at an absent one
         for start in range(0, len(paths), size):
@@ -135,6 +145,7 @@ class Bucket:
 
     @contextmanager
     def _asking(self, may_be_absent: bool = False) -> Iterator[None]:
+        """Turns the library's errors into Onward's."""
         try:
             from obstore import exceptions
         except ImportError:
@@ -165,7 +176,7 @@ class Bucket:
         return "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 
     def _explain(self, text: str) -> BucketError:
-        """Takes only the status and the code from a reply, since the rest may quote credentials."""
+        """Makes an error of a reply's status and code alone. The rest may quote credentials."""
         status = found[1] if (found := re.search(r"status code: (\d{3})", text)) else ""
         code = found[1] if (found := re.search(r"<Code>(\w+)</Code>", text)) else ""
         answer = f"{status} {code}".strip()
@@ -193,8 +204,8 @@ class Bucket:
         )
 
 
-def check_endpoint(text: str) -> str:
-    """The message leaves it out, since it may hold a password."""
+def validate_endpoint(text: str) -> str:
+    """Raises ValueError for a bad address, without quoting it, since it may hold a password."""
     if "://" not in text:
         raise ValueError("the scheme is missing: begin with https:// or http://")
     with suppress(ValueError):
@@ -205,7 +216,7 @@ def check_endpoint(text: str) -> str:
     raise ValueError("give an address with no user or password, as in https://s3.example.com")
 
 
-def check_prefix(text: str) -> str:
+def validate_prefix(text: str) -> str:
     parts = text.strip("/").split("/") if text.strip("/") else []
     if {"", ".", ".."} & set(parts) or re.search(r"[\x00-\x1f\x7f]", text):
         raise ValueError("give names with one / between them, and no . or .., as in team/onward")
@@ -213,7 +224,7 @@ def check_prefix(text: str) -> str:
 
 
 def _encode(key: str) -> str:
-    """Stores, and the library, each give a meaning to some characters. None does to these."""
+    """Spells a key in characters that mean nothing special to any store, or to the library."""
     plain = quote(key, errors="surrogateescape").replace("~", "%7E").replace("%", "=")
     return "/".join(
         part.replace(".", "=2E") if part in (".", "..") else part for part in plain.split("/")

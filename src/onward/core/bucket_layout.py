@@ -29,6 +29,12 @@ class Segment(NamedTuple):
 
 
 class ExecutionObjects(NamedTuple):
+    """The logs and artifacts of one execution in a bucket.
+
+    It owns every key below `executions/<uid>`. An attempt's artifacts count as stored only once its
+    manifest is there.
+    """
+
     bucket: Bucket
     uid: str
 
@@ -39,7 +45,7 @@ class ExecutionObjects(NamedTuple):
         return f"{self._top}/artifacts/{attempt}/{index}"
 
     def put_manifest(self, attempt: str, entries: list[ManifestEntry]) -> None:
-        """Call it last: it says that all the files are there."""
+        """Records that all of an attempt's files are in the bucket, so call it last."""
         content = json.dumps([entry._asdict() for entry in entries]).encode()
         self.bucket.put(f"{self._top}/manifests/{attempt}", content)
 
@@ -50,11 +56,11 @@ class ExecutionObjects(NamedTuple):
         )
 
     def attempts_with(self, kind: str) -> set[str]:
-        """Those that have `logs`, or `manifests`."""
+        """Returns the attempts that have objects of that kind: `logs` or `manifests`."""
         return {key.split("/")[3] for key in self.bucket.list(f"{self._top}/{kind}")}
 
     def segments(self, attempt: str, start: int = 0) -> list[Segment]:
-        """In order, from the one that begins at `start`."""
+        """Returns the parts of an attempt's log in order, from the one that begins at `start`."""
         after = self.segment_key(attempt, start - 1) if start else None
         sizes = self.bucket.list(f"{self._top}/logs/{attempt}", after)
         starts = {key: int(key.rpartition("/")[2]) for key in sorted(sizes)}

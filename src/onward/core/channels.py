@@ -30,11 +30,11 @@ logging.getLogger("apprise").propagate = False  # and its addresses, which are f
 
 
 class NotSent(Exception):
-    """A refusal and a lost reply look the same, so it may have arrived after all."""
+    """A message was not confirmed. It may have arrived, as a lost reply looks like a refusal."""
 
 
 class Unsendable(NotSent):
-    """Nothing was tried."""
+    """A message certainly did not arrive, because no attempt could be made to send it."""
 
 
 class Limits(NamedTuple):
@@ -59,7 +59,10 @@ def length_as_sent(url: str, body: str) -> int:
 def send(
     url: str, title: str, body: str, patience_seconds: float, files: Sequence[Path] = ()
 ) -> None:
-    """In a thread that can be left behind, since a reply that trickles in trips no timeout."""
+    """Sends one message, and raises NotSent unless the service accepts it in time.
+
+    It uses a thread that can be left behind, since a reply that trickles in trips no timeout.
+    """
     outcome: queue.SimpleQueue[str | None] = queue.SimpleQueue()
 
     def try_once() -> None:
@@ -98,7 +101,7 @@ def _attachment(file: Path) -> AttachFile:
 
 
 def _deliver(url: str, title: str, body: str, files: Sequence[Path]) -> str | None:
-    """Returns why not, if it failed."""
+    """Sends the message. Returns None if it was accepted, and otherwise the reason."""
     service = _service(url)
     sender = apprise.Apprise(asset=service.asset)
     sender.add(service)
@@ -120,7 +123,7 @@ def _deliver(url: str, title: str, body: str, files: Sequence[Path]) -> str | No
 
 
 def _without_secrets(text: str, url: str, public_url: str) -> str:
-    """A service may echo a part of the URL. Those that Apprise would not show are secret."""
+    """Hides the parts of the URL that Apprise would not show, since a service may echo them."""
     parts = {form for part in _URL_PART.findall(url) for form in (part, unquote(part))}
     for part in sorted(parts, key=len, reverse=True):
         if part not in unquote(public_url):
@@ -129,7 +132,7 @@ def _without_secrets(text: str, url: str, public_url: str) -> str:
 
 
 def _inert(service: apprise.NotifyBase, text: str) -> str:
-    """Apprise passes plain text on as it is to some services that still read Markdown in it."""
+    """Escapes mentions and Markdown, which some chat services read even in plain text."""
     if (name := str(service.service_name)) in _NOT_CHAT:
         return text
     text = _MENTION.sub(rf"\g<0>{_UNSEEN}", text)

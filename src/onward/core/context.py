@@ -8,6 +8,8 @@ from onward.errors import OnwardError
 
 
 class Context(NamedTuple):
+    """The identity of the running attempt, and the paths that it may write to."""
+
     execution_id: str
     step_id: str
     attempt: int
@@ -18,7 +20,10 @@ class Context(NamedTuple):
 
 
 def context() -> Context:
-    """The running attempt: in a `python` step, or in a Python program that a `command` starts."""
+    """Describes the running attempt to a `python` step, or to a program that a `command` starts.
+
+    Raises OnwardError outside a step.
+    """
     try:
         return Context(
             execution_id=os.environ["ONWARD_EXECUTION_ID"],

@@ -22,14 +22,14 @@ def flush_path(path: str) -> None:
 
 
 def flush_parents(path: str, top: str) -> None:
-    """A new file is safe only when each folder that leads to it is."""
+    """Flushes each folder from the file's up to `top`. A new file is safe only when they are."""
     while len(path) > len(top):
         path = os.path.dirname(path)
         flush_path(path)
 
 
 def flush_tree(folder: str) -> list[str]:
-    """Returns its files, relative to it."""
+    """Flushes a folder and all that is in it. Returns its files' paths, relative to it."""
     found = []
     for parent, _, names in os.walk(folder):
         for name in names:
@@ -43,7 +43,7 @@ def flush_tree(folder: str) -> list[str]:
 
 
 def remove_tree(folder: str) -> None:
-    """Even where a step has made folders read-only."""
+    """Removes a folder if it is there, even where a step has made folders in it read-only."""
     import shutil
 
     if not os.path.isdir(folder) or os.path.islink(folder):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, tzinfo
 
 
 def read_time(text: str, zone: tzinfo) -> datetime:
-    """Reads a date or a time, which is in `zone` unless it has an offset. Raises ValueError."""
+    """Reads a date or a time, which is in `zone` unless it has an offset, or raises ValueError."""
     return with_zone(datetime.fromisoformat(text), zone)
 
 

@@ -12,12 +12,18 @@ _SHORTEST_PART = 8  # a shorter piece of a secret would match ordinary text
 _RESERVED = "!#$%&'()*+,/:;=?@[]"
 _LEFT_IN_A_URL = ("", "/", _RESERVED, _RESERVED + "\\^|", _RESERVED + "\\^|`{}")  # clients differ
 _URL = re.compile(r"[\w+.-]+://(?:(?:[^/?#:]*:)?([^/?#]*)@)?[^/?#]*([^?#]*)\??([^#]*)")
-_ESCAPED_BY_GO = {ord(mark): f"\\u{ord(mark):04x}" for mark in "&<>\u2028\u2029"}
+_ESCAPED_BY_GO = {ord(char): f"\\u{ord(char):04x}" for char in "&<>\u2028\u2029"}
 
 
 class Mask:
+    """Replaces the values of secrets in bytes, text or JSON.
+
+    It knows each value as it is and in the usual encodings, such as those of URLs and JSON. Where
+    two forms start at the same place, it replaces the longer.
+    """
+
     def __init__(self, shown_as: Mapping[str, str]) -> None:
-        """By secret value, what to show in its place."""
+        """`shown_as` maps each secret value to the text that is shown in its place."""
         self._shown = {
             os.fsencode(form): shown.encode()
             for value, shown in shown_as.items()
@@ -39,7 +45,7 @@ class Mask:
         return self.on_bytes(text.encode(errors="replace")).decode(errors="replace")
 
     def on_json(self, text: str) -> str:
-        """It stays JSON: a number that holds a secret becomes text."""
+        """Masks JSON text so that it stays JSON: a number that holds a secret becomes text."""
 
         def masked(value: Any) -> Any:
             if value is None or isinstance(value, bool):
@@ -49,7 +55,7 @@ class Mask:
         return json.dumps(map_leaves(masked, json.loads(text)), ensure_ascii=False)
 
     def undecided_from(self, data: bytes) -> int:
-        """Where the tail starts that more data could make into a secret."""
+        """Returns the index of the tail that more data could make into a secret."""
         cut = min((_start_of_partial(form, data) for form in self._shown), default=len(data))
         if self._pattern and cut < len(data):
             spans = (found.span() for found in self._pattern.finditer(data))
@@ -58,7 +64,10 @@ class Mask:
 
 
 class MaskedStream:
-    """A secret may come in several writes."""
+    """Masks data that comes in several writes, between which a secret may be split.
+
+    It holds back any tail that could be the start of a secret, until `feed` or `rest` decides it.
+    """
 
     def __init__(self, mask: Mask) -> None:
         self._mask = mask
@@ -91,7 +100,7 @@ def _start_of_partial(form: bytes, data: bytes) -> int:
 
 
 def _forms(value: str) -> Iterator[str]:
-    """As it is, and as a URL, JSON, a traceback or an Authorization header would show it."""
+    """Yields a value as it is, and as a URL, JSON, a traceback or Base64 would show it."""
     for text in {value, value.strip(), *_parts_of_url(value.strip())}:
         raw = os.fsencode(text)
         yield from (text, repr(text)[1:-1], repr(raw)[2:-1])
@@ -107,7 +116,7 @@ def _forms(value: str) -> Iterator[str]:
 
 
 def _parts_of_url(value: str) -> set[str]:
-    """A server may echo these alone: the password or lone user, path segments and query values."""
+    """Returns what a server may echo of a URL: password or lone user, segments and query values."""
     if not (url := _URL.match(value)):
         return set()
     password, path, query = url.groups("")

@@ -12,7 +12,10 @@ _MAX_DEPTH = 100
 
 
 def encode_output(value: Any, convert: Callable[[Any], Any] | None = None) -> str | None:
-    """None if it is too large to keep. Raises ValueError or TypeError if it is not JSON."""
+    """Returns a value as JSON text, or None if it is too large to keep.
+
+    Raises ValueError or TypeError if JSON cannot hold the value.
+    """
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=convert)
     except RecursionError:
@@ -36,7 +39,7 @@ def _is_too_deep(value: Any) -> bool:
 
 
 def take_output_file(path: str) -> bytes:
-    """The start of what the step wrote to $ONWARD_OUTPUT, if anything."""
+    """Removes the file $ONWARD_OUTPUT and returns its content, cut just past the size limit."""
     if not os.path.isfile(path):
         return b""
     with open(path, "rb") as file:

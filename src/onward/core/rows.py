@@ -24,7 +24,7 @@ class BadRows(ValueError):
 
 
 def is_table(file: Path) -> bool:
-    """Whether its values are all text."""
+    """Tells whether a file is CSV or TSV, so that its values are all text."""
     return file.suffix.lower() in _TABLES
 
 
@@ -34,7 +34,9 @@ def read_rows(
     on_header: Callable[[list[str]], object] = len,
     types: Mapping[str, str | None] = {},
 ) -> Iterator[Any]:
-    """A CSV row maps its header's names to text. `decimal` is the mark that its numbers have,
+    """Yields the rows of a file, and raises BadRows at the first mistake in it.
+
+    A CSV row maps its header's names to text. `decimal` is the decimal separator of its numbers,
     and `types` is what has been stated of its columns.
     """
     if file.suffix.lower() not in (*_JSON_LINES, *_TABLES):
@@ -133,7 +135,7 @@ def _table(
 
 
 def _separator(header: str, name: str) -> str:
-    found = [mark for mark in _SEPARATORS if mark in _QUOTED.sub("", header)]
+    found = [char for char in _SEPARATORS if char in _QUOTED.sub("", header)]
     if len(found) > 1:
         raise BadRows(
             f"{name}: its header has both {found[0]!r} and {found[1]!r}, so either could separate "
@@ -156,7 +158,7 @@ def _header(cells: list[str], name: str) -> list[str]:
 
 
 def _refuse_if_ambiguous(cell: str, separator: str, at: str) -> None:
-    # Spreadsheets separate with semicolons where the decimal mark is a comma.
+    # Spreadsheets separate with semicolons where the decimal separator is a comma.
     has_thousands = separator == ";" and cell.count(".") == 1 and _WITH_THOUSANDS.fullmatch(cell)
     if has_thousands or _WITH_DECIMAL_COMMA.fullmatch(cell):
         caveat = '. Even with ",", the dot stays unless its column has a decimal comma somewhere'

@@ -1,4 +1,4 @@
-"""`${VAR}` in resources: stored as written, and read from the environment at launch."""
+"""A `${VAR}` in a definition is stored as written, and read from the environment at launch."""
 
 import re
 from collections.abc import Iterable, Mapping

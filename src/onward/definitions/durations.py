@@ -22,7 +22,7 @@ _PART = r"([0-9]{1,12}(?:\.[0-9]+)?)\s*([a-z]+)\s*"
 
 
 def parse_duration(text: str) -> float:
-    """Seconds."""
+    """Returns the seconds that text such as `1h 30m` stands for, or raises ValueError."""
     text = text.strip()
     if text == "0":
         return 0.0

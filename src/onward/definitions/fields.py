@@ -19,6 +19,12 @@ from onward.definitions.scalars import as_flag, as_integer, as_number, as_typed,
 
 
 class Model(BaseModel):
+    """The base of every definition. It is frozen, and its keys are in camel case.
+
+    An unknown key is a mistake, and a key with no value counts as absent. The docstring of a
+    workflow's model, or of a step's, would show in `onward schema`, so those have comments.
+    """
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -40,26 +46,26 @@ class Model(BaseModel):
 
 @cache
 def keys_of(model: type[Model]) -> dict[str, Any]:
-    """The keys that a model has in YAML, with their types."""
+    """Returns the keys that a model has in YAML, with their types."""
     return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
 
 
 def matching(pattern: str, rule: str) -> AfterValidator:
-    def check(text: str) -> str:
+    def validate(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"{describe(text)} is not allowed; {rule}")
         return text
 
-    return AfterValidator(check)
+    return AfterValidator(validate)
 
 
 def between(least: float, most: float) -> AfterValidator:
-    def check(number: float) -> float:
+    def validate(number: float) -> float:
         if not least <= number <= most:
             raise ValueError(f"must be from {least} to {most}, not {number}")
         return number
 
-    return AfterValidator(check)
+    return AfterValidator(validate)
 
 
 def _seconds(value: Any) -> float:

@@ -1,4 +1,4 @@
-"""Trees into models, with every mistake put in the user's terms."""
+"""Validating parsed YAML against a model, with every mistake put in the user's terms."""
 
 from collections.abc import Iterator
 from typing import Any, TypeVar, get_args
@@ -23,9 +23,10 @@ _EXPECTED = {
 
 
 def validate(model: type[M], tree: Any, findings: list[Finding], at: Location = ()) -> M | None:
-    """Adds what is wrong to `findings`, and returns what is left without the bad keys, if anything.
+    """Builds a model from a tree, and adds what is wrong with it to `findings`.
 
-    That remainder lets later checks report their findings in the same pass.
+    It leaves out the bad keys, so that the rest can be validated further in the same pass. It
+    returns None if no model can be built without them.
     """
     try:
         return model.model_validate(tree)

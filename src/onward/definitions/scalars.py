@@ -23,7 +23,7 @@ class Scalar:
 
     @property
     def value(self) -> Any:
-        """What it means in a field of no particular type: what it would in JSON."""
+        """What the text means in a field of no particular type, which is what it would in JSON."""
         if _NUMBER.fullmatch(self.text):
             return json.loads(self.text)
         return _WORDS.get(self.text.lower(), self.text)
@@ -40,11 +40,12 @@ def is_null(value: Any) -> bool:
 
 
 def as_typed(value: Any) -> Any:
+    """Returns an unquoted value as the text that was typed, and any other value as it is."""
     return value.text if isinstance(value, Scalar) else value
 
 
 def as_data(value: Any) -> Any:
-    """Plain JSON data from parsed YAML."""
+    """Turns parsed YAML into plain JSON data."""
     if isinstance(value, dict):
         return {key: as_data(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -87,7 +88,7 @@ def describe(value: Any) -> str:
 
 
 def to_stored(tree: Any, *, sort_keys: bool = False) -> str:
-    """Parsed YAML as JSON. Definition hashes cover this text, so it can never change."""
+    """Writes parsed YAML as JSON. Definition hashes cover this text, so it can never change."""
     return json.dumps(
         tree,
         sort_keys=sort_keys,

@@ -57,12 +57,12 @@ def ticks_after(cron: str, zone: str, seconds: float) -> Iterator[float]:
 
 
 def in_zone(seconds: float, zone: str) -> str:
-    """As ISO 8601 with the zone's offset, so that its date is the one on the wall."""
+    """Writes a time as ISO 8601 with the zone's offset, so that its date is the local one."""
     return write_time(datetime.fromtimestamp(seconds, ZoneInfo(zone)))
 
 
 def parse_time(time: Time, zone: str = "UTC") -> float:
-    """One with no offset is in `zone`."""
+    """Returns a time as seconds since 1970, or raises Refused. With no offset, it is in `zone`."""
     try:
         here = ZoneInfo(_zone(zone))
     except ValueError as error:

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 
 def order(needs: Mapping[str, Iterable[str]]) -> tuple[list[str], list[list[str]]]:
-    """Names with what they need first, and the cycles that had to be cut to get there.
+    """Sorts names so that each follows what it needs, and lists the cycles that it had to cut.
 
     A cycle reads `[a, b, a]`: a needs b, which needs a. Unknown names are passed over.
     """

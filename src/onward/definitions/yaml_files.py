@@ -1,4 +1,4 @@
-"""YAML files into trees that remember their lines.
+"""Parsing YAML files into trees that remember their lines.
 
 The tree is built from the parser's events, so depth and size are bounded while it grows, and no
 stock resolver gets to turn `no` or `12:30` into something else.
@@ -42,13 +42,15 @@ class _Sequence(list[Any]):
 
 @dataclass(frozen=True)
 class Document:
+    """One parsed YAML document, which can tell the line of each value in its tree."""
+
     file: str
     line: int
     tree: Any
     duplicates: tuple[Problem, ...] = ()
 
     def line_of(self, location: Location) -> int:
-        """The line of the value there, or of the nearest one around it."""
+        """Returns the line of the value at that location, or of the nearest one around it."""
         value, line = self.tree, self.line
         for part in location:
             if part not in getattr(value, "lines", ()):
@@ -64,7 +66,7 @@ class Document:
 
 
 def yaml_files(folder: Path) -> list[Path]:
-    """Every YAML file below a folder, less hidden ones, which editors leave behind."""
+    """Lists every YAML file below a folder, less hidden ones, which editors leave behind."""
     found = []
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
@@ -81,7 +83,7 @@ def short_path(path: Path, project: Path) -> str:
 
 
 def read_documents(path: Path, project: Path) -> list[Document]:
-    """The file's documents, less empty ones. Raises InvalidDefinition if it is not YAML."""
+    """Returns a file's documents, less empty ones. Raises InvalidDefinition if it is not YAML."""
     file = short_path(path, project)
     try:
         with path.open("rb") as stream:

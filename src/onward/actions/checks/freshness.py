@@ -13,7 +13,7 @@ _YEAR_5000_SECONDS = 95_617_584_000
 
 
 def seconds_since_1970(value: object) -> float:
-    """A time with no zone is in UTC. Raises ValueError."""
+    """Reads a number, text or date as a time, in UTC if it has no zone, or raises ValueError."""
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         if value > _YEAR_5000_SECONDS:
             raise ValueError(f"{value} is too large for seconds since 1970; is it milliseconds?")

@@ -1,4 +1,4 @@
-"""What a table says of itself."""
+"""The checks that ask a database: a SQL condition, a table's freshness, and an asset's version."""
 
 import json
 import re
@@ -13,6 +13,8 @@ Source = Mapping[str, Any]
 
 
 def holds(source: Source, query: str) -> Answer:
+    """Checks that a query answers true."""
+
     def judge(rows: Rows) -> Answer:
         value = _single(rows)
         if value not in (0, 1):
@@ -23,6 +25,7 @@ def holds(source: Source, query: str) -> Answer:
 
 
 def is_fresh(source: Source, table: str, column: str, max_age: float) -> Answer:
+    """Checks that the latest time in a column is at most `max_age` seconds old."""
     table, column = (_identifier(name, source["type"]) for name in (table, column))
     query = f"select max({column}) from {table}"
     if source["type"] == "sqlite":  # its times are text, in formats that do not sort together
@@ -32,10 +35,13 @@ def is_fresh(source: Source, table: str, column: str, max_age: float) -> Answer:
 
 
 def is_recent(source: Source, query: str, max_age: float) -> Answer:
+    """Checks that the time which a query answers is at most `max_age` seconds old."""
     return _ask(source, query, lambda rows: judge_age(seconds_since_1970(_single(rows)), max_age))
 
 
 def version(source: Source, query: str) -> Answer:
+    """Gives a query's rows as the asset's version. Their order does not count."""
+
     def judge(rows: Rows) -> Answer:
         if len(rows) > MAX_ROWS:
             raise ValueError(f"the query is over the limit of {MAX_ROWS} rows; aggregate them")
@@ -62,7 +68,7 @@ def _single(rows: Rows) -> Any:
 
 
 def _identifier(name: str, type: str) -> str:
-    """Quoted, so that it is never read as SQL. It may have a schema, and quotes of its own."""
+    """Quotes a name so that it is never read as SQL. It may have a schema, and its own quotes."""
     parts = []
     for quoted, plain in re.findall(r'("(?:[^"]|"")+")|([^.]+)', name):
         folded = plain.lower() if type == "postgres" else plain  # as it would be without quotes

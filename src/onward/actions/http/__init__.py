@@ -1,4 +1,8 @@
-"""The `http` step."""
+"""This package does the work of an `http` step: one request, a download, or every page of a list.
+
+It never repeats a request that failed; that is for the step's `retry`. A download or a list keeps
+its progress in the step's checkpoint, so that a later attempt can go on from there.
+"""
 
 from base64 import b64encode
 from contextlib import closing

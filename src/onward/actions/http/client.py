@@ -24,6 +24,8 @@ _FOR_ANY_ORIGIN = ("accept", "accept-encoding", "user-agent", "range", "if-range
 
 
 class Call(NamedTuple):
+    """One request as the step states it, with the statuses that it expects in reply."""
+
     name: str  # for messages; its URL is spelt as it was given, so that a secret in it is masked
     method: str
     url: URL
@@ -35,7 +37,11 @@ class Call(NamedTuple):
 
 
 class Client:
-    """It lasts for one attempt: on an older connection, a request could be lost without a sign."""
+    """Sends the requests of one attempt, and gives the step's headers only to the origin `home`.
+
+    It knows whether anything has been sent yet, and so whether a failure is harmless. It is not
+    kept for another attempt: on an older connection, a request could be lost without a sign.
+    """
 
     def __init__(self, home: URL, silence_seconds: float | None) -> None:
         self._home = home.origin
@@ -50,7 +56,7 @@ class Client:
 
     @contextmanager
     def send(self, call: Call) -> Iterator[Response]:
-        """Gives a reply with an expected status, whose body is yet to be read."""
+        """Sends a request and yields its reply, unread. An unexpected status raises StepFailed."""
         with closing(self._follow(call)) as reply:
             status = reply.status_code
             if not (status in call.expect if call.expect else reply.is_success):
@@ -122,7 +128,7 @@ def _why(error: httpx2.RequestError) -> str:
 
 @cache
 def _tls(*trusted: str | None) -> ssl.SSLContext:
-    """Loading the authorities takes longer than most requests, so a warm interpreter keeps them."""
+    """Loads the certificate authorities once, since that takes longer than most requests."""
     try:
         return httpx2.create_ssl_context()
     except OSError as error:

@@ -1,4 +1,4 @@
-"""A reply into an artifact, going on from the byte where an earlier attempt stopped."""
+"""Downloading a reply into an artifact, from the byte where an earlier attempt stopped."""
 
 import re
 from contextlib import closing
@@ -8,7 +8,7 @@ from httpx2 import Headers, RequestError, Response
 
 from onward.actions.http import replies
 from onward.actions.http.client import Call, Client
-from onward.actions.http.resumable_file import Partial
+from onward.actions.http.resumable_file import ResumableFile
 from onward.definitions.steps.file_names import mistake_in_name
 from onward.errors import StepFailed
 
@@ -21,7 +21,7 @@ def download(client: Client, call: Call, name: str, identity: Any) -> dict[str, 
     # Ranges count the bytes that travel, so those must be the file's own.
     others = {key: value for key, value in call.headers.items() if key.lower() != "accept-encoding"}
     call = call._replace(headers=others | {"Accept-Encoding": "identity"})
-    with closing(Partial(identity)) as partial:
+    with closing(ResumableFile(identity)) as partial:
         summary = _rest(client, call, partial) if partial.place else None
         if summary is None:
             with client.send(call) as reply:
@@ -35,8 +35,11 @@ def download(client: Client, call: Call, name: str, identity: Any) -> dict[str, 
         return summary | {"file": partial.finish(name), "bytes": partial.size}
 
 
-def _rest(client: Client, call: Call, partial: Partial) -> dict[str, Any] | None:
-    """None if the server cannot go on from there."""
+def _rest(client: Client, call: Call, partial: ResumableFile) -> dict[str, Any] | None:
+    """Downloads the rest of a file, and returns the reply's status and headers.
+
+    Returns None if the server cannot go on from where the file ends.
+    """
     version = partial.place["version"]
     print(f"Going on from byte {partial.size:,}")
     while True:  # a server may send less than was asked for
@@ -62,7 +65,7 @@ def _rest(client: Client, call: Call, partial: Partial) -> dict[str, Any] | None
                 return None
 
 
-def _save(reply: Response, partial: Partial, version: str | None) -> None:
+def _save(reply: Response, partial: ResumableFile, version: str | None) -> None:
     committed = partial.size
     try:
         for chunk in reply.iter_bytes():
@@ -77,7 +80,10 @@ def _save(reply: Response, partial: Partial, version: str | None) -> None:
 
 
 def validator(headers: Headers) -> str | None:
-    """What If-Range may hold: something that changes whenever a byte does (RFC 9110, 13.1.5)."""
+    """Returns the ETag or date that If-Range may hold, or None if the reply has none.
+
+    It must change whenever a byte of the file does (RFC 9110, 13.1.5).
+    """
     if _is_encoded(headers):
         return None
     if tag := headers.get("ETag"):
@@ -87,7 +93,10 @@ def validator(headers: Headers) -> str | None:
 
 
 def _is_version(headers: Headers, version: str) -> bool:
-    """Not every server heeds If-Range. One that does must repeat its tag, but not its date."""
+    """Tells whether a reply is of that version of the file, since not every server heeds If-Range.
+
+    One that does must repeat its tag, but need not repeat its date.
+    """
     said = headers.get("ETag") if version[0] == '"' else headers.get("Last-Modified", version)
     return said == version and not _is_encoded(headers)
 

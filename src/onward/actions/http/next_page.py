@@ -1,4 +1,4 @@
-"""What a page holds, and where the next one is."""
+"""Finding the rows in a page of a list, and the position of the next page."""
 
 import re
 from difflib import get_close_matches
@@ -17,7 +17,10 @@ _RELATION = re.compile(r'"[^"]*"|;\s*rel\s*=\s*(?:"([^"]*)"|([^\s;]+))', re.I)
 
 
 class PageWalk(NamedTuple):
-    """A position is a link, a cursor or a page's number."""
+    """A step's `paginate` settings, which say how to get from one page to the next.
+
+    A page's position is a link, a cursor or a number.
+    """
 
     by: str
     rows: str | None
@@ -65,7 +68,7 @@ class PageWalk(NamedTuple):
         return rows or []
 
     def after(self, position: Any, body: Any, url: URL, link_header: str, is_first: bool) -> Any:
-        """None at the end."""
+        """Returns the position of the next page, or None if this one is the last."""
         if self.by == "page":
             return position + 1 if self.rows_in(body) else None
         found = _next_in(body, self.next, is_first) if self.next else next_link(link_header)
@@ -87,7 +90,10 @@ def next_link(header: str) -> str | None:
 
 
 def _next_in(body: Any, path: str, is_first: bool) -> Any:
-    """Many a last page leaves it out, so it is a mistake only if something else is in its place."""
+    """Returns the link or cursor at `path` in a reply, or None if there is none.
+
+    Many a last page leaves it out, so that is a mistake only if something else is in its place.
+    """
     found, missing = _find(body, path)
     if missing is None:
         return found
@@ -100,7 +106,10 @@ def _next_in(body: Any, path: str, is_first: bool) -> Any:
 
 
 def _may_lead_on(name: str, value: Any, wanted: str) -> bool:
-    """An only page may still have a way back, a token for a later sync, or a map of cursors."""
+    """Tells whether a key of a reply looks like a way to the next page.
+
+    An only page may still have a way back, a token for a later sync, or a map of cursors.
+    """
     if not value or re.search("prev|before|sync", name):
         return False
     is_cursor = "cursor" in name and not isinstance(value, dict)
@@ -108,7 +117,7 @@ def _may_lead_on(name: str, value: Any, wanted: str) -> bool:
 
 
 def _find(value: Any, path: str | None) -> tuple[Any, str | None]:
-    """As far as the path leads, and what is left of it if that is not all the way."""
+    """Follows a dotted path. Returns the last value reached, and the missing name, if any."""
     while path:
         name, _, rest = path.partition(".")
         if isinstance(value, dict) and path in value:  # such as @odata.nextLink
@@ -122,7 +131,10 @@ def _find(value: Any, path: str | None) -> tuple[Any, str | None]:
 
 
 def stored(position: Any, first: URL) -> Any:
-    """A link may repeat a secret of the first URL, so what it shares with that is only numbered."""
+    """Returns a position in a form that is safe to store, which `restored` reads.
+
+    A link may repeat a secret of the first URL, so each part that they share becomes a number.
+    """
     if not isinstance(position, str):
         return position
     numbers = {spelling: number for number, spelling in enumerate(_spellings(first))}
@@ -139,6 +151,6 @@ def restored(position: Any, first: URL) -> Any:
 
 
 def _spellings(url: URL) -> list[str]:
-    """Of each of its parts, as a server might encode it."""
+    """Returns each part of a URL in every way that a server might encode it."""
     parts = [(part, unquote(part)) for part in re.split(r"[/?&=@:]", str(url))]
     return [form for part, text in parts for form in (part, text, quote(text), quote_plus(text))]

@@ -1,4 +1,4 @@
-"""Every page of a list into one JSON Lines artifact, going on from the page where it stopped."""
+"""Saving every page of a list in one JSON Lines artifact, from where an earlier attempt stopped."""
 
 import hashlib
 import json
@@ -8,12 +8,12 @@ from typing import Any
 from onward.actions.http import replies
 from onward.actions.http.client import Call, Client
 from onward.actions.http.next_page import PageWalk, restored, stored
-from onward.actions.http.resumable_file import Partial
+from onward.actions.http.resumable_file import ResumableFile
 from onward.errors import StepFailed
 
 
 def paginate(client: Client, first: Call, paging: PageWalk, identity: Any) -> dict[str, Any]:
-    with closing(Partial([identity, paging._replace(max_pages=0)])) as partial:
+    with closing(ResumableFile([identity, paging._replace(max_pages=0)])) as partial:
         place = partial.place or {"pages": 0, "rows": 0, "digest": None}
         if partial.place:
             print(f"Going on from page {place['pages'] + 1:,}, with {place['rows']:,} rows")

@@ -1,4 +1,4 @@
-"""Reading a reply."""
+"""Reading an HTTP reply within the limits on size, and wording the failures that it causes."""
 
 import json
 import math
@@ -17,7 +17,7 @@ _SHOWN_BYTES = 50_000  # the keeper cuts a message further, once secrets are mas
 
 
 def summary(reply: Response) -> dict[str, Any]:
-    """A cookie is a credential that nothing would mask."""
+    """Returns a reply's status and headers, less cookies: nothing would mask those credentials."""
     headers = {name: value for name, value in reply.headers.items() if name != "set-cookie"}
     return {"status": reply.status_code, "headers": headers}
 
@@ -31,14 +31,14 @@ def body(reply: Response, name: str) -> Any:
 
 
 def json_body(reply: Response, name: str) -> Any:
-    """Whatever type it claims to be."""
+    """Reads a reply's body as JSON, whatever type it claims to be."""
     if len(content := _read(reply, _MAX_BYTES)) > _MAX_BYTES:
         raise StepFailed(f"the reply to {name} is over the limit of 20 MB")
     return _parsed(reply, content, name)
 
 
 def parse_json(content: bytes | str) -> Any:
-    """Raises ValueError."""
+    """Parses JSON, and raises ValueError even for NaN, infinity or too deep a nesting."""
     try:
         return json.loads(content, parse_constant=_finite, parse_float=_finite)
     except RecursionError:
@@ -62,7 +62,7 @@ def unexpected(reply: Response, name: str, remark: str) -> StepFailed:
 
 
 def retry_after(headers: Headers, now: datetime) -> float | None:
-    """A date is measured on the server's clock, where that is known."""
+    """Returns the seconds that Retry-After asks for, by the server's clock where that is known."""
     asked = headers.get("Retry-After", "")
     if re.fullmatch(r"[0-9]{1,18}(\.[0-9]+)?", asked):
         return float(asked)
@@ -80,7 +80,7 @@ def http_date(text: str) -> datetime | None:
 
 
 def _read(reply: Response, limit: int) -> bytes:
-    """It stops soon after the limit."""
+    """Reads a reply's body, but stops soon after `limit` bytes."""
     content = bytearray()
     for chunk in reply.iter_bytes():
         content += chunk

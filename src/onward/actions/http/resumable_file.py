@@ -10,8 +10,12 @@ from onward.core.context import context
 from onward.core.disk import flush, flush_path
 
 
-class Partial:
-    """Only what was committed counts, and only for the request that it came from."""
+class ResumableFile:
+    """A file that a later attempt can go on writing.
+
+    It owns `data` and `progress` in the step's checkpoint. A new attempt keeps only the bytes that
+    were committed, and only if they came from the same request.
+    """
 
     def __init__(self, request: Any) -> None:
         self._folder = context().checkpoint
@@ -43,6 +47,7 @@ class Partial:
         self.size += self._file.write(data)
 
     def commit(self, place: dict[str, Any]) -> None:
+        """Flushes what has been written, and records `place` as where to go on from."""
         self._file.flush()
         flush(self._file.fileno())
         self.place = place
@@ -54,6 +59,6 @@ class Partial:
         os.replace(draft, self._folder / "progress")
 
     def finish(self, name: str) -> str:
-        """Returns the artifact's path."""
+        """Moves the file into the step's artifacts, and returns its path there."""
         self._file.close()
         return str((self._folder / "data").rename(context().artifacts / name))

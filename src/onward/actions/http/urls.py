@@ -16,7 +16,10 @@ _PART_OF_HOST = re.compile(r"[\w.:\[\]-]*")
 
 
 def join_pieces(pieces: Sequence[Any]) -> str:
-    """They are what was written and what a template inserted, by turns."""
+    """Joins a URL from pieces that alternate between written text and a template's values.
+
+    A value is percent-encoded, unless it starts the URL or is part of its host.
+    """
     url = pieces[0].lstrip()
     for at in range(1, len(pieces), 2):
         value, written = pieces[at : at + 2]
@@ -56,7 +59,7 @@ def parse(text: str, field: str, base: URL | None = None) -> URL:
 
 
 def with_query(url: URL, query: Mapping[str, Any]) -> URL:
-    """The parameters that it does not replace keep their spelling, which may be signed."""
+    """Sets parameters in a URL. The others keep their spelling, which may be signed."""
     if not (added := urlencode(pairs(query, "query"), quote_via=quote)):
         return url
     written = filter(None, url.query.decode().split("&"))
@@ -65,7 +68,7 @@ def with_query(url: URL, query: Mapping[str, Any]) -> URL:
 
 
 def pairs(values: Mapping[str, Any], field: str) -> list[tuple[str, str]]:
-    """A list repeats its name, and null leaves it out."""
+    """Flattens a mapping into names and texts. A list repeats its name, and null leaves it out."""
     found = []
     for name, value in values.items():
         for each in value if isinstance(value, list) else [value]:

@@ -1,4 +1,8 @@
-"""The work of a `report` step. It writes only its own artifact, so any failure is harmless."""
+"""This package does the work of a `report` step: it writes rows as Excel, CSV or Markdown.
+
+It writes only its own artifact, which appears whole or not at all, so any failure is harmless. A
+value never becomes a formula or markup.
+"""
 
 import csv
 import re

@@ -25,6 +25,8 @@ _EXAMPLES = {"number": "1234.5", "date": "2026-03-01", "datetime": "2026-03-01T0
 
 @dataclass(slots=True)
 class Column:
+    """One column of a report. Unless its type is stated, it learns that from its values."""
+
     name: str
     title: str | None = None
     type: str | None = None
@@ -49,6 +51,7 @@ class Column:
         return value
 
     def note(self, value: Any, is_all_text: bool) -> None:
+        """Takes account of one value, for the column's width and type."""
         self.is_found = True
         if value is None or value == "":
             return
@@ -60,15 +63,15 @@ class Column:
                 self.doubt = value
             self._kinds.add(kind)
 
-    def settle(self) -> None:
-        """Text stands for something else only if all of its column does."""
+    def infer_type(self) -> None:
+        """Gives a type to a column that has none stated, if all of its values are of that type."""
         if self.type is None and self._kinds == {"date", "datetime"}:
             self.type = "datetime"
         elif self.type is None and len(self._kinds) == 1 and "other" not in self._kinds:
             (self.type,) = self._kinds
 
     def typed(self, value: Any, zone: ZoneInfo) -> Any:
-        """Raises ValueError."""
+        """Converts a value to the column's type, and raises ValueError if it does not fit."""
         if self.type is None or value is None:
             return value
         if self.type == "text":
@@ -110,7 +113,7 @@ def _number(value: Any) -> int | float | None:
 
 
 def _time(value: Any, zone: ZoneInfo) -> datetime | None:
-    """On the workflow's clock, since a spreadsheet knows no zones."""
+    """Reads text as a time on the workflow's clock, since a spreadsheet knows no zones."""
     if not isinstance(value, str) or not _TIME.fullmatch(text := value.strip()):
         return None
     try:

@@ -1,4 +1,4 @@
-"""A table into Markdown, in which every value is only text."""
+"""Writing a table as Markdown, in which every value is only text."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,7 +19,7 @@ _NUMBERING = re.compile(r"^(\d+)\.(?= |$)")
 
 
 def escaped(value: Any) -> str:
-    """On one line, so that it cannot start a block of its own."""
+    """Escapes a value, and puts it on one line so that it cannot start a block of its own."""
     line = " ".join(cell_text(value).split())
     return _NUMBERING.sub(r"\1\\.", _MARKUP.sub(r"\\\g<0>", line))
 

@@ -21,7 +21,11 @@ class RowLimit(NamedTuple):
 
 
 class Table:
-    """Raises Refused, with the key at fault."""
+    """The rows and columns of one sheet or file of a report.
+
+    It reads the rows once when it is built, to learn their count and the columns' types and widths,
+    and keeps none of a file's. Bad data raises Refused, which names the key at fault.
+    """
 
     def __init__(
         self, stated: Mapping[str, Any], zone: str, limit: RowLimit | None, where: str = ""
@@ -45,7 +49,7 @@ class Table:
             yield typed
 
     def pairs(self) -> Iterator[tuple[list[Any], list[Any]]]:
-        """Each row's values as they were given, and as their columns' types have them."""
+        """Yields each row's values as they were given, and as their columns' types have them."""
         for number, row in enumerate(self._read(), 1):
             given, typed = [], []
             for column in self.columns:
@@ -84,7 +88,7 @@ class Table:
         return columns_with_decimal_comma(self._file) if self._file else set()
 
     def _has_stray_dot(self, column: Column, cell: str) -> bool:
-        """Where the decimal mark is a comma, 1.001 must not pass for a fraction."""
+        """Tells whether a cell such as 1.001 would wrongly pass for a fraction."""
         has_dot = self._stated["decimal"] == "," and "." in cell
         return has_dot and column.name not in self._with_decimal_comma
 
@@ -103,12 +107,12 @@ class Table:
             if (self.count or self._names) and not (column.is_found or column.name in self._names):
                 why = f"no row has '{column.name}'{did_you_mean(column.name, self._names)}"
                 raise self.refusal(why, "columns")
-            column.settle()
+            column.infer_type()
             if column.doubt:
                 why = f"is left as text because of {describe(column.doubt)}; it has no 'type'"
                 print(f"{self._where}column '{column.name}' {why}", file=sys.stderr)
 
 
 def _texts_in(column: Mapping[str, Any]) -> list[str]:
-    """One whole template may have given something else."""
+    """Returns a column's keys that must be made text, since a template may give any type."""
     return [key for key in ("name", "title", "format") if column[key] is not None]

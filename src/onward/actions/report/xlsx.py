@@ -1,4 +1,4 @@
-"""Tables into an Excel workbook, a row at a time."""
+"""Writing tables as an Excel workbook, a row at a time."""
 
 import math
 from collections.abc import Mapping
@@ -55,7 +55,10 @@ def _fill(workbook: Any, sheet: Any, table: Table) -> None:
 
 
 def _write(sheet: Any, row: int, column: int, value: Any, format: Any) -> Any:
-    """Never through `write`, which makes formulas and links of text. Returns 0 if it fitted."""
+    """Writes one cell, and returns 0 if the value fitted.
+
+    It never calls the library's `write`, which makes formulas and links of text.
+    """
     if isinstance(value, bool):
         return sheet.write_boolean(row, column, value)
     is_exact = isinstance(value, int) and abs(value) < 10**EXCEL_DIGITS
@@ -67,7 +70,7 @@ def _write(sheet: Any, row: int, column: int, value: Any, format: Any) -> Any:
 
 
 def _width(column: Column, pattern: str | None) -> int:
-    """A number or a date that does not fit shows as ####."""
+    """Returns a width that the column fits in. A number or a date that does not shows as ####."""
     content = column.longest + len(pattern or "")
     if column.type in _FORMATS:
         content = len(pattern or "") + (8 if column.format else 0)  # for the names of months

@@ -1,4 +1,8 @@
-"""The work of a `sql` step. All that can fail comes before the commit."""
+"""This package does the work of a `sql` step: it runs statements in one transaction.
+
+All else that can fail comes before the commit, so a failure is harmless unless it leaves the
+outcome of the commit unknown.
+"""
 
 import json
 import math
@@ -89,7 +93,7 @@ def _failure(
 def _rows(
     transaction: Transaction, statements: list[Statement], given: Row, source: Mapping[str, Any]
 ) -> Generator[Row, None, None]:
-    """Runs them all, and yields those of the last."""
+    """Runs every statement, and yields the rows of the last."""
     for number, statement in enumerate(statements, 1):
         values = [_bound(given[name]) for name in statement.parameters]
         with _harmless(f"query, statement {number}" if statements[1:] else "query", source):
@@ -130,7 +134,7 @@ def _plain(value: Any) -> Any:
 
 
 def _gathered(rows: Iterator[Row]) -> Row:
-    """Past the limit the output is dropped anyway, so the rest need no memory."""
+    """Collects rows as the output. Past its size limit it is dropped, so the rest are counted."""
     kept, size, count = [], 0, 0
     for row in rows:
         count += 1

@@ -10,12 +10,14 @@ from onward.actions.databases import file_of, open_duckdb, open_postgres, open_s
 from onward.definitions.steps.sql_statements import Statement
 
 Rows = Generator[tuple[list[str], tuple[Any, ...]], None, None]
-"""Each with the names of its columns."""
+"""The rows of a statement, each with the names of its columns."""
 
 _BATCH = 1000
 
 
 class Transaction(Protocol):
+    """One transaction on a connection of its own. It begins when it is built."""
+
     changed: int
     """How many rows the last statement changed, if it gave none."""
 
@@ -26,7 +28,7 @@ class Transaction(Protocol):
     def commit(self) -> None: ...
 
     def is_refusal(self, error: Exception) -> bool:
-        """Whether a commit that raised this has certainly not happened."""
+        """Tells whether a commit that raised this error has certainly not happened."""
 
     def close(self) -> None: ...
 
@@ -128,7 +130,7 @@ class Postgres:
         self._connection.commit()
 
     def is_refusal(self, error: Exception) -> bool:
-        """A broken constraint, a serialization failure or a deadlock."""
+        """Tells whether the error is a broken constraint, a serialization failure or a deadlock."""
         return (getattr(error, "sqlstate", None) or "").startswith(("23", "40001", "40P01"))
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Conditions and syncs made concrete for one asset."""
+"""Turning conditions and syncs, as they are written, into the jobs of one asset."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _TEMPLATE = re.compile(r"\{\{\s*((?:asset|sync)\.[\w-]+)\s*\}\}")
 _FRESHNESS_INTERVAL_SECONDS = 900.0
 
 
-def check_variables(values: Mapping[str, str], place: Place) -> None:
+def validate_variables(values: Mapping[str, str], place: Place) -> None:
     for key, value in values.items():
         try:
             expand(value, os.environ)
@@ -35,6 +35,12 @@ def interval_of(condition: models.Condition) -> float | None:
 
 @dataclass(frozen=True)
 class Binding:
+    """What one asset gives to the conditions and syncs that it uses: names, a database, timeouts.
+
+    Its methods expand `{{ asset.* }}` and `{{ sync.* }}`. They report a mistake at its `Place` and
+    go on, so that one pass finds them all.
+    """
+
     asset: str
     values: Mapping[str, str]  # by template name
     table: str
@@ -44,6 +50,7 @@ class Binding:
     cache_seconds: float
 
     def using(self, given: Mapping[str, str], place: Place) -> "Binding":
+        """Returns a binding that also has the values of a `with`, as `sync.*`."""
         values = {f"sync.{key}": self.text(value, place.at(key)) for key, value in given.items()}
         return replace(self, values={**self.values, **values}) if values else self
 
@@ -94,7 +101,8 @@ class Binding:
                 stages.append(Stage(id, job.argv, job.env, timeout))
         return Sync(name, stages, queue=sync.queue)
 
-    def probe(self, function: str, timeout: float, place: Place, **arguments: Any) -> Job:
+    def sql_check(self, function: str, timeout: float, place: Place, **arguments: Any) -> Job:
+        """Returns a job that calls a function of `actions.checks.sql` on the asset's database."""
         if self.database is None:
             if not self.has_connection:
                 place.report(
@@ -117,7 +125,7 @@ class Binding:
         queue: str | None = None,
     ) -> Job:
         if not queue:  # a worker has variables of its own
-            check_variables(env, place.at("env"))
+            validate_variables(env, place.at("env"))
         words = place.at(key)
         if len(argv) == 1 and " " in _TEMPLATE.sub("", argv[0]) and "/" not in argv[0]:
             words.report(
@@ -133,7 +141,7 @@ class Binding:
         query = self.text(template, place := place.at("query"))
         if reason := why_not_read_only(query):
             place.report(reason)
-        return self.probe(function, timeout, place, query=query)
+        return self.sql_check(function, timeout, place, query=query)
 
     def _freshness(self, condition: models.FreshnessCondition, timeout: float, place: Place) -> Job:
         if condition.path is not None:
@@ -147,7 +155,7 @@ class Binding:
                 f"Freshness from a table's metadata {models.LACKED}; name a 'column' or a 'path'"
             )
             return Job()
-        return self.probe(
+        return self.sql_check(
             "is_fresh",
             timeout,
             place,

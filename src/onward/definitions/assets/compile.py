@@ -1,4 +1,4 @@
-"""Resources into a graph, with every mistake in them reported at once."""
+"""Compiling the files in `resources/` into a graph, with every mistake in them reported at once."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from onward.definitions.assets import connections, models
-from onward.definitions.assets.bind import Binding, check_variables, interval_of
+from onward.definitions.assets.bind import Binding, interval_of, validate_variables
 from onward.definitions.assets.connections import Target
 from onward.definitions.assets.dbt import SOURCE_INTERVAL_SECONDS, DbtProject, ReadNodes
 from onward.definitions.assets.dbt_manifest import DbtNode
@@ -39,7 +39,11 @@ class _Generated(NamedTuple):
 def compile_graph(
     project: Path, settings: Settings, read_nodes: ReadNodes, *, needs_variables: bool = True
 ) -> Graph:
-    """Raises InvalidDefinition. A command that launches nothing needs no `${VAR}` set."""
+    """Builds a project's graph of assets, or raises InvalidDefinition with every problem.
+
+    A command that launches nothing passes `needs_variables=False`, and a `${VAR}` that is not set
+    is then only a warning.
+    """
     compiler = _Compiler(project, settings)
     assets = compiler.assets(read_nodes)
     severities = {"unset": "error" if needs_variables else "warning"}
@@ -52,6 +56,7 @@ def compile_graph(
 
 
 def refuse_key(workflow: Workflow) -> None:
+    """Raises Refused if a workflow has a `key`, which makes it unfit to be a sync."""
     if workflow.key is not None:
         raise Refused(
             f"'{workflow.name}' has a key, so as a sync it would run once and never again; "
@@ -60,6 +65,8 @@ def refuse_key(workflow: Workflow) -> None:
 
 
 class _Compiler:
+    """Builds the assets of one project. It collects mistakes in `problems`, and goes on."""
+
     def __init__(self, project: Path, settings: Settings) -> None:
         self._project = project
         self._settings = settings
@@ -75,7 +82,7 @@ class _Compiler:
     def assets(self, read_nodes: ReadNodes) -> list[Asset]:
         for connection in filter(None, self._resources.connections.values()):
             stated = {k: v for k, v in connection.spec.model_dump(by_alias=True).items() if v}
-            check_variables(stated, connection.place)
+            validate_variables(stated, connection.place)
         for name, origin in self._resources.origins.items():
             if origin:
                 self._generate(name, origin, read_nodes)
@@ -96,7 +103,7 @@ class _Compiler:
         self, name: str, origin: Placed[models.OriginSpec], read_nodes: ReadNodes
     ) -> None:
         spec, place = origin.spec, origin.place
-        check_variables(spec.env, place.at("env"))
+        validate_variables(spec.env, place.at("env"))
         folder = Path(os.path.abspath(self._project / Path(spec.project_dir).expanduser()))
         if not (folder / "dbt_project.yml").exists():
             place.at("projectDir").report(f"{folder} has no dbt_project.yml")
@@ -178,7 +185,7 @@ class _Compiler:
         generated: _Generated,
         binding: Binding,
     ) -> None:
-        """The generated lineage stays, and the user's entries go around the generated one."""
+        """Fills in an asset from its dbt node. The user's entries go around the generated one."""
         project, origin, node = generated
         asset.upstreams = [f"{project.origin}.{upstream}" for upstream in node.upstreams]
         if not set(stated.spec.upstreams) <= set(asset.upstreams):
@@ -245,7 +252,7 @@ class _Compiler:
         if sync.queue and (why := why_no_queues(self._settings.temporal)):
             placed.place.at("queue").report(why)
         if sync.workflow:
-            self._check_workflow(sync, placed.place.at("workflow"))
+            self._validate_workflow(sync, placed.place.at("workflow"))
         return sync
 
     def _dbt_run(self, origin: str, binding: Binding, generated: _Generated | None) -> Sync | None:
@@ -255,7 +262,7 @@ class _Compiler:
         node = generated.node if generated else DbtNode(name, "model", name)
         return self._projects[origin].sync(node, binding.timeout_seconds)
 
-    def _check_workflow(self, sync: Sync, place: Place) -> None:
+    def _validate_workflow(self, sync: Sync, place: Place) -> None:
         try:
             workflow = self._workflow(sync.workflow or "").workflow
             refuse_key(workflow)

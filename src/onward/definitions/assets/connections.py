@@ -1,4 +1,4 @@
-"""A Connection, resolved to the database that checks will open."""
+"""Resolving a Connection to the database that checks and `sql` steps will open."""
 
 import os
 from collections.abc import Mapping
@@ -22,8 +22,10 @@ _MORE_POSTGRES_KEYS = ("sslcert", "sslkey", "sslrootcert", "schema")
 
 
 class Target(NamedTuple):
+    """The database that a Connection names, with what Onward and dbt need to open it."""
+
     type: str
-    address: Mapping[str, Any]  # for the probe; variables in it are read when that runs
+    address: Mapping[str, Any]  # variables in it are read only when the database is opened
     turn: str | None = None
     dbt_arguments: tuple[str, ...] = ()
     profiles: Path | None = None
@@ -43,7 +45,10 @@ class Target(NamedTuple):
 def resolve(
     connection: Placed[Model], project: Path, dbt_project: Path | None, env: Mapping[str, str]
 ) -> Target | None:
-    """`env` is what dbt will see; `dbt_project` is where it would look for profiles."""
+    """Returns a Connection's database, or reports why it has none and returns None.
+
+    `env` is what dbt will see, and `dbt_project` is where it would look for profiles.
+    """
     spec = connection.spec
     if isinstance(spec, models.PostgresConnection):
         return Target("postgres", {"url": spec.url})
@@ -61,7 +66,10 @@ def resolve(
 
 
 def expand_if_set(text: str) -> str:
-    """A missing variable is reported elsewhere, and only to commands that need it."""
+    """Expands each `${VAR}`, or returns the text as it is if one of them is not set.
+
+    A missing variable is reported elsewhere, and only to commands that need it.
+    """
     try:
         return expand(text, os.environ)
     except MissingVariable:

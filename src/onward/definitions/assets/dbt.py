@@ -20,6 +20,8 @@ _VERBS = {"model": "run", "seed": "seed", "snapshot": "snapshot"}
 
 @dataclass(frozen=True)
 class DbtProject:
+    """The dbt project of one Origin. It makes the jobs for its nodes, and runs none of them."""
+
     origin: str
     folder: Path
     work: Path  # dbt's target and log folder, kept apart from those of the user's own runs
@@ -37,6 +39,7 @@ class DbtProject:
         return Job(argv=argv, env=self.env, is_isolated=True)
 
     def on(self, selector: str, *words: str) -> Job:
+        """Returns the job that runs a dbt command on the nodes that `selector` picks."""
         # Several may run at once, and none may tear the manifest that a parse is about to read.
         return self.command(*words, "--select", selector, "--no-write-json")
 
@@ -44,7 +47,7 @@ class DbtProject:
         timeout, checks = binding.timeout_seconds, []
         if self.database.is_queryable and node.kind != "ephemeral":
             query = f"select count(*) = 0 from (select 1 from {node.table} where 1 = 0) as nothing"
-            job = binding.probe("holds", timeout, place, query=query)
+            job = binding.sql_check("holds", timeout, place, query=query)
             checks.append(Check("exists", job, Asks.PROBE, timeout, is_prerequisite=True))
         if node.max_age_seconds is not None:
             checks.append(self._freshness(node, binding, place))
@@ -63,7 +66,7 @@ class DbtProject:
             why = self.database.why_not_queryable()
             place.report(f"new loads of the source '{node.name}' go unnoticed: {why}", "warning")
             return None
-        job = binding.probe("version", binding.timeout_seconds, place, query=node.latest_query)
+        job = binding.sql_check("version", binding.timeout_seconds, place, query=node.latest_query)
         return Check("version", job, Asks.PROBE, binding.timeout_seconds)
 
     def sync(self, node: DbtNode, timeout_seconds: float) -> Sync | None:
@@ -76,7 +79,7 @@ class DbtProject:
         timeout = binding.timeout_seconds
         if self.database.is_queryable and node.latest_query:
             given = {"query": node.latest_query, "max_age": node.max_age_seconds}
-            job = binding.probe("is_recent", timeout, place, **given)
+            job = binding.sql_check("is_recent", timeout, place, **given)
             return Check("source freshness", job, Asks.PROBE, timeout)
         job = self.on(node.selector, "source", "freshness")
         return Check("source freshness", job, Asks.DBT_EXIT_CODE, timeout)

@@ -40,7 +40,7 @@ class DbtNode(NamedTuple):
 
 
 def project_files(folder: Path, project: Path) -> list[Path]:
-    """Those whose change can change the manifest."""
+    """Lists the files of a dbt project whose change can change its manifest."""
     documents = read_documents(folder / "dbt_project.yml", project)
     config = as_data(documents[0].tree) if documents else {}
     files = [folder / name for name in _TOP_FILES if (folder / name).exists()]
@@ -113,7 +113,7 @@ def _latest_query(node: dict[str, Any]) -> str | None:
 
 
 def _max_age(node: dict[str, Any]) -> float | None:
-    """Only `error_after`: as with tests, a warning holds nothing up."""
+    """Returns a source's `error_after` in seconds. As with tests, a warning holds nothing up."""
     limit = (node.get("freshness") or {}).get("error_after") or {}
     if node["resource_type"] != "source" or limit.get("count") is None or not limit.get("period"):
         return None

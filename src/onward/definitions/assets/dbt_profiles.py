@@ -1,10 +1,10 @@
-"""A value from dbt's profiles.yml, which may read the environment."""
+"""Expanding a value from dbt's profiles.yml, which may read the environment."""
 
 from collections.abc import Mapping
 
 
 def render_setting(text: str, environment: Mapping[str, str]) -> str:
-    """Raises ValueError."""
+    """Expands `env_var(...)` in a profile's value as dbt would, or raises ValueError."""
     if "{{" not in text and "{%" not in text:
         return text
     import minijinja

@@ -1,4 +1,4 @@
-"""Assets with every reference resolved and every template expanded: what the loop works from."""
+"""The compiled assets, with every reference resolved and every template expanded."""
 
 import hashlib
 import json
@@ -16,10 +16,12 @@ class Asks(StrEnum):
 
     EXIT_CODE = "exit_code"  # of a command
     DBT_EXIT_CODE = "dbt_exit_code"  # the same, but 2 means that dbt could not run
-    PROBE = "probe"  # a function of Onward's own, which says
+    PROBE = "probe"  # a function of Onward's own, whose output is the answer
 
 
 class Check(NamedTuple):
+    """A job that finds out whether a condition holds, or what an asset's version is."""
+
     name: str
     job: Job
     asks: Asks
@@ -29,6 +31,8 @@ class Check(NamedTuple):
 
 
 class Stage(NamedTuple):
+    """One command of a sync: its `pre`, `run` or `post`."""
+
     id: str
     args: Sequence[str]
     env: Mapping[str, str]
@@ -36,6 +40,8 @@ class Stage(NamedTuple):
 
 
 class Sync(NamedTuple):
+    """What mends an asset: either stages to run in order, or a workflow with its inputs."""
+
     name: str
     stages: Sequence[Stage] = ()
     workflow: str | None = None
@@ -44,12 +50,16 @@ class Sync(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """One item of an asset's `onDrift`: its checks, and the sync to run if one does not hold."""
+
     checks: Sequence[Check]
     sync: Sync | None
 
 
 @dataclass(eq=False, slots=True)
 class Asset:
+    """The definition of one asset. It holds none of the asset's state, which is in the ledger."""
+
     name: str
     upstreams: Sequence[str] = ()
     labels: Mapping[str, str] | None = None
@@ -76,12 +86,12 @@ class Asset:
         return any(entry.sync for entry in self.entries)
 
     def sync_for(self, drifted_entry: int | None) -> Sync | None:
-        """That of the entry known to drift, or else the first."""
+        """Returns the sync of the entry that drifted, or else of the first entry that has one."""
         drifted = self.entries[drifted_entry : drifted_entry + 1] if drifted_entry else ()
         return next((entry.sync for entry in (*drifted, *self.entries) if entry.sync), None)
 
     def hash(self) -> str:
-        """A hash of what it checks and runs. Labels, timing and limits are not in it."""
+        """Returns a hash of what the asset checks and runs, less labels, timing and limits."""
 
         def asked(check: Check) -> list[Any]:
             return [check.name, check.job.argv, check.job.arguments, check.job.env]
@@ -96,7 +106,11 @@ class Asset:
 
 
 class Graph:
-    """`assets` has upstreams first."""
+    """All of a project's assets, by name, and the links between them.
+
+    `assets` lists each asset after its upstreams. Building a graph sets each asset's `definition`
+    to its hash.
+    """
 
     def __init__(self, assets: Sequence[Asset], warnings: Sequence[Problem] = ()) -> None:
         self.assets = {asset.name: asset for asset in assets}

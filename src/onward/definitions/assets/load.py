@@ -1,4 +1,4 @@
-"""Resource files into models, each with the place it came from."""
+"""Reading the files in `resources/` into models, each with the place it came from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -55,7 +55,10 @@ Sync = Placed[models.CommandSync | models.WorkflowSync]
 
 @dataclass
 class Resources:
-    """By name. A resource that is there but invalid is None, so that nobody calls it unknown."""
+    """All that the files in `resources/` define, by kind and name, and their problems.
+
+    One that is there but invalid keeps its name, as None or empty, so nobody calls it unknown.
+    """
 
     problems: set[Problem] = field(default_factory=set)
     assets: dict[str, Placed[models.AssetSpec]] = field(default_factory=dict)

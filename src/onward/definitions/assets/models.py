@@ -1,4 +1,4 @@
-"""Resources, as their files state them. The format is Nagi's, with some additions."""
+"""The models of the files in `resources/`. The format is Nagi's, with some additions."""
 
 from typing import Annotated, Any, ClassVar, Literal
 

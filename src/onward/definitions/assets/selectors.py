@@ -1,4 +1,4 @@
-"""`--select` and `--exclude`."""
+"""Choosing assets by the selectors of `--select` and `--exclude`."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +10,7 @@ _PATTERN = re.compile(r"(?:(\d{0,9})(\+))?([^+]+)(?:(\+)(\d{0,9}))?")
 
 
 def select(graph: Graph, include: Sequence[str], exclude: Sequence[str]) -> list[str]:
-    """Upstreams first. With nothing to include, all are."""
+    """Returns the chosen assets' names, upstreams first. An empty `include` means all of them."""
     chosen = _union(graph, include) if include else set(graph.assets)
     chosen -= _union(graph, exclude)
     if not chosen and (include or exclude):
@@ -51,6 +51,7 @@ def _named(graph: Graph, core: str) -> set[str]:
 
 
 def check_asset(graph: Graph, name: str) -> None:
+    """Raises NotFound unless the graph has an asset of that name."""
     if name not in graph.assets:
         raise NotFound(f"no asset is named '{name}'{did_you_mean(name, graph.assets)}")
 

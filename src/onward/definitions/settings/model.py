@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, model_validator
 
-from onward.core.bucket import Bucket, check_endpoint, check_prefix
+from onward.core.bucket import Bucket, validate_endpoint, validate_prefix
 from onward.core.variables import names_in
 from onward.definitions.fields import Flag, Integer, Model, Number, Period, Text, between, matching
 from onward.definitions.model_errors import validate
@@ -29,7 +29,7 @@ Seconds = Annotated[Number, between(0, 365 * 86400)]
 Address = Annotated[
     Text, matching(r"https?://[^\s/?#]+/?", "give a host with no path, as in https://example.com")
 ]
-Endpoint = Annotated[Text, AfterValidator(check_endpoint)]
+Endpoint = Annotated[Text, AfterValidator(validate_endpoint)]
 
 
 def _long_enough(seconds: float) -> float:
@@ -41,7 +41,7 @@ def _long_enough(seconds: float) -> float:
 class Backend(Model):
     type: Annotated[Text, matching("local|s3|gcs", "choose from local, s3, gcs")] = "local"
     bucket: Text | None = None
-    prefix: Annotated[Text, AfterValidator(check_prefix)] | None = None
+    prefix: Annotated[Text, AfterValidator(validate_prefix)] | None = None
     region: Annotated[Text, matching("[A-Za-z0-9_-]+", "give a name, as in eu-west-1")] | None = (
         None
     )
@@ -55,6 +55,8 @@ class Backend(Model):
 
 
 class Settings(Model):
+    """The settings of one project. They are frozen, so read them again to see an edit."""
+
     state_dir: Text = ".onward"
     database: Text | None = None
     require_existing_ledger: Flag = False
@@ -89,7 +91,7 @@ class Settings(Model):
 
     @property
     def bucket_values(self) -> dict[str, str | None]:
-        """What a `Bucket` is made from, or nothing."""
+        """The arguments to make a `Bucket` from, which are empty if the project has none."""
         return dict(self.backend) if self.backend and self.has_bucket else {}
 
     def open_bucket(self, timeout_seconds: float = Bucket.timeout_seconds) -> Bucket | None:
@@ -98,7 +100,7 @@ class Settings(Model):
 
     @property
     def credentials(self) -> list[str]:
-        """The variables that hold its passwords, which no step inherits."""
+        """The variables that hold the passwords of these settings, which no step inherits."""
         key = self.temporal.api_key_env if self.temporal else None
         urls = (channel.url for channel in self.notify.by_name().values())
         has_no_password = self.is_postgres and not _HAS_PASSWORD.search(self.database or "")

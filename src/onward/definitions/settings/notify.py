@@ -26,10 +26,10 @@ NOTIFIED = (
 """The audit events that are also notifications."""
 
 ON_REQUEST = ("execution.auto_resume.skipped", "step.waiting")
-"""Those that are, if a channel lists them."""
+"""The audit events that notify only a channel that lists them."""
 
 HOURLY = ("schedule.skipped", "trigger.failed")
-"""Those that can come with each tick or request, and so notify once an hour for a workflow."""
+"""The events that can come with each tick or request, and so notify once an hour per workflow."""
 
 
 def _notified(type: str) -> str:
@@ -64,8 +64,8 @@ class Notify(Model):
         if self.slack is None:
             return self.channels
         # Without the plus, Apprise takes a channel's id for its name.
-        mark = "+" if re.fullmatch(r"[CDG][A-Z0-9]{8,}", self.slack.channel) else ""
-        url = f"slack://${{SLACK_BOT_TOKEN}}/{quote(mark + self.slack.channel)}"
+        prefix = "+" if re.fullmatch(r"[CDG][A-Z0-9]{8,}", self.slack.channel) else ""
+        url = f"slack://${{SLACK_BOT_TOKEN}}/{quote(prefix + self.slack.channel)}"
         return self.channels | {"slack": Channel(url=url, events=self.slack.events)}
 
     def route(self, type: str) -> list[str]:

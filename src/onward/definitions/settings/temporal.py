@@ -1,4 +1,4 @@
-"""Queues: their names, and how to reach the Temporal that holds them."""
+"""The setting `temporal`: how to reach the server that holds worker queues, and their names."""
 
 from importlib.util import find_spec
 from typing import Annotated, Self

@@ -14,18 +14,20 @@ from onward.definitions.templates.render import render
 
 
 class Action(ProcessStep):
-    """Its fields are the step's keys, in camel case. They are expanded as templates, and passed to
+    """A step type whose work is one Python function.
+
+    Its fields are the step's keys, in camel case. They are expanded as templates, and passed to
     `function` as keyword arguments in an interpreter.
     """
 
     function: ClassVar[str]
-    """As `package.module:function`. The engine never imports it."""
+    """The function to call, as `package.module:function`. The engine never imports it."""
 
     verbatim: ClassVar[tuple[str, ...]] = ()
     """The fields that are passed on as they were written, because they are code."""
 
     def mistakes(self) -> Mapping[str, str]:
-        """By key, what makes the workflow invalid. Values still hold their templates."""
+        """Returns what makes the step invalid, by key. Values still hold their templates."""
         return {}
 
     def warnings(self) -> Mapping[str, str]:
@@ -70,7 +72,7 @@ class Action(ProcessStep):
         return Job(call=self.function, arguments=arguments, env=self.rendered_env(scope))
 
     def expand(self, field: str, value: Any, scope: Mapping[str, Any]) -> Any:
-        """A field of text stays text, even if it is one whole template."""
+        """Expands a field's templates. A field of text stays text, even as one whole template."""
         declared = type(self).model_fields[field]
         is_text = set(_leaves(declared.annotation)) <= {str, type(None)}
         return render(

@@ -56,7 +56,7 @@ def mistakes_in_url(template: str) -> dict[str, str]:
 
 
 def url_pieces(template: str, scope: Mapping[str, Any]) -> list[Any]:
-    """What was written and what was inserted, by turns."""
+    """Expands a URL into pieces that alternate between written text and inserted values."""
     render(template, scope, "url")  # raises what it would for any other field
     values = []
 

@@ -44,5 +44,8 @@ class Notify(Action):
         return super().expand(field, value, scope)
 
     def job(self, scope: Mapping[str, Any]) -> Job:
-        """Other steps are kept from the variables that a channel's URL names."""
+        """Returns the job, which may see the variables in channels' URLs if it names a channel.
+
+        Other steps are kept from those.
+        """
         return super().job(scope)._replace(is_trusted=self.channel is not None)

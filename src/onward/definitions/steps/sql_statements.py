@@ -1,4 +1,4 @@
-"""A query as its statements, with `:name` made into the numbered parameters of a driver."""
+"""Splitting a query into statements, with each `:name` made into a driver's placeholder."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ _QUOTED = {
     "sqlite": r"`[^`]*`|\[[^\]]*\]",
     "postgres": r"[eE]'(?:[^'\\]|\\.|'')*+'|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)",
 }
-_COMMENT_MARK = re.compile(r"/\*|\*/")
+_COMMENT_DELIMITER = re.compile(r"/\*|\*/")
 _READING = {"select", "with", "values", "table", "from"}
 _WRITING = {"insert", "update", "delete", "merge", "into", "nextval"}
 _WITH_A_BODY = {"trigger", "function", "procedure"}
@@ -19,9 +19,9 @@ _WITH_A_BODY = {"trigger", "function", "procedure"}
 class Statement(NamedTuple):
     text: str
     parameters: list[str]
-    """By number, from 1."""
+    """The name for each placeholder, in the order of their numbers, which start at 1."""
     words: list[str]
-    """In lower case, less those in quotes and comments."""
+    """The statement's words in lower case, less those in quotes and comments."""
 
     @property
     def only_reads(self) -> bool:
@@ -72,10 +72,10 @@ def _tokens(query: str, database: str) -> Iterator[tuple[str | None, str]]:
 
 def _end_of_comment(query: str, start: int, can_nest: bool) -> int:
     depth = 1
-    for mark in _COMMENT_MARK.finditer(query, start + 2):
-        depth += can_nest if mark[0] == "/*" else -1
+    for delimiter in _COMMENT_DELIMITER.finditer(query, start + 2):
+        depth += can_nest if delimiter[0] == "/*" else -1
         if depth == 0:
-            return mark.end()
+            return delimiter.end()
     return len(query)
 
 

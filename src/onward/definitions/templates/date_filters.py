@@ -13,7 +13,7 @@ from onward.definitions.templates.undefined_names import unwatched
 from onward.errors import did_you_mean
 
 ZONE = "workflow zone"
-"""Its name in a scope. It has a space, so no template can spell it."""
+"""The key of the workflow's time zone in a scope. It has a space, so no template can spell it."""
 
 _UNITS = ("years", "months", "weeks", "days", "hours", "minutes", "seconds")
 _PERIODS = ("year", "quarter", "month", "week", "day", "hour")
@@ -21,7 +21,10 @@ _DATE_CHARACTERS = len("2000-01-01")
 
 
 def _read(state: Any, value: Any) -> datetime:
-    """In the workflow's zone if its offset allows, so that a day is a day on the wall clock."""
+    """Reads a filter's value as a time, in the workflow's zone if its offset allows.
+
+    In that zone, a day is a day on the wall clock.
+    """
     zone = ZoneInfo(state.lookup(ZONE) or "UTC")
     try:
         at = read_time(value, zone)
@@ -33,7 +36,7 @@ def _read(state: Any, value: Any) -> datetime:
 
 
 def _written(at: datetime) -> str:
-    on_the_clock = at.astimezone(UTC).astimezone(at.tzinfo)  # a skipped hour is not
+    on_the_clock = at.astimezone(UTC).astimezone(at.tzinfo)  # moves a time out of a skipped hour
     return write_time(on_the_clock)
 
 

@@ -98,7 +98,7 @@ def templates_in(value: Any, at: Location) -> Iterator[tuple[Location, str]]:
 
 @lru_cache(maxsize=4096)
 def references(template: str) -> tuple[Reference, ...]:
-    """The outside names that a template uses. Raises TemplateError if it cannot be compiled."""
+    """Returns the outside names that a template uses. Raises TemplateError if it is invalid."""
     code = " ".join(_TAG.findall(_RAW.sub("", template)))
     if len(code) > MAX_CODE_CHARACTERS:
         raise TemplateError(f"over the limit of {MAX_CODE_CHARACTERS} characters inside its braces")
@@ -119,7 +119,10 @@ def references(template: str) -> tuple[Reference, ...]:
 
 
 def only_inserts(template: str, root: str, name: str | None = None) -> bool:
-    """Whether it does nothing with `root.name`, or any name, but put it in, perhaps URL-encoded."""
+    """Tells whether a template does nothing with `root.name` but put it in, perhaps URL-encoded.
+
+    With no `name`, this must hold of every name under `root`.
+    """
     tags = _TAG.findall(_RAW.sub("", template))
     for tag in tags:
         found = (m for m in _REFERENCE.findall(tag) if m[0] == root)
@@ -139,7 +142,7 @@ def render(value: Any, scope: Mapping[str, Any], field: str = "", *, is_text: bo
 
 
 def render_escaped(template: str, scope: Mapping[str, Any], escape: Callable[[Any], str]) -> str:
-    """For a document: `escape` writes each value that the template puts in."""
+    """Expands a template into text, in which `escape` writes each value that is put in."""
     absent: list[Absent] = []
     names = {name: watched(value, name, absent) for name, value in scope.items()}
     with _explained(template, absent):
@@ -162,7 +165,7 @@ def _render(value: Any, scope: Mapping[str, Any]) -> Any:
 
 
 def as_expression(text: str) -> str:
-    """For a field that is one expression, with or without its braces."""
+    """Returns one expression inside `{{ }}`, whether or not it was written with them."""
     if not is_template(text):
         return f"{{{{ {text} }}}}"
     if whole_expression(text.strip()) is None:
@@ -171,6 +174,7 @@ def as_expression(text: str) -> str:
 
 
 def whole_expression(template: str) -> str | None:
+    """Returns the code inside a template that is one whole `{{ }}`, or None for any other."""
     text = template.strip() if template.endswith("\n") else template
     if text.startswith("{{") and text.endswith("}}") and _TAG.fullmatch(text):
         return text[2:-2].removeprefix("-").removesuffix("-")
@@ -206,7 +210,7 @@ def _expand(template: str, scope: Mapping[str, Any]) -> Any:
 
 
 def _refuse_text_as_number(template: str, names: dict[str, Any]) -> None:
-    """Any text is greater than any number, so `"120" > 1000` would quietly be true."""
+    """Raises TemplateError for text used as a number: `"120" > 1000` would quietly be true."""
     for match in _BESIDE_NUMBER.findall(" ".join(_TAG.findall(template))):
         if (path := "".join(match)) and isinstance(_peek(path, names), str):
             raise TemplateError(f"{path} is text, not a number; write ({path} | float)")

@@ -1,6 +1,6 @@
-"""Data as a template gets it: a view that notes each key that was looked for in vain.
+"""Noticing undefined names: a template gets a view of its data that notes each missing key.
 
-It is no copy, since each of many items may read a little of one large value.
+The view is no copy, since each of many items may read a little of one large value.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +11,8 @@ from onward.errors import did_you_mean
 
 
 class Absent(NamedTuple):
+    """A key that a template looked for and did not find."""
+
     owner: "_Mapping"
     key: Any
 
@@ -20,6 +22,7 @@ class Absent(NamedTuple):
 
 
 def watched(value: Any, name: str, absent: list[Absent]) -> Any:
+    """Wraps a value so that each key which is looked for in vain is added to `absent`."""
     if isinstance(value, dict):
         return _Mapping(value, name, absent)
     return _List(value, name, absent) if isinstance(value, list) else value
@@ -34,7 +37,7 @@ class _View:
         self._data, self._name, self._absent = data, name, absent
 
     def __getattr__(self, method: str) -> Any:
-        """Templates can call methods, and one such as `pop` must leave the original alone."""
+        """Gives a template the method of a copy, so that `pop` leaves the original alone."""
         if method.startswith("_") or not hasattr(self._data, method):
             raise AttributeError(f"{self._name} has no method '{method}'")
         return getattr(deepcopy(self._data), method)

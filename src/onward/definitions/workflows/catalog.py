@@ -30,7 +30,11 @@ def is_file_name(target: str) -> bool:
 
 
 class Catalog:
-    """Reads `workflows/`, and any `files` besides, which take the place of their namesakes."""
+    """The workflows in `workflows/`, and in any `files` besides, which replace their namesakes.
+
+    It parses the files when it is built, so make a new one to see edits. It gives out only valid
+    definitions, and a broken file spoils only the workflows that need it.
+    """
 
     def __init__(self, project: Path, files: Iterable[Path] = ()) -> None:
         self._project = project
@@ -51,7 +55,7 @@ class Catalog:
         self._by_name.pop("", None)
 
     def definition(self, name: str) -> Definition:
-        """Raises Refused if the workflow, or a module that it reaches, is invalid or missing."""
+        """Returns a workflow with its modules. Raises Refused if any is invalid or missing."""
         if name not in self._by_name:
             raise self._not_found(name)
         return self._definition(self._by_name[name][0])
@@ -77,7 +81,10 @@ class Catalog:
         return Listing(by_name, self.problems())
 
     def problems(self, assets: Collection[str] | None = None) -> list[Problem]:
-        """Of the files that were named and their modules or, with none named, of all."""
+        """Returns the problems of the named files and their modules or, with none named, of all.
+
+        Given the names of the project's `assets`, it also reports a trigger that names another.
+        """
         entries = [entry for entry in self._entries if self._is_asked_about(entry.path)]
         found = {p for entry in self._reached(entries) for p in self._problems_of(entry)}
         for entry in entries if assets is not None else ():
@@ -88,7 +95,7 @@ class Catalog:
         return sorted(found)
 
     def problems_with_queues(self, why: str) -> list[Problem]:
-        """One for each `queue`, in a project that can have none."""
+        """Returns the problem `why` for each step's `queue`, in a project that can have none."""
         entries = [entry for entry in self._entries if self._is_asked_about(entry.path)]
         return [
             problem
@@ -160,7 +167,7 @@ class Catalog:
         return entry.document.problems(findings)
 
     def _hiding(self, name: str) -> list[Problem]:
-        """The problems of files that seem to hold this workflow but do not get as far as a name."""
+        """Returns the problems of files that seem to hold this workflow, but give no name."""
         nameless = {e.path: self._problems_of(e) for e in self._entries if not e.workflow.name}
         files = self._unreadable | nameless
         return [p for path in files if _seems_to_define(path, name) for p in files[path]]
@@ -175,14 +182,14 @@ class Catalog:
 
 
 class DefinitionFinder:
-    """Reads each file once, so make a new one to see edits."""
+    """Finds definitions by name or by file. It keeps what it read, so a new one sees edits."""
 
     def __init__(self, project: Path) -> None:
         self._project = project
         self._catalogs: dict[Path | None, Catalog] = {}
 
     def find(self, name: str, file: Path | None) -> Definition:
-        """The one in that file or, with none, the project's of that name. Raises Refused."""
+        """Returns the definition in `file` or, with no file, of `name`, or raises Refused."""
         if file not in self._catalogs:
             self._catalogs[file] = Catalog(self._project, [file] if file else [])
         catalog = self._catalogs[file]

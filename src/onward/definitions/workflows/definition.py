@@ -14,6 +14,11 @@ from onward.definitions.workflows.model import Workflow, parse_workflow
 
 @dataclass(frozen=True)
 class Definition:
+    """A workflow and its modules, both as parsed YAML and as models.
+
+    It never changes. Only the YAML is stored and hashed, and the models are built again from it.
+    """
+
     name: str
     trees: dict[str, Any]  # parsed YAML, by workflow name
     workflows: dict[str, Workflow]
@@ -25,7 +30,7 @@ class Definition:
 
     @classmethod
     def from_trees(cls, name: str, trees: dict[str, Any]) -> "Definition":
-        """For trees that are known to be valid."""
+        """Builds a definition from trees that are known to be valid, and reports no mistakes."""
         workflows = {key: parse_workflow(tree, [], _stored_type) for key, tree in trees.items()}
         return cls(name, trees, workflows)
 
@@ -38,7 +43,7 @@ class Definition:
 
     @cached_property
     def hash(self) -> str:
-        """Of the YAML as written, so that comments, layout and new defaults leave it alone."""
+        """A hash of the parsed YAML, which comments, layout and new defaults leave alone."""
         return hashlib.sha256(self.to_stored(sort_keys=True).encode()).hexdigest()
 
 

@@ -68,7 +68,10 @@ class Input(Model):
 
 
 def bind_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A value of the right type for each input; None for an optional one with no default."""
+    """Returns a value of the right type for each input, or raises Refused with every mistake.
+
+    An optional input that is not given and has no default is None.
+    """
     mistakes = [unknown_input(name, declared) for name in given if name not in declared]
     bound: dict[str, Any] = {}
     for name, declaration in declared.items():
@@ -87,7 +90,7 @@ def bind_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> dict
 def check_given(
     given: Mapping[str, Any], declared: Mapping[str, Input], at: Location, taker: str
 ) -> Iterator[Finding]:
-    """What can be told of a `with` before its templates have values."""
+    """Yields the mistakes in a `with` that can be told before its templates have values."""
     for name, value in given.items():
         if name not in declared:
             yield Finding((*at, "with", name), f"{taker}: {unknown_input(name, declared)}")

@@ -19,6 +19,11 @@ class Listed(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
+    """What a `Catalog` found: each workflow by name, and the problems of all the files.
+
+    It is a snapshot, and reads no file.
+    """
+
     by_name: dict[str, Listed]
     problems: list[Problem]
 
@@ -28,7 +33,7 @@ class Listing:
 
     @cached_property
     def triggered_by(self) -> dict[str, list[Listed]]:
-        """By asset."""
+        """The workflows that each asset triggers, by the asset's name."""
         found: dict[str, list[Listed]] = {}
         for listed in self.by_name.values():
             for asset in {trigger.asset for trigger in listed.workflow.triggers if trigger.asset}:
@@ -44,7 +49,7 @@ class Listing:
         return [w for w in self.by_name.values() if w.plan and w.workflow.triggers_of("schedule")]
 
     def may_be_scheduled(self, name: str) -> bool:
-        """Whether it has a schedule, or may turn out to have one once an error is fixed."""
+        """Tells whether a workflow has a schedule, or may have one once an error is fixed."""
         if listed := self.by_name.get(name):
             return listed.plan is None or bool(listed.workflow.triggers_of("schedule"))
         return self.has_unread_files

@@ -50,6 +50,8 @@ class Recovery(Model):
     also_resume: tuple[Literal["webhook", "schedule"], ...] = ()
 
 
+# One workflow as its file states it. Its steps still hold their templates, and the modules that
+# they call are only names.
 class Workflow(Model):
     name: Name
     version: Text | None = None
@@ -65,7 +67,7 @@ class Workflow(Model):
     outputs: dict[str, Any] = Field(default_factory=dict)
 
     def placed(self) -> Iterator[tuple[tuple[str, int], Step]]:
-        """Every step, with its phase and its index in that."""
+        """Yields every step, with its phase and its index in that phase."""
         for phase, steps in zip(PHASES, (self.steps, self.on_failure, self.finally_), strict=True):
             yield from (((phase, index), step) for index, step in enumerate(steps))
 
@@ -78,11 +80,11 @@ class Workflow(Model):
 
     @property
     def credentials(self) -> list[str]:
-        """The variables that hold Onward's own secrets for it, which no step is given."""
+        """The variables that hold the secrets of its webhooks, which no step is given."""
         return [trigger.webhook.secret_env for trigger in self.triggers if trigger.webhook]
 
     def needs(self) -> dict[str, tuple[str, ...]]:
-        """The steps that each step waits for: its `dependsOn`, or the one above it."""
+        """Returns the steps that each step waits for: its `dependsOn`, or the one above it."""
         needs: dict[str, tuple[str, ...]] = {}
         above: tuple[str, ...] = ()
         for (_, index), step in self.placed():
@@ -94,7 +96,10 @@ class Workflow(Model):
 
 
 def parse_workflow(tree: Any, findings: list[Finding], types: StepTypes = step_type) -> Workflow:
-    """Adds what is wrong to `findings`. The result then has stand-ins, and is only for checking."""
+    """Builds a workflow from parsed YAML, and adds what is wrong with it to `findings`.
+
+    If anything is wrong, the result has stand-ins, and is only fit to be validated further.
+    """
     if not isinstance(tree, dict):
         findings.append(Finding((), "a workflow is a mapping with 'name' and 'steps'"))
         return Workflow.model_construct(name="")
