@@ -15,7 +15,8 @@ from onward.engine.services import LOOK_SECONDS, Services
 from onward.engine.signals import noting_signals
 from onward.engine.workspace import Workspace
 from onward.errors import Refused
-from onward.project.views import AuditEvent, View, event_reporter, moment, moment_or_none
+from onward.project.reader import event_reporter
+from onward.project.views import AuditEvent, View, moment, moment_or_none
 from onward.rules.assets import guardrails
 from onward.rules.assets.explain import blocked_by, state_of, why_not_ready
 from onward.rules.assets.reconcile import Limits, Reconciliation

@@ -8,7 +8,8 @@ from onward.engine.bucket_files import check_bucket
 from onward.engine.recovery.orphans import AT_ONCE, survey
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
-from onward.project.views import AuditEvent, Execution, ExecutionReader, event_reporter
+from onward.project.reader import ExecutionReader, event_reporter
+from onward.project.views import AuditEvent, Execution
 
 
 class Attendant(NamedTuple):

@@ -22,12 +22,12 @@ from onward.errors import Refused, did_you_mean
 from onward.ledger.sql import Paging
 from onward.project.foreground import Attendant, recover
 from onward.project.logs import LogChunk, read_logs
+from onward.project.reader import ExecutionReader
 from onward.project.retry_preview import preview_retry
 from onward.project.validate import find_problems
 from onward.project.views import (
     AuditEvent,
     Execution,
-    ExecutionReader,
     Notification,
     Rehearsal,
     RetryPreview,

@@ -15,7 +15,8 @@ from onward.engine.signals import noting_signals
 from onward.engine.workspace import Workspace
 from onward.errors import Refused
 from onward.project.accounts import Access, link_to
-from onward.project.views import AuditEvent, event_reporter
+from onward.project.reader import event_reporter
+from onward.project.views import AuditEvent
 from onward.rules.records import ONWARD
 from onward.web.health import Health
 

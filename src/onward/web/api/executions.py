@@ -10,8 +10,9 @@ from onward.core.attempts import attempt_name, step_folder
 from onward.core.paths import artifacts_folder, execution_folder
 from onward.engine.interventions import full_id
 from onward.errors import Conflict, NotFound
+from onward.project.reader import ExecutionReader
 from onward.project.timeline import Moment, timeline_of
-from onward.project.views import Execution, ExecutionReader, RetryPreview, execution_view
+from onward.project.views import Execution, RetryPreview, execution_view
 from onward.rules.executions.state import ExecutionState
 from onward.rules.transitions import Status
 from onward.rules.triggers import TriggerInfo

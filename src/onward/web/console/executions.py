@@ -11,8 +11,9 @@ from onward.definitions.workflows.model import ON_FAILURE
 from onward.engine.interventions import full_id
 from onward.engine.services import Services
 from onward.errors import BucketError
+from onward.project.reader import ExecutionReader
 from onward.project.timeline import timeline_of
-from onward.project.views import ExecutionReader, Step, execution_view, runs_processes
+from onward.project.views import Step, execution_view, runs_processes
 from onward.rules.transitions import STOPPED_SHORT, Status
 from onward.web.api.executions import TRIGGERS, AttemptNumber, find_attempt
 from onward.web.api.replies import Cursor, next_url, page_of

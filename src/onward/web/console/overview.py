@@ -10,13 +10,8 @@ from onward.engine.interventions import full_id
 from onward.errors import NotFound, Refused
 from onward.ledger.sql import Paging
 from onward.project.assets import AssetStatus
-from onward.project.views import (
-    Execution,
-    ExecutionReader,
-    event_view,
-    execution_view,
-    notification_view,
-)
+from onward.project.reader import ExecutionReader
+from onward.project.views import Execution, event_view, execution_view, notification_view
 from onward.rules.records import COMMAND_SYNC
 from onward.rules.transitions import Status
 from onward.web.api.replies import Cursor, next_url
