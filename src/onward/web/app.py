@@ -45,7 +45,7 @@ def web_server(workspace: Workspace, health: Health, stopped: threading.Event) -
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.site = AppState(workspace, health, Throttle(), stopped)
+    app.state.shared = AppState(workspace, health, Throttle(), stopped)
     checks = [Depends(refuse_unknown_parameters)]
     for module in _API:
         app.include_router(

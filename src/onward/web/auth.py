@@ -102,34 +102,32 @@ class Caller:
         return submission.submit(services, wanted, id, None, self.account.name)
 
 
-async def _site(request: Request) -> AppState:
-    site: AppState = request.app.state.site
-    return site
+async def _app_state(request: Request) -> AppState:
+    app: AppState = request.app.state.shared
+    return app
 
 
-ThisSite = Annotated[AppState, Depends(_site)]
+ThisApp = Annotated[AppState, Depends(_app_state)]
 
 
-def _services(site: ThisSite) -> Iterator[Services]:
-    if not site.health.has_ledger:
+def _services(app: ThisApp) -> Iterator[Services]:
+    if not app.health.has_ledger:
         raise LedgerUnavailable("the ledger was removed or replaced; restart the server")
     with ExitStack() as stack:
         try:
-            services = stack.enter_context(
-                site.workspace.open(surveyed=False)
-            )  # the engine surveys
+            services = stack.enter_context(app.workspace.open(surveyed=False))  # the engine surveys
         except OnwardError as error:
             # Not the caller's mistake, and the caller is not yet known, so it gets no details.
             raise LedgerUnavailable("the ledger cannot be read") from error
         yield services
 
 
-async def _form(request: Request, site: ThisSite) -> dict[str, str]:
+async def _form(request: Request, app: ThisApp) -> dict[str, str]:
     """Of a page that this server sent."""
     if request.method != "POST":
         return {}
     origin = request.headers.get("origin")
-    ours = (request.headers.get("host"), urlsplit(site.workspace.settings.public_url or "").netloc)
+    ours = (request.headers.get("host"), urlsplit(app.workspace.settings.public_url or "").netloc)
     is_ours = origin is None or origin.partition("://")[2] in filter(None, ours)
     if not is_ours and request.headers.get("sec-fetch-site") != "same-origin":
         raise Forbidden("this form came from another site")
@@ -150,39 +148,39 @@ def is_same(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(), expected.encode())
 
 
-def _in_browser(request: Request, site: ThisSite, services: ThisWorld, form: Form) -> Caller:
-    session = request.cookies.get(site.cookie, "")
+def _in_browser(request: Request, app: ThisApp, services: ThisWorld, form: Form) -> Caller:
+    session = request.cookies.get(app.cookie, "")
     if (user := Access(services, "").holder("session", session)) is None:
         raise unauthorized("send Authorization: Bearer TOKEN; `onward tokens create` makes one")
-    visit = Caller(site.workspace, services, user, session)
-    request.state.frame = visit.frame
-    if request.method == "POST" and not is_same(form.get("csrf", ""), visit.csrf):
+    caller = Caller(app.workspace, services, user, session)
+    request.state.frame = caller.frame
+    if request.method == "POST" and not is_same(form.get("csrf", ""), caller.csrf):
         raise Forbidden("this form is out of date; go back, reload the page and try again")
-    return visit
+    return caller
 
 
-def _by_program(request: Request, site: ThisSite, services: ThisWorld, bearer: Bearer) -> Caller:
+def _by_program(request: Request, app: ThisApp, services: ThisWorld, bearer: Bearer) -> Caller:
     """A browser's session may read too, since the console links to logs and artifacts."""
     if bearer is None and request.method == "GET":
-        return _in_browser(request, site, services, {})
+        return _in_browser(request, app, services, {})
     token = bearer and Access(services, "").holder("token", bearer.credentials)
     if not token:
         raise unauthorized("the token is missing or unknown; `onward tokens create` makes one")
-    return Caller(site.workspace, services, token, "")
+    return Caller(app.workspace, services, token, "")
 
 
-def _needs(role: str, identify: Any) -> Any:
-    async def check(visit: Annotated[Caller, Depends(identify)]) -> Caller:
-        if not has_role(account := visit.account, role):
+def _requires(role: str, identify: Any) -> Any:
+    async def check(caller: Annotated[Caller, Depends(identify)]) -> Caller:
+        if not has_role(account := caller.account, role):
             raise Forbidden(f"this needs the role {role}, and {account.name} has {account.role}")
-        return visit
+        return caller
 
     return Depends(check)
 
 
-Viewer = Annotated[Caller, _needs("viewer", _in_browser)]
-Operator = Annotated[Caller, _needs("operator", _in_browser)]
-Admin = Annotated[Caller, _needs("admin", _in_browser)]
-ApiViewer = Annotated[Caller, _needs("viewer", _by_program)]
-ApiOperator = Annotated[Caller, _needs("operator", _by_program)]
-ApiAdmin = Annotated[Caller, _needs("admin", _by_program)]
+Viewer = Annotated[Caller, _requires("viewer", _in_browser)]
+Operator = Annotated[Caller, _requires("operator", _in_browser)]
+Admin = Annotated[Caller, _requires("admin", _in_browser)]
+ApiViewer = Annotated[Caller, _requires("viewer", _by_program)]
+ApiOperator = Annotated[Caller, _requires("operator", _by_program)]
+ApiAdmin = Annotated[Caller, _requires("admin", _by_program)]

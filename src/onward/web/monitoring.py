@@ -9,7 +9,7 @@ from fastapi import APIRouter, HTTPException, Response
 
 from onward.errors import OnwardError, Refused
 from onward.rules.transitions import Status
-from onward.web.auth import ApiViewer, Caller, ThisSite, ThisWorld
+from onward.web.auth import ApiViewer, Caller, ThisApp, ThisWorld
 
 router = APIRouter()
 
@@ -17,9 +17,9 @@ _LOCK_SECONDS = 3
 
 
 @router.api_route("/healthz", methods=["GET", "HEAD"])
-def health(site: ThisSite, services: ThisWorld) -> Response:
+def health(app: ThisApp, services: ThisWorld) -> Response:
     """It needs no sign-in, so it gives no details."""
-    if not site.health.is_good:
+    if not app.health.is_good:
         raise HTTPException(503, "the engine has stalled, or cannot write its ledger")
     services.ledger.database.wait_for_locks(_LOCK_SECONDS)
     try:
@@ -31,13 +31,13 @@ def health(site: ThisSite, services: ThisWorld) -> Response:
 
 
 @router.get("/metrics")
-def metrics(site: ThisSite, visit: ApiViewer) -> Response:
-    up = _gauge("engine_up", "Whether the engine turns and can write.", site.health.is_good)
-    return Response("".join([up, *_gauges(visit)]), media_type="text/plain; version=0.0.4")
+def metrics(app: ThisApp, caller: ApiViewer) -> Response:
+    up = _gauge("engine_up", "Whether the engine turns and can write.", app.health.is_good)
+    return Response("".join([up, *_gauges(caller)]), media_type="text/plain; version=0.0.4")
 
 
-def _gauges(visit: Caller) -> Iterator[str]:
-    ledger, listing = visit.services.ledger, visit.workspace.workflows.get()
+def _gauges(caller: Caller) -> Iterator[str]:
+    ledger, listing = caller.services.ledger, caller.workspace.workflows.get()
     counts = dict.fromkeys(map(str, Status), 0) | ledger.executions.counts()
     yield _gauges_by("status", "executions", "Executions in the ledger.", counts)
     yield _gauge("steps_running", "Attempts that have not ended.", ledger.executions.pulse()[0])
@@ -49,11 +49,11 @@ def _gauges(visit: Caller) -> Iterator[str]:
     }
     about = "When its newest completed execution ended."
     yield _gauges_by("workflow", "last_success_timestamp_seconds", about, successes)
-    unsent = dict.fromkeys(visit.services.settings.notify.by_name(), 0)
+    unsent = dict.fromkeys(caller.services.settings.notify.by_name(), 0)
     unsent |= {backlog.channel: backlog.size for backlog in ledger.notifications.backlogs()}
     yield _gauges_by("channel", "notifications_unsent", "Notifications in the outbox.", unsent)
     with suppress(Refused):
-        assets = visit.project.assets.status()
+        assets = caller.project.assets.status()
         states = {"READY": 0, "DRIFTED": 0, "ERROR": 0} | Counter(asset.state for asset in assets)
         yield _gauges_by("state", "assets", "Assets.", states)
         suspended = sum(bool(asset.suspended) for asset in assets)

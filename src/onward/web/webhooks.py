@@ -16,7 +16,7 @@ from onward.errors import NotFound
 from onward.project.views import View
 from onward.rules.triggers import TriggerInfo
 from onward.web.api.replies import Key, reply
-from onward.web.auth import Bearer, ThisSite, ThisWorld, is_same, unauthorized
+from onward.web.auth import Bearer, ThisApp, ThisWorld, is_same, unauthorized
 
 router = APIRouter(tags=["webhooks"])
 
@@ -42,7 +42,7 @@ async def _body(request: Request) -> bytes:
 )
 def receive_webhook(
     name: str,
-    site: ThisSite,
+    app: ThisApp,
     services: ThisWorld,
     bearer: Bearer,
     body: Annotated[bytes, Depends(_body)],
@@ -52,7 +52,7 @@ def receive_webhook(
     x_hub_signature_256: Annotated[str, Header()] = "",
 ) -> Response:
     """Takes the webhook's secret as a bearer token, or a signature of the body made with it."""
-    listing = site.workspace.workflows.get()
+    listing = app.workspace.workflows.get()
     if (listed := listing.by_name.get(name)) is None and listing.has_unread_files:
         raise _try_later("a workflow file cannot be read, and may be the one of that name")
     if listed is None or len(listed.workflow.credentials) != 1:

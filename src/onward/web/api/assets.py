@@ -47,44 +47,44 @@ class Resumed(View):
 @router.get("", response_model=AssetList)
 def list_assets(
     request: Request,
-    visit: ApiViewer,
+    caller: ApiViewer,
     select: Selectors,
     exclude: Selectors,
     limit: Limit = LIMIT,
     cursor: Cursor = None,
 ) -> Response:
     """Upstreams first."""
-    assets = visit.project.assets.status(select, exclude) if visit.workspace.has_assets else []
+    assets = caller.project.assets.status(select, exclude) if caller.workspace.has_assets else []
     page = page_of(assets, limit, cursor)
     return linked(request, reply(AssetList(tuple(page.items))), page.cursor)
 
 
 @router.get("/{name}/history", response_model=list[AuditEvent])
 def show_asset_history(
-    request: Request, visit: ApiViewer, name: str, limit: Limit = LIMIT, cursor: Cursor = None
+    request: Request, caller: ApiViewer, name: str, limit: Limit = LIMIT, cursor: Cursor = None
 ) -> Response:
     """Newest first."""
-    check_asset(visit.workspace.graph(), name)
-    page = visit.services.ledger.audit.events(Paging(limit, cursor, newest_first=True), asset=name)
+    check_asset(caller.workspace.graph(), name)
+    page = caller.services.ledger.audit.events(Paging(limit, cursor, newest_first=True), asset=name)
     return paged(request, page.map(event_view))
 
 
 @router.post("/evaluate", status_code=202, response_model=AssetList)
-def evaluate_assets(visit: ApiOperator, selection: Selection) -> Response:
-    assets = visit.project.assets.evaluate(**dict(selection), detach=True)
+def evaluate_assets(caller: ApiOperator, selection: Selection) -> Response:
+    assets = caller.project.assets.evaluate(**dict(selection), detach=True)
     return reply(AssetList(tuple(assets)), 202)
 
 
 @router.post("/sync", status_code=202, response_model=AssetList)
-def sync_assets(visit: ApiOperator, selection: Selection) -> Response:
-    return reply(AssetList(tuple(visit.project.assets.sync(**dict(selection), detach=True))), 202)
+def sync_assets(caller: ApiOperator, selection: Selection) -> Response:
+    return reply(AssetList(tuple(caller.project.assets.sync(**dict(selection), detach=True))), 202)
 
 
 @router.post("/halt", response_model=Halted)
-def halt_assets(visit: ApiOperator, halt: Halt) -> Response:
-    return reply(Halted(tuple(visit.project.assets.halt(**dict(halt)))))
+def halt_assets(caller: ApiOperator, halt: Halt) -> Response:
+    return reply(Halted(tuple(caller.project.assets.halt(**dict(halt)))))
 
 
 @router.post("/resume", response_model=Resumed)
-def resume_assets(visit: ApiOperator, selection: Selection) -> Response:
-    return reply(Resumed(tuple(visit.project.assets.resume(**dict(selection)))))
+def resume_assets(caller: ApiOperator, selection: Selection) -> Response:
+    return reply(Resumed(tuple(caller.project.assets.resume(**dict(selection)))))

@@ -19,7 +19,7 @@ _LOST_PLUS = re.compile(r"(:\d\d(?:\.\d+)?) (?=\d\d(:?\d\d)?$)")
 @router.get("/audit", response_model=list[AuditEvent])
 def list_audit_events(
     request: Request,
-    visit: ApiAdmin,
+    caller: ApiAdmin,
     type: str | None = None,
     execution: str | None = None,
     asset: str | None = None,
@@ -30,10 +30,10 @@ def list_audit_events(
     cursor: Cursor = None,
 ) -> Response:
     """Oldest first. `since` and `until` are ISO 8601, in UTC unless they have an offset."""
-    page = visit.services.ledger.audit.events(
+    page = caller.services.ledger.audit.events(
         Paging(limit, cursor),
         type=type,
-        execution=execution and full_id(visit.services, execution),
+        execution=execution and full_id(caller.services, execution),
         asset=asset,
         actor=actor,
         since=_time(since),
@@ -44,10 +44,10 @@ def list_audit_events(
 
 @router.get("/inbox", response_model=list[Notification])
 def list_notifications(
-    request: Request, visit: ApiViewer, limit: Limit = LIMIT, cursor: Cursor = None
+    request: Request, caller: ApiViewer, limit: Limit = LIMIT, cursor: Cursor = None
 ) -> Response:
     """Oldest first."""
-    page = visit.services.ledger.notifications.page(Paging(limit, cursor))
+    page = caller.services.ledger.notifications.page(Paging(limit, cursor))
     return paged(request, page.map(notification_view))
 
 

@@ -61,7 +61,7 @@ class Answer(Body):
 @router.get("", response_model=list[Execution])
 def list_executions(
     request: Request,
-    visit: ApiViewer,
+    caller: ApiViewer,
     status: Status | None = None,
     workflow: str | None = None,
     trigger: Trigger | None = None,
@@ -69,7 +69,7 @@ def list_executions(
     cursor: Cursor = None,
 ) -> Response:
     """Newest first, without their steps."""
-    newest = visit.services.ledger.executions.newest
+    newest = caller.services.ledger.executions.newest
     page = newest(limit, cursor, status=status, workflow=workflow, trigger=trigger)
     return paged(request, page.map(execution_view))
 
@@ -80,38 +80,38 @@ def list_executions(
     response_model=Execution,
     responses={200: {"model": Execution, "description": "Its id or key exists"}},
 )
-def run_workflow(visit: ApiOperator, run: Run, idempotency_key: Key = None) -> Response:
+def run_workflow(caller: ApiOperator, run: Run, idempotency_key: Key = None) -> Response:
     """Queues an execution."""
     cause = TriggerInfo("api", delivery=idempotency_key and f"api:{idempotency_key}")
-    id, is_new = visit.start(run.workflow, run.inputs, cause, run.id, run.at)
-    return reply(ExecutionReader(visit.services, id).read(), 202 if is_new else 200)
+    id, is_new = caller.start(run.workflow, run.inputs, cause, run.id, run.at)
+    return reply(ExecutionReader(caller.services, id).read(), 202 if is_new else 200)
 
 
 @router.get("/{id}", response_model=Execution)
-def show_execution(visit: ApiViewer, id: str) -> Response:
-    return reply(ExecutionReader(visit.services, full_id(visit.services, id)).read())
+def show_execution(caller: ApiViewer, id: str) -> Response:
+    return reply(ExecutionReader(caller.services, full_id(caller.services, id)).read())
 
 
 @router.get("/{id}/timeline", response_model=list[Moment])
 def show_timeline(
-    request: Request, visit: ApiViewer, id: str, limit: Limit = LIMIT, cursor: Cursor = None
+    request: Request, caller: ApiViewer, id: str, limit: Limit = LIMIT, cursor: Cursor = None
 ) -> Response:
     """Its attempts and events, oldest first."""
-    moments = timeline_of(visit.services, full_id(visit.services, id))
+    moments = timeline_of(caller.services, full_id(caller.services, id))
     return paged(request, page_of(moments, limit, cursor))
 
 
 @router.get("/{id}/logs", response_class=Response, responses=BYTES)
 def download_log(
-    visit: ApiViewer,
+    caller: ApiViewer,
     id: str,
     step: str,
     attempt: AttemptNumber = None,
     offset: Annotated[int, Query(ge=0, description="In bytes, to follow a log.")] = 0,
 ) -> Response:
-    state = visit.services.ledger.load(id := full_id(visit.services, id))
+    state = caller.services.ledger.load(id := full_id(caller.services, id))
     number = find_attempt(state, step, attempt)
-    log = log_of(visit.services, state.record.uid, step, number)
+    log = log_of(caller.services, state.record.uid, step, number)
     return download(log, f"{step_folder(step).replace('/', '-')}-{number}.log", offset)
 
 
@@ -125,63 +125,63 @@ def find_attempt(state: ExecutionState, path: str, wanted: int | None) -> int:
 
 @router.get("/{id}/artifacts", response_class=Response, responses=BYTES)
 def download_artifact(
-    visit: ApiViewer,
+    caller: ApiViewer,
     id: str,
     step: str,
     file: Annotated[str, Query(description="As the step lists it, or within its folder.")],
 ) -> Response:
-    state = visit.services.ledger.load(id := full_id(visit.services, id))
-    for folder in (state.folder, execution_folder(visit.services.state_dir, state.record.uid)):
+    state = caller.services.ledger.load(id := full_id(caller.services, id))
+    for folder in (state.folder, execution_folder(caller.services.state_dir, state.record.uid)):
         file = file.removeprefix(f"{artifacts_folder(folder, step)}/")
     if file not in json.loads(state.step(node := state.plan.find(step)).artifacts):
         raise NotFound(f"step '{step}' has no artifact '{file}'")
-    return download(artifact_of(visit.services, state, node, file), file.rpartition("/")[2])
+    return download(artifact_of(caller.services, state, node, file), file.rpartition("/")[2])
 
 
 @router.get("/{id}/retry", response_model=RetryPreview)
 def preview_retry(
-    visit: ApiViewer,
+    caller: ApiViewer,
     id: str,
     start: Annotated[str | None, Query(alias="from")] = None,
     latest: bool = False,
 ) -> Response:
     """What a retry would keep and run."""
-    return reply(visit.project.preview_retry(id, start=start, latest=latest))
+    return reply(caller.project.preview_retry(id, start=start, latest=latest))
 
 
 @router.post("/{id}/retry", status_code=202, response_model=Execution)
-def retry_execution(visit: ApiOperator, id: str, retry: Retry | None = None) -> Response:
+def retry_execution(caller: ApiOperator, id: str, retry: Retry | None = None) -> Response:
     """With the `revision` of a preview, it is refused if the execution has changed since."""
-    return reply(retry_at_once(visit, id, retry or Retry.model_validate({})), 202)
+    return reply(retry_at_once(caller, id, retry or Retry.model_validate({})), 202)
 
 
-def retry_at_once(visit: Caller, id: str, retry: Retry) -> Execution:
+def retry_at_once(caller: Caller, id: str, retry: Retry) -> Execution:
     """A request cannot wait for a step to end, as the command does."""
-    preview = visit.project.preview_retry(id, start=retry.start, latest=retry.latest)
+    preview = caller.project.preview_retry(id, start=retry.start, latest=retry.latest)
     if preview.waits_for and not retry.force:
         raise Conflict(f"step '{preview.waits_for[0]}' still runs; wait for it, or force a stop")
-    return visit.project.retry(id, **retry.model_dump(), detach=True)
+    return caller.project.retry(id, **retry.model_dump(), detach=True)
 
 
 @router.post("/{id}/resolve", status_code=202, response_model=Execution)
-def resolve_step(visit: ApiOperator, id: str, resolve: Resolve) -> Response:
+def resolve_step(caller: ApiOperator, id: str, resolve: Resolve) -> Response:
     """States that a step did have its effect or, with `skip`, gives it up."""
     return reply(
-        visit.project.resolve(id, **resolve.model_dump(exclude_unset=True), detach=True), 202
+        caller.project.resolve(id, **resolve.model_dump(exclude_unset=True), detach=True), 202
     )
 
 
 @router.post("/{id}/approve", status_code=202, response_model=Execution)
-def approve_step(visit: ApiOperator, id: str, answer: Answer | None = None) -> Response:
-    return reply(visit.project.approve(id, **dict(answer or {}), detach=True), 202)
+def approve_step(caller: ApiOperator, id: str, answer: Answer | None = None) -> Response:
+    return reply(caller.project.approve(id, **dict(answer or {}), detach=True), 202)
 
 
 @router.post("/{id}/reject", status_code=202, response_model=Execution)
-def reject_step(visit: ApiOperator, id: str, answer: Answer | None = None) -> Response:
-    return reply(visit.project.reject(id, **dict(answer or {}), detach=True), 202)
+def reject_step(caller: ApiOperator, id: str, answer: Answer | None = None) -> Response:
+    return reply(caller.project.reject(id, **dict(answer or {}), detach=True), 202)
 
 
 @router.post("/{id}/cancel", response_model=Execution)
-def cancel_execution(visit: ApiOperator, id: str) -> Response:
+def cancel_execution(caller: ApiOperator, id: str) -> Response:
     """Replies once its processes are gone. Its `finally` steps run after that."""
-    return reply(visit.project.cancel(id, detach=True))
+    return reply(caller.project.cancel(id, detach=True))

@@ -83,18 +83,18 @@ def _trigger_view(trigger: Trigger) -> WorkflowTrigger:
 
 @router.get("/workflows", response_model=list[Workflow])
 def list_workflows(
-    request: Request, visit: ApiViewer, limit: Limit = LIMIT, cursor: Cursor = None
+    request: Request, caller: ApiViewer, limit: Limit = LIMIT, cursor: Cursor = None
 ) -> Response:
-    page = page_of(list(visit.workspace.workflows.get().by_name.values()), limit, cursor)
-    return paged(request, page.map(lambda listed: workflow_view(listed, visit.services.now())))
+    page = page_of(list(caller.workspace.workflows.get().by_name.values()), limit, cursor)
+    return paged(request, page.map(lambda listed: workflow_view(listed, caller.services.now())))
 
 
 @router.get("/workflows/{name}", response_model=Workflow)
-def show_workflow(visit: ApiViewer, name: str) -> Response:
-    return reply(workflow_view(visit.workspace.workflows.get().find(name), visit.services.now()))
+def show_workflow(caller: ApiViewer, name: str) -> Response:
+    return reply(workflow_view(caller.workspace.workflows.get().find(name), caller.services.now()))
 
 
 @router.get("/problems", response_model=list[Problem])
-def list_problems(visit: ApiViewer) -> Response:
+def list_problems(caller: ApiViewer) -> Response:
     """What `onward validate` reports."""
-    return reply([Problem(*problem) for problem in visit.project.validate()])
+    return reply([Problem(*problem) for problem in caller.project.validate()])

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from onward.errors import Refused
 from onward.project.accounts import MIN_PASSWORD_CHARACTERS, SESSION_SECONDS, Access
-from onward.web.auth import AppState, Caller, Form, ThisSite, ThisWorld, Viewer
+from onward.web.auth import AppState, Caller, Form, ThisApp, ThisWorld, Viewer
 from onward.web.render import redirect, render
 
 router = APIRouter()
@@ -21,14 +21,14 @@ def sign_in_form(next: str = "/") -> Response:
 
 
 @router.post("/sign-in")
-def sign_in(request: Request, site: ThisSite, services: ThisWorld, form: Form) -> Response:
+def sign_in(request: Request, app: ThisApp, services: ThisWorld, form: Form) -> Response:
     name, next = form.get("name", "").strip()[:100], form.get("next", "/")
-    if not site.throttle.admit(name, request.client.host if request.client else ""):
+    if not app.throttle.admit(name, request.client.host if request.client else ""):
         return _form(429, "Too many tries. Wait a minute.", next, name)
     if (session := Access(services, name).sign_in(name, form.get("password", ""))) is None:
         return _form(401, "The name or the password is wrong.", next, name)
-    site.throttle.forgive(name)
-    return _enter(request, site, session, next if _PAGE_OF_OURS.fullmatch(next) else "/")
+    app.throttle.forgive(name)
+    return _enter(request, app, session, next if _PAGE_OF_OURS.fullmatch(next) else "/")
 
 
 @router.get("/sign-in/{secret}")
@@ -41,51 +41,51 @@ def offer_link(services: ThisWorld, secret: str) -> Response:
 
 @router.post("/sign-in/{secret}")
 def sign_in_by_link(
-    request: Request, site: ThisSite, services: ThisWorld, secret: str, _: Form
+    request: Request, app: ThisApp, services: ThisWorld, secret: str, _: Form
 ) -> Response:
     if (session := Access(services, "").sign_in_by_link(secret)) is None:
         return _form(401, _DEAD_LINK, "/")
-    return _enter(request, site, session, "/")
+    return _enter(request, app, session, "/")
 
 
 @router.post("/sign-out")
-def sign_out(site: ThisSite, visit: Viewer) -> Response:
-    visit.access.sign_out(visit.session)
+def sign_out(app: ThisApp, caller: Viewer) -> Response:
+    caller.access.sign_out(caller.session)
     response = redirect("/sign-in")
-    response.delete_cookie(site.cookie)
+    response.delete_cookie(app.cookie)
     return response
 
 
 @router.get("/account")
-def account(visit: Viewer, changed: bool = False) -> Response:
-    return _account_page(visit, 200, None, changed)
+def account(caller: Viewer, changed: bool = False) -> Response:
+    return _account_page(caller, 200, None, changed)
 
 
 @router.post("/account")
-def set_password(request: Request, site: ThisSite, visit: Viewer, form: Form) -> Response:
-    name, password = visit.account.name, form.get("password", "")
-    if visit.account.password and not (
-        site.throttle.admit(name, name) and visit.access.sign_in(name, form.get("current", ""))
+def set_password(request: Request, app: ThisApp, caller: Viewer, form: Form) -> Response:
+    name, password = caller.account.name, form.get("password", "")
+    if caller.account.password and not (
+        app.throttle.admit(name, name) and caller.access.sign_in(name, form.get("current", ""))
     ):
-        return _account_page(visit, 403, "the current password is wrong, or you tried too often")
+        return _account_page(caller, 403, "the current password is wrong, or you tried too often")
     try:
-        visit.access.set_password(name, password)
+        caller.access.set_password(name, password)
     except Refused as error:
-        return _account_page(visit, 422, str(error))
-    return _enter(request, site, visit.access.sign_in(name, password) or "", "/account?changed=1")
+        return _account_page(caller, 422, str(error))
+    return _enter(request, app, caller.access.sign_in(name, password) or "", "/account?changed=1")
 
 
 def _form(code: int, error: str | None, next: str, name: str = "") -> Response:
     return render("sign-in.html", code, error=error, next=next, name=name, is_still=True)
 
 
-def _account_page(visit: Caller, code: int, error: str | None, changed: bool = False) -> Response:
+def _account_page(caller: Caller, code: int, error: str | None, changed: bool = False) -> Response:
     return render(
         "account.html",
         code,
-        frame=visit.frame,
-        role=visit.account.role,
-        has_password=bool(visit.account.password),
+        frame=caller.frame,
+        role=caller.account.role,
+        has_password=bool(caller.account.password),
         least=MIN_PASSWORD_CHARACTERS,
         error=error,
         changed=changed,
@@ -93,9 +93,9 @@ def _account_page(visit: Caller, code: int, error: str | None, changed: bool = F
     )
 
 
-def _enter(request: Request, site: AppState, session: str, next: str) -> Response:
+def _enter(request: Request, app: AppState, session: str, next: str) -> Response:
     """SameSite is lax, so that a link in a notification finds the reader signed in."""
-    response, public_url = redirect(next), site.workspace.settings.public_url or ""
+    response, public_url = redirect(next), app.workspace.settings.public_url or ""
     is_secure = request.scope["scheme"] == "https" or public_url.startswith("https:")
-    response.set_cookie(site.cookie, session, SESSION_SECONDS, secure=is_secure, httponly=True)
+    response.set_cookie(app.cookie, session, SESSION_SECONDS, secure=is_secure, httponly=True)
     return response

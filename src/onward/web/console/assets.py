@@ -21,10 +21,10 @@ router = APIRouter(prefix="/assets")
 
 
 @router.get("")
-def assets(request: Request, visit: Viewer, select: str = "", cursor: Cursor = None) -> Response:
+def assets(request: Request, caller: Viewer, select: str = "", cursor: Cursor = None) -> Response:
     found, error = [], None
     try:
-        found = visit.project.assets.status(select.split()) if visit.workspace.has_assets else []
+        found = caller.project.assets.status(select.split()) if caller.workspace.has_assets else []
     except Refused as refusal:
         error = str(refusal)
     worst_first = sorted(found, key=lambda a: (not a.suspended, a.state != "ERROR", not a.reason))
@@ -37,7 +37,7 @@ def assets(request: Request, visit: Viewer, select: str = "", cursor: Cursor = N
     }
     return render(
         "assets.html",
-        frame=visit.frame,
+        frame=caller.frame,
         assets=page.items,
         counts=dict(Counter(map(_state, found))),
         actions=[action for action, is_offered in offers.items() if is_offered],
@@ -49,13 +49,13 @@ def assets(request: Request, visit: Viewer, select: str = "", cursor: Cursor = N
 
 
 @router.get("/{name}")
-def asset(request: Request, visit: Viewer, name: str, cursor: Cursor = None) -> Response:
-    check_asset(visit.workspace.graph(), name)
-    near = visit.project.assets.status([f"2+{name}+2"])
-    history = visit.services.ledger.audit.events(Paging(PAGE_ROWS, cursor, True), asset=name)
+def asset(request: Request, caller: Viewer, name: str, cursor: Cursor = None) -> Response:
+    check_asset(caller.workspace.graph(), name)
+    near = caller.project.assets.status([f"2+{name}+2"])
+    history = caller.services.ledger.audit.events(Paging(PAGE_ROWS, cursor, True), asset=name)
     return render(
         "asset.html",
-        frame=visit.frame,
+        frame=caller.frame,
         asset=next(asset for asset in near if asset.asset == name),
         drawing=_drawing(near) if len(near) > 1 else None,
         events=history.map(event_view).items,
@@ -65,13 +65,13 @@ def asset(request: Request, visit: Viewer, name: str, cursor: Cursor = None) -> 
 
 @router.post("")
 def act(
-    visit: Operator,
+    caller: Operator,
     form: Form,
     action: Literal["evaluate", "sync", "halt", "resume"],
     select: str = "",
     name: str = "",
 ) -> Response:
-    api, chosen = visit.project.assets, [name] if name else select.split()
+    api, chosen = caller.project.assets, [name] if name else select.split()
     if action == "halt":
         api.halt(chosen, reason=form.get("reason", "")[:2000] or None)
     elif action == "resume":

@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from onward.errors import OnwardError
 from onward.project.accounts import Access
-from onward.web.auth import AppState, ThisSite, Viewer
+from onward.web.auth import AppState, ThisApp, Viewer
 
 router = APIRouter()
 
@@ -18,12 +18,12 @@ _QUIET_SECONDS = 10  # edited files and evaluations leave no event
 
 
 @router.get("/events")
-def events(site: ThisSite, visit: Viewer) -> Response:
+def events(app: ThisApp, caller: Viewer) -> Response:
     async def changes() -> AsyncIterator[str]:
         yield "retry: 1000\n\n"
         last = None
-        while not site.stopped.is_set():
-            if (pulse := await run_in_threadpool(_pulse, site, visit.session)) is None:
+        while not app.stopped.is_set():
+            if (pulse := await run_in_threadpool(_pulse, app, caller.session)) is None:
                 return
             if pulse != last:
                 last = pulse
@@ -34,10 +34,10 @@ def events(site: ThisSite, visit: Viewer) -> Response:
     return StreamingResponse(changes(), media_type="text/event-stream", headers=headers)
 
 
-def _pulse(site: AppState, session: str) -> tuple[float, ...] | None:
+def _pulse(app: AppState, session: str) -> tuple[float, ...] | None:
     """It differs when a page may. None ends the stream."""
     try:
-        with site.workspace.open(surveyed=False) as services:
+        with app.workspace.open(surveyed=False) as services:
             if Access(services, "").holder("session", session) is None:
                 return None
             running, revisions = services.ledger.executions.pulse()

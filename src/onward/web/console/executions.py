@@ -46,7 +46,7 @@ class Window(NamedTuple):
 @router.get("")
 def executions(
     request: Request,
-    visit: Viewer,
+    caller: Viewer,
     status: str = "",
     workflow: str = "",
     trigger: str = "",
@@ -54,11 +54,11 @@ def executions(
 ) -> Response:
     filters = {"status": status, "workflow": workflow, "trigger": trigger}
     given = {name: value for name, value in filters.items() if value}
-    page = visit.services.ledger.executions.newest(PAGE_ROWS, cursor, **given)
-    workflows = sorted({*visit.workspace.workflows.get().by_name, workflow} - {""})
+    page = caller.services.ledger.executions.newest(PAGE_ROWS, cursor, **given)
+    workflows = sorted({*caller.workspace.workflows.get().by_name, workflow} - {""})
     return render(
         "executions.html",
-        frame=visit.frame,
+        frame=caller.frame,
         executions=page.map(execution_view).items,
         query=given,
         choices={"status": list(map(str, Status)), "workflow": workflows, "trigger": TRIGGERS},
@@ -68,9 +68,9 @@ def executions(
 
 @router.get("/{id}")
 def execution(
-    request: Request, visit: Viewer, id: str, loop: str | None = None, cursor: Cursor = None
+    request: Request, caller: Viewer, id: str, loop: str | None = None, cursor: Cursor = None
 ) -> Response:
-    services = visit.services
+    services = caller.services
     with services.ledger.transaction(writes=False):
         reader = ExecutionReader(services, id := full_id(services, id))
         shown, plan = reader.read(), reader.plan
@@ -95,7 +95,7 @@ def execution(
     has_graph = len(bare.nodes) > 1 and not whole
     return render(
         "execution.html",
-        frame=visit.frame,
+        frame=caller.frame,
         execution=shown,
         nodes={step.id: plan.nodes[step.id] for step in steps},
         looks=looks,
@@ -122,21 +122,21 @@ def execution(
 
 @router.get("/{id}/logs")
 def log(
-    visit: Viewer,
+    caller: Viewer,
     id: str,
     step: str,
     attempt: AttemptNumber = None,
     end: Annotated[int | None, Query(ge=0)] = None,
 ) -> Response:
     """Without `end` it shows the tail, and follows it."""
-    state = visit.services.ledger.load(id := full_id(visit.services, id))
+    state = caller.services.ledger.load(id := full_id(caller.services, id))
     attempts = state.step(state.plan.find(step)).attempts
     number = find_attempt(state, step, attempt)
     return render(
         "log.html",
-        frame=visit.frame,
+        frame=caller.frame,
         execution=execution_view(state.record),
-        log=_window(visit.services, state.record.uid, step, number, end, _WINDOW_BYTES),
+        log=_window(caller.services, state.record.uid, step, number, end, _WINDOW_BYTES),
         attempts=attempts,
         span=_WINDOW_BYTES,
         is_tail=end is None,

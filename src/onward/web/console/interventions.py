@@ -19,9 +19,9 @@ Verdict = Literal["approve", "reject"]
 
 
 @router.get("/retry")
-def confirm_retry(visit: Operator, id: str, start: Start = None, latest: bool = False) -> Response:
-    preview = visit.project.preview_retry(id, start=start, latest=latest)
-    execution = visit.project.show(id)
+def confirm_retry(caller: Operator, id: str, start: Start = None, latest: bool = False) -> Response:
+    preview = caller.project.preview_retry(id, start=start, latest=latest)
+    execution = caller.project.show(id)
     steps = {step.id: step for step in execution.steps}
     repeats: dict[str, list[str]] = {}
     for path in preview.repeats:
@@ -29,12 +29,12 @@ def confirm_retry(visit: Operator, id: str, start: Start = None, latest: bool = 
         is_known = status in ("RUNNING", "COMPLETED", "FAILED")
         repeats.setdefault(status if is_known else "INTERRUPTED", []).append(path)
     values = {"preview": preview, "start": start, "latest": latest, "steps": steps}
-    return _confirmation("retry.html", visit, execution, repeats=repeats, folded=folded, **values)
+    return _confirmation("retry.html", caller, execution, repeats=repeats, folded=folded, **values)
 
 
 @router.post("/retry")
 def retry(
-    visit: Operator,
+    caller: Operator,
     id: str,
     revision: int,
     start: Start = None,
@@ -42,44 +42,44 @@ def retry(
     force: bool = False,
 ) -> Response:
     wanted = {"from": start, "latest": latest, "force": force, "revision": revision}
-    return redirect(url("executions", retry_at_once(visit, id, Retry.model_validate(wanted)).id))
+    return redirect(url("executions", retry_at_once(caller, id, Retry.model_validate(wanted)).id))
 
 
 @router.get("/resolve")
-def confirm_resolve(visit: Operator, id: str, step: str) -> Response:
-    return _resolve_form(visit, id, step)
+def confirm_resolve(caller: Operator, id: str, step: str) -> Response:
+    return _resolve_form(caller, id, step)
 
 
 @router.post("/resolve")
-def resolve(visit: Operator, id: str, step: str, revision: Revision, form: Form) -> Response:
+def resolve(caller: Operator, id: str, step: str, revision: Revision, form: Form) -> Response:
     skip, text = form.get("verdict") == "skip", form.get("output", "").strip()
     try:
         output = _from_json(text) if text and not skip else ...
-        execution = visit.project.resolve(
+        execution = caller.project.resolve(
             id, step, output=output, skip=skip, revision=revision, detach=True
         )
     except Conflict:
         raise
     except Refused as error:
-        return _resolve_form(visit, id, step, text, str(error))
+        return _resolve_form(caller, id, step, text, str(error))
     return redirect(url("executions", execution.id))
 
 
 @router.get("/cancel")
-def confirm_cancel(visit: Operator, id: str) -> Response:
-    return _confirmation("cancel.html", visit, visit.project.show(id))
+def confirm_cancel(caller: Operator, id: str) -> Response:
+    return _confirmation("cancel.html", caller, caller.project.show(id))
 
 
 @router.post("/cancel")
-def cancel(visit: Operator, id: str) -> Response:
-    return redirect(url("executions", visit.project.cancel(id, detach=True).id))
+def cancel(caller: Operator, id: str) -> Response:
+    return redirect(url("executions", caller.project.cancel(id, detach=True).id))
 
 
 @router.post("/{verdict}")
 def answer(
-    visit: Operator, id: str, verdict: Verdict, step: str, revision: Revision, form: Form
+    caller: Operator, id: str, verdict: Verdict, step: str, revision: Revision, form: Form
 ) -> Response:
-    give = visit.project.approve if verdict == "approve" else visit.project.reject
+    give = caller.project.approve if verdict == "approve" else caller.project.reject
     comment = form.get("comment", "")[:2000] or None
     execution = give(id, step, comment=comment, revision=revision, detach=True)
     return redirect(url("executions", execution.id))
@@ -93,14 +93,14 @@ def _from_json(text: str) -> Any:
 
 
 def _resolve_form(
-    visit: Caller, id: str, step: str, output: str = "", error: str | None = None
+    caller: Caller, id: str, step: str, output: str = "", error: str | None = None
 ) -> Response:
-    execution = visit.project.show(id)
-    node = visit.services.ledger.load(execution.id).plan.find(step)
+    execution = caller.project.show(id)
+    node = caller.services.ledger.load(execution.id).plan.find(step)
     values = {"step": step, "is_used": node.output_is_used, "output": output, "error": error}
-    return _confirmation("resolve.html", visit, execution, code=422 if error else 200, **values)
+    return _confirmation("resolve.html", caller, execution, code=422 if error else 200, **values)
 
 
-def _confirmation(template: str, visit: Caller, execution: Execution, **values: Any) -> Response:
+def _confirmation(template: str, caller: Caller, execution: Execution, **values: Any) -> Response:
     """It holds still, so that a person confirms what they have read."""
-    return render(template, frame=visit.frame, execution=execution, is_still=True, **values)
+    return render(template, frame=caller.frame, execution=execution, is_still=True, **values)

@@ -16,7 +16,7 @@ from onward.rules.records import COMMAND_SYNC
 from onward.rules.transitions import Status
 from onward.web.api.replies import Cursor, next_url
 from onward.web.api.workflows import workflow_view
-from onward.web.auth import Admin, Caller, Form, ThisSite, Viewer
+from onward.web.auth import Admin, Caller, Form, ThisApp, Viewer
 from onward.web.render import redirect, render
 
 router = APIRouter()
@@ -27,27 +27,27 @@ _RECENT_SECONDS = 7 * 86400
 
 
 @router.get("/")
-def home(site: ThisSite, visit: Viewer) -> Response:
-    now, listing = visit.services.now(), visit.workspace.workflows.get()
+def home(app: ThisApp, caller: Viewer) -> Response:
+    now, listing = caller.services.now(), caller.workspace.workflows.get()
     scheduled = [workflow_view(listed, now, 1) for listed in listing.scheduled()]
-    assets, has_invalid_resources = _assets(visit)
+    assets, has_invalid_resources = _assets(caller)
     return render(
         "home.html",
-        frame=visit.frame,
-        is_healthy=site.health.is_good,
-        groups={status.value: _latest(visit, status) for status in Status},
+        frame=caller.frame,
+        is_healthy=app.health.is_good,
+        groups={status.value: _latest(caller, status) for status in Status},
         rows=_HOME_ROWS,
         troubled=[asset for asset in assets if asset.suspended or asset.state == "ERROR"],
         errors=len(listing.errors),
         has_invalid_resources=has_invalid_resources,
-        backlogs=[b for b in visit.services.ledger.notifications.backlogs() if b.error],
+        backlogs=[b for b in caller.services.ledger.notifications.backlogs() if b.error],
         upcoming=sorted((w for w in scheduled if w.next_ticks), key=lambda w: w.next_ticks),
     )
 
 
-def _latest(visit: Caller, status: Status) -> list[Execution]:
+def _latest(caller: Caller, status: Status) -> list[Execution]:
     """A failure needs a person for a week; one of an asset's commands shows as its asset does."""
-    services, found, has_ended = visit.services, [], status in (Status.FAILED, Status.COMPLETED)
+    services, found, has_ended = caller.services, [], status in (Status.FAILED, Status.COMPLETED)
     unlike = COMMAND_SYNC if status == Status.FAILED else None  # they could crowd out the rest
     for record in services.ledger.executions.newest(PAGE_ROWS, status=status, unlike=unlike).items:
         is_old = (record.finished_at or 0) < services.now() - _RECENT_SECONDS
@@ -62,21 +62,21 @@ def _latest(visit: Caller, status: Status) -> list[Execution]:
     return found
 
 
-def _assets(visit: Caller) -> tuple[list[AssetStatus], bool]:
+def _assets(caller: Caller) -> tuple[list[AssetStatus], bool]:
     try:
-        return visit.project.assets.status(), False
+        return caller.project.assets.status(), False
     except Refused as error:
         return [], not isinstance(error, NotFound)
 
 
 @router.get("/inbox")
-def inbox(request: Request, visit: Viewer, cursor: Cursor = None) -> Response:
-    notifications = visit.services.ledger.notifications
+def inbox(request: Request, caller: Viewer, cursor: Cursor = None) -> Response:
+    notifications = caller.services.ledger.notifications
     page = notifications.page(Paging(PAGE_ROWS, cursor, newest_first=True))
     return render(
         "inbox.html",
-        frame=visit.frame,
-        notes=[(notification_view(n), n.number > visit.account.inbox_read) for n in page.items],
+        frame=caller.frame,
+        notes=[(notification_view(n), n.number > caller.account.inbox_read) for n in page.items],
         newest=page.items[0].number if page.items else 0,
         backlogs=[backlog for backlog in notifications.backlogs() if backlog.error],
         older=next_url(request, page.cursor),
@@ -84,17 +84,17 @@ def inbox(request: Request, visit: Viewer, cursor: Cursor = None) -> Response:
 
 
 @router.post("/inbox")
-def mark_read(visit: Viewer, form: Form) -> Response:
+def mark_read(caller: Viewer, form: Form) -> Response:
     """Only up to the newest that the page showed."""
     with suppress(ValueError, OverflowError):
-        visit.services.ledger.accounts.note_read(visit.account.name, int(form.get("until", "")))
+        caller.services.ledger.accounts.note_read(caller.account.name, int(form.get("until", "")))
     return redirect("/inbox")
 
 
 @router.get("/audit")
 def audit(
     request: Request,
-    visit: Admin,
+    caller: Admin,
     type: str = "",
     execution: str = "",
     actor: str = "",
@@ -104,8 +104,8 @@ def audit(
     cursor: Cursor = None,
 ) -> Response:
     with suppress(Refused):  # it then matches nothing
-        execution = execution and full_id(visit.services, execution.strip())
-    page = visit.services.ledger.audit.events(
+        execution = execution and full_id(caller.services, execution.strip())
+    page = caller.services.ledger.audit.events(
         Paging(PAGE_ROWS, cursor, newest_first=True),
         type=type or None,
         execution=execution or None,
@@ -115,9 +115,9 @@ def audit(
     )
     return render(
         "audit.html",
-        frame=visit.frame,
+        frame=caller.frame,
         events=page.map(event_view).items,
-        types=sorted({*visit.services.ledger.audit.types(), type} - {""}),
+        types=sorted({*caller.services.ledger.audit.types(), type} - {""}),
         query=dict(request.query_params),
         older=next_url(request, page.cursor),
     )

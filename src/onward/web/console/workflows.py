@@ -28,13 +28,13 @@ _FIELD = "input."
 
 
 @router.get("")
-def workflows(request: Request, visit: Viewer, cursor: Cursor = None) -> Response:
-    listing, executions = visit.workspace.workflows.get(), visit.services.ledger.executions
+def workflows(request: Request, caller: Viewer, cursor: Cursor = None) -> Response:
+    listing, executions = caller.workspace.workflows.get(), caller.services.ledger.executions
     page = page_of(list(listing.by_name.values()), 4 * PAGE_ROWS, cursor)
-    views = [workflow_view(listed, visit.services.now(), 1) for listed in page.items]
+    views = [workflow_view(listed, caller.services.now(), 1) for listed in page.items]
     return render(
         "workflows.html",
-        frame=visit.frame,
+        frame=caller.frame,
         rows=[(w, executions.newest(1, workflow=w.name).map(execution_view).items) for w in views],
         problems=sorted(listing.problems, key=lambda problem: problem.severity != "error"),
         more=next_url(request, page.cursor),
@@ -42,33 +42,33 @@ def workflows(request: Request, visit: Viewer, cursor: Cursor = None) -> Respons
 
 
 @router.get("/{name}")
-def workflow(visit: Viewer, name: str) -> Response:
-    return _page(visit, name, {})
+def workflow(caller: Viewer, name: str) -> Response:
+    return _page(caller, name, {})
 
 
 @router.post("/{name}")
-def run(visit: Operator, name: str, form: Form) -> Response:
+def run(caller: Operator, name: str, form: Form) -> Response:
     """An empty field is an input that is not given. A form that is sent twice runs once."""
     fields = {key.removeprefix(_FIELD): v for key, v in form.items() if key.startswith(_FIELD)}
     inputs = {key: Scalar(value) for key, value in fields.items() if value}
     digest = hashlib.sha256(repr(form).encode()).hexdigest()  # `once` makes it unique to a page
     cause = TriggerInfo("manual", delivery=f"form:{digest}" if "once" in form else None)
     try:
-        id, _ = visit.start(name, inputs, cause, None, form.get("at", "").strip() or None)
+        id, _ = caller.start(name, inputs, cause, None, form.get("at", "").strip() or None)
     except Refused as error:
-        return _page(visit, name, form, error)
+        return _page(caller, name, form, error)
     return redirect(url("executions", id))
 
 
 def _page(
-    visit: Caller, name: str, form: Mapping[str, str], error: Refused | None = None
+    caller: Caller, name: str, form: Mapping[str, str], error: Refused | None = None
 ) -> Response:
-    services, listing = visit.services, visit.workspace.workflows.get()
+    services, listing = caller.services, caller.workspace.workflows.get()
     listed = listing.find(name)
     return render(
         "workflow.html",
         status_of(error) if error else 200,
-        frame=visit.frame,
+        frame=caller.frame,
         workflow=workflow_view(listed, services.now()),
         warnings=[
             str(p) for p in listing.problems if p.file == listed.file and p.severity != "error"
