@@ -176,7 +176,7 @@ def test_the_package_table_is_the_source_tree_in_the_order_of_its_layers():
     source = [file.relative_to(ROOT / "src/onward").parts[0].removesuffix(".py") for file in files]
     assert sorted(listed) == sorted(source), "docs/architecture.md needs one mention of each"
     contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
-    (layers,) = (one["layers"] for one in contracts["contracts"] if one["type"] == "layers")
+    (layers,) = (one["layers"] for one in contracts["contracts"] if one.get("exhaustive"))
     depth = {name: n for n, layer in enumerate(layers) for name in re.findall(r"\w+", layer)}
     assert depth.keys() == set(listed)
     assert listed == sorted(listed, key=depth.get)

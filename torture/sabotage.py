@@ -89,9 +89,9 @@ SABOTAGES = [
         [
             (
                 "engine/recovery/orphans.py",
-                "    return {receipt.attempt",
-                "    receipts[:0] = [Receipt(a.id, 'in_doubt') for a in attempts]\n"
-                "    return {receipt.attempt",
+                "        return {receipt.attempt",
+                "        receipts[:0] = [Receipt(a.id, 'in_doubt') for a in attempts]\n"
+                "        return {receipt.attempt",
             )
         ],
     ),
@@ -108,7 +108,7 @@ SABOTAGES = [
         "overlook dead engines",
         SIMULATOR,
         "4: RUNNING, with nobody",
-        [("engine/recovery/orphans.py", "not services.presence.is_alive(owner)", "False")],
+        [("engine/recovery/orphans.py", "not self.engines.is_alive(owner)", "False")],
     ),
     Sabotage(
         "treat a cancel as an interruption",

@@ -62,7 +62,7 @@ class StepFailed(Exception):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """The tail of a message about an unknown word: the nearest known one, or a short list."""
+    """Ends a message about an unknown word with the nearest known one, or a short list."""
     from difflib import get_close_matches  # interpreters import this module, and need none of it
 
     by_lower = {name.lower(): name for name in known}

@@ -40,7 +40,6 @@ def warehouse(project, monkeypatch):
     return project
 
 
-@pytest.mark.long
 def test_the_warehouse_survives_a_kill_in_the_middle_of_a_dbt_run(warehouse):
     # A hook that reads a pipe keeps dbt inside its transaction, with the table half made.
     hook = "{{ config(post_hook=\"from read_csv('gate', columns={'a': 'text'}, auto_detect=0)\") }}"

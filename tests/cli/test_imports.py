@@ -21,7 +21,8 @@ starlette temporalio uvicorn xlsxwriter
 OUR_OWN = """
 actions web project.accounts project.assets project.drill project.explain
 cli.commands.admin cli.commands.assets cli.commands.author cli.commands.drill cli.commands.inspect
-cli.progress.terminal engine.assets engine.hosts engine.triggers.scheduler ledger.backends.postgres
+cli.progress.terminal engine.assets.reconciler engine.assets.mirror
+engine.hosts engine.triggers.scheduler ledger.backends.postgres
 rules.assets.reconcile definitions.assets definitions.steps.action definitions.steps.http
 definitions.steps.llm definitions.steps.notify definitions.steps.report definitions.steps.sql
 """

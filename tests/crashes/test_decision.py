@@ -96,8 +96,7 @@ def test_triggered_executions_need_also_resume(project, trigger, is_listed):
     also = [trigger] if is_listed else []
     project.workflow(step("a", **MARKED), recovery=resuming(alsoResume=also))
     with open_services(project.folder, read_settings(project.folder), create=True) as services:
-        submission.submit(
-            services,
+        services.submitter.submit(
             submission.prepare(project.folder, "flow", {}, TriggerInfo(trigger)),
             "x",
             None,

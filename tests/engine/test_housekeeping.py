@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from harness import approval, step, until
 
-from onward.engine import housekeeping
+from onward.engine import pruner
 from onward.errors import OnwardError, Refused
 from onward.ledger.migrate import MIGRATIONS
 
@@ -84,7 +84,7 @@ def test_a_folder_that_cannot_be_removed_holds_up_no_other(project, monkeypatch)
     project.workflow(KEEP)
     for _ in range(3):
         project.api.run("flow")
-    first, remove_tree = str(min(artifacts(project))), housekeeping.remove_tree
+    first, remove_tree = str(min(artifacts(project))), pruner.remove_tree
 
     def refuse_the_first(folder):
         if first.startswith(folder):
@@ -92,7 +92,7 @@ def test_a_folder_that_cannot_be_removed_holds_up_no_other(project, monkeypatch)
         remove_tree(folder)
 
     with monkeypatch.context() as patch, pytest.raises(OnwardError, match="Permission denied"):
-        patch.setattr(housekeeping, "remove_tree", refuse_the_first)
+        patch.setattr(pruner, "remove_tree", refuse_the_first)
         project.api.prune(older_than="0")
     assert [str(file) for file in artifacts(project)] == [first]
     project.api.prune(older_than="0")

@@ -36,7 +36,7 @@ def fail(project, id="x", **options):
 
 
 def backlogs(project):
-    with Workspace(project.folder).open(surveyed=False) as services:
+    with Workspace(project.folder).open(record_orphans=False) as services:
         return {backlog.channel: backlog for backlog in services.ledger.notifications.backlogs()}
 
 
@@ -234,8 +234,8 @@ def test_the_courier_gives_up_on_a_reply_that_never_ends_and_exits(project, web)
         )
     impatient = """if True:
         from pathlib import Path
-        from onward import courier
-        from onward.definitions.settings import read_settings
+        from onward.engine.notifications import courier
+        from onward.definitions.settings.model import read_settings
 
         courier._PATIENCE_SECONDS = 2
         courier.connect(".onward/ledger.db", 1).run("UPDATE outbox SET due_at = 0")

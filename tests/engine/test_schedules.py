@@ -269,7 +269,7 @@ def test_looking_for_work_costs_the_same_however_long_the_history(project):
 
     def instructions():
         counted = []
-        with Workspace(project.folder).open(surveyed=False) as services:
+        with Workspace(project.folder).open(record_orphans=False) as services:
             executions = services.ledger.executions
             connection = services.ledger.database._connection
             connection.set_progress_handler(lambda: bool(counted.append(1)), 1)

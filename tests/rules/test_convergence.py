@@ -11,7 +11,7 @@ from harness import mostly_long
 from onward.core.attempts import Job, Outcome, Receipt
 from onward.definitions.assets.graph import Asks, Asset, Check, Entry, Graph, Sync
 from onward.definitions.settings.model import Settings
-from onward.rules.assets.explain import state_of
+from onward.rules.assets.explain import status_of
 from onward.rules.assets.guardrails import resume
 from onward.rules.assets.reconcile import Limits, Reconciliation
 from onward.rules.assets.records import SyncEnd, SyncFacts
@@ -58,28 +58,28 @@ class Warehouse:
             self.end_sync(name, SyncEnd.INTERRUPTED)
         stored = {name: replace(record) for name, record in self.stored.items()}
         self.loop = Reconciliation(self.graph, stored, self.settings, Limits())
-        for name, record in self.loop.board.records.items():
+        for name, record in self.loop.state.records.items():
             if record.is_syncing:
                 self.loop.take_news(record, self.ended.pop(name, SyncFacts(1, None)), self.now)
         self.turn()
 
     def turn(self):
-        board = self.loop.board
+        state = self.loop.state
         for name in list(self.ended):
-            self.loop.take_news(board.records[name], self.ended.pop(name), self.now)
+            self.loop.take_news(state.records[name], self.ended.pop(name), self.now)
         for name, work in self.loop.starts(self.now):
             assert name not in self.syncs, "an asset is touched during its own sync"
             if isinstance(work, Check):
                 self.checks[name] = work
             else:
-                assert all(map(board.is_usable, self.graph.assets[name].upstreams))
+                assert all(map(state.is_usable, self.graph.assets[name].upstreams))
                 self.syncs[name] = self.inputs(name)
                 self.synced[name] += 1
                 self.loop.sync_began(name, "execution", self.now)
         assert len(self.syncs) <= self.settings.max_sync_concurrency
         assert sum(bool(self.graph.assets[name].turn) for name in {*self.checks, *self.syncs}) <= 1
-        self.stored |= {name: replace(record) for name, record in board.changed.items()}
-        board.changed.clear()
+        self.stored |= {name: replace(record) for name, record in state.changed.items()}
+        state.changed.clear()
 
     def end_sync(self, name, end):
         read = self.syncs.pop(name)
@@ -117,7 +117,7 @@ class Warehouse:
         self.turn()
 
     def ready(self):
-        return [name for name in self.graph.assets if state_of(self.loop.board, name) == "READY"]
+        return [name for name in self.graph.assets if status_of(self.loop.state, name) == "READY"]
 
     def above(self, name):
         upstreams = self.graph.assets[name].upstreams
@@ -144,9 +144,9 @@ def test_once_quiet_no_ready_asset_is_older_than_its_upstreams(batch):
             ready = set(world.ready())
             for name in (n for n in world.built if {n, *world.above(n)} <= ready):
                 assert world.tables[name] == world.inputs(name), f"seed {seed}: {name} is stale"
-            if not any(record.suspension for record in world.loop.board.records.values()):
+            if not any(record.suspension for record in world.loop.state.records.values()):
                 break
-            for record in list(world.loop.board.records.values()):
+            for record in list(world.loop.state.records.values()):
                 resume(record, world.now, "a person")
                 world.loop.take_news(record, None, world.now)
             world.turn()

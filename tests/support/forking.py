@@ -13,7 +13,8 @@ from unittest.mock import patch
 
 _PYTHONPATH = os.environ.get("PYTHONPATH")
 _PRELOADED = """
-cli.main cli.commands.admin cli.commands.assets cli.commands.run cli.commands.inspect web.server
+cli.main cli.commands.admin cli.commands.assets cli.commands.run cli.commands.inspect web.listener
+project.server
 engine.reload.dbt_parse engine.triggers.scheduler definitions.assets.compile
 definitions.steps.command definitions.steps.python
 """

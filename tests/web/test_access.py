@@ -34,9 +34,9 @@ def first_link(server):
 
 def add(project, kind, name, role, password=None):
     with Workspace(project.folder).open(create=True) as services:
-        secret = Access(services, "test").add(kind, name, role)
+        secret = Access(services.ledger, services.address, "test").add(kind, name, role)
         if password:
-            Access(services, "test").set_password(name, password)
+            Access(services.ledger, services.address, "test").set_password(name, password)
     return secret
 
 
@@ -187,6 +187,6 @@ def test_guessing_is_throttled_and_a_new_password_signs_out(project):
     session = dict(sign_in(server, "bob").cookies)
     assert gets_in(server, session)
     with Workspace(project.folder).open() as services:
-        Access(services, "test").set_password("bob", "another long one")
+        Access(services.ledger, services.address, "test").set_password("bob", "another long one")
     assert not gets_in(server, session)
     assert sign_in(server, "bob").status_code == 401

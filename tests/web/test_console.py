@@ -74,7 +74,6 @@ def test_a_huge_log_opens_at_its_end_and_is_followed(project, console):
     log.unlink()  # whatever copies the test's folder would fill in the hole
 
 
-@pytest.mark.long
 def test_the_audit_log_and_the_executions_are_filtered(project, console):
     project.workflow(step("a", idempotent=True), name="safe", recovery=resuming())
     project.workflow(step("b"), recovery=resuming())
@@ -122,7 +121,6 @@ def test_the_audit_log_and_the_executions_are_filtered(project, console):
     expect(page.locator(".what > a")).to_have_text(["safe resumed"])
 
 
-@pytest.mark.long
 def test_assets_are_halted_resumed_synced_and_evaluated(project, site, console):
     site.declare(asset("raw"), asset("report", "raw"))
     site.api.halt(["raw"], reason="The source is down")
@@ -206,7 +204,6 @@ def test_each_role_gets_its_pages_and_they_fit_a_phone(project, site, console):
     expect(page.get_by_role("alert")).to_contain_text("all.yaml")
 
 
-@pytest.mark.long
 def test_a_link_opens_its_page_after_signing_in(project, console):
     page = console.open("/account")
     page.get_by_label("New password").fill("correct horse battery")

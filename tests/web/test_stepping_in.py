@@ -49,7 +49,6 @@ def test_a_killed_run_is_retried_from_its_notification(project, console):
     assert actors(project, "execution.retried") == ["ada"]
 
 
-@pytest.mark.long
 def test_a_long_loop_shows_what_needs_a_person_and_its_retry_keeps_the_rest(project, console):
     loop = {"items": list(range(60)), "key": "{{ item }}", "tolerateFailures": 30}
     script = 'touch "$ONWARD_ARTIFACTS/bill"; [ $N != 59 ] || ./step; [ $N -ge 25 ]'
@@ -90,7 +89,6 @@ def test_a_long_loop_shows_what_needs_a_person_and_its_retry_keeps_the_rest(proj
     assert project.effects == ["charge[59]", "charge[59]", "tidy"]
 
 
-@pytest.mark.long
 def test_a_verify_is_foretold_asked_first_and_can_be_overruled(project, console):
     project.workflow(step("charge", verify="echo who knows"), recovery=resuming())
     project.crash_in("charge")
@@ -107,7 +105,6 @@ def test_a_verify_is_foretold_asked_first_and_can_be_overruled(project, console)
     assert project.effects == ["charge", "charge"]
 
 
-@pytest.mark.long
 def test_a_stale_retry_is_refused_and_a_mended_file_is_offered(project, console):
     project.workflow(step("charge"))
     project.flag("fail", "charge").touch()
@@ -162,7 +159,6 @@ def test_approvals_are_answered_by_those_named(project, console):
     assert project.effects == ["ship"]
 
 
-@pytest.mark.long
 def test_a_step_in_doubt_is_resolved_and_a_running_one_cancelled(project, console):
     project.workflow(step("charge"), step("mail", env={"PAID": "{{ steps.charge.output.paid }}"}))
     project.crash_in("charge")

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import onward
+from onward.core.clock import Clock
 from onward.definitions.settings.model import read_settings
 from onward.engine.run_modes import ForegroundRun
 from onward.engine.signals import noting_signals
@@ -32,8 +33,8 @@ def _engine(folder, id, clock_offset):
         suppress(onward.LedgerUnavailable),
         open_services(folder, read_settings(folder), create=True) as services,
     ):
-        services = replace(services, now=lambda: time.time() + clock_offset.value)
-        with noting_signals() as signals, services.presence.enter(is_server=False) as owner:
+        services = replace(services, clock=Clock(now=lambda: time.time() + clock_offset.value))
+        with noting_signals() as signals, services.as_engine(is_server=False) as owner:
             ForegroundRun(services, owner, id, "torture", False, bool).run(signals, bool)
 
 

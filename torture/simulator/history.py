@@ -4,16 +4,15 @@ import logging
 import random
 from collections import Counter
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from onward.engine import interventions, submission
-from onward.engine.assets.reconciler import Reconciler
-from onward.engine.engine import Engine, WorkSource
-from onward.engine.recovery.orphans import survey
+from onward.core.clock import Clock
+from onward.engine import submission
+from onward.engine.preparer import Preparer
 from onward.engine.services import Services
+from onward.engine.work_source import WorkSource
 from onward.errors import LedgerUnavailable, Refused
 from onward.ledger.ledger import Ledger
 from onward.project import assets
@@ -22,7 +21,7 @@ from onward.rules.assets.reconcile import Limits
 from onward.rules.executions import answers, resolution
 from onward.rules.triggers import TriggerInfo
 from torture.simulator.database import WatchedDatabase
-from torture.simulator.host import Host, Presence, Runner
+from torture.simulator.host import Host, Leader, LiveEngines, Runner
 from torture.simulator.projects import project_of
 from torture.simulator.witness import Witness
 from torture.simulator.work import Warehouse, Work
@@ -35,14 +34,6 @@ _STOPPED = ("INTERRUPTED", "FAILED", "CANCELLED")
 
 class Death(BaseException):
     """Unwinds a process that has been killed."""
-
-
-@dataclass(frozen=True)
-class FakeServices(Services):
-    dice: random.Random = None
-
-    def read_rows(self, *_):
-        return self.dice.sample(range(3), self.dice.randint(0, 3))
 
 
 class History:
@@ -109,10 +100,18 @@ class History:
         self._names += 1
         name, host = f"{kind}-{self._names}", self.host
         host.engines.add(name)
-        parts = self.ledger, Runner(host), Presence(host, name), None
-        clocks = dict.fromkeys(("now", "monotonic"), lambda: host.time)
-        fakes = {**clocks, "pause": self._pause, "dice": self.dice}
-        return name, FakeServices(Path(), "", self.project.settings, *parts, **fakes)
+        return name, Services(
+            project=Path(),
+            state_dir="",
+            settings=self.project.settings,
+            ledger=self.ledger,
+            runner=Runner(host),
+            preparer=Preparer(lambda _: self.dice.sample(range(3), self.dice.randint(0, 3))),
+            courier=None,
+            engines=LiveEngines(host),
+            leader=Leader(host, name),
+            clock=Clock(lambda: host.time, lambda: host.time, self._pause),
+        )
 
     @contextmanager
     def _as(self, name):
@@ -154,9 +153,9 @@ class History:
     def _start_engine(self):
         name, services = self._services("engine")
         executions, graph = self.ledger.executions, self.project.graph
-        reconciler = graph and Reconciler(services, name, Limits(), graph)
+        reconciler = graph and services.reconciler(name, graph, Limits())
         source = WorkSource(executions.undecided, executions.queued)
-        self.engines[name] = Engine(services, name, source, reconciler), services
+        self.engines[name] = services.engine(name, source, reconciler), services
         return name
 
     def _kill(self, name):
@@ -200,32 +199,32 @@ class History:
     def _look(self):
         with self._command() as services:
             dead = set(self.ledger.executions.owners()) - self.host.engines
-            survey(services)
+            services.orphans.record()
             hold(dead.isdisjoint(self.ledger.executions.owners()), "4: RUNNING, with nobody")
 
     def _submit(self):
         if len(self.ids) < 2:
             with self._command() as services:
                 wanted = submission.bind(
-                    self.project.plan, {}, TriggerInfo("manual"), services.now()
+                    self.project.plan, {}, TriggerInfo("manual"), services.clock.now()
                 )
                 self.ids.append(id := f"x{len(self.ids)}")
-                submission.submit(services, wanted, id, None, "person")
+                services.submitter.submit(wanted, id, None, "person")
 
     def _cancel(self):
         with self._command() as services:
-            survey(services)
-            interventions.cancel(services, self.dice.choice(self.ids), "person")
+            services.orphans.record()
+            services.interventions.cancel(self.dice.choice(self.ids), "person")
 
     def _retry(self, id=None):
         with self._command() as services:
-            survey(services)
+            services.orphans.record()
             paths = list(self.project.plan.nodes)
             start = self.dice.choice(paths) if self.risk and self.dice.random() < 0.3 else None
             force = self.dice.random() < 0.3
             with patch.object(self.witness, "is_forcing", force):
                 id = id or self.dice.choice(self.ids)
-                interventions.retry(services, id, start, None, "person", force=force, revision=None)
+                services.interventions.retry(id, start, None, "person", force=force, revision=None)
 
     def _answer(self, id=None):
         approved = not self.risk or self.dice.random() < 0.8
@@ -237,12 +236,12 @@ class History:
 
     def _decide_step(self, id, statuses, rule):
         with self._command() as services:
-            survey(services)
+            services.orphans.record()
             id = id or self.dice.choice(self.ids)
             if steps := [s for s in self.ledger.executions.steps(id) if s.status in statuses]:
                 path = self.dice.choice(steps).path
-                interventions.decide_step(
-                    services, id, path, partial(rule, path=path), "person", None
+                services.interventions.decide_step(
+                    id, path, partial(rule, path=path), "person", None
                 )
 
     def _calm(self):

@@ -28,7 +28,7 @@ class Host:
         self.gap, self.on_start, self.has_lapsed = gap, on_start, has_lapsed
         self.time = 1000.0
         self.keepers, self.processes, self.engines = {}, {}, set()
-        self.reconciler = None
+        self.leader = None
 
     def end(self, process, receipt):
         del self.processes[process.launch.attempt]
@@ -101,27 +101,30 @@ class Runner:
     def withhold(self, _variables):
         pass
 
+    def report_waits(self, _held, _tell):
+        pass
+
     def tidy(self, _keepers_in_use):
         pass
 
 
-class Presence:
-    has_queue_news = False
+class LiveEngines:
+    def __init__(self, host):
+        self.is_alive = host.engines.__contains__
 
+
+class Leader:
     def __init__(self, host, name):
         self._host, self._name = host, name
 
-    def is_alive(self, engine):
-        return engine in self._host.engines
-
     @property
-    def is_reconciling(self):
-        return self._host.reconciler == self._name
+    def is_leading(self):
+        return self._host.leader == self._name
 
-    def still_reconciles(self):
-        return self.is_reconciling
+    def still_leads(self):
+        return self.is_leading
 
-    def take_up_reconciling(self):
-        if self._host.reconciler not in self._host.engines:
-            self._host.reconciler = self._name
-        return self.is_reconciling
+    def take_lead(self):
+        if self._host.leader not in self._host.engines:
+            self._host.leader = self._name
+        return self.is_leading

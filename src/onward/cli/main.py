@@ -15,8 +15,8 @@ from cyclopts import (
 
 from onward.cli.output import say, silence
 from onward.cli.registry import app_for
-from onward.definitions.problems import InvalidDefinition
 from onward.errors import BucketUnavailable, LedgerUnavailable, OnwardError, Refused, did_you_mean
+from onward.project.validate import InvalidDefinition
 
 _ELSEWHERE = {"resume": "'recover' or 'retry'", "status": "'list' or 'show'", "stop": "'cancel'"}
 

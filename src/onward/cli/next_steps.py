@@ -9,8 +9,14 @@ from onward.cli.output import local_time
 from onward.cli.progress.loops import MAX_ITEMS_TOLD
 from onward.errors import OnwardError
 from onward.project.project import Project
-from onward.project.views import Execution, RetryPreview, Step, innermost, runs_processes
-from onward.rules.transitions import STOPPED_SHORT
+from onward.project.views import (
+    STOPPED_SHORT,
+    Execution,
+    RetryPreview,
+    Step,
+    innermost,
+    runs_processes,
+)
 
 
 def exit_code(execution: Execution) -> int:

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from onward.definitions.scalars import Scalar
 from onward.errors import Refused
+from onward.project.text import Scalar
 
 HERE = Path()
 
@@ -22,7 +22,7 @@ At = Annotated[str | None, Parameter(help="Stand in for a tick at this time.")]
 
 
 def command_line(project: Path, *words: str) -> str:
-    """One that a person can paste into a shell."""
+    """Returns a command that a person can paste into a shell."""
     where = [] if project == HERE else ["--project", str(project)]
     return shlex.join(["onward", *words, *where])
 

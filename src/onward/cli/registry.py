@@ -25,7 +25,7 @@ _FAMILIES = {
 
 
 def app_for(words: list[str]) -> App:
-    """With the command that they begin with or, if they begin with none, with all."""
+    """Builds the parser for the command that the words begin with or, with none, for all."""
     app = App(
         name="onward",
         help="Runs workflows, picks up after any crash, and never repeats a side effect by itself.",

@@ -155,5 +155,5 @@ class Receipt(NamedTuple):
 
     @property
     def never_started(self) -> bool:
-        """Whether a lapsed lease kept its process from starting."""
+        """Tells whether a lapsed lease kept its process from starting."""
         return self.outcome == Outcome.STOPPED and self.is_harmless

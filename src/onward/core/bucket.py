@@ -49,7 +49,7 @@ class Bucket:
     def __str__(self) -> str:
         return f"{'gs' if self.type == 'gcs' else 's3'}://{self.bucket}"
 
-    def check(self) -> None:
+    def verify_access(self) -> None:
         """Raises unless the bucket is there, and these credentials may list, write and delete."""
         self.list("check")  # first, since to some stores a write makes a bucket that is missing
         key = f"check/{os.urandom(8).hex()}"

@@ -46,5 +46,5 @@ class KeeperFiles(NamedTuple):
         return f"{self.folder}/{self.keeper}.spares"
 
     def stop_request(self, attempt: str) -> str:
-        """A file, so that any process can ask, and the asking outlasts it."""
+        """Names the file that asks for a stop. Any process can make it, and it outlasts them."""
         return f"{self.folder}/{self.keeper}.stop-{attempt}"

@@ -13,11 +13,13 @@ from onward.ledger.backends import connect
 from onward.ledger.backends.base import Database
 from onward.ledger.backends.copy import copy_ledger
 from onward.ledger.backends.sqlite import Sqlite
+from onward.ledger.executions import Executions
+from onward.ledger.ledger import Ledger
 from onward.ledger.migrate import migrate
 from onward.rules.transitions import FINISHED, Status
+from onward.runners.liveness.engines import LiveEngines
 
 if TYPE_CHECKING:
-    from onward.engine.services import Services
     from onward.ledger.backends.postgres import Postgres
 
 _log = logging.getLogger("onward")
@@ -63,36 +65,37 @@ def _make_file(ledger: Path, state: Path) -> None:
             flush_path(str(folder))
 
 
-def check_copyable(settings: Settings) -> None:
-    """Before the ledger is opened, which would make an empty one in PostgreSQL."""
+def require_sqlite(settings: Settings) -> None:
+    """Refuses to copy from PostgreSQL. Call it before opening, which would make a ledger there."""
     if settings.is_postgres:
         is_variable = os.environ.get("ONWARD_DATABASE_URL")
         mend = "unset ONWARD_DATABASE_URL" if is_variable else "take `database` out of onward.yaml"
         raise Refused(f"the settings already name PostgreSQL; to copy the SQLite ledger, {mend}")
 
 
-def copy_to_postgres(services: "Services", url: str) -> str:
-    """Returns the name of the copy. Nothing may be running, as its result would miss the copy."""
-    source, executions = services.ledger.database, services.ledger.executions
+def copy_to_postgres(
+    ledger: Ledger, engines: LiveEngines, project: Path, url: str, lease_seconds: float
+) -> str:
+    """Copies the ledger while nothing runs, as a result would miss the copy. Returns its name."""
+    source, executions = ledger.database, ledger.executions
     if not url.startswith(POSTGRES):
         raise Refused("say where to copy it, as in postgresql://USER@HOST/DATABASE")
     if not isinstance(source, Sqlite) or not Path(source.name).exists():
-        raise Refused(f"{services.project} has no SQLite ledger to copy")
+        raise Refused(f"{project} has no SQLite ledger to copy")
     with source.transaction():
-        if services.presence.servers() or executions.owners():
+        if engines.servers() or executions.owners():
             raise Refused("an engine is using the ledger; stop it first")
         if running := executions.unowned_with_open_attempts():
             raise Refused(f"a step of execution {running[0]} still runs; wait for it, or cancel")
-        with closing(connect(url, services.settings.lease_duration)) as target:
+        with closing(connect(url, lease_seconds)) as target:
             with target.transaction():  # with its tables, so that a failure leaves no ledger
                 migrate(target)
                 copy_ledger(source, cast("Postgres", target))
-            _warn_of_artifacts(services)
+            _warn_of_artifacts(executions)
             return target.name
 
 
-def _warn_of_artifacts(services: "Services") -> None:
-    executions = services.ledger.executions
+def _warn_of_artifacts(executions: Executions) -> None:
     ids = [
         record.id
         for status in Status

@@ -9,6 +9,8 @@ from onward.rules.executions.state import ExecutionState
 
 
 class OwnedExecutions:
+    """A cache of the ledger. A state is dropped and read again whenever the two may differ."""
+
     def __init__(self, ledger: Ledger, owner: str) -> None:
         self._ledger = ledger
         self._owner = owner
@@ -24,7 +26,7 @@ class OwnedExecutions:
         return bool(self.states or self.due)
 
     def get(self, id: str) -> ExecutionState | None:
-        """From memory if that can be trusted, else from the ledger. None if it is not ours."""
+        """Returns an execution from memory or else from the ledger, or None if it is not ours."""
         if id not in self.states:
             self._forget(id)
             record = self._ledger.executions.get(id)  # there is none if creating it was rolled back
@@ -41,7 +43,7 @@ class OwnedExecutions:
             }
 
     def distrust(self, id: str) -> None:
-        """Memory may differ from the ledger: a write failed, or somebody else wrote."""
+        """Drops an execution from memory, because a write failed or somebody else wrote."""
         self.states.pop(id, None)
         self.due[id] = None
 
@@ -52,7 +54,7 @@ class OwnedExecutions:
                 self.distrust(id)
 
     def refile(self, state: ExecutionState) -> None:
-        """Call it when changes to the execution have been committed."""
+        """Indexes an execution anew. Call it when changes to it have been committed."""
         id = state.record.id
         if state.record.owner != self._owner:
             self._forget(id)
@@ -66,7 +68,7 @@ class OwnedExecutions:
             self.timers[id] = at
 
     def competing(self) -> int:
-        """How many executions use a slot or wait for one."""
+        """Counts the executions that use a slot or wait for one."""
         return len(
             {attempt.execution for attempt in self.attempts.values()} | self.waiting_for_slot.keys()
         )

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from onward.engine.engine import Engine, WorkSource
-from onward.engine.interventions import commit_cancel
-from onward.engine.recovery.orphans import orphans_in
-from onward.engine.reload.sources import GraphSource
+from onward.engine.engine import Engine
+from onward.engine.reload.sources import GraphSource, WorkflowSource
 from onward.engine.reload.watcher import Watcher
-from onward.engine.services import LOOK_SECONDS, Services
+from onward.engine.services import Services
 from onward.engine.signals import Signals
+from onward.engine.work_source import WorkSource
 from onward.errors import LedgerUnavailable, Refused
+from onward.ledger.ledger import Ledger
 from onward.rules.executions.start import leave
 from onward.rules.records import ExecutionRecord
 from onward.rules.transitions import FINISHED, Status
@@ -23,7 +23,6 @@ if TYPE_CHECKING:  # to drive one execution takes no assets or schedules
 
 _SHARE_FOR_NEWS = 0.03  # of the time, since telling of a long loop costs more the longer it is
 _MAX_SILENCE_SECONDS = 5
-_IDLE_AFTER_SECONDS = 5
 _IDLE_LOOK_SECONDS = 0.4  # looking is nearly all that an idle server spends
 
 
@@ -43,7 +42,7 @@ class ForegroundRun:
         source = WorkSource(
             lambda: self._ours(undecided=True), lambda _: self._ours(undecided=False)
         )
-        engine = Engine(self.services, self.owner, source)
+        engine = self.services.engine(self.owner, source)
         interrupts_heard, next_news = 0, 0.0
         while not engine.has_stopped:
             engine.wait()
@@ -57,10 +56,12 @@ class ForegroundRun:
                 interrupts_heard += 1
             if engine.turn():
                 with suppress(LedgerUnavailable):
-                    if (began := self.services.monotonic()) >= next_news:
+                    if (began := self.services.clock.monotonic()) >= next_news:
                         on_news()
-                        pause = (self.services.monotonic() - began) / _SHARE_FOR_NEWS
-                        next_news = self.services.monotonic() + min(pause, _MAX_SILENCE_SECONDS)
+                        pause = (self.services.clock.monotonic() - began) / _SHARE_FOR_NEWS
+                        next_news = self.services.clock.monotonic() + min(
+                            pause, _MAX_SILENCE_SECONDS
+                        )
                     if self._is_at_rest():
                         return
 
@@ -70,7 +71,7 @@ class ForegroundRun:
         return record
 
     def _is_left_to_server(self) -> bool:
-        return self.defers_to_server and bool(self.services.presence.servers())
+        return self.defers_to_server and bool(self.services.engines.servers())
 
     def _ours(self, *, undecided: bool) -> list[str]:
         record = self._record()
@@ -84,12 +85,14 @@ class ForegroundRun:
         if is_repeat or (owner != self.owner and (owner or self._is_left_to_server())):
             raise KeyboardInterrupt
         with suppress(Refused):  # it may have just ended
-            commit_cancel(self.services, self.id, self.actor)
+            self.services.interventions.commit_cancel(self.id, self.actor)
 
     def _is_at_rest(self) -> bool:
         record = self._record()
         if record.status == Status.AWAITING_APPROVAL:
-            return not self.waits_for_approval() and _leave(self.services, self.id, self.owner)
+            return not self.waits_for_approval() and _leave(
+                self.services.ledger, self.id, self.owner
+            )
         if record.status in FINISHED:
             return not self.services.ledger.executions.open_attempts(self.id)
         return record.status == Status.INTERRUPTED and not record.is_undecided
@@ -98,9 +101,9 @@ class ForegroundRun:
 def recover(
     services: Services, owner: str, signals: Signals, on_news: Callable[[], None]
 ) -> list[str]:
-    """Returns the executions that it decided on or drove."""
+    """Decides on what is interrupted and drives what resumes. Returns those executions."""
     executions = services.ledger.executions
-    meant, taken = {*orphans_in(services), *executions.undecided()}, dict[str, None]()
+    meant, taken = {*services.orphans.find(), *executions.undecided()}, dict[str, None]()
 
     def taking(ids: list[str]) -> list[str]:
         taken.update(dict.fromkeys(ids))
@@ -111,8 +114,8 @@ def recover(
         # One that was answered or retried and then lost its driver is in the queue, but has begun.
         queued=lambda limit: taking(executions.queued(limit, only_begun=True)),
     )
-    engine = Engine(services, owner, source)
-    _until_quiet(services, engine, source, signals, on_news, lambda: not orphans_in(services))
+    engine = services.engine(owner, source)
+    _until_quiet(services, engine, source, signals, on_news, lambda: not services.orphans.find())
     return list(taken)
 
 
@@ -123,22 +126,19 @@ def serve(
     signals: Signals,
     on_news: Callable[[Engine], None],
 ) -> None:
-    from onward.engine.assets.reconciler import Reconciler
+    """Runs the queue, the schedules and the assets, until a signal."""
     from onward.engine.triggers.scheduler import Scheduler
     from onward.rules.assets.reconcile import Limits
 
-    executions, scheduler = services.ledger.executions, Scheduler(services, up_since)
-    watcher = Watcher(GraphSource(services.project, services.settings))
-    assets = Reconciler(services, owner, Limits(), watcher)
-    engine = Engine(services, owner, WorkSource(executions.undecided, executions.queued), assets)
-    busy_at = services.monotonic()
+    ledger, project = services.ledger, services.project
+    workflows, withhold = Watcher(WorkflowSource(project)), services.runner.withhold
+    scheduler = Scheduler(ledger, services.triggers, workflows, withhold, services.clock, up_since)
+    assets = services.reconciler(owner, Watcher(GraphSource(project, services.settings)), Limits())
+    source = WorkSource(ledger.executions.undecided, ledger.executions.queued)
+    engine = services.engine(owner, source, assets, _IDLE_LOOK_SECONDS)
     while not engine.has_stopped:
         engine.wait()
-        _heed(signals, engine, services)
-        if engine.owned:
-            busy_at = services.monotonic()
-        is_idle = services.monotonic() > busy_at + _IDLE_AFTER_SECONDS
-        engine.look_seconds = _IDLE_LOOK_SECONDS if is_idle else LOOK_SECONDS
+        _heed(signals, engine, services.settings.termination_grace_period_seconds)
         if engine.turn():
             with suppress(LedgerUnavailable):
                 on_news(engine)
@@ -155,8 +155,7 @@ def reconcile(
     signals: Signals,
     on_news: Callable[[], None],
 ) -> None:
-    """Until nothing can go on without a timer or a person. Take up reconciling first."""
-    from onward.engine.assets.reconciler import Reconciler
+    """Reconciles until nothing can go on without a timer or a person. Take the lead first."""
 
     def syncs(*, undecided: bool) -> list[str]:
         """A workflow may have effects, so it goes on only for an asset that is to be synced."""
@@ -164,8 +163,8 @@ def reconcile(
         return [sync.id for sync in waiting if sync.is_command_sync or sync.asset in to_sync]
 
     source = WorkSource(lambda: syncs(undecided=True), lambda limit: syncs(undecided=False)[:limit])
-    assets = Reconciler(services, owner, limits, graph)
-    engine = Engine(services, owner, source, assets)
+    assets = services.reconciler(owner, graph, limits)
+    engine = services.engine(owner, source, assets)
     _until_quiet(services, engine, source, signals, on_news, lambda: assets.is_quiet)
 
 
@@ -179,26 +178,25 @@ def _until_quiet(
 ) -> None:
     while not engine.has_stopped:
         engine.wait()
-        _heed(signals, engine, services)
+        _heed(signals, engine, services.settings.termination_grace_period_seconds)
         if engine.turn():
             with suppress(LedgerUnavailable):
                 on_news()
                 for id, state in engine.owned.states.items():
                     if state.record.status == Status.AWAITING_APPROVAL:
-                        _leave(services, id, engine.name)
+                        _leave(services.ledger, id, engine.name)
                 if not (engine.owned or source.undecided() or source.queued(1)) and is_quiet():
                     return
 
 
-def _heed(signals: Signals, engine: Engine, services: Services) -> None:
-    """Ctrl-C drains too, and a second one cuts the grace short."""
+def _heed(signals: Signals, engine: Engine, grace_seconds: float) -> None:
+    """Drains the engine on a signal. A second Ctrl-C cuts the grace short."""
     if signals.told_to_stop or signals.interrupts:
-        grace_seconds = services.settings.termination_grace_period_seconds
         engine.drain(0 if signals.interrupts > 1 else grace_seconds)
 
 
-def _leave(services: Services, id: str, owner: str) -> bool:
-    """Returns whether it still waits; an answer may have come first."""
-    with services.editing(id) as state:
+def _leave(ledger: Ledger, id: str, owner: str) -> bool:
+    """Lets go of an execution that awaits approval. Returns False if an answer came first."""
+    with ledger.editing(id) as state:
         leave(state, owner)
     return state.record.status == Status.AWAITING_APPROVAL

@@ -1,81 +1,150 @@
-"""Everything outside the rules that an engine works with."""
+"""The parts of an open project, and how each is put together from the others.
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+This is the only place that knows them all. Each part is handed just those that it uses.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from onward.core.paths import execution_folder
-from onward.core.rows import BadRows, read_rows
+from onward.core.clock import LOOK_SECONDS, Clock
 from onward.definitions.settings.model import Settings
-from onward.engine.bucket_files import Fetcher
+from onward.engine.assets.gate import SyncGate
+from onward.engine.assets.leader import Leader
+from onward.engine.console_address import ConsoleAddress
+from onward.engine.engine import Engine
+from onward.engine.interventions import Interventions
+from onward.engine.notifications.outbox import Outbox
 from onward.engine.preparer import Preparer
-from onward.errors import Refused
+from onward.engine.pruner import Pruner
+from onward.engine.recovery.facts import FactFinder
+from onward.engine.recovery.orphans import Orphans
+from onward.engine.recovery.undecided import Decisions
+from onward.engine.reload.sources import WorkflowSource
+from onward.engine.submission import Submitter
+from onward.engine.work_source import WorkSource
 from onward.ledger.ledger import Ledger
-from onward.rules.executions.preparation import ReadRows
-from onward.rules.executions.state import ExecutionState
 from onward.runners.courier_process import Courier
-from onward.runners.liveness.engines import Presence
+from onward.runners.liveness.engines import LiveEngines
 from onward.runners.protocol import Runner
 
-if TYPE_CHECKING:
-    from onward.engine.assets.mirror.writer import Mirror
+if TYPE_CHECKING:  # to drive one execution on one host takes none of these
+    from onward.definitions.assets.graph import Graph
+    from onward.engine.assets.mirror.client import MirrorClient
+    from onward.engine.assets.reconciler import Reconciler
     from onward.engine.hosts.remote_attempts import OtherHosts
+    from onward.engine.reload.watcher import Watcher
+    from onward.engine.triggers.fire import Triggers
+    from onward.rules.assets.reconcile import Limits
     from onward.runners.temporal.runner import QueueRunner
 
-DEFAULT_PORT = 8420
-LOOK_SECONDS = 0.1
-"""How often to look for what other processes have done. An engine's own steps never wait for it."""
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Services:
+    """Holds what `wiring.py` built from the settings, for one connection and so for one thread."""
+
     project: Path
     state_dir: str
     settings: Settings
     ledger: Ledger
     runner: Runner
-    presence: Presence
+    preparer: Preparer
     courier: Courier
+    engines: LiveEngines
+    leader: Leader
+    gate: SyncGate = field(default_factory=SyncGate)
+    queue_news: threading.Event = field(default_factory=threading.Event)
+    clock: Clock = field(default_factory=Clock)
     other_hosts: "OtherHosts | None" = None
-    now: Callable[[], float] = time.time
-    monotonic: Callable[[], float] = time.monotonic
-    pause: Callable[[float], None] = time.sleep
-    fetcher: Fetcher = field(default_factory=Fetcher)
-    mirror: "Mirror | None" = field(default=None, kw_only=True)
-    """The presence, if that keeps the assets in a bucket."""
-    queues: "QueueRunner | None" = field(default=None, kw_only=True)
+    mirror: "MirrorClient | None" = None
+    worker_queues: "QueueRunner | None" = None
 
-    @property
-    def address(self) -> str:
-        """Where people reach the console."""
-        file = Path(self.state_dir, "address")
-        last_served = file.read_text() if file.exists() else ""
-        address = self.settings.public_url or last_served or f"http://127.0.0.1:{DEFAULT_PORT}"
-        return address.rstrip("/")
+    @cached_property
+    def address(self) -> ConsoleAddress:
+        return ConsoleAddress(self.state_dir, self.settings.public_url)
 
-    @property
-    def preparer(self) -> Preparer:
-        return Preparer(self.read_rows)
+    @cached_property
+    def orphans(self) -> Orphans:
+        relay = self.other_hosts.relay if self.other_hosts else lambda now: None
+        return Orphans(self.ledger, self.engines, self.runner, self.clock, relay)
 
-    def read_rows(self, file: ReadRows) -> Iterator[Any]:
-        self.fetcher.require(self.settings, self.state_dir, file.uid, file.needs)
-        top = execution_folder(self.state_dir, file.uid) if file.is_artifact else self.project
-        try:
-            yield from read_rows(Path(top, file.path), file.decimal)
-        except BadRows as error:
-            raise Refused(f"forEach.file: {error}") from None
+    @cached_property
+    def outbox(self) -> Outbox:
+        notify = self.settings.notify
+        return Outbox(self.ledger, notify, self.courier, self.engines, self.address, self.clock)
 
-    def note_address(self, address: str) -> None:
-        with suppress(OSError):
-            Path(self.state_dir, "address").write_text(address)
+    @cached_property
+    def interventions(self) -> Interventions:
+        return Interventions(self.ledger, self.runner, self.orphans, self.clock)
+
+    @cached_property
+    def submitter(self) -> Submitter:
+        return Submitter(self.ledger, self.settings.temporal, self.clock)
+
+    @cached_property
+    def triggers(self) -> "Triggers":
+        from onward.engine.triggers.fire import Triggers
+
+        return Triggers(self.ledger, self.submitter, self.clock)
+
+    @cached_property
+    def pruner(self) -> Pruner:
+        return Pruner(self.ledger, self.settings, self.state_dir, self.clock)
+
+    def fact_finder(self) -> FactFinder:
+        return FactFinder(self.project, self.state_dir, self.settings, self.runner)
 
     @contextmanager
-    def editing(self, id: str) -> Iterator[ExecutionState]:
-        """One transaction on one execution, for changes that start no step."""
-        with self.ledger.transaction():
-            state = self.ledger.load(id)
-            yield state
-            self.ledger.save(state)
+    def as_engine(self, *, is_server: bool) -> Iterator[str]:
+        """Yields the name of a new engine, which is alive and may lead until the block ends."""
+        with (
+            self.engines.enter(is_server=is_server) as name,
+            self.leader.standing(name, is_server=is_server),
+        ):
+            yield name
+
+    def engine(
+        self,
+        name: str,
+        source: WorkSource,
+        assets: "Reconciler | None" = None,
+        idle_look_seconds: float = LOOK_SECONDS,
+    ) -> Engine:
+        ledger, runner, preparer, clock = self.ledger, self.runner, self.preparer, self.clock
+        return Engine(
+            name,
+            self.gate.admitted(source, name),
+            assets,
+            ledger=ledger,
+            runner=runner,
+            preparer=preparer,
+            orphans=self.orphans,
+            decisions=Decisions(ledger, runner, preparer, self.fact_finder, clock),
+            outbox=self.outbox,
+            queue_news=self.queue_news,
+            clock=clock,
+            slots=self.settings.max_concurrent_steps,
+            idle_look_seconds=idle_look_seconds,
+        )
+
+    def reconciler(
+        self, owner: str, source: "Graph | Watcher[Graph]", limits: "Limits"
+    ) -> "Reconciler":
+        from onward.engine.assets.reconciler import Reconciler
+        from onward.engine.assets.syncs import Syncs
+
+        return Reconciler(
+            source,
+            limits,
+            ledger=self.ledger,
+            runner=self.runner,
+            leader=self.leader,
+            syncs=Syncs(self.project, self.ledger, self.submitter, self.gate, owner),
+            triggers=self.triggers,
+            load_workflows=WorkflowSource(self.project).load,
+            settings=self.settings,
+        )

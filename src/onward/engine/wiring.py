@@ -1,50 +1,124 @@
-"""Building the services, as the settings have them."""
+"""Choosing the parts that the settings ask for: one host, one with a bucket, or several."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
+from onward.core.clock import Clock
 from onward.core.paths import execution_folder
 from onward.definitions.settings.model import Settings
+from onward.engine.assets.gate import SyncGate
+from onward.engine.assets.leader import FileLeader, Leader
 from onward.engine.ledger_setup import open_database
+from onward.engine.loop_files import LoopFiles
+from onward.engine.preparer import Preparer
 from onward.engine.services import Services
 from onward.ledger.ledger import Ledger
 from onward.runners.courier_process import Courier
-from onward.runners.liveness.engines import Presence
+from onward.runners.liveness.engines import LiveEngines
 from onward.runners.local import LocalRunner
-from onward.runners.router import Router
+from onward.runners.router import Fence, Router, no_fence
 from onward.runners.temporal.runner import QueueRunner
+
+if TYPE_CHECKING:
+    from onward.engine.assets.mirror.client import MirrorClient
+    from onward.engine.hosts.remote_attempts import OtherHosts
+
+
+class _Deployment(NamedTuple):
+    """The parts that depend on who else may use the ledger or the bucket."""
+
+    base: str  # begins the names of this host's lock files
+    local: LocalRunner
+    engines: LiveEngines
+    leader: Leader
+    fence_for: Fence = no_fence
+    gate: SyncGate = SyncGate()
+    other_hosts: "OtherHosts | None" = None
+    mirror: "MirrorClient | None" = None
 
 
 @contextmanager
 def open_services(project: Path, settings: Settings, *, create: bool) -> Iterator[Services]:
     def open_ledger() -> Ledger:
         database = open_database(project, settings, create=create)
-        return Ledger(database, partial(execution_folder, str(state)), settings.notify.route)
+        folder_of, route = partial(execution_folder, state), settings.notify.route
+        return Ledger(database, folder_of, route, keeps_folders=settings.has_bucket)
 
-    state = settings.state_folder(project)
-    ledger, mirror = open_ledger(), None
-    presence: Presence
+    state = str(settings.state_folder(project))
+    ledger, queue_news = open_ledger(), threading.Event()
     if settings.is_postgres:
-        from onward.engine.hosts.remote_attempts import join_hosts
-
-        base = f"{state}/ledger-{ledger.id}"
-        local, presence, hosts = join_hosts(project, settings, ledger, base)
+        parts = _several_hosts(project, state, settings, ledger, queue_news)
     else:
-        # Who is alive belongs with the ledger: all who share it must see the same locks.
-        base, hosts = str(settings.ledger_file(project)), None
-        local = LocalRunner(str(project), str(state), f"{base}-keepers")
+        parts = _one_host(project, state, settings)
         if settings.has_bucket:
-            from onward.engine.assets.mirror.writer import Mirror
-
-            mirror = Mirror(f"{base}-engines", settings, open_ledger, local.wakeup.ring)
-        presence = mirror or Presence(f"{base}-engines")
-    queues = QueueRunner(str(project), str(state), settings, local.wakeup.ring)
-    runner = Router(local, presence, queues, [hosts] if hosts else [])
-    courier = Courier(f"{base}-courier")
-    ledger.keeps_folders, runner.bucket = settings.has_bucket, settings.bucket_values
+            parts = _with_mirror(parts, settings, ledger, open_ledger)
+    queues = QueueRunner(str(project), state, settings, parts.local.wakeup.ring)
+    elsewhere = [parts.other_hosts] if parts.other_hosts else []
+    runner = Router(parts.local, queues, elsewhere, parts.fence_for, settings.bucket_values)
     runner.withhold(settings.credentials)
     with closing(ledger.database), closing(runner):
-        parts = (ledger, runner, presence, courier, hosts)
-        yield Services(project, str(state), settings, *parts, mirror=mirror, queues=queues)
+        yield Services(
+            project=project,
+            state_dir=state,
+            settings=settings,
+            ledger=ledger,
+            runner=runner,
+            preparer=Preparer(LoopFiles(project, state, settings).rows),
+            courier=Courier(f"{parts.base}-courier"),
+            engines=parts.engines,
+            leader=parts.leader,
+            gate=parts.gate,
+            queue_news=queue_news,
+            other_hosts=parts.other_hosts,
+            mirror=parts.mirror,
+            worker_queues=queues,
+        )
+
+
+def _one_host(project: Path, state: str, settings: Settings) -> _Deployment:
+    # Who is alive belongs with the ledger: all who share it must see the same locks.
+    base = str(settings.ledger_file(project))
+    local = LocalRunner(str(project), state, f"{base}-keepers")
+    leader = FileLeader(f"{base}-engines/.reconciler")
+    return _Deployment(base, local, LiveEngines(f"{base}-engines"), leader)
+
+
+def _with_mirror(
+    parts: _Deployment, settings: Settings, ledger: Ledger, open_ledger: Callable[[], Ledger]
+) -> _Deployment:
+    from onward.engine.assets.mirror.client import MirrorClient
+    from onward.engine.assets.mirror.gate import MirrorGate
+    from onward.engine.assets.mirror.leader import BucketLeader
+    from onward.engine.assets.mirror.writer import MirrorWriter
+
+    writer = MirrorWriter(f"{parts.base}-engines", settings, open_ledger, parts.local.wakeup.ring)
+    return parts._replace(
+        leader=BucketLeader(writer),
+        fence_for=writer.fence_for,
+        gate=MirrorGate(ledger, writer),
+        mirror=MirrorClient(ledger, writer, settings, Clock()),
+    )
+
+
+def _several_hosts(
+    project: Path, state: str, settings: Settings, ledger: Ledger, queue_news: threading.Event
+) -> _Deployment:
+    from onward.engine.hosts.leader import RoleLeader
+    from onward.engine.hosts.leases import HostLeases, host_name
+    from onward.engine.hosts.remote_attempts import OtherHosts
+    from onward.ledger.backends.postgres import Postgres
+
+    def on_queued() -> None:
+        queue_news.set()
+        local.wakeup.ring()
+
+    assert isinstance(ledger.database, Postgres)
+    host = host_name(base := f"{state}/ledger-{ledger.id}")
+    local = LocalRunner(str(project), state, f"{base}-keepers", host)
+    leases = HostLeases(base, host, ledger.database, settings.lease_duration, on_queued)
+    leader, others = RoleLeader(ledger.database, leases), OtherHosts(ledger, local, leases, host)
+    return _Deployment(base, local, leases, leader, leases.fence_for, other_hosts=others)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onward.definitions.settings.model import Settings
 from onward.definitions.settings.temporal import QUEUE_PATTERN, QUEUE_RULE, why_no_queues
-from onward.engine.bucket_files import check_bucket
+from onward.engine.bucket_access import verify_bucket
 from onward.engine.ledger_setup import make_private
 from onward.engine.reload.sources import webhook_credentials
 from onward.engine.signals import noting_signals
@@ -21,8 +21,8 @@ from onward.runners.temporal.worker_keeper import WorkerKeeper
 def work(
     project: Path, settings: Settings, queues: Collection[str], tell: Callable[[str], None]
 ) -> None:
-    _check(settings, queues)
-    check_bucket(settings)
+    _validate(settings, queues)
+    verify_bucket(settings)
     from onward.runners.temporal.activities import Activities
     from onward.runners.temporal.connection import Connection
     from onward.runners.temporal.worker import Worker
@@ -52,7 +52,7 @@ def work(
         working.result()
 
 
-def _check(settings: Settings, queues: Collection[str]) -> None:
+def _validate(settings: Settings, queues: Collection[str]) -> None:
     if not queues:
         raise Refused("name at least one queue")
     for queue in (queue for queue in queues if not re.fullmatch(QUEUE_PATTERN, queue)):

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onward.definitions.settings.model import Settings, read_settings
-from onward.engine.notifications.outbox import see_posted
-from onward.engine.recovery.orphans import survey
 from onward.engine.reload.sources import (
     GraphSource,
     WorkflowSource,
@@ -25,7 +23,10 @@ if TYPE_CHECKING:
 
 
 class Workspace:
-    """With `settings`, as a server has, edits to the settings file do not count."""
+    """A project's folder, from which its ledger is opened for each operation.
+
+    With `settings`, as a server has, edits to the settings file do not count.
+    """
 
     def __init__(self, folder: str | os.PathLike[str], settings: Settings | None = None) -> None:
         self.folder = Path(os.path.abspath(folder))
@@ -55,15 +56,15 @@ class Workspace:
         return GraphSource(self.folder, self.settings, launches=launches).load()
 
     @contextmanager
-    def open(self, *, create: bool = False, surveyed: bool = True) -> Iterator[Services]:
+    def open(self, *, create: bool = False, record_orphans: bool = True) -> Iterator[Services]:
         with open_services(self.folder, self.settings, create=create) as services:
             if create or self._settings is None:  # a server's requests start no step
                 services.runner.withhold(webhook_credentials(self.folder))
-            if surveyed:
-                survey(services)
+            if record_orphans:
+                services.orphans.record()
             try:
                 yield services
             except Refused:
-                see_posted(services)  # the survey may have had something to say
+                services.outbox.see_posted()  # recording the orphans may have left a notification
                 raise
-            see_posted(services)
+            services.outbox.see_posted()

@@ -1,1 +1,5 @@
-"""The only SQL on Onward's own state. All of it but `sqlite.py` is portable."""
+"""This package holds all the SQL on Onward's own state, and decides nothing.
+
+`ledger.py` loads and saves executions, and each other table has a file. The SQL is the same on
+SQLite and PostgreSQL, but for `backends`. Every commit is flushed before it returns.
+"""

@@ -42,7 +42,7 @@ class Assets:
         return bool(self._database.rows("SELECT 1 FROM assets WHERE sync = ?", [execution]))
 
     def latest_syncs(self) -> dict[str, tuple[str, str, float]]:
-        """By asset: the execution's id, its status and when it was created."""
+        """Returns the id, status and time of creation of each asset's latest sync."""
         sql = "SELECT name, id, status, created_at FROM assets JOIN executions ON id = sync"
         return {row[0]: row[1:] for row in self._database.rows(sql)}
 

@@ -15,7 +15,7 @@ class Audit:
         self._notifications = notifications
 
     def add(self, event: Event, subject: str = "") -> None:
-        """`subject` heads its notification, if it is the kind of event that has one."""
+        """Adds an event and, if its type has one, a notification that `subject` heads."""
         self._database.keep_order()  # readers go on from the last number that they saw
         self._database.run(
             f"INSERT INTO audit ({_EVENT.list}) VALUES ({_EVENT.placeholders})", event
@@ -45,7 +45,7 @@ class Audit:
         return read_page(self._database, "audit", _EVENT.list, filters, paging).map(Event._make)
 
     def types(self) -> list[str]:
-        """One step through the index for each, however long the log is."""
+        """Lists the types of event, with one step through the index for each."""
         types: list[str] = []
         sql = "SELECT min(type) FROM audit WHERE type > ?"
         while following := self._database.rows(sql, types[-1:] or [""])[0][0]:

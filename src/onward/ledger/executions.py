@@ -57,7 +57,7 @@ class Executions:
         self._database.run(sql, execution_row(record))
 
     def advance_if_still_mine(self, id: str, claim: int, revision: int) -> bool:
-        """The guard of every write: nobody has claimed or changed it since it was read."""
+        """Guards a write: it succeeds only if nobody has claimed or changed the execution."""
         sql = "UPDATE executions SET revision = ? WHERE id = ? AND claim = ? AND revision = ?"
         return self._database.run(sql, [revision + 1, id, claim, revision]) == 1
 
@@ -100,7 +100,7 @@ class Executions:
         )
 
     def first_live(self, workflow: str) -> str | None:
-        """One that a new execution of that workflow would overlap."""
+        """Finds an execution that a new one of that workflow would overlap."""
         queued = "SELECT id, workflow FROM executions WHERE status = 'QUEUED'"
         # Filtered here, since the database would read through all of that workflow's history.
         rows = self._database.rows(f"SELECT id, workflow FROM {_BUSY} UNION ALL {queued}")
@@ -110,7 +110,7 @@ class Executions:
         return dict(self._database.rows("SELECT status, count(*) FROM executions GROUP BY status"))
 
     def pulse(self) -> tuple[int, int]:
-        """How many attempts run, and a number that changes as owned executions do."""
+        """Returns how many attempts run, and a number that changes as owned executions do."""
         return tuple(
             self._database.rows(
                 "SELECT (SELECT count(*) FROM attempts WHERE outcome IS NULL),"
@@ -132,7 +132,7 @@ class Executions:
         trigger: str | None = None,
         unlike: str | None = None,
     ) -> Page[ExecutionRecord]:
-        """Without their payloads. `unlike` is how the names of workflows to leave out begin."""
+        """Lists executions without payloads, leaving out workflows that begin with `unlike`."""
         filters = {
             "status = ?": status,
             "workflow = ?": workflow,
@@ -151,13 +151,13 @@ class Executions:
         return next(map(step_from, self._database.rows(sql, [id, path])), None)
 
     def attempts(self, id: str) -> list[AttemptRecord]:
-        """Oldest first."""
+        """Returns the attempts of an execution, oldest first."""
         sql = f"SELECT {Columns(AttemptRecord._fields).list} FROM attempts WHERE execution = ?"
         rows = self._database.rows(f"{sql} ORDER BY started_at, step, number", [id])
         return [AttemptRecord(step, AttemptNumber.from_stored(n), *rest) for step, n, *rest in rows]
 
     def keepers_of(self, id: str) -> dict[tuple[str, AttemptNumber], str]:
-        """By step and attempt."""
+        """Returns the keeper of each attempt of an execution."""
         sql = "SELECT step, number, keeper FROM attempts WHERE execution = ?"
         rows = self._database.rows(sql, [id])
         return {(step, AttemptNumber.from_stored(n)): keeper for step, n, keeper in rows}
@@ -196,7 +196,7 @@ class Executions:
         return self._column(self._database.claiming(sql), limit)
 
     def waiting_syncs(self, *, undecided: bool) -> list[ExecutionRecord]:
-        """Those that wait for a decision, or else those in the queue."""
+        """Returns the syncs that wait for a decision, or else those in the queue."""
         waiting = _UNDECIDED if undecided else "status = 'QUEUED'"
         return self._records(f"{waiting} AND asset IS NOT NULL ORDER BY number", [])
 

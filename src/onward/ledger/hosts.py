@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 from onward.core.attempts import Attempt, AttemptNumber, Receipt
 from onward.ledger.backends.base import Database
-from onward.ledger.stored_forms import (
-    ATTEMPT,
-    attempt_from,
-    attempt_row,
-)
+from onward.ledger.stored_forms import ATTEMPT, attempt_from, attempt_row
 
+SERVER, RECONCILER = "server", "reconciler"  # the roles
 _THAT_ONE = "execution = ? AND step = ? AND number = ?"
 
 
@@ -38,7 +35,7 @@ class Relays:
         return [Unheard(attempt_from(row[:-3]), *row[-3:]) for row in rows]
 
     def receipts(self) -> dict[Attempt, str]:
-        """JSON, of attempts that are still open."""
+        """Returns the JSON of the receipts that were handed over for attempts still open."""
         sql = f"SELECT {ATTEMPT.list}, receipt FROM attempts"
         rows = self._database.rows(f"{sql} WHERE outcome IS NULL AND receipt IS NOT NULL")
         return {attempt_from(row[:-1]): row[-1] for row in rows}

@@ -1,10 +1,11 @@
 """The ledger: loads an execution for the rules, and saves what they changed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.plan import Plan
-from onward.errors import NotFound
+from onward.errors import NotFound, Refused
 from onward.ledger.accounts import Accounts
 from onward.ledger.assets import Assets
 from onward.ledger.audit import Audit
@@ -29,10 +30,24 @@ class Overtaken(Exception):
 
 
 class Ledger:
+    """One connection to the record of all executions, assets and events.
+
+    Each table has an attribute of its own. An execution changes only through `save`, which writes
+    its steps, attempts and events together, and only if nobody has changed it since `load`.
+    """
+
     def __init__(
-        self, database: Database, folder_of: Callable[[str], str], route: Callable[[str], list[str]]
+        self,
+        database: Database,
+        folder_of: Callable[[str], str],
+        route: Callable[[str], list[str]],
+        *,
+        keeps_folders: bool = False,
     ) -> None:
-        """`route` gives the channels for each type of notification."""
+        """`route` gives the channels for each type of notification.
+
+        If it `keeps_folders`, an execution's folder has one name, on whichever host it runs.
+        """
         try:
             migrate(database)
         except BaseException:
@@ -49,9 +64,8 @@ class Ledger:
         self.accounts = Accounts(database)
         self.pruning = Pruning(database)
         self.relays = Relays(database)
-        self.keeps_folders = False
-        """Whether a new execution has one name for its folder, on whichever host it runs."""
-        self._folder_of = folder_of
+        self._keeps_folders = keeps_folders
+        self.folder_of = folder_of
         self._plans: dict[str, Plan] = {}
 
     @property
@@ -60,10 +74,10 @@ class Ledger:
 
     def create(self, record: ExecutionRecord, plan: Plan) -> ExecutionState:
         self.remember(plan)
-        if self.keeps_folders:
-            record.folder = self._folder_of(record.uid)
+        if self._keeps_folders:
+            record.folder = self.folder_of(record.uid)
         self.executions.add(record)
-        return ExecutionState(record, plan, {}, self._folder_of(record.uid))
+        return ExecutionState(record, plan, {}, self.folder_of(record.uid))
 
     def remember(self, plan: Plan) -> None:
         self.executions.add_definition(plan.definition.hash, plan.definition.to_stored())
@@ -76,10 +90,18 @@ class Ledger:
                 raise NotFound(f"no execution has the id '{id}'")
             steps = {step.path: step for step in self.executions.steps(id)}
             plan = self.plan(record.definition)
-        return ExecutionState(record, plan, steps, record.folder or self._folder_of(record.uid))
+        return ExecutionState(record, plan, steps, record.folder or self.folder_of(record.uid))
+
+    @contextmanager
+    def editing(self, id: str) -> Iterator[ExecutionState]:
+        """Loads an execution and saves it in one transaction, for changes that start no step."""
+        with self.transaction():
+            state = self.load(id)
+            yield state
+            self.save(state)
 
     def save(self, state: ExecutionState) -> Changes:
-        """Call it in a transaction, once any launches have been assigned."""
+        """Writes what the rules changed. Call it in a transaction, with any launches assigned."""
         record, changes = state.record, state.take_changes()
         if not changes:
             return changes
@@ -104,10 +126,25 @@ class Ledger:
             self.assets.note_news_of(record.id)
         return changes
 
+    def full_id(self, prefix: str) -> str:
+        """Returns the id of the one execution whose id begins so, or refuses."""
+        if not isinstance(prefix, str):
+            raise Refused(f"an id is text, not {type(prefix).__name__}")
+        ids = self.executions.ids_starting(prefix, 6) if prefix else []
+        if ids[:1] == [prefix]:
+            return prefix
+        if pruned := self.pruning.with_id(prefix):
+            raise NotFound(f"execution {prefix} was {pruned.status}, and has been pruned")
+        if not ids:
+            raise NotFound(f"no execution has the id '{prefix}'; `onward list` shows them")
+        if len(ids) > 1:
+            raise Refused(f"'{prefix}' is the start of several ids: {', '.join(ids)}")
+        return ids[0]
+
     def save_assets(
         self, records: Iterable[AssetRecord], events: Iterable[Event], *, is_news: bool
     ) -> None:
-        """Call it in a transaction. It is news unless the engine that reconciles is the writer."""
+        """Writes assets, in the caller's transaction. They are news unless the leader writes."""
         self.assets.put(records, is_news=is_news)
         for event in events:
             self.audit.add(event, event.asset or "")

@@ -18,16 +18,16 @@ class Mirroring:
         self._database = database
 
     def position(self) -> Position:
-        """The latest entry that this ledger is known to have taken in."""
+        """Returns the latest entry that this ledger is known to have taken in."""
         rows = self._database.rows("SELECT number, disk FROM mirror")
         return Position(*rows[0]) if rows else Position(0, "")
 
     def unmirrored(self) -> dict[str, int]:
-        """By asset, how many of its changes the mirror lacks."""
+        """Counts, for each asset, the changes that the mirror lacks."""
         return dict(self._database.rows("SELECT name, unmirrored FROM assets WHERE unmirrored > 0"))
 
     def advance(self, position: Position, mirrored: Mapping[str, int]) -> None:
-        """Call it in a transaction. A change made since `mirrored` was read stays unmirrored."""
+        """Notes an entry, in the caller's transaction. Later changes stay unmirrored."""
         self._database.run("DELETE FROM mirror")
         self._database.run("INSERT INTO mirror (number, disk) VALUES (?, ?)", position)
         for name, changes in mirrored.items():

@@ -73,7 +73,7 @@ class Notifications:
         return [channel for channel in channels if self._database.rows(sql, [channel, now])]
 
     def next_due(self, channel: str, now: float) -> Due | None:
-        """The least tried is first, so a refused one holds up no other."""
+        """Returns the least tried notification that is due, so a refused one holds up no other."""
         rows = self._database.rows(
             f"SELECT {_NOTIFICATION.list} FROM outbox"
             " JOIN notifications ON number = notification"

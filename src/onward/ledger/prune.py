@@ -56,7 +56,7 @@ class Pruning:
         )
 
     def remove_unsendable(self, before: float, channels: Collection[str]) -> None:
-        """What waits for a channel that is no longer among these."""
+        """Removes the old notifications that wait for a channel which is no longer among these."""
         for (channel,) in self._database.rows("SELECT DISTINCT channel FROM outbox"):
             if channel not in channels:
                 self._database.run(

@@ -11,7 +11,7 @@ class Schedules:
         return dict(self._database.rows("SELECT workflow, served_until FROM schedules"))
 
     def advance(self, workflow: str, until: float) -> None:
-        """Never backwards, so a clock that is set back repeats no tick."""
+        """Notes how far it is served. That never goes back, so no clock change repeats a tick."""
         self._database.run(
             "INSERT INTO schedules (workflow, served_until) VALUES (?, ?) ON CONFLICT (workflow)"
             " DO UPDATE SET served_until = excluded.served_until"

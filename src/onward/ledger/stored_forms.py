@@ -61,7 +61,7 @@ def step_from(row: Sequence[Any]) -> StepRecord:
 
 
 def attempt_row(attempt: Attempt) -> Sequence[Any]:
-    """Its first three values are the row's key."""
+    """Returns an attempt's row, whose first three values are its key."""
     return attempt.execution, attempt.step, attempt.number.stored, attempt.mark, attempt.keeper
 
 

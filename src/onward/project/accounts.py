@@ -4,10 +4,20 @@ import hashlib
 import hmac
 import re
 import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
 
-from onward.engine.services import Services
+from onward.engine.console_address import ConsoleAddress
+from onward.engine.workspace import Workspace
 from onward.errors import Conflict, NotFound, Refused, did_you_mean
-from onward.ledger.accounts import Account
+from onward.ledger.accounts import Account as AccountRecord
+from onward.ledger.ledger import Ledger
+from onward.project.views import View, moment
 from onward.rules.records import ONWARD, Event
 
 ROLES = ("viewer", "operator", "admin")
@@ -19,21 +29,46 @@ _RESERVED = (ONWARD, "webhook")
 _FIRST_ADMIN = "admin"
 
 
-def has_role(account: Account, role: str) -> bool:
-    return ROLES.index(account.role) >= ROLES.index(role)
+@dataclass(frozen=True)
+class Account(View):
+    name: str
+    role: str
+    created_at: datetime
+
+
+class Identity(NamedTuple):
+    """The user or token that a secret belongs to, as it was when the secret was shown."""
+
+    name: str
+    role: str
+    has_password: bool
+    inbox_read: int  # the number of the last notification that it has read
+
+    def has_role(self, role: str) -> bool:
+        """Tells whether it has that role, or a higher one."""
+        return ROLES.index(self.role) >= ROLES.index(role)
 
 
 class Access:
-    """Only hashes are stored, so each secret can be seen once: when it is returned."""
+    """Manages users and tokens, and the links and sessions by which users sign in.
 
-    def __init__(self, services: Services, actor: str) -> None:
-        self._services = services
-        self._accounts = services.ledger.accounts
-        self._transaction = services.ledger.transaction
+    Each change is audited in its own transaction. Only hashes are stored, so each secret can be
+    seen once: when it is returned.
+    """
+
+    def __init__(self, ledger: Ledger, address: ConsoleAddress, actor: str) -> None:
+        self._audit_log = ledger.audit
+        self._address = address
+        self._accounts = ledger.accounts
+        self._transaction = ledger.transaction
         self._actor = actor
 
+    def of_kind(self, kind: str) -> list[Account]:
+        """Lists the users or the tokens, by name."""
+        return [Account(a.name, a.role, moment(a.created_at)) for a in self._accounts.of_kind(kind)]
+
     def add(self, kind: str, name: str, role: str) -> str:
-        """Returns a token, or the secret of a user's one-time link."""
+        """Adds a token and returns it, or adds a user and returns the secret of their link."""
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.@+-]{0,63}", name):
             raise Refused(f"{name!r} cannot be a name; use up to 64 letters, digits and _ . @ + -")
         if name.lower() in _RESERVED:
@@ -41,7 +76,7 @@ class Access:
         with self._transaction():
             if other := self._accounts.get(name):
                 raise Conflict(f"a {other.kind} named '{name}' exists")
-            self._accounts.put(Account(name, kind, _checked(role), self._services.now()))
+            self._accounts.put(AccountRecord(name, kind, _valid_role(role), time.time()))
             self._audit(f"{kind}.added", role, f"Added the {kind} '{name}' as {role}.")
             return self._issue(name, "token" if kind == "token" else "link")
 
@@ -52,11 +87,11 @@ class Access:
 
     def set_role(self, name: str, role: str) -> None:
         with self._transaction():
-            self._accounts.put(self._find("user", name)._replace(role=_checked(role)))
+            self._accounts.put(self._find("user", name)._replace(role=_valid_role(role)))
             self._audit("user.changed", "role", f"'{name}' is now {role}.")
 
     def set_password(self, name: str, password: str) -> None:
-        """It signs the user out everywhere."""
+        """Sets a user's password, and signs them out everywhere."""
         if not MIN_PASSWORD_CHARACTERS <= len(password) <= 1000:
             raise Refused(f"a password has {MIN_PASSWORD_CHARACTERS} to 1,000 characters")
         hashed = _hash_password(password, secrets.token_hex(16))
@@ -67,17 +102,21 @@ class Access:
             self._audit("user.changed", "password", f"'{name}' has a new password.")
 
     def link(self, name: str) -> str:
-        """The secret of a one-time link, in place of any that the user has."""
+        """Makes a one-time link in place of any that the user has, and returns its secret."""
         with self._transaction():
             self._accounts.remove_passes(self._find("user", name).name, "link")
             self._audit("user.changed", "link", f"Made a sign-in link for '{name}'.")
             return self._issue(name, "link")
 
+    def link_to(self, secret: str) -> str:
+        """Returns the address at which the secret of a one-time link signs its user in."""
+        return f"{self._address.read()}/sign-in/{secret}"
+
     def first_link(self) -> str | None:
-        """One for an administrator, unless one of them has a way in."""
+        """Makes a link for an administrator, unless one of them already has a way in."""
         with self._transaction():
             admins = [user for user in self._accounts.of_kind("user") if user.role == "admin"]
-            signed_in = self._accounts.signed_in(self._services.now())
+            signed_in = self._accounts.signed_in(time.time())
             if any(admin.password or admin in signed_in for admin in admins):
                 return None
             if _FIRST_ADMIN in (admin.name for admin in admins):
@@ -86,11 +125,13 @@ class Access:
                 return None
             return self.add("user", _FIRST_ADMIN, "admin")
 
-    def holder(self, kind: str, secret: str) -> Account | None:
-        return self._accounts.holder(_hash(secret), kind, self._services.now())
+    def holder(self, kind: str, secret: str) -> Identity | None:
+        """Finds whose token, session or link this is, unless it has expired."""
+        found = self._accounts.holder(_hash(secret), kind, time.time())
+        return found and Identity(found.name, found.role, bool(found.password), found.inbox_read)
 
     def sign_in_by_link(self, secret: str) -> str | None:
-        """Returns the secret of a session."""
+        """Uses up a link, and returns the secret of a new session. A dead link gives None."""
         if self.holder("link", secret) is None:  # so that a guess takes no lock
             return None
         with self._transaction():
@@ -99,7 +140,7 @@ class Access:
             return user and self._begin_session(user.name, "link")
 
     def sign_in(self, name: str, password: str) -> str | None:
-        """Returns the secret of a session."""
+        """Returns the secret of a new session, or None if the name or the password is wrong."""
         user = self._accounts.get(name)
         stored = (user and user.password) or "scrypt$$"  # an unknown name takes as long
         is_right = hmac.compare_digest(_hash_password(password, stored.split("$")[1]), stored)
@@ -123,31 +164,32 @@ class Access:
     def _issue(self, name: str, kind: str) -> str:
         secret, now, lifetime = (
             f"onw_{secrets.token_hex(24)}",
-            self._services.now(),
+            time.time(),
             _LIFETIMES[kind],
         )
         self._accounts.remove_expired(now)
         self._accounts.add_pass(_hash(secret), name, kind, lifetime and now + lifetime)
         return secret
 
-    def _find(self, kind: str, name: str) -> Account:
+    def _find(self, kind: str, name: str) -> AccountRecord:
         accounts = {account.name: account for account in self._accounts.of_kind(kind)}
         if name not in accounts:
             raise NotFound(f"no {kind} is named '{name}'{did_you_mean(name, accounts)}")
         return accounts[name]
 
     def _audit(self, type: str, reason: str, message: str, actor: str | None = None) -> None:
-        now = self._services.now()
-        self._services.ledger.audit.add(
-            Event(now, type, None, None, actor or self._actor, reason, message)
-        )
+        now = time.time()
+        self._audit_log.add(Event(now, type, None, None, actor or self._actor, reason, message))
 
 
-def link_to(services: Services, secret: str) -> str:
-    return f"{services.address}/sign-in/{secret}"
+@contextmanager
+def open_access(folder: Path, actor: str, *, create: bool) -> Iterator[Access]:
+    """Opens a project's ledger for a command that manages its accounts."""
+    with Workspace(folder).open(create=create) as services:
+        yield Access(services.ledger, services.address, actor)
 
 
-def _checked(role: str) -> str:
+def _valid_role(role: str) -> str:
     if role not in ROLES:
         raise Refused(f"unknown role '{role}'{did_you_mean(role, ROLES)}")
     return role

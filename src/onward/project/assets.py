@@ -2,23 +2,25 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 
+from onward.core.clock import LOOK_SECONDS
 from onward.definitions.assets.graph import Graph
 from onward.definitions.assets.selectors import select as selected
 from onward.definitions.problems import InvalidDefinition
 from onward.engine import run_modes
-from onward.engine.assets.mirror import gate
-from onward.engine.assets.reconciler import facts_of_sync, restore_loop
-from onward.engine.services import LOOK_SECONDS, Services
+from onward.engine.assets.reconciler import restore_reconciliation
+from onward.engine.assets.syncs import facts_of_sync, withdraw_unstarted
+from onward.engine.services import Services
 from onward.engine.signals import noting_signals
 from onward.engine.workspace import Workspace
 from onward.errors import Refused
 from onward.project.reader import event_reporter
 from onward.project.views import AuditEvent, View, moment, moment_or_none
 from onward.rules.assets import guardrails
-from onward.rules.assets.explain import blocked_by, state_of, why_not_ready
+from onward.rules.assets.explain import blocked_by, status_of, why_not_ready
 from onward.rules.assets.reconcile import Limits, Reconciliation
 from onward.rules.assets.records import ALL_ASSETS, AssetRecord, Request, event
 from onward.rules.assets.state import AssetsState
@@ -83,19 +85,20 @@ class Assets:
     def reconcile(
         self, select: Selectors = (), exclude: Selectors = (), *, on_event: OnEvent = None
     ) -> list[AssetStatus]:
-        """Runs the loop until nothing can go on without a timer or a person."""
+        """Evaluates and syncs until nothing can go on without a timer or a person."""
         graph = self._graph(launches=True)
         names = selected(graph, select, exclude)
         with self._workspace.open(create=True) as services:
-            with noting_signals() as signals, services.presence.enter(is_server=False) as owner:
-                gate.await_current_disk(services, signals)
-                if not services.presence.take_up_reconciling():
+            with noting_signals() as signals, services.as_engine(is_server=False) as owner:
+                if services.mirror:
+                    services.mirror.await_current_disk(signals)
+                if not services.leader.take_lead():
                     raise Refused(
                         "another engine reconciles this project; see `onward assets status`"
                     )
                 report, limits = (
-                    event_reporter(services, on_event),
-                    Limits(set(names), services.now()),
+                    event_reporter(services.ledger, on_event),
+                    Limits(set(names), services.clock.now()),
                 )
                 run_modes.reconcile(services, owner, graph, limits, set(names), signals, report)
                 report()
@@ -127,12 +130,12 @@ class Assets:
         graph = self._graph(launches=False)
         names = selected(graph, select, exclude)
         with self._workspace.open() as services:
-            board = _board(services, graph, gate.assets_ahead(services))
+            state = _current_state(services, graph, _assets_ahead(services))
         previews: dict[str, SyncPreview] = {}
         mended: set[str] = set()
         for name in names:
-            record = board.records[name]
-            if record.suspension or not mended.issuperset(board.blockers[name]):
+            record = state.records[name]
+            if record.suspension or not mended.issuperset(state.blockers[name]):
                 continue
             mended.add(name)
             if sync := graph.assets[name].sync_for(record.drifted_entry):
@@ -146,7 +149,7 @@ class Assets:
         """No sync of theirs starts until `resume`. Returns those that were not halted before."""
 
         def halt(services: Services, record: AssetRecord, now: float) -> list[Event]:
-            gate.withdraw_unstarted(services, record, self._actor)
+            withdraw_unstarted(services.ledger, record, self._actor, now)
             return guardrails.halt(record, now, self._actor, reason)
 
         return self._change(select, exclude, halt)
@@ -174,13 +177,13 @@ class Assets:
         except InvalidDefinition:
             # A broken file must not stand in the way of stopping everything.
             with self._workspace.open() as services:
-                stored = gate.assets_ahead(services) or services.ledger.assets.all()
+                stored = _assets_ahead(services) or services.ledger.assets.all()
                 names = [] if select or exclude else list(stored)
             if not names:
                 raise
         if not select and not exclude and ALL_ASSETS not in names:
             names.append(ALL_ASSETS)
-        with self._workspace.open(create=True) as services, gate.writing_through(services):
+        with self._workspace.open(create=True) as services, _writing_through(services):
             return [name for name in _edit(services, names, rule) if name != ALL_ASSETS]
 
     def _request(
@@ -191,7 +194,7 @@ class Assets:
         on_event: OnEvent,
         detach: bool,
     ) -> list[AssetStatus]:
-        """Whoever reconciles takes it up. If nobody does, this process does, for requests only."""
+        """Commits a request for the leader. With no leader, this process leads, for it alone."""
         graph = self._graph(launches=not detach)
         names = selected(graph, select, exclude)
 
@@ -202,15 +205,16 @@ class Assets:
 
         with self._workspace.open(create=True) as services:
             if detach:
-                with gate.writing_through(services):
+                with _writing_through(services):
                     _edit(services, names, ask)
                 return _statuses(services, graph, names)
-            with noting_signals() as signals, services.presence.enter(is_server=False) as owner:
-                gate.await_current_disk(services, signals)
+            with noting_signals() as signals, services.as_engine(is_server=False) as owner:
+                if services.mirror:
+                    services.mirror.await_current_disk(signals)
                 _edit(services, names, ask)
-                report = event_reporter(services, on_event)
+                report = event_reporter(services.ledger, on_event)
                 while not (signals.told_to_stop or signals.interrupts):
-                    if services.presence.take_up_reconciling():
+                    if services.leader.take_lead():
                         to_sync = set(names if request == Request.SYNC else ())
                         run_modes.reconcile(
                             services, owner, graph, Limits(()), to_sync, signals, report
@@ -218,7 +222,7 @@ class Assets:
                         break
                     if services.ledger.assets.requested().isdisjoint(names):
                         break
-                    services.pause(LOOK_SECONDS)
+                    services.clock.pause(LOOK_SECONDS)
                     report()
                 report()
             return _statuses(services, graph, names)
@@ -226,13 +230,13 @@ class Assets:
 
 def _edit(services: Services, names: Sequence[str], rule: _Rule) -> list[str]:
     """Returns the assets that the rule changed."""
-    ledger, now, changed = services.ledger, services.now(), []
+    ledger, now, changed = services.ledger, services.clock.now(), []
     with ledger.transaction():
         stored = ledger.assets.all()
         for name in names:
             record = stored.get(name) or AssetRecord(name)
             # The end of a sync comes first, so that a resume also lifts what that leads to.
-            sync = facts_of_sync(services, record)
+            sync = facts_of_sync(services.ledger, record)
             before = guardrails.follow_sync(record, sync, services.settings, now) if sync else []
             if events := rule(services, record, now):
                 ledger.save_assets([record], before + events, is_news=True)
@@ -240,35 +244,46 @@ def _edit(services: Services, names: Sequence[str], rule: _Rule) -> list[str]:
     return changed
 
 
-def _board(services: Services, graph: Graph, ahead: dict[str, AssetRecord] | None) -> AssetsState:
+def _assets_ahead(services: Services) -> dict[str, AssetRecord] | None:
+    return services.mirror.assets_ahead() if services.mirror else None
+
+
+def _writing_through(services: Services) -> AbstractContextManager[None]:
+    return services.mirror.writing_through() if services.mirror else nullcontext()
+
+
+def _current_state(
+    services: Services, graph: Graph, ahead: dict[str, AssetRecord] | None
+) -> AssetsState:
+    ledger, settings, now = services.ledger, services.settings, services.clock.now()
     if ahead:
-        loop = Reconciliation(graph, ahead, services.settings, Limits(()))
+        reconciliation = Reconciliation(graph, ahead, settings, Limits(()))
     else:
-        with services.ledger.transaction(writes=False):
-            loop = restore_loop(services, graph, Limits(()))
-    loop.settle(services.now())
-    return loop.board
+        with ledger.transaction(writes=False):
+            reconciliation = restore_reconciliation(ledger, graph, settings, Limits(()), now)
+    reconciliation.propagate(now)
+    return reconciliation.state
 
 
 def _statuses(services: Services, graph: Graph, names: Sequence[str]) -> list[AssetStatus]:
-    ahead = gate.assets_ahead(services)
-    board, syncs = (
-        _board(services, graph, ahead),
+    ahead = _assets_ahead(services)
+    state, syncs = (
+        _current_state(services, graph, ahead),
         {} if ahead else services.ledger.assets.latest_syncs(),
     )
-    return [_status(board, name, syncs.get(name)) for name in names]
+    return [_status(state, name, syncs.get(name)) for name in names]
 
 
-def _status(board: AssetsState, name: str, sync: tuple[str, str, float] | None) -> AssetStatus:
-    record = board.records[name]
+def _status(state: AssetsState, name: str, sync: tuple[str, str, float] | None) -> AssetStatus:
+    record = state.records[name]
     why, at = record.suspended_reason, record.suspended_at
     return AssetStatus(
         asset=name,
-        state=state_of(board, name),
-        reason=why_not_ready(board, name) or None,
+        state=status_of(state, name),
+        reason=why_not_ready(state, name) or None,
         evaluated_at=moment_or_none(record.evaluated_at),
-        blocked_by=tuple(blocked_by(board, name)),
+        blocked_by=tuple(blocked_by(state, name)),
         suspended=Suspended(why, moment(at)) if why and at else None,
-        upstreams=tuple(board.graph.assets[name].upstreams),
+        upstreams=tuple(state.graph.assets[name].upstreams),
         last_sync=LastSync(sync[0], sync[1], moment(sync[2])) if sync else None,
     )

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from onward.core.attempts import AttemptNumber, Outcome, attempt_id
 from onward.core.bucket_layout import ExecutionObjects
+from onward.core.clock import LOOK_SECONDS
 from onward.core.paths import execution_folder, log_file
-from onward.engine.recovery.orphans import survey
-from onward.engine.services import LOOK_SECONDS, Services
+from onward.engine.services import Services
 from onward.errors import BucketError, BucketUnavailable
 from onward.rules.executions.state import mark_of
 from onward.rules.transitions import Status
@@ -28,7 +28,7 @@ class LogChunk(NamedTuple):
 
 
 def read_logs(services: Services, id: str, path: str | None, follow: bool) -> Iterator[LogChunk]:
-    """In an outage of the bucket it gives what is here, and then raises or, following, waits."""
+    """Yields the logs. In a bucket's outage it gives what is here, and then raises or waits."""
     state, executions = services.ledger.load(id), services.ledger.executions
     wanted = {node.path for node in state.plan.find(path).with_descendants()} if path else None
     reader = _Reader(services, state.record.uid)
@@ -55,20 +55,24 @@ def read_logs(services: Services, id: str, path: str | None, follow: bool) -> It
             is_open or (record and record.status in (Status.QUEUED, Status.RUNNING))
         ):
             return
-        services.pause(_BUCKET_LOOK_SECONDS if reader.has_asked else LOOK_SECONDS)
-        survey(services)
+        services.clock.pause(_BUCKET_LOOK_SECONDS if reader.has_asked else LOOK_SECONDS)
+        services.orphans.record()
 
 
 def _mention_logs_elsewhere(
     services: Services, id: str, uid: str, wanted: Container[str] | None
 ) -> None:
-    """One line for each place. A worker sends its log with its result."""
+    """Warns of the logs that are on other machines, with one line for each machine."""
     executions, folder = services.ledger.executions, execution_folder(services.state_dir, uid)
     attempts, keepers = executions.attempts(id), executions.keepers_of(id)
     places: dict[str, dict[str, None]] = {}
     for step, number, _, _, outcome, _ in attempts:
         keeper = keepers.get((step, number), "")
-        if services.queues and services.queues.has(keeper) and outcome in (None, Outcome.IN_DOUBT):
+        if (
+            services.worker_queues
+            and services.worker_queues.has(keeper)
+            and outcome in (None, Outcome.IN_DOUBT)
+        ):
             place = "its worker"
         elif services.other_hosts and services.other_hosts.has(keeper):
             place = f"the host {keeper.partition('@')[2]}"

@@ -1,4 +1,4 @@
-"""The Python API. The command line is a thin layer over it."""
+"""`Project` is the Python API. The command line and the server act through it."""
 
 import getpass
 import os
@@ -11,19 +11,21 @@ from onward.core.outputs import encode_output
 from onward.definitions.durations import parse_duration
 from onward.definitions.problems import Problem
 from onward.definitions.times import Time
-from onward.engine import housekeeping, interventions, submission
-from onward.engine.interventions import Rule, full_id
-from onward.engine.ledger_setup import check_copyable, copy_to_postgres
-from onward.engine.recovery.facts import latest_plan
-from onward.engine.services import DEFAULT_PORT, Services
-from onward.engine.worker_queues import check_temporal
+from onward.definitions.workflows.plan import Plan
+from onward.engine import submission
+from onward.engine.backup import back_up
+from onward.engine.console_address import DEFAULT_PORT
+from onward.engine.interventions import Rule
+from onward.engine.ledger_setup import copy_to_postgres, require_sqlite
+from onward.engine.services import Services
 from onward.engine.workspace import Workspace
 from onward.errors import Refused, did_you_mean
 from onward.ledger.sql import Paging
-from onward.project.foreground import Attendant, recover
+from onward.project.foreground import drive, recover
 from onward.project.logs import LogChunk, read_logs
 from onward.project.reader import ExecutionReader
 from onward.project.retry_preview import preview_retry
+from onward.project.start import StartRequest, start_execution
 from onward.project.validate import find_problems
 from onward.project.views import (
     AuditEvent,
@@ -43,10 +45,13 @@ if TYPE_CHECKING:  # what `run` does not need is imported where it is used
     from onward.project.assets import Assets
     from onward.project.explain import Forecast
 
+__all__ = ["DEFAULT_PORT", "Project", "login_name"]
+
 
 class Project:
-    """A folder of workflows, and their ledger.
+    """A project is a folder of workflows and assets, with the ledger that records their executions.
 
+    It holds nothing open: each method opens the ledger, and closes it when it is done.
     Methods that drive an execution return when it ends or waits for a person, however it ends; with
     `detach` they return once the request is committed. An `id` may be a unique prefix.
     With the `revision` that was read, a request is refused if what it is about has changed since.
@@ -67,7 +72,12 @@ class Project:
         self._open = self._workspace.open
         self._actor = actor or login_name()
         self.folder = self._workspace.folder
-        self._attendant = Attendant(self._actor, on_progress, wait_for_approval or (lambda: False))
+        self._drive = partial(
+            drive,
+            actor=self._actor,
+            on_progress=on_progress,
+            waits_for_approval=wait_for_approval or (lambda: False),
+        )
 
     @cached_property
     def assets(self) -> "Assets":
@@ -76,12 +86,12 @@ class Project:
         return Assets(self._workspace, self._actor)
 
     def validate(self, files: Iterable[str | os.PathLike[str]] = ()) -> Sequence[Problem]:
-        """Every error and warning, in these files and their modules or in the whole project."""
+        """Returns every error and warning in these files and their modules, or in the project."""
         paths = [submission.find_file(self.folder, os.fspath(file)) for file in files]
         return find_problems(self._workspace, paths)
 
     def explain(self, workflow: str | os.PathLike[str]) -> "Sequence[Forecast]":
-        """What a crash in each step would lead to. Nothing runs."""
+        """Tells what a crash in each step would lead to. Nothing runs."""
         from onward.project.explain import explain
 
         return explain(submission.find_definition(self.folder, os.fspath(workflow))[0])
@@ -95,7 +105,7 @@ class Project:
         allow: Collection[str] = (),
         stubs: Mapping[str, Any] | None = None,
     ) -> Iterator[Rehearsal]:
-        """Really runs it and kills it, again and again, as the result is iterated."""
+        """Really runs the workflow and kills it, again and again, as the result is iterated."""
         from onward.project.drill.drill import Drill
 
         target, given = os.fspath(workflow), inputs or {}
@@ -113,28 +123,13 @@ class Project:
         detach: bool = False,
     ) -> Execution:
         """Runs a workflow, by name or file. An id or key that exists starts nothing new."""
-        target, given, wanted = os.fspath(workflow), inputs or {}, None
-        if id is not None:
-            submission.check_id(id)
-            with self._open(surveyed=False) as services:
-                is_repeat = submission.is_repeat(services, id, target, given, at)
-        if id is None or not is_repeat:
-            wanted = submission.prepare(self.folder, target, given, TriggerInfo("manual"), at)
-
-        with self._open(create=True) as services:
-            if not detach:
-                check_temporal(services, wanted or str(id))
-
-            def submit(owner: str) -> str:
-                if wanted is None:
-                    return str(id)
-                return submission.submit(services, wanted, id, owner or None, self._actor)[0]
-
-            return self._attendant.attend(services, submit, detach=detach, defers_to_server=False)
+        request = StartRequest(os.fspath(workflow), inputs or {}, id, at, may_name_file=True)
+        driver = None if detach else partial(self._drive, defers_to_server=False)
+        return start_execution(self._workspace, self._open, request, self._actor, driver).execution
 
     def recover(self, on_event: Callable[[AuditEvent], None] | None = None) -> Sequence[Execution]:
         """Decides on each interrupted execution, and drives those that resume."""
-        with self._open(surveyed=False) as services:
+        with self._open(record_orphans=False) as services:
             return recover(services, on_event)
 
     def serve(
@@ -149,9 +144,11 @@ class Project:
 
         `on_start` gets the console's address, and a link that signs in if no administrator can.
         """
-        from onward.web.server import serve
+        from onward.project.server import serve
+        from onward.web.listener import listening
 
-        serve(Workspace(self.folder, self._workspace.settings), host, port, on_event, on_start)
+        workspace = Workspace(self.folder, self._workspace.settings)
+        serve(workspace, listening(host, port), on_event, on_start)
 
     def work(self, *queues: str, on_news: Callable[[str], None] | None = None) -> None:
         """Runs the steps that engines put on these queues, until a signal."""
@@ -170,12 +167,13 @@ class Project:
         revision: int | None = None,
         detach: bool = False,
     ) -> Execution:
-        """Runs again what stopped short, idempotent or not, and all from the step `start` on."""
+        """Runs again the steps that stopped short, idempotent or not, and all from `start` on."""
         with self._open() as services:
-            id = full_id(services, id)
-            plan = latest_plan(services, id) if latest else None
-            interventions.retry(
-                services, id, start, plan, self._actor, force=force, revision=revision
+            id = services.ledger.full_id(id)
+            record = services.ledger.load(id).record
+            plan = Plan(services.fact_finder().latest(record)) if latest else None
+            services.interventions.retry(
+                id, start, plan, self._actor, force=force, revision=revision
             )
             return self._take_on(services, lambda _: id, detach)
 
@@ -183,7 +181,8 @@ class Project:
         self, id: str, *, start: str | None = None, latest: bool = False
     ) -> RetryPreview:
         with self._open() as services:
-            return preview_retry(services, full_id(services, id), start, latest)
+            id = services.ledger.full_id(id)
+            return preview_retry(services.ledger, services.fact_finder(), id, start, latest)
 
     def resolve(
         self,
@@ -227,22 +226,22 @@ class Project:
         return self._request(id, step, rule, revision, detach)
 
     def cancel(self, id: str, *, detach: bool = False) -> Execution:
-        """Returns once its processes are gone. Its `finally` steps are then driven."""
+        """Stops the execution, waits until its processes are gone, and runs its `finally` steps."""
         with self._open() as services:
-            interventions.cancel(services, id := full_id(services, id), self._actor)
-            execution = ExecutionReader(services, id).read()
+            services.interventions.cancel(id := services.ledger.full_id(id), self._actor)
+            execution = ExecutionReader(services.ledger, id).read()
             if execution.status == Status.CANCELLED:
                 return execution
             return self._take_on(services, lambda _: id, detach)
 
     def show(self, id: str) -> Execution:
         with self._open() as services:
-            return ExecutionReader(services, full_id(services, id)).read()
+            return ExecutionReader(services.ledger, services.ledger.full_id(id)).read()
 
     def list(
         self, *, status: str | None = None, workflow: str | None = None, limit: int | None = None
     ) -> Sequence[Execution]:
-        """Newest first, without their steps."""
+        """Returns executions, newest first and without their steps."""
         if status is not None and status.upper() not in Status.__members__:
             raise Refused(f"unknown status '{status}'{did_you_mean(status, Status.__members__)}")
         if limit is not None and not 0 < limit < 2**31:
@@ -253,9 +252,9 @@ class Project:
         return page.map(execution_view).items
 
     def logs(self, id: str, step: str | None = None, *, follow: bool = False) -> Iterator[LogChunk]:
-        """What each attempt printed, oldest first. A module's path gives all its steps."""
+        """Yields what each attempt printed, oldest first. A module's path gives all its steps."""
         with self._open() as services:
-            yield from read_logs(services, full_id(services, id), step, follow)
+            yield from read_logs(services, services.ledger.full_id(id), step, follow)
 
     def audit(
         self,
@@ -266,7 +265,7 @@ class Project:
         actor: str | None = None,
     ) -> Sequence[AuditEvent]:
         with self._open() as services:
-            id = execution and full_id(services, execution)
+            id = execution and services.ledger.full_id(execution)
             page = services.ledger.audit.events(type=type, execution=id, asset=asset, actor=actor)
         return page.map(event_view).items
 
@@ -290,40 +289,49 @@ class Project:
                     "say how old, as in --older-than 90d, or set retention in onward.yaml"
                 )
             if dry_run:
-                return services.ledger.pruning.prunable(services.now() - age)
-            return housekeeping.prune(services, age, self._actor)
+                return services.ledger.pruning.prunable(services.clock.now() - age)
+            return services.pruner.prune(age, self._actor)
 
     def backup(self, file: str | os.PathLike[str]) -> None:
         """Copies the ledger, which may be in use, to a new file."""
         with self._open() as services:
-            housekeeping.back_up(services, Path(os.path.abspath(file)), self._actor)
+            target = Path(os.path.abspath(file))
+            back_up(services.ledger, self.folder, target, self._actor, services.clock.now())
 
     def create_ledger(self) -> str:
-        """Makes one if there is none, even under `requireExistingLedger`. Returns its name."""
+        """Makes any missing ledger, even under `requireExistingLedger`, and returns its name."""
         settings = self._workspace.settings.model_copy(update={"require_existing_ledger": False})
-        with Workspace(self.folder, settings).open(create=True, surveyed=False) as services:
+        with Workspace(self.folder, settings).open(create=True, record_orphans=False) as services:
             return services.ledger.database.name
 
     def copy_ledger(self, url: str) -> str:
         """Copies the SQLite ledger into PostgreSQL. Returns the name of the copy."""
-        check_copyable(self._workspace.settings)
+        require_sqlite(self._workspace.settings)
         with self._open() as services:
-            return copy_to_postgres(services, url)
+            return copy_to_postgres(
+                services.ledger,
+                services.engines,
+                self.folder,
+                url,
+                services.settings.lease_duration,
+            )
 
     def _request(
         self, id: str, step: str | None, rule: Rule, revision: int | None, detach: bool
     ) -> Execution:
         def commit(_: str) -> str:
-            interventions.decide_step(services, id, step, rule, self._actor, revision)
+            services.interventions.decide_step(id, step, rule, self._actor, revision)
             return id
 
         with self._open() as services:
-            id = full_id(services, id)
+            id = services.ledger.full_id(id)
             return self._take_on(services, commit, detach)
 
     def _take_on(self, services: Services, commit: Callable[[str], str], detach: bool) -> Execution:
-        """A server, if there is one, drives what a person has stepped in on."""
-        return self._attendant.attend(services, commit, detach=detach, defers_to_server=True)
+        """Commits a person's request, and drives the execution unless a server does."""
+        if detach:
+            return ExecutionReader(services.ledger, commit("")).read()
+        return self._drive(services, commit, defers_to_server=True)
 
 
 def _output_text(output: Any) -> str:

@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 
-from onward.core.paths import artifacts_folder, execution_folder
+from onward.core.paths import artifacts_folder
 from onward.definitions.workflows.plan import Node, Plan
-from onward.engine.services import Services
+from onward.ledger.ledger import Ledger
 from onward.project.views import (
     AuditEvent,
     Execution,
@@ -29,8 +29,8 @@ class ExecutionReader:
     so a caller can find what is new by comparing identities.
     """
 
-    def __init__(self, services: Services, id: str) -> None:
-        self._services = services
+    def __init__(self, ledger: Ledger, id: str) -> None:
+        self._ledger = ledger
         self._id = id
         self._revision = -1
         self._definition = ""
@@ -46,7 +46,7 @@ class ExecutionReader:
         return self._plan
 
     def read(self) -> Execution:
-        ledger = self._services.ledger
+        ledger = self._ledger
         with ledger.transaction(writes=False):
             record = ledger.executions.get(self._id)
             assert record
@@ -63,7 +63,7 @@ class ExecutionReader:
         self._records |= {step.path: step for step in changed}
         if has_new_items or self._revision < 0:
             self._plan = plan.with_items(positions_in(self._records))
-        folder, nodes = execution_folder(self._services.state_dir, record.uid), self.plan.nodes
+        folder, nodes = ledger.folder_of(record.uid), self.plan.nodes
         for step in changed:
             if step.path in nodes:
                 self._steps[step.path] = _step_view(step, nodes[step.path], folder)
@@ -126,16 +126,16 @@ def _with_open_modules(record: ExecutionRecord, steps: list[Step]) -> tuple[Step
 
 
 def event_reporter(
-    services: Services, on_event: Callable[[AuditEvent], None] | None
+    ledger: Ledger, on_event: Callable[[AuditEvent], None] | None
 ) -> Callable[[], None]:
     """Returns a function that passes on the audit events that have come since its last call."""
     if on_event is None:
         return lambda: None
-    seen = services.ledger.audit.latest()
+    seen = ledger.audit.latest()
 
     def report() -> None:
         nonlocal seen
-        for number, event in services.ledger.audit.events_after(seen).items():
+        for number, event in ledger.audit.events_after(seen).items():
             seen = number
             on_event(event_view(event))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from onward.engine.services import Services
+from onward.ledger.ledger import Ledger
 from onward.project.views import View, moment, moment_or_none
 from onward.rules.records import ONWARD, AttemptRecord
 
@@ -20,10 +20,10 @@ class Moment(View):
     finished_at: datetime | None = None
 
 
-def timeline_of(services: Services, id: str) -> list[Moment]:
-    events = services.ledger.audit.events(execution=id).items
+def timeline_of(ledger: Ledger, id: str) -> list[Moment]:
+    events = ledger.audit.events(execution=id).items
     moments = [Moment(moment(e.at), e.type, e.actor, e.message, e.step) for e in events]
-    moments += map(_attempt, services.ledger.executions.attempts(id))
+    moments += map(_attempt, ledger.executions.attempts(id))
     return sorted(moments, key=lambda item: item.at)
 
 

@@ -1,19 +1,24 @@
-"""Checking a project's definitions, of every kind, in one pass."""
+"""Validating a project's definitions, of every kind, in one pass."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from onward.definitions.problems import InvalidDefinition, Problem
+from onward.definitions.problems import InvalidDefinition, Problem, errors_among
 from onward.definitions.settings.temporal import why_no_queues
 from onward.definitions.workflows.catalog import Catalog
 from onward.definitions.yaml_files import read_documents
-from onward.engine.workspace import Workspace
+
+if TYPE_CHECKING:  # every command imports this module, to know an invalid definition
+    from onward.engine.workspace import Workspace
+
+__all__ = ["InvalidDefinition", "errors_among", "find_problems"]
 
 
-def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:
-    """In these files and their modules or, with none, in the whole project."""
-    resource_files = [file for file in files if _holds_resources(file, workspace.folder)]
-    workflow_files = [file for file in files if file not in resource_files]
+def find_problems(workspace: "Workspace", files: Sequence[Path]) -> list[Problem]:
+    """Finds the problems in these files and their modules or, with none, in the whole project."""
+    asset_files = [file for file in files if _holds_assets(file, workspace.folder)]
+    workflow_files = [file for file in files if file not in asset_files]
     problems: list[Problem] = []
     assets: list[str] | None = None
     queueless: str | None = None
@@ -21,7 +26,7 @@ def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:
         queueless = why_no_queues(workspace.settings.temporal)
         if not workspace.has_assets:
             assets = []
-        elif resource_files or not files:
+        elif asset_files or not files:
             graph = workspace.graph(launches=True)
             problems, assets = [*graph.warnings], list(graph.assets)
     except InvalidDefinition as invalid:
@@ -33,7 +38,7 @@ def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:
     return sorted(set(problems))
 
 
-def _holds_resources(file: Path, project: Path) -> bool:
+def _holds_assets(file: Path, project: Path) -> bool:
     try:
         documents = read_documents(file, project)
     except InvalidDefinition:

@@ -1,4 +1,9 @@
-"""What the Python API returns. `to_json` gives the shapes that `--json` prints."""
+"""The values that the Python API returns, and the statuses and phases that they name.
+
+A view is frozen and holds nothing open, so it outlives the ledger that it was read from. Its
+`to_json` gives the shape that `--json` prints and the HTTP API sends. The classes have no
+docstrings, since those would become part of the OpenAPI document.
+"""
 
 import json
 from collections.abc import Sequence
@@ -11,7 +16,30 @@ from pydantic.alias_generators import to_camel
 
 from onward.core.iso_times import iso_time
 from onward.definitions.times import parse_time
+from onward.definitions.workflows.model import MAIN, ON_FAILURE
 from onward.rules.records import Event, ExecutionRecord, NotificationRecord
+from onward.rules.transitions import STOPPED_SHORT, Status
+
+__all__ = [
+    "MAIN",
+    "ON_FAILURE",
+    "STOPPED_SHORT",
+    "AuditEvent",
+    "Execution",
+    "Notification",
+    "Rehearsal",
+    "RetryPreview",
+    "Status",
+    "Step",
+    "View",
+    "event_view",
+    "execution_view",
+    "innermost",
+    "moment",
+    "moment_or_none",
+    "notification_view",
+    "runs_processes",
+]
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ class ExecutionRecord:
 
     @property
     def is_cancelled(self) -> bool:
-        """Whether it has been cancelled, even if its `finally` steps are yet to run."""
+        """Tells whether it has been cancelled, even if its `finally` steps are yet to run."""
         return Status.CANCELLED in (self.status, (self.ending or self).status)
 
     @property

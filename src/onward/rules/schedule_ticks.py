@@ -1,4 +1,4 @@
-"""Which ticks of a schedule start an execution."""
+"""Which ticks of a schedule are on time, which are late, and which of those are caught up."""
 
 from collections.abc import Iterator
 from itertools import islice, takewhile
@@ -22,6 +22,8 @@ class Ticks(NamedTuple):
 
 
 def ticks_due(trigger: Trigger, after: float, now: float, up_since: float) -> Ticks:
+    """Sorts the ticks since `after`. One is late if no server was up, or it is a minute old."""
+
     def since(start: float) -> Iterator[float]:
         ticks = ticks_after(trigger.schedule or "", trigger.timezone, max(start, after))
         return takewhile(lambda at: at <= now, ticks)

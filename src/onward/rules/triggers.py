@@ -32,7 +32,7 @@ def trigger_scope(
 
 
 def inputs_from(trigger: Trigger, workflow: Workflow, scope: dict[str, Any]) -> dict[str, Any]:
-    """A webhook with no `with` takes each input from the key of that name in its body."""
+    """Works out the inputs. A webhook with no `with` takes each from that key of its body."""
     if trigger.with_ or not isinstance(body := scope["body"], dict):
         return given_inputs(trigger.with_, {"trigger": scope, ZONE: workflow.zone})
     return {name: body[name] for name in workflow.inputs if name in body}

@@ -68,7 +68,7 @@ class KeeperClient:
         return launch._replace(needs=needs)
 
     def receive(self) -> list[Receipt]:
-        """Call it when there is something to read."""
+        """Returns the receipts that have come. Call it when there is something to read."""
         try:
             data = self._socket.recv(1 << 16)
         except OSError:
@@ -82,7 +82,7 @@ class KeeperClient:
         return receipts
 
     def close(self) -> None:
-        """The keeper exits when its last step has ended."""
+        """Lets go of the keeper, which exits when its last step has ended."""
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
@@ -91,7 +91,7 @@ class KeeperClient:
 
 
 def start_resending(journal: str) -> None:
-    """Of a dead keeper, unless another process has just done so."""
+    """Starts to finish a dead keeper's uploads, unless another process has just done so."""
     if (lock := locks.take(journal)) is None:
         return
     try:

@@ -22,6 +22,11 @@ _RESEND_SECONDS = 3
 
 
 class LocalRunner:
+    """Sends launches to a keeper of its own, and reads the journals of all others on this host.
+
+    It calls an attempt lost only once that attempt's processes are gone.
+    """
+
     def __init__(self, project: str, state: str, keepers: str, host: str = "") -> None:
         """`host` ends the names of its keepers, where other hosts see them."""
         self.wakeup = Wakeup()
@@ -116,7 +121,7 @@ class LocalRunner:
         return os.path.exists(self._files(keeper).journal)
 
     def keepers(self) -> set[str]:
-        """Those that have left files on this host."""
+        """Returns the keepers that have left files on this host."""
         return {name.partition(".")[0] for name in locks.names_in(self._keepers)}
 
     def close(self) -> None:
@@ -129,7 +134,7 @@ class LocalRunner:
             self._link = None
 
     def _resend(self, attempt: Attempt, journal: JournalReader) -> list[Receipt]:
-        """It had ended, and its keeper died before the bucket had its files."""
+        """Has the files uploaded of an attempt that ended, but whose keeper then died."""
         files = self._files(attempt.keeper)
         if os.path.exists(files.stop_request(attempt.id)):
             return [journal.unsent[attempt.id][0]]
@@ -140,7 +145,7 @@ class LocalRunner:
         return []
 
     def _never_got(self, attempt: Attempt, journal: JournalReader) -> bool:
-        """Whether a live keeper does not run it, and never will."""
+        """Tells whether a live keeper does not run it, and never will."""
         if self._link and self._link.name == attempt.keeper:
             return attempt.id not in journal.leaders
         return journal.running_at_close is not None and attempt.id not in journal.running_at_close

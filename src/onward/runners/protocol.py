@@ -1,25 +1,27 @@
 """What an engine needs of whatever runs its steps."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from typing import Protocol
 
 from onward.core.attempts import Attempt, Launch, Receipt
 
 
 class Runner(Protocol):
+    """Starts, watches and stops attempts. It starts each launch once at most."""
+
     def assign(self, launch: Launch) -> Launch:
         """Names the keeper that will take it, which is committed with its attempt."""
 
     def launch(self, launches: Collection[Launch]) -> None: ...
 
     def withhold(self, variables: Iterable[str]) -> None:
-        """They hold Onward's own credentials, so from now on no step inherits them."""
+        """Keeps these variables, which hold Onward's own credentials, from all later steps."""
 
     def wait(self, seconds: float) -> list[Receipt]:
         """Returns as soon as there are receipts for this runner's own launches, or other news."""
 
     def observe(self, attempts: Iterable[Attempt], grace_seconds: float = 0) -> list[Receipt]:
-        """Receipts for those that have ended, whoever launched them.
+        """Returns receipts for those that have ended, whoever launched them.
 
         An attempt that nobody runs and that left none is in doubt. What remains of its processes
         is gone by the time this says so.
@@ -27,6 +29,9 @@ class Runner(Protocol):
 
     def stop(self, attempts: Iterable[Attempt]) -> None:
         """Asks for them to be stopped. `observe` tells when they have."""
+
+    def report_waits(self, held: Container[str], tell: Callable[[Attempt, str], None]) -> None:
+        """Tells once of each attempt that has long waited for a worker, and names its queue."""
 
     def has_artifacts(self, uid: str, step: str, files: Iterable[str]) -> bool: ...
 

@@ -4,42 +4,53 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from onward.core.attempts import Attempt, Launch, Receipt
-from onward.runners.keeper.fence import has_lapsed
-from onward.runners.liveness.engines import Presence
+from onward.runners.keeper.fence import ENDED_TERM, has_lapsed
 from onward.runners.local import LocalRunner
 from onward.runners.temporal.runner import QueueRunner
 
 
 class Elsewhere(Protocol):
     def has(self, keeper: str) -> bool:
-        """Whether the attempts under that name are its to watch and stop."""
+        """Tells whether the attempts under that name are its to watch and stop."""
 
     def observe(self, attempts: Iterable[Attempt]) -> list[Receipt]: ...
 
     def stop(self, attempts: Iterable[Attempt]) -> None: ...
 
 
+Fence = Callable[[Launch], Sequence[str]]
+"""Gives the file and the term of the lease that a launch runs under, or nothing if none."""
+
+
+def no_fence(launch: Launch) -> Sequence[str]:
+    return ()
+
+
 class Router:
+    """The `Runner` of a real engine. It sends each attempt to the place that its keeper names."""
+
     def __init__(
         self,
         local: LocalRunner,
-        presence: Presence,
         queues: QueueRunner,
         elsewhere: Sequence[Elsewhere],
+        fence_for: Fence,
+        bucket: Mapping[str, Any],
     ) -> None:
         self._local = local
-        self._presence = presence
+        self._fence_for = fence_for
         self._queues = queues
         self._elsewhere: list[Elsewhere] = [queues, *elsewhere]
-        self.bucket: Mapping[str, Any] = {}
+        self._bucket = bucket
         self.withhold = local.withhold
         self.has_artifacts = local.has_artifacts
+        self.report_waits = queues.report_waits
 
     def assign(self, launch: Launch) -> Launch:
-        launch = launch._replace(bucket=self.bucket, needs=launch.needs if self.bucket else {})
-        fence = self._presence.fence_for(launch)
+        launch = launch._replace(bucket=self._bucket, needs=launch.needs if self._bucket else {})
+        fence = self._fence_for(launch)
         if launch.queue and has_lapsed(fence):
-            fence = fence[0], "lapsed"  # no term has that name, so a keeper here refuses it
+            fence = fence[0], ENDED_TERM  # a keeper here refuses it
         elif launch.queue:
             return self._queues.assign(launch._replace(withheld=self._local.withheld))
         return self._local.assign(launch, fence)

@@ -1,4 +1,4 @@
-"""The web application, put together."""
+"""Putting the web application together from its routes."""
 
 import threading
 from importlib.metadata import version
@@ -8,7 +8,7 @@ import uvicorn
 from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from onward.engine.workspace import Workspace
+from onward.project.server import Server
 from onward.web import errors, monitoring, webhooks
 from onward.web.api import assets, audit, executions, workflows
 from onward.web.api.replies import refuse_unknown_parameters
@@ -18,7 +18,6 @@ from onward.web.console import assets as asset_pages
 from onward.web.console import executions as execution_pages
 from onward.web.console import overview as overview_pages
 from onward.web.console import workflows as workflow_pages
-from onward.web.health import Health
 from onward.web.middleware import Guard
 from onward.web.throttle import Throttle
 
@@ -34,7 +33,7 @@ _CONSOLE = (
 )
 
 
-def web_server(workspace: Workspace, health: Health, stopped: threading.Event) -> uvicorn.Server:
+def web_server(server: Server, stopped: threading.Event) -> uvicorn.Server:
     app = FastAPI(
         title="Onward",
         version=version("onward"),
@@ -45,11 +44,11 @@ def web_server(workspace: Workspace, health: Health, stopped: threading.Event) -
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.shared = AppState(workspace, health, Throttle(), stopped)
-    checks = [Depends(refuse_unknown_parameters)]
+    app.state.shared = AppState(server, Throttle(), stopped)
+    strict = [Depends(refuse_unknown_parameters)]
     for module in _API:
         app.include_router(
-            module.router, prefix="/api/v1", dependencies=checks, responses=errors.RESPONSES
+            module.router, prefix="/api/v1", dependencies=strict, responses=errors.RESPONSES
         )
     app.include_router(webhooks.router, responses=errors.RESPONSES)
     for module in (monitoring, *_CONSOLE):

@@ -3,8 +3,7 @@
 import hashlib
 import hmac
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
@@ -12,38 +11,32 @@ from urllib.parse import parse_qsl, urlsplit
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from onward.definitions.problems import InvalidDefinition
-from onward.definitions.workflows.catalog import is_file_name
-from onward.engine import submission
-from onward.engine.services import Services
-from onward.engine.workspace import Workspace
-from onward.errors import Forbidden, LedgerUnavailable, OnwardError
-from onward.ledger.accounts import Account
-from onward.project.accounts import Access, has_role
+from onward.errors import Forbidden
+from onward.project.accounts import Access, Identity
+from onward.project.open_project import OpenProject
 from onward.project.project import Project
-from onward.rules.triggers import TriggerInfo
-from onward.web.health import Health
+from onward.project.server import Server
+from onward.project.start import Started, StartRequest
 from onward.web.throttle import Throttle
 
 _MAX_UNREAD = 100
 
 
 class AppState(NamedTuple):
-    """What all requests share."""
+    """Holds what all requests share. It lasts as long as the server does."""
 
-    workspace: Workspace
-    health: Health
+    server: Server
     throttle: Throttle
     stopped: threading.Event
 
     @property
     def cookie(self) -> str:
         """Browsers share cookies between ports, so each project has its own name."""
-        return f"onward-{hashlib.sha256(bytes(self.workspace.folder)).hexdigest()[:8]}"
+        return f"onward-{hashlib.sha256(bytes(self.server.folder)).hexdigest()[:8]}"
 
 
 class Frame(NamedTuple):
-    """What surrounds every page."""
+    """Holds what the header and the forms of every page need to know of the caller."""
 
     project: str
     name: str
@@ -55,18 +48,26 @@ class Frame(NamedTuple):
 
 @dataclass(frozen=True)
 class Caller:
-    workspace: Workspace
-    services: Services
-    account: Account
+    """The user or token behind a request, with the project as it is open for that request.
+
+    A route gets one only after the caller's secret and role have been accepted. Whatever is changed
+    through it is audited under the caller's name.
+    """
+
+    opened: OpenProject
+    identity: Identity
     session: str  # empty if it came with a token
 
     @property
     def project(self) -> Project:
-        return Project(self.workspace, actor=self.account.name)
+        return self.opened.project(self.identity.name)
 
     @property
     def access(self) -> Access:
-        return Access(self.services, self.account.name)
+        return self.opened.access(self.identity.name)
+
+    def start(self, request: StartRequest) -> Started:
+        return self.opened.start(request, self.identity.name)
 
     @property
     def csrf(self) -> str:
@@ -74,32 +75,10 @@ class Caller:
 
     @property
     def frame(self) -> Frame:
-        account = self.account
-        unread = self.services.ledger.notifications.count_after(account.inbox_read, _MAX_UNREAD)
-        roles = has_role(account, "operator"), has_role(account, "admin")
-        return Frame(self.workspace.folder.name, account.name, *roles, unread, self.csrf)
-
-    def start(
-        self,
-        name: str,
-        inputs: Mapping[str, Any],
-        cause: TriggerInfo,
-        id: str | None,
-        at: str | None,
-    ) -> tuple[str, bool]:
-        """Only a workflow of the project, by name. Returns its id, and whether it is new."""
-        if id is not None:
-            submission.check_id(id)
-        services = self.services
-        sent = cause.delivery and services.ledger.executions.with_delivery(name, cause.delivery)
-        known = None if is_file_name(name) else id or (sent and sent.id)
-        if known and submission.is_repeat(services, known, name, inputs, at):
-            return known, False
-        listed = self.workspace.workflows.get().find(name)
-        if listed.plan is None:
-            raise InvalidDefinition(listed.errors)
-        wanted = submission.by_hand(listed.plan, inputs, cause, at)
-        return submission.submit(services, wanted, id, None, self.account.name)
+        identity = self.identity
+        unread = self.opened.inbox.count_unread(identity, _MAX_UNREAD)
+        roles = identity.has_role("operator"), identity.has_role("admin")
+        return Frame(self.opened.name, identity.name, *roles, unread, self.csrf)
 
 
 async def _app_state(request: Request) -> AppState:
@@ -110,24 +89,17 @@ async def _app_state(request: Request) -> AppState:
 ThisApp = Annotated[AppState, Depends(_app_state)]
 
 
-def _services(app: ThisApp) -> Iterator[Services]:
-    if not app.health.has_ledger:
-        raise LedgerUnavailable("the ledger was removed or replaced; restart the server")
-    with ExitStack() as stack:
-        try:
-            services = stack.enter_context(app.workspace.open(surveyed=False))  # the engine surveys
-        except OnwardError as error:
-            # Not the caller's mistake, and the caller is not yet known, so it gets no details.
-            raise LedgerUnavailable("the ledger cannot be read") from error
-        yield services
+def _open_project(app: ThisApp) -> Iterator[OpenProject]:
+    with app.server.open() as opened:
+        yield opened
 
 
 async def _form(request: Request, app: ThisApp) -> dict[str, str]:
-    """Of a page that this server sent."""
+    """Reads a posted form, and refuses one that is not from a page of this server."""
     if request.method != "POST":
         return {}
     origin = request.headers.get("origin")
-    ours = (request.headers.get("host"), urlsplit(app.workspace.settings.public_url or "").netloc)
+    ours = (request.headers.get("host"), urlsplit(app.server.public_url).netloc)
     is_ours = origin is None or origin.partition("://")[2] in filter(None, ours)
     if not is_ours and request.headers.get("sec-fetch-site") != "same-origin":
         raise Forbidden("this form came from another site")
@@ -135,7 +107,7 @@ async def _form(request: Request, app: ThisApp) -> dict[str, str]:
     return {name: value.replace("\r\n", "\n") for name, value in pairs}
 
 
-ThisWorld = Annotated[Services, Depends(_services, scope="function")]
+Opened = Annotated[OpenProject, Depends(_open_project, scope="function")]
 Form = Annotated[dict[str, str], Depends(_form)]
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
@@ -144,38 +116,38 @@ def unauthorized(detail: str) -> HTTPException:
     return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
-def is_same(given: str, expected: str) -> bool:
+def _is_same(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(), expected.encode())
 
 
-def _in_browser(request: Request, app: ThisApp, services: ThisWorld, form: Form) -> Caller:
+def _in_browser(request: Request, app: ThisApp, opened: Opened, form: Form) -> Caller:
     session = request.cookies.get(app.cookie, "")
-    if (user := Access(services, "").holder("session", session)) is None:
+    if (user := opened.access().holder("session", session)) is None:
         raise unauthorized("send Authorization: Bearer TOKEN; `onward tokens create` makes one")
-    caller = Caller(app.workspace, services, user, session)
+    caller = Caller(opened, user, session)
     request.state.frame = caller.frame
-    if request.method == "POST" and not is_same(form.get("csrf", ""), caller.csrf):
+    if request.method == "POST" and not _is_same(form.get("csrf", ""), caller.csrf):
         raise Forbidden("this form is out of date; go back, reload the page and try again")
     return caller
 
 
-def _by_program(request: Request, app: ThisApp, services: ThisWorld, bearer: Bearer) -> Caller:
+def _by_program(request: Request, app: ThisApp, opened: Opened, bearer: Bearer) -> Caller:
     """A browser's session may read too, since the console links to logs and artifacts."""
     if bearer is None and request.method == "GET":
-        return _in_browser(request, app, services, {})
-    token = bearer and Access(services, "").holder("token", bearer.credentials)
+        return _in_browser(request, app, opened, {})
+    token = bearer and opened.access().holder("token", bearer.credentials)
     if not token:
         raise unauthorized("the token is missing or unknown; `onward tokens create` makes one")
-    return Caller(app.workspace, services, token, "")
+    return Caller(opened, token, "")
 
 
 def _requires(role: str, identify: Any) -> Any:
-    async def check(caller: Annotated[Caller, Depends(identify)]) -> Caller:
-        if not has_role(account := caller.account, role):
-            raise Forbidden(f"this needs the role {role}, and {account.name} has {account.role}")
+    async def authorize(caller: Annotated[Caller, Depends(identify)]) -> Caller:
+        if not (who := caller.identity).has_role(role):
+            raise Forbidden(f"this needs the role {role}, and {who.name} has {who.role}")
         return caller
 
-    return Depends(check)
+    return Depends(authorize)
 
 
 Viewer = Annotated[Caller, _requires("viewer", _in_browser)]

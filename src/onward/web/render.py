@@ -9,9 +9,7 @@ from urllib.parse import quote, urlencode
 import minijinja
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from onward.core.attempts import attempt_name
-from onward.definitions.durations import format_duration
-from onward.definitions.templates.render import as_text
+from onward.project.text import as_text, attempt_name, format_duration
 
 _SHOWN_CHARACTERS = 5000
 
@@ -23,7 +21,7 @@ def url(*parts: str, **query: Any) -> str:
 
 
 def _time(at: datetime | None) -> str:
-    """The script turns it into the reader's own zone."""
+    """Writes a time in UTC, which the script turns into the reader's own zone."""
     if at is None:
         return ""
     stamp = at.isoformat(timespec="seconds")

@@ -2,8 +2,7 @@
 
 import getpass
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,13 +10,9 @@ from cyclopts import Parameter
 
 from onward.cli.options import HERE, AsJson, Folder
 from onward.cli.output import local_time, print_json, print_table, print_text, say
-from onward.core.iso_times import iso_time
-from onward.engine.services import Services
-from onward.engine.workspace import Workspace
 from onward.errors import Refused
-from onward.project.accounts import Access, link_to
+from onward.project.accounts import Access, open_access
 from onward.project.project import Project, login_name
-from onward.project.views import moment
 
 Name = Annotated[str, Parameter(help="As the audit log and `approvers` have it.")]
 Role = Annotated[
@@ -71,14 +66,14 @@ def copy_ledger(
 
 def add_user(name: Name, /, *, role: Role, project: Folder = HERE) -> None:
     """Add a user, and print a link that signs them in once."""
-    with _access(project) as (services, access):
-        _print_link(services, name, access.add("user", name, role))
+    with _access(project) as access:
+        _print_link(access, name, access.add("user", name, role))
 
 
 def link(name: Name, /, *, project: Folder = HERE) -> None:
     """Print a new link that signs a user in once."""
-    with _access(project) as (services, access):
-        _print_link(services, name, access.link(name))
+    with _access(project) as access:
+        _print_link(access, name, access.link(name))
 
 
 def password(name: Name, /, *, project: Folder = HERE) -> None:
@@ -89,14 +84,14 @@ def password(name: Name, /, *, project: Folder = HERE) -> None:
             raise Refused("the two differ")
     else:
         text = sys.stdin.buffer.readline(10_000).decode("utf-8-sig", "replace").rstrip("\r\n")
-    with _access(project) as (_, access):
+    with _access(project) as access:
         access.set_password(name, text)
     say(f"{name} has a new password, and is signed out everywhere.")
 
 
 def role(name: Name, role: Role, /, *, project: Folder = HERE) -> None:
     """Change a user's role."""
-    with _access(project) as (_, access):
+    with _access(project) as access:
         access.set_role(name, role)
     say(f"{name} is now {role}.")
 
@@ -113,7 +108,7 @@ def list_users(*, project: Folder = HERE, as_json: AsJson = False) -> None:
 
 def create_token(name: Name, /, *, role: Role, project: Folder = HERE) -> None:
     """Print a new token for the HTTP API. It cannot be shown again."""
-    with _access(project) as (_, access):
+    with _access(project) as access:
         print_text(access.add("token", name, role))
 
 
@@ -132,33 +127,28 @@ USERS = (add_user, list_users, link, password, role, remove_user)
 TOKENS = (create_token, list_tokens, revoke_token)
 
 
-@contextmanager
-def _access(project: Path) -> Iterator[tuple[Services, Access]]:
-    with Workspace(project).open(create=True) as services:
-        yield services, Access(services, login_name())
+def _access(project: Path, *, create: bool = True) -> AbstractContextManager[Access]:
+    return open_access(project, login_name(), create=create)
 
 
-def _print_link(services: Services, name: str, secret: str) -> None:
-    print_text(link_to(services, secret))
+def _print_link(access: Access, name: str, secret: str) -> None:
+    print_text(access.link_to(secret))
     say(f"This link signs {name} in once, within a day. They can then choose a password.")
 
 
 def _remove(kind: str, name: str, project: Path) -> None:
-    with _access(project) as (_, access):
+    with _access(project) as access:
         access.remove(kind, name)
     say(f"Removed the {kind} {name}.")
 
 
 def _list(kind: str, project: Path, as_json: bool) -> None:
-    with Workspace(project).open() as services:
-        rows = [(a.name, a.role, a.created_at) for a in services.ledger.accounts.of_kind(kind)]
+    with _access(project, create=False) as access:
+        accounts = access.of_kind(kind)
     if as_json:
-        print_json(
-            [{"name": name, "role": role, "createdAt": iso_time(at)} for name, role, at in rows]
-        )
-    elif rows:
-        print_table(
-            ("NAME", "ROLE", "CREATED"), ((*row[:2], local_time(moment(row[2]))) for row in rows)
-        )
+        print_json([account.to_json() for account in accounts])
+    elif accounts:
+        rows = ((a.name, a.role, local_time(a.created_at)) for a in accounts)
+        print_table(("NAME", "ROLE", "CREATED"), rows)
     else:
         say(f"No {kind}s.")

@@ -8,13 +8,9 @@ from cyclopts import Parameter
 from onward.cli.options import HERE, AsJson, Folder, command_line
 from onward.cli.output import print_json, print_text, say
 from onward.cli.registry import app_for
-from onward.definitions.problems import errors_among
-from onward.definitions.settings.model import SETTINGS_FILES
-from onward.definitions.workflows.schema import workflow_schema
-from onward.errors import Refused
 from onward.project.project import Project
-
-_STARTER = Path(__file__).with_name("starter")
+from onward.project.scaffolding import workflow_schema, write_starter
+from onward.project.validate import errors_among
 
 
 def validate(
@@ -47,20 +43,8 @@ def schema(*, project: Annotated[Folder, Parameter(show=False)] = HERE) -> None:
 
 def init(*, project: Folder = HERE) -> None:
     """Make a starter project."""
-    files = {
-        project / file.relative_to(_STARTER): file for file in sorted(_STARTER.rglob("*.yaml"))
-    }
-    has_settings = any((project / name).exists() for name in SETTINGS_FILES)
-    for target, source in files.items():
-        if target.exists() or (has_settings and target.name in SETTINGS_FILES):
-            say(f"Kept what was there instead of {target}")
-            continue
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(source.read_bytes())
-        except OSError as error:
-            raise Refused(f"cannot write {target}: {error.strerror}") from None
-        say(f"Wrote {target}")
+    for file, is_written in write_starter(project):
+        say(f"Wrote {file}" if is_written else f"Kept what was there instead of {file}")
     say(f"Next: {command_line(project, 'run', 'hello')}")
 
 

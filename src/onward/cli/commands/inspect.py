@@ -10,9 +10,8 @@ from onward.cli.next_steps import advice
 from onward.cli.options import HERE, AsJson, Folder, Id
 from onward.cli.output import local_time, one_line, print_json, print_table, print_text, say, took
 from onward.cli.progress.loops import abridged, tallies
-from onward.core.attempts import attempt_name
-from onward.definitions.templates.render import as_text
 from onward.project.project import Project
+from onward.project.text import as_text, attempt_name
 from onward.project.views import AuditEvent, Execution, Notification, Step
 
 

@@ -15,10 +15,9 @@ from onward.cli.output import print_json, print_table, print_text, say
 from onward.cli.progress.loops import MAX_ITEMS_TOLD, loop_of
 from onward.cli.progress.plain import Progress, say_event
 from onward.cli.prompt import Prompt
-from onward.definitions.templates.render import as_text
-from onward.engine.services import DEFAULT_PORT
 from onward.errors import Refused
-from onward.project.project import Project
+from onward.project.project import DEFAULT_PORT, Project
+from onward.project.text import as_text
 from onward.project.views import Execution, RetryPreview
 
 Approval = Annotated[str | None, Parameter(help="The approval, if several are open.")]

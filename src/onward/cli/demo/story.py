@@ -1,6 +1,5 @@
 """The tour. It runs the real commands in a scratch project, and prints what they print."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from onward.errors import OnwardError
-from onward.runners.kill_tree import crashable
+from onward.project.crash import crashable_command
 
 _ID = "today"
 
@@ -75,10 +74,7 @@ class _Tour:
     @contextmanager
     def _started(self, words: tuple[str, ...]) -> Iterator["subprocess.Popen[bytes]"]:
         print(f"$ onward {' '.join(words)}", flush=True)
-        argv = [sys.executable, "-P", "-m", "onward", *words]
-        # The user's own settings would send it to their ledger.
-        env = {name: value for name, value in os.environ.items() if not name.startswith("ONWARD_")}
-        with crashable(argv, self._project, env) as process:
+        with crashable_command(self._project, words) as process:
             yield process
 
     def _read(self, name: str) -> str:

@@ -10,7 +10,7 @@ _USUAL = ("PENDING", "COMPLETED", "SKIPPED")
 
 
 def loop_of(path: str) -> str | None:
-    """The outermost loop that it is inside."""
+    """Returns the outermost loop that the step is inside."""
     loop, bracket, _ = path.partition("[")
     return loop if bracket else None
 
@@ -20,13 +20,13 @@ def is_item(path: str) -> bool:
 
 
 def long_loops(paths: Iterable[str]) -> set[str | None]:
-    """The items of inner loops count too."""
+    """Returns the loops that are too long to list. The items of inner loops count too."""
     sizes = Counter(loop_of(path) for path in paths if is_item(path))
     return {loop for loop, size in sizes.items() if size > MAX_ITEMS_TOLD}
 
 
 def tallies(steps: Sequence[Step]) -> dict[str, str]:
-    """By loop, how many of its items have each status."""
+    """Says for each loop how many of its items have each status."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for step in steps:
         if is_item(step.id):

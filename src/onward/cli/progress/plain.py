@@ -73,7 +73,7 @@ class Progress:
                 self.count(self._shown[loop], ended, items)
 
     def _tell(self, step: Step) -> None:
-        """Of a long loop, only the first few things that go wrong."""
+        """Prints a step's news or, in a long loop, only the first few things that go wrong."""
         if self._items[loop := loop_of(step.id)] > MAX_ITEMS_TOLD:
             if step.is_group or not (step.error or step.status == "AWAITING_APPROVAL"):
                 return

@@ -32,7 +32,7 @@ class LiveProgress(Progress):
         return step.status != "RUNNING" and super().is_news(step)
 
     def count(self, loop: Step, ended: int, items: int) -> None:
-        """The last row already does."""
+        """Prints nothing, since the last row of the display has the count."""
 
     def line(self, text: str, status: str = "") -> None:
         line = Text(inert(text))

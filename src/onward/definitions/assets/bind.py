@@ -173,4 +173,4 @@ class Binding:
 
 
 def _asks(job: Job) -> Asks:
-    return Asks.PROBE if job.call else Asks.EXIT_CODE
+    return Asks.OUTPUT if job.call else Asks.EXIT_CODE

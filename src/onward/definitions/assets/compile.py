@@ -141,7 +141,7 @@ class _Compiler:
             labels=self._resources.labels.get(name),
             auto_sync=spec.auto_sync,
             alert_after_seconds=spec.alert_after or self._settings.alert_after,
-            turn=binding.database.turn if binding.database else None,
+            exclusive_file=binding.database.exclusive_file if binding.database else None,
         )
         entries = [
             self._entry(asset, entry, binding, place.at("onDrift", index), generated)

@@ -26,7 +26,7 @@ class Target(NamedTuple):
 
     type: str
     address: Mapping[str, Any]  # variables in it are read only when the database is opened
-    turn: str | None = None
+    exclusive_file: str | None = None
     dbt_arguments: tuple[str, ...] = ()
     profiles: Path | None = None
 
@@ -53,8 +53,8 @@ def resolve(
     if isinstance(spec, models.PostgresConnection):
         return Target("postgres", {"url": spec.url})
     if isinstance(spec, models.FileConnection):
-        turn = _real(project, expand_if_set(spec.path)) if spec.type == "duckdb" else None
-        return Target(spec.type, {"path": spec.path}, turn)
+        exclusive_file = _real(project, expand_if_set(spec.path)) if spec.type == "duckdb" else None
+        return Target(spec.type, {"path": spec.path}, exclusive_file)
     assert isinstance(spec, models.DbtConnection)
     try:
         return _from_profile(spec, project, dbt_project, env)

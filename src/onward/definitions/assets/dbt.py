@@ -48,7 +48,7 @@ class DbtProject:
         if self.database.is_queryable and node.kind != "ephemeral":
             query = f"select count(*) = 0 from (select 1 from {node.table} where 1 = 0) as nothing"
             job = binding.sql_check("holds", timeout, place, query=query)
-            checks.append(Check("exists", job, Asks.PROBE, timeout, is_prerequisite=True))
+            checks.append(Check("exists", job, Asks.OUTPUT, timeout, is_prerequisite=True))
         if node.max_age_seconds is not None:
             checks.append(self._freshness(node, binding, place))
         if node.has_tests:
@@ -67,7 +67,7 @@ class DbtProject:
             place.report(f"new loads of the source '{node.name}' go unnoticed: {why}", "warning")
             return None
         job = binding.sql_check("version", binding.timeout_seconds, place, query=node.latest_query)
-        return Check("version", job, Asks.PROBE, binding.timeout_seconds)
+        return Check("version", job, Asks.OUTPUT, binding.timeout_seconds)
 
     def sync(self, node: DbtNode, timeout_seconds: float) -> Sync | None:
         if node.kind not in _VERBS:
@@ -80,7 +80,7 @@ class DbtProject:
         if self.database.is_queryable and node.latest_query:
             given = {"query": node.latest_query, "max_age": node.max_age_seconds}
             job = binding.sql_check("is_recent", timeout, place, **given)
-            return Check("source freshness", job, Asks.PROBE, timeout)
+            return Check("source freshness", job, Asks.OUTPUT, timeout)
         job = self.on(node.selector, "source", "freshness")
         return Check("source freshness", job, Asks.DBT_EXIT_CODE, timeout)
 

@@ -16,7 +16,7 @@ class Asks(StrEnum):
 
     EXIT_CODE = "exit_code"  # of a command
     DBT_EXIT_CODE = "dbt_exit_code"  # the same, but 2 means that dbt could not run
-    PROBE = "probe"  # a function of Onward's own, whose output is the answer
+    OUTPUT = "probe"  # of a function of Onward's own; hashes hold this spelling
 
 
 class Check(NamedTuple):
@@ -69,7 +69,7 @@ class Asset:
     interval_seconds: float | None = None
     check_at: Sequence[str] = ()
     alert_after_seconds: float | None = None
-    turn: str | None = None  # the DuckDB file that it needs to itself
+    exclusive_file: str | None = None  # the DuckDB file that it needs to itself
     recipe: str | None = None  # a dbt node's checksum; a new one calls for a sync
     definition: str = ""
 

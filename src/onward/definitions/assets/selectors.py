@@ -46,11 +46,11 @@ def _named(graph: Graph, core: str) -> set[str]:
         }
     if core.startswith("tag:"):
         raise Refused(f"a dbt tag is selected as label:dbt/{core.removeprefix('tag:')}")
-    check_asset(graph, core)
+    require_asset(graph, core)
     return {core}
 
 
-def check_asset(graph: Graph, name: str) -> None:
+def require_asset(graph: Graph, name: str) -> None:
     """Raises NotFound unless the graph has an asset of that name."""
     if name not in graph.assets:
         raise NotFound(f"no asset is named '{name}'{did_you_mean(name, graph.assets)}")

@@ -56,7 +56,7 @@ class Action(ProcessStep):
         fields = self._own_fields() - {*self.verbatim}
         return {"env": self.env, **self.model_dump(mode="json", by_alias=True, include=fields)}
 
-    def check(self) -> Iterator[Finding]:
+    def own_findings(self) -> Iterator[Finding]:
         try:
             by_severity = {"error": dict(self.mistakes()), "warning": dict(self.warnings())}
         except Exception as error:  # a plug-in's fault must not take a server with it

@@ -33,7 +33,7 @@ class Approval(Step, Control):
     def templated(self) -> dict[str, Any]:
         return {"message": self.message}
 
-    def check(self) -> Iterator[Finding]:
+    def own_findings(self) -> Iterator[Finding]:
         if self.retry:
             yield Finding(("retry",), "retry can never apply: an answer is final; remove it")
         if self.idempotent:

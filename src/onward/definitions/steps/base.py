@@ -79,7 +79,7 @@ class Step(Model):
         return None
 
     def templated(self) -> dict[str, Any]:
-        """The values of this type of step that may hold templates, by key."""
+        """Returns the values of this type of step that may hold templates, by key."""
         return {}
 
     def body_templates(self) -> Iterator[tuple[Location, str]]:
@@ -96,8 +96,8 @@ class Step(Model):
         yield from self.body_templates()
         yield from self.verify.templates() if self.verify else ()
 
-    def check(self) -> Iterator[Finding]:
-        """Mistakes that only this type of step can make."""
+    def own_findings(self) -> Iterator[Finding]:
+        """Yields the mistakes that only this type of step can make."""
         return iter(())
 
 
@@ -127,11 +127,11 @@ class ProcessStep(PlacedStep):
         raise NotImplementedError
 
     def spends_key(self) -> bool:
-        """Whether a service may store its reply under the idempotency key, and replay that."""
+        """Tells whether a service may store its reply under the idempotency key, and replay it."""
         return False
 
     def gist_of(self, output: Any) -> Any:
-        """As a `verify`: the part of its output that is the answer."""
+        """Returns the part of its output that is the answer, when it is a `verify`."""
         return output
 
     def rendered_env(self, scope: Mapping[str, Any]) -> dict[str, str]:

@@ -38,7 +38,7 @@ class Command(ProcessStep):
     def templated(self) -> dict[str, Any]:
         return {"env": self.env, "run": None if isinstance(self.run, str) else self.run}
 
-    def check(self) -> Iterator[Finding]:
+    def own_findings(self) -> Iterator[Finding]:
         if isinstance(self.run, str) and (found := _TEMPLATE_IN_SCRIPT.search(self.run)):
             name = re.findall(r"\w+", found[1].partition("|")[0])[-1].upper()
             yield Finding(

@@ -7,11 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from onward.definitions.fields import Integer, Model, Text, between
 from onward.definitions.scalars import describe
-from onward.definitions.steps.control import (
-    AddItems,
-    Control,
-    Start,
-)
+from onward.definitions.steps.control import AddItems, Control, Start
 from onward.definitions.templates.render import as_expression, is_template, render
 from onward.errors import Refused
 

@@ -22,7 +22,7 @@ class Python(ProcessStep):
     def templated(self) -> dict[str, Any]:
         return {"env": self.env, "with": self.with_}
 
-    def check(self) -> Iterator[Finding]:
+    def own_findings(self) -> Iterator[Finding]:
         for cause in self.retry.on if self.retry else ():
             if isinstance(cause, int):
                 message = (

@@ -6,11 +6,7 @@ from pydantic import Field
 
 from onward.definitions.fields import Name
 from onward.definitions.steps.base import PlacedStep
-from onward.definitions.steps.control import (
-    Control,
-    EnterModule,
-    Start,
-)
+from onward.definitions.steps.control import Control, EnterModule, Start
 from onward.definitions.templates.given_inputs import given_inputs
 
 

@@ -28,7 +28,7 @@ class Wait(Step, Control):
     def templated(self) -> dict[str, Any]:
         return {"duration": self.duration, "until": self.until}
 
-    def check(self) -> Iterator[Finding]:
+    def own_findings(self) -> Iterator[Finding]:
         if self.retry:
             yield Finding(("retry",), "retry can never apply to a wait; remove it")
         if (self.duration is None) == (self.until is None):

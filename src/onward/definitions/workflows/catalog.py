@@ -11,7 +11,7 @@ from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.listing import Listed, Listing
 from onward.definitions.workflows.model import Workflow, parse_workflow
 from onward.definitions.workflows.plan import Plan
-from onward.definitions.workflows.validate import check_workflow
+from onward.definitions.workflows.validate import validate_workflow
 from onward.definitions.workflows.validate_modules import Calls, calls_of
 from onward.definitions.yaml_files import Document, read_documents, short_path, yaml_files
 from onward.errors import NotFound, Refused, did_you_mean
@@ -155,7 +155,7 @@ class Catalog:
 
     def _problems_of(self, entry: _Entry) -> list[Problem]:
         workflow = entry.workflow
-        findings = [*entry.findings, *check_workflow(workflow), *self._calls.check(workflow)]
+        findings = [*entry.findings, *validate_workflow(workflow), *self._calls.findings(workflow)]
         if other := next((e for e in self._by_name.get(workflow.name, ()) if e is not entry), None):
             message = (
                 f"the name '{workflow.name}' is also used in {other.document.file}; rename one"

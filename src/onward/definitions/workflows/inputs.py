@@ -87,7 +87,7 @@ def bind_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> dict
     return bound
 
 
-def check_given(
+def validate_given(
     given: Mapping[str, Any], declared: Mapping[str, Input], at: Location, taker: str
 ) -> Iterator[Finding]:
     """Yields the mistakes in a `with` that can be told before its templates have values."""

@@ -56,6 +56,6 @@ class Listing:
 
     @property
     def has_unread_files(self) -> bool:
-        """Whether a file is so broken that its workflow's name is not known."""
+        """Tells whether a file is so broken that its workflow's name is not known."""
         placed = {p for w in self.by_name.values() for p in w.errors if p.file == w.file}
         return not placed.issuperset(self.errors)

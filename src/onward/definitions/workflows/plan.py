@@ -52,7 +52,7 @@ class Node:
 
     @property
     def is_unsafe(self) -> bool:
-        """Whether running it again could repeat an effect."""
+        """Tells whether running it again could repeat an effect."""
         return self.is_process and not self.idempotent
 
     @property

@@ -5,11 +5,7 @@ from collections.abc import Callable, Iterator
 
 from onward.definitions.problems import Finding, Location
 from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
-from onward.definitions.steps.control import (
-    Parking,
-    module_of,
-    parking_of,
-)
+from onward.definitions.steps.control import Parking, module_of, parking_of
 from onward.definitions.templates.render import (
     Reference,
     TemplateError,
@@ -18,7 +14,7 @@ from onward.definitions.templates.render import (
     templates_in,
 )
 from onward.definitions.toposort import order, show_cycle
-from onward.definitions.workflows.inputs import check_given, unknown_input
+from onward.definitions.workflows.inputs import unknown_input, validate_given
 from onward.definitions.workflows.model import PHASES, Workflow
 from onward.errors import did_you_mean
 
@@ -30,9 +26,9 @@ _STEP_MEMBERS = ("output", "artifacts", "status", "error")
 _MAX_SUGGESTIONS = 100  # each compares a word with every step's id
 
 
-def check_workflow(workflow: Workflow) -> Iterator[Finding]:
+def validate_workflow(workflow: Workflow) -> Iterator[Finding]:
     graph = _Graph(workflow)
-    yield from graph.findings()
+    yield from graph.own_findings()
     for name, declared in workflow.inputs.items():
         try:
             if declared.default is not None:
@@ -41,42 +37,44 @@ def check_workflow(workflow: Workflow) -> Iterator[Finding]:
             yield Finding(("inputs", name, "default"), f"inputs.{name}.default: {error}")
     at: Location
     for at, step in workflow.placed():
-        yield from (found._replace(location=(*at, *found.location)) for found in step.check())
-        yield from _check_verify(step, (*at, "verify"))
+        yield from (
+            found._replace(location=(*at, *found.location)) for found in step.own_findings()
+        )
+        yield from _validate_verify(step, (*at, "verify"))
         for where, template in step.templates():
-            yield from _check_template((*at, *where), template, graph.seen_from(step, where))
+            yield from _validate_template((*at, *where), template, graph.seen_from(step, where))
         key = step.idempotency_key
         if step.for_each and key is not None and not re.search(r"\bitem\b", key):
             message = "idempotencyKey: every item would have the same one; make it from item"
             yield Finding((*at, "idempotencyKey"), message)
     for where, template in templates_in(workflow.outputs, ("outputs",)):
-        yield from _check_template(where, template, graph.seen_from_outputs)
+        yield from _validate_template(where, template, graph.seen_from_outputs)
     for where, template in templates_in(workflow.key, ("key",)):
-        yield from _check_template(where, template, graph.seen_from_key)
+        yield from _validate_template(where, template, graph.seen_from_key)
     for index, trigger in enumerate(workflow.triggers):
         at = ("triggers", index)
         if trigger.with_ or not trigger.webhook:  # which otherwise takes them from its body
-            yield from check_given(
+            yield from validate_given(
                 trigger.with_, workflow.inputs, at, f"the {trigger.type} trigger"
             )
         for where, template in templates_in(trigger.with_, (*at, "with")):
-            yield from _check_template(where, template, graph.seen_from_trigger)
+            yield from _validate_template(where, template, graph.seen_from_trigger)
         if trigger.webhook and trigger is not workflow.triggers_of("webhook")[0]:
             yield Finding(at, "a workflow has one address, and so at most one webhook")
 
 
-def _check_verify(step: Step, at: Location) -> Iterator[Finding]:
+def _validate_verify(step: Step, at: Location) -> Iterator[Finding]:
     if step.verify is None:
         return
     if module_of(step):
         yield Finding(at, "doubt is about the steps inside a module; give verify to those")
     elif not isinstance(step, ProcessStep | UnknownStep):
         yield Finding(at, f"a {step.type} has no effect to verify; remove it")
-    for found in step.verify.body.check():
+    for found in step.verify.body.own_findings():
         yield found._replace(location=(*at, *found.location))
 
 
-def _check_template(
+def _validate_template(
     at: Location, template: str, mistake_in: Callable[[Reference], str | None]
 ) -> Iterator[Finding]:
     try:
@@ -96,7 +94,7 @@ def _check_template(
 
 
 def may_hold_secret(step: Step, field: Location) -> bool:
-    """Whether that field is passed on to a process or a module, and not read by the engine."""
+    """Tells whether that field is passed to a process or a module, and not read by the engine."""
     if field[0] == "verify":
         return field[1] != "answer"
     return bool(isinstance(step, ProcessStep) or module_of(step)) and field[0] in step.templated()
@@ -119,7 +117,7 @@ class _Graph:
                 bits |= self._upstream.get(need, 0) | 1 << self._index[need]
             self._upstream[name] = bits
 
-    def findings(self) -> Iterator[Finding]:
+    def own_findings(self) -> Iterator[Finding]:
         seen: set[str] = set()
         for at, step in self._workflow.placed():
             # Ids name folders, and some file systems ignore case.

@@ -5,10 +5,7 @@ from typing import NamedTuple
 
 from onward.definitions.problems import Finding, Location
 from onward.definitions.steps.base import ProcessStep, Step
-from onward.definitions.steps.control import (
-    Parking,
-    parking_of,
-)
+from onward.definitions.steps.control import Parking, parking_of
 from onward.definitions.steps.sub_workflow import SubWorkflow
 from onward.definitions.templates.render import (
     TemplateError,
@@ -17,7 +14,7 @@ from onward.definitions.templates.render import (
     templates_in,
 )
 from onward.definitions.toposort import order, show_cycle
-from onward.definitions.workflows.inputs import check_given
+from onward.definitions.workflows.inputs import validate_given
 from onward.definitions.workflows.model import MAX_STEPS, Policy, Workflow
 from onward.definitions.workflows.validate import may_hold_secret
 from onward.errors import did_you_mean
@@ -52,9 +49,9 @@ class Calls:
                 if self._is_marked(step, name):
                     self._marked_by_caller.add(step.module)
 
-    def check(self, workflow: Workflow) -> Iterator[Finding]:
+    def findings(self, workflow: Workflow) -> Iterator[Finding]:
         for at, step in calls_of(workflow):
-            yield from self._check_call(workflow, step, at)
+            yield from self._validate_call(workflow, step, at)
         for at, any_step in workflow.placed():
             if any_step.retry and not self._could_retry(any_step, workflow.name):
                 yield Finding(
@@ -68,9 +65,11 @@ class Calls:
             yield Finding(("steps",), f"modules nest deeper than the limit of {MAX_MODULE_LEVELS}")
         elif totals.steps > MAX_STEPS:
             yield Finding(("steps",), f"with its modules, over the limit of {MAX_STEPS:,} steps")
-        yield from _check_recovery(workflow, totals)
+        yield from _validate_recovery(workflow, totals)
 
-    def _check_call(self, caller: Workflow, step: SubWorkflow, at: Location) -> Iterator[Finding]:
+    def _validate_call(
+        self, caller: Workflow, step: SubWorkflow, at: Location
+    ) -> Iterator[Finding]:
         module = self._workflows.get(step.module)
         if module is None:
             others = [name for name in self._workflows if name != caller.name]
@@ -85,7 +84,7 @@ class Calls:
                     f"modules call each other in a cycle: {show_cycle(cycle)}; remove one call"
                 )
                 yield Finding((*at, "module"), message)
-        yield from check_given(step.with_, module.inputs, at, f"module '{module.name}'")
+        yield from validate_given(step.with_, module.inputs, at, f"module '{module.name}'")
         for where, template in templates_in(step.with_, ("with",)):
             if _uses(template, "secrets") and (user := self._misuser(module, str(where[1]), set())):
                 message = (
@@ -101,7 +100,7 @@ class Calls:
             yield Finding((*at, "module"), message, "warning")
 
     def _misuser(self, module: Workflow, name: str, seen: set[tuple[str, str]]) -> str | None:
-        """The first place where the engine would need the value of that input."""
+        """Finds the first place where the engine would need the value of that input."""
         if (module.name, name) in seen:
             return None
         seen.add((module.name, name))
@@ -152,7 +151,7 @@ def _uses(template: str, root: str, name: str | None = None) -> bool:
     return any(r.root == root and (name is None or r.name in (name, None)) for r in used)
 
 
-def _check_recovery(workflow: Workflow, totals: _Totals) -> Iterator[Finding]:
+def _validate_recovery(workflow: Workflow, totals: _Totals) -> Iterator[Finding]:
     recovery = workflow.recovery
     at = ("recovery", "autoResumeOnRestart")
     if not recovery.auto_resume_on_restart:

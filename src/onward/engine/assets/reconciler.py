@@ -1,99 +1,107 @@
-"""The part of an engine that runs the asset loop, inside the engine's own transactions."""
+"""The part of an engine that reconciles assets, inside the engine's own transactions."""
 
 import logging
 import math
 import os
+from collections.abc import Callable
 
 from onward.core.attempts import Attempt, Launch, Outcome, Receipt
 from onward.definitions.assets.graph import Check, Graph, Sync
+from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.listing import Listing
-from onward.engine.assets.mirror.gate import may_start
-from onward.engine.assets.syncs import begin_sync
-from onward.engine.reload.sources import WorkflowSource
+from onward.engine.assets.leader import Leader
+from onward.engine.assets.syncs import Syncs, facts_of_sync
 from onward.engine.reload.watcher import Watcher
-from onward.engine.services import Services
-from onward.engine.triggers.fire import fire_for_assets
+from onward.engine.triggers.fire import Triggers
 from onward.errors import Refused
-from onward.rules.assets.guardrails import sync_facts
+from onward.ledger.ledger import Ledger
 from onward.rules.assets.reconcile import Limits, Reconciliation
-from onward.rules.assets.records import AssetRecord, SyncEnd, SyncFacts
-from onward.rules.executions.start import claim
+from onward.rules.assets.records import AssetRecord
 from onward.rules.executions.state import ExecutionState
-from onward.rules.records import ONWARD, Event
-from onward.rules.transitions import Status
+from onward.runners.protocol import Runner
 
 _log = logging.getLogger("onward")
 
 
-def facts_of_sync(services: Services, record: AssetRecord) -> SyncFacts | None:
-    execution = services.ledger.executions.get(record.sync) if record.sync else None
-    if execution is None or execution.claim == record.settled_claim:
-        return None
-    if execution.is_command_sync and execution.status == Status.COMPLETED:
-        return SyncFacts(execution.claim, SyncEnd.COMPLETED)  # the common case needs no steps
-    return sync_facts(services.ledger.load(execution.id))
-
-
-def restore_loop(services: Services, graph: Graph, limits: Limits) -> Reconciliation:
-    """The loop as a restart finds it. Nothing is written."""
-    assets, now = services.ledger.assets, services.now()
-    stored, with_news = assets.all(), {record.name for record in assets.with_news()}
-    loop = Reconciliation(graph, stored, services.settings, limits)
-    for name, record in loop.board.records.items():
+def restore_reconciliation(
+    ledger: Ledger, graph: Graph, settings: Settings, limits: Limits, now: float
+) -> Reconciliation:
+    """Returns the reconciliation as a restart finds it. Nothing is written."""
+    stored, with_news = ledger.assets.all(), {record.name for record in ledger.assets.with_news()}
+    restored = Reconciliation(graph, stored, settings, limits)
+    for name, record in restored.state.records.items():
         if name in with_news or record.is_syncing or (record.sync and record.definition is None):
-            loop.take_news(record, facts_of_sync(services, record), now)
-    return loop
+            restored.take_news(record, facts_of_sync(ledger, record), now)
+    return restored
 
 
 class Reconciler:
+    """Starts the checks and syncs that the rules ask for, while its engine is the leader.
+
+    It keeps the assets' state in memory. Whenever that may differ from the ledger, after a failed
+    commit, an edit or a lost lead, it starts over as a restart would.
+    """
+
     def __init__(
-        self, services: Services, owner: str, limits: Limits, source: Graph | Watcher[Graph]
+        self,
+        source: Graph | Watcher[Graph],
+        limits: Limits,
+        *,
+        ledger: Ledger,
+        runner: Runner,
+        leader: Leader,
+        syncs: Syncs,
+        triggers: Triggers,
+        load_workflows: Callable[[], Listing],
+        settings: Settings,
     ) -> None:
-        self._services = services
-        self._owner = owner
         self._limits = limits
+        self._ledger = ledger
+        self._runner = runner
+        self._leader = leader
+        self._syncs = syncs
+        self._triggers = triggers
+        self._load_workflows = load_workflows
+        self._settings = settings
         self._watcher = source if isinstance(source, Watcher) else None
         self._graph = source if isinstance(source, Graph) else None
-        self._loop: Reconciliation | None = None
+        self._rules: Reconciliation | None = None
         self._workflows: Listing | None = None  # an edit to one of them brings a new graph too
         self._checks: dict[str, tuple[str, Attempt]] = {}  # by attempt: its asset, and itself
         self._latest_check: dict[str, str] = {}  # by asset
-        self._queued: list[str] = []  # its own new syncs, until the mirror knows of them
-        self._mirror_writes = 0
         self._has_input = True
         self._is_uncommitted = False
+
+    @property
+    def is_leading(self) -> bool:
+        return self._leader.is_leading
 
     @property
     def due_at(self) -> float:
         if not self._can_step():
             return math.inf
-        if (
-            self._queued
-            and (mirror := self._services.mirror)
-            and mirror.writes != self._mirror_writes
-        ):
+        if self._syncs.may_have_news or self._has_input or self._rules is None:
             return 0
-        return 0 if self._has_input or self._loop is None else self._loop.next_timer
+        return self._rules.next_timer
 
     @property
     def is_quiet(self) -> bool:
-        is_idle = self._loop is not None and self._loop.is_quiet and not self._has_input
-        return is_idle and not self._services.ledger.assets.has_news()
+        is_idle = self._rules is not None and self._rules.is_quiet and not self._has_input
+        return is_idle and not self._ledger.assets.has_news()
 
     def take(self, receipt: Receipt) -> bool:
-        """Returns whether it is a check's."""
+        """Takes in a receipt if it is a check's, and tells whether it was."""
         if receipt.attempt not in self._checks:
             return False
         name, _ = self._checks.pop(receipt.attempt)
-        if self._loop and self._latest_check.get(name) == receipt.attempt:
+        if self._rules and self._latest_check.get(name) == receipt.attempt:
             is_lost = receipt.at is None or receipt.outcome == Outcome.STOPPED
-            self._loop.take_receipt(name, None if is_lost else receipt)
+            self._rules.take_receipt(name, None if is_lost else receipt)
         self._has_input = True
         return True
 
     def look(self) -> None:
-        services = self._services
-        for receipt in services.runner.observe(attempt for _, attempt in self._checks.values()):
+        for receipt in self._runner.observe(attempt for _, attempt in self._checks.values()):
             self.take(receipt)
         if self._watcher and (graph := self._watcher.poll(self._report_invalid)):
             if self._graph:
@@ -102,46 +110,45 @@ class Reconciler:
                 _log.warning("%s", warning)
             self._graph, self._workflows = graph, None
             self._start_over()
-        if self._loop and not services.presence.still_reconciles():
+        if self._rules and not self._leader.still_leads():
             self._start_over()
-        if self._graph and services.presence.take_up_reconciling():
-            self._has_input |= services.ledger.assets.has_news()
+        if self._graph and self._leader.take_lead():
+            self._has_input |= self._ledger.assets.has_news()
 
     def step(self, now: float) -> tuple[list[ExecutionState], list[Launch]]:
         """Returns new syncs, for the engine to advance and save, and checks to launch."""
         if not self._can_step() or self._graph is None:
             return [], []
-        if not self._services.presence.still_reconciles():
+        if not self._leader.still_leads():
             self._start_over()
             return [], []
-        ledger = self._services.ledger
-        news = ledger.assets.with_news()
+        news = self._ledger.assets.with_news()
         # A request is about the files as they are now.
         if self._watcher and any(r.request for r in news) and self._watcher.is_behind():
             return [], []
         self._is_uncommitted, self._has_input = True, False
-        self._queued = list(filter(self._is_queued, self._queued))
-        loop = self._take_news(self._graph, news, now)
-        syncs = self._claim_mirrored(now)
+        self._syncs.drop_unqueued()
+        rules = self._take_news(self._graph, news, now)
+        syncs = self._syncs.claim_released(now)
         checks: list[Launch] = []
-        for name, work in loop.starts(now):
+        for name, work in rules.starts(now):
             if isinstance(work, Check):
                 checks.append(self._begin_check(name, work))
-            elif state := self._begin_sync(loop, name, work, now):
-                syncs.append(state)
-        board = loop.board
-        ledger.save_assets(board.changed.values(), board.events, is_news=False)
-        if published := [event.asset for event in board.events if event.type == "asset.ready"]:
-            self._workflows = self._workflows or WorkflowSource(self._services.project).load()
-            versions = [(name, board.records[name].version) for name in published if name]
-            fire_for_assets(self._services, self._workflows, versions)
-        board.changed.clear()
-        board.events.clear()
+            elif begun := self._begin_sync(rules, name, work, now):
+                syncs.append(begun)
+        state = rules.state
+        self._ledger.save_assets(state.changed.values(), state.events, is_news=False)
+        if published := [event.asset for event in state.events if event.type == "asset.ready"]:
+            self._workflows = self._workflows or self._load_workflows()
+            versions = [(name, state.records[name].version) for name in published if name]
+            self._triggers.fire_for_assets(self._workflows, versions)
+        state.changed.clear()
+        state.events.clear()
         return syncs, checks
 
     def committed(self) -> None:
-        if self._is_uncommitted and self._services.mirror:
-            self._services.mirror.wake()
+        if self._is_uncommitted:
+            self._syncs.committed()
         self._is_uncommitted = False
 
     def rolled_back(self) -> None:
@@ -152,69 +159,48 @@ class Reconciler:
     def _report_invalid(self, problems: str) -> None:
         kept = "the last good ones stay in force" if self._graph else "no asset is reconciled"
         message = f"The resources are invalid, so {kept}.\n{problems}"
-        event = Event(
-            self._services.now(), "resources.invalid", None, None, ONWARD, "invalid", message
-        )
-        with self._services.ledger.transaction():
-            self._services.ledger.audit.add(event, "resources")
+        with self._ledger.transaction():
+            self._triggers.note("resources", "resources.invalid", "invalid", message)
 
     def _start_over(self) -> None:
-        """As at a restart, once the checks that still run have let go of their databases."""
-        self._loop, self._queued = None, []
-        self._services.runner.stop(attempt for _, attempt in self._checks.values())
+        """Drops what is in memory. It is read anew once no check holds a database any more."""
+        self._rules = None
+        self._syncs.forget()
+        self._runner.stop(attempt for _, attempt in self._checks.values())
 
     def _can_step(self) -> bool:
         if self._graph is None or (self._watcher and self._watcher.is_loading):
             return False
-        if self._loop is None:
-            return not self._checks and self._services.presence.is_reconciling
-        return True
+        return self._rules is not None or (not self._checks and self._leader.is_leading)
 
     def _take_news(self, graph: Graph, news: list[AssetRecord], now: float) -> Reconciliation:
-        if self._loop is None:
-            self._loop = restore_loop(self._services, graph, self._limits)
+        ledger = self._ledger
+        if self._rules is None:
+            self._rules = restore_reconciliation(ledger, graph, self._settings, self._limits, now)
             news = [record for record in news if record.name not in graph.assets]
         for record in news:
             if record.name in graph.assets:
-                is_starting = record.sync in self._queued  # so it keeps its slot
-                sync = None if is_starting else facts_of_sync(self._services, record)
-                self._loop.take_news(record, sync, now)
+                is_starting = self._syncs.is_held(record.sync)  # so it keeps its slot
+                sync = None if is_starting else facts_of_sync(ledger, record)
+                self._rules.take_news(record, sync, now)
             else:
-                self._loop.board.changed.setdefault(record.name, record).request = None
-        return self._loop
-
-    def _is_queued(self, id: str) -> bool:
-        record = self._services.ledger.executions.get(id)
-        return record is not None and record.status == Status.QUEUED
-
-    def _claim_mirrored(self, now: float) -> list[ExecutionState]:
-        services = self._services
-        self._mirror_writes = services.mirror.writes if services.mirror else 0
-        syncs = [services.ledger.load(id) for id in self._queued if may_start(services, id)]
-        for state in syncs:
-            claim(state, self._owner, now)
-            self._queued.remove(state.record.id)
-        return syncs
+                self._rules.state.changed.setdefault(record.name, record).request = None
+        return self._rules
 
     def _begin_check(self, name: str, check: Check) -> Launch:
         launch = Launch.of_check(os.urandom(12).hex(), check.job, check.timeout_seconds, name)
-        launch = self._services.runner.assign(launch)
+        launch = self._runner.assign(launch)
         self._checks[launch.attempt] = (name, launch.record)
         self._latest_check[name] = launch.attempt
         return launch
 
     def _begin_sync(
-        self, loop: Reconciliation, name: str, sync: Sync, now: float
+        self, rules: Reconciliation, name: str, sync: Sync, now: float
     ) -> ExecutionState | None:
-        record, owner = loop.board.records[name], None if self._services.mirror else self._owner
         try:
-            begun = begin_sync(self._services, owner, name, sync, record.sync)
+            begun = self._syncs.begin(name, sync, rules.state.records[name].sync, now)
         except Refused as error:
-            loop.sync_refused(name, "; ".join(str(error).splitlines()), now)
+            rules.sync_refused(name, "; ".join(str(error).splitlines()), now)
             return None
-        loop.sync_began(name, begun.record.id, now)
-        if owner:
-            return begun
-        self._services.ledger.save(begun)
-        self._queued.append(begun.record.id)
-        return None
+        rules.sync_began(name, begun.record.id, now)
+        return begun if begun.record.owner else None

@@ -1,48 +1,115 @@
 """Starting an asset's sync, as an execution like any other."""
 
+from pathlib import Path
+
 from onward.definitions.assets.compile import refuse_key
 from onward.definitions.assets.graph import Sync
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.plan import Plan
 from onward.engine import submission
-from onward.engine.services import Services
-from onward.engine.submission import Submission
+from onward.engine.assets.gate import SyncGate
+from onward.engine.submission import Submission, Submitter
+from onward.ledger.ledger import Ledger
+from onward.rules.assets.guardrails import sync_facts
+from onward.rules.assets.records import AssetRecord, SyncEnd, SyncFacts
 from onward.rules.executions.end_execution import finish
+from onward.rules.executions.start import claim
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import COMMAND_SYNC, ONWARD, Ending
 from onward.rules.transitions import FINISHED, Status
 from onward.rules.triggers import TriggerInfo
 
+_REPLACED = Ending(Status.CANCELLED, "replaced", "Replaced by a new sync.")
 
-def begin_sync(
-    services: Services, owner: str | None, asset: str, sync: Sync, previous: str | None
-) -> ExecutionState:
-    """Raises Refused, having changed nothing, if its workflow cannot be run."""
-    if sync.workflow is None:
-        wanted = Submission(
-            COMMAND_SYNC + asset, _plan(sync), {}, None, TriggerInfo("asset"), is_command_sync=True
-        )
-    else:
-        wanted = submission.prepare(
-            services.project, sync.workflow, sync.inputs, TriggerInfo("asset")
-        )
+
+class Syncs:
+    """Creates one engine's syncs, and keeps those that the gate holds until they may start.
+
+    An asset has at most one unfinished sync: a new one cancels the one before.
+    """
+
+    def __init__(
+        self, project: Path, ledger: Ledger, submitter: Submitter, gate: SyncGate, owner: str
+    ) -> None:
+        self._project = project
+        self._ledger = ledger
+        self._submitter = submitter
+        self._gate = gate
+        self._owner = owner
+        self._held: list[str] = []
+        self._openings_seen = 0
+
+    @property
+    def may_have_news(self) -> bool:
+        return bool(self._held) and self._gate.openings != self._openings_seen
+
+    def is_held(self, id: str | None) -> bool:
+        return id in self._held
+
+    def begin(self, asset: str, sync: Sync, previous: str | None, now: float) -> ExecutionState:
+        """Returns a new sync, which is owned and yet to be saved unless the gate holds it.
+
+        Raises Refused, having changed nothing, if its workflow cannot be run.
+        """
+        wanted = self._wanted(asset, sync)
+        self._submitter.require_queues(wanted.plan)
+        record = self._ledger.executions.get(previous) if previous else None
+        if record and record.status not in FINISHED:
+            with self._ledger.editing(record.id) as state:
+                finish(state, _REPLACED, now)
+        owner = None if self._gate.holds_new_syncs else self._owner
+        begun = self._submitter.create(wanted._replace(asset=asset), None, owner, ONWARD)
+        if owner is None:
+            self._ledger.save(begun)
+            self._held.append(begun.record.id)
+        return begun
+
+    def drop_unqueued(self) -> None:
+        """Stops holding those that were cancelled, or claimed from the queue, meanwhile."""
+        records = filter(None, map(self._ledger.executions.get, self._held))
+        self._held = [record.id for record in records if record.status == Status.QUEUED]
+
+    def claim_released(self, now: float) -> list[ExecutionState]:
+        self._openings_seen = self._gate.openings
+        syncs = [self._ledger.load(id) for id in self._held if self._gate.may_start(id)]
+        for state in syncs:
+            claim(state, self._owner, now)
+            self._held.remove(state.record.id)
+        return syncs
+
+    def committed(self) -> None:
+        self._gate.note_change()
+
+    def forget(self) -> None:
+        self._held = []
+
+    def _wanted(self, asset: str, sync: Sync) -> Submission:
+        trigger = TriggerInfo("asset")
+        if sync.workflow is None:
+            name = COMMAND_SYNC + asset
+            return Submission(name, _plan(sync), {}, None, trigger, is_command_sync=True)
+        wanted = submission.prepare(self._project, sync.workflow, sync.inputs, trigger)
         refuse_key(wanted.plan.workflow)
-    submission.check_queues(services, wanted.plan)
-    if previous:
-        _retire(services, previous)
-    return submission.create(services, wanted._replace(asset=asset), None, owner, ONWARD)
+        return wanted
 
 
-def _retire(services: Services, id: str) -> None:
-    """An asset has at most one unfinished sync."""
-    record = services.ledger.executions.get(id)
-    if record and record.status not in FINISHED:
-        with services.editing(id) as state:
-            finish(
-                state,
-                Ending(Status.CANCELLED, "replaced", "Replaced by a new sync."),
-                services.now(),
-            )
+def withdraw_unstarted(ledger: Ledger, record: AssetRecord, actor: str, now: float) -> None:
+    """Cancels an asset's sync if that has not started, as a halt does."""
+    sync = ledger.executions.get(record.sync) if record.sync else None
+    if sync and sync.status == Status.QUEUED and sync.started_at is None:
+        with ledger.editing(sync.id) as state:
+            why = "Its asset was halted before it started."
+            finish(state, Ending(Status.CANCELLED, "requested", why, actor), now)
+
+
+def facts_of_sync(ledger: Ledger, record: AssetRecord) -> SyncFacts | None:
+    """Returns how an asset's sync stands, unless the asset has already taken that in."""
+    execution = ledger.executions.get(record.sync) if record.sync else None
+    if execution is None or execution.claim == record.settled_claim:
+        return None
+    if execution.is_command_sync and execution.status == Status.COMPLETED:
+        return SyncFacts(execution.claim, SyncEnd.COMPLETED)  # the common case needs no steps
+    return sync_facts(ledger.load(execution.id))
 
 
 def _plan(sync: Sync) -> Plan:

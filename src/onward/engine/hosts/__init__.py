@@ -1,1 +1,6 @@
-"""TODO"""
+"""This package lets several hosts share one PostgreSQL ledger.
+
+It gives the engine the same three things that file locks give it on one host: who is alive
+(`leases.py`), who leads (`leader.py`) and a fence for each launch. `remote_attempts.py` carries
+receipts and stop requests between hosts. No other part of the engine knows that hosts exist.
+"""

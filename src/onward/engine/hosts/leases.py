@@ -13,18 +13,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from onward.core.attempts import Launch
-from onward.errors import OnwardError
+from onward.errors import LedgerUnavailable, OnwardError
 from onward.ledger.backends.postgres import Postgres
-from onward.ledger.hosts import Leases
-from onward.runners.liveness.engines import Presence
+from onward.ledger.hosts import RECONCILER, SERVER, Leases
+from onward.runners.liveness.engines import LiveEngines
 from onward.runners.liveness.fence_writer import FenceWriter
 
-_SERVER, _RECONCILER = "server", "reconciler"
 _RETRY_SECONDS = 0.1
 
 
 def host_name(base: str) -> str:
-    """It ends the names of this host's engines and keepers."""
+    """Returns the suffix of the names of this host's engines and keepers."""
     with suppress(FileExistsError):
         os.symlink(os.urandom(4).hex(), f"{base}-host")  # whole or absent, however many race
     machine = re.sub(r"[^\w-]", "-", socket.gethostname())[:64]
@@ -35,16 +34,22 @@ def host_of(name: str) -> str:
     return f"@{name.partition('@')[2]}"
 
 
-class LeasedPresence(Presence):
+class HostLeases(LiveEngines):
+    """The live engines of every host. While one is entered, a thread renews this host's lease."""
+
     def __init__(
-        self, base: str, host: str, database: Postgres, seconds: float, ring: Callable[[], None]
+        self,
+        base: str,
+        host: str,
+        database: Postgres,
+        seconds: float,
+        on_queued: Callable[[], None],
     ) -> None:
         super().__init__(f"{base}-engines", host)
         self._database, self._leases = database, Leases(database)
         self._lease = FenceWriter(f"{base}-lease", seconds)
         self._seconds = seconds
-        self._ring = ring
-        self._reconciles = False
+        self._on_queued = on_queued
 
     @contextmanager
     def enter(self, *, is_server: bool) -> Iterator[str]:
@@ -57,45 +62,26 @@ class LeasedPresence(Presence):
                 yield name
             finally:
                 stopped.set()
-                self._reconciles = False
-                with suppress(OnwardError):  # or else they go with the lease
-                    for role in (_SERVER, _RECONCILER):
-                        self._leases.drop_role(role, name)
+                with suppress(OnwardError):  # or else it goes with the lease
+                    self._leases.drop_role(SERVER, name)
 
     def is_here(self, engine: str) -> bool:
-        """A disk may have come from a machine with another name."""
+        """Tells whether it ran on this disk, which may have had another machine's name then."""
         return host_of(engine) == self._host or os.path.exists(f"{self._folder}/{engine}")
 
     def is_alive(self, engine: str) -> bool:
         return self._is_alive(engine, self._leases)
 
     def servers(self) -> list[str]:
-        return [name for name in self._leases.engines(_SERVER) if self.is_alive(name)]
-
-    @property
-    def is_reconciling(self) -> bool:
-        return self._reconciles
-
-    def take_up_reconciling(self) -> bool:
-        if not self._reconciles and not self._has_other_reconciler():
-            with self._database.transaction():  # so that a deposed one is in none of its own
-                if not self._has_other_reconciler():
-                    for holder in self._leases.engines(_RECONCILER):
-                        self._leases.drop_role(_RECONCILER, holder)
-                    self._leases.take_role(_RECONCILER, self.engine)
-            self._reconciles = self._leases.engines(_RECONCILER) == [self.engine]
-        return self._reconciles
-
-    def still_reconciles(self) -> bool:
-        self._reconciles = self._reconciles and self._leases.engines(_RECONCILER) == [self.engine]
-        return self._reconciles
+        return [name for name in self._leases.engines(SERVER) if self.is_alive(name)]
 
     def fence_for(self, launch: Launch) -> Sequence[str]:
-        return () if launch.is_check else self._lease.fence()
-
-    def _has_other_reconciler(self) -> bool:
-        holders = self._leases.engines(_RECONCILER)
-        return any(name != self.engine and self.is_alive(name) for name in holders)
+        """Puts a launch under this host's lease. Ask before its attempt is committed."""
+        if launch.is_check:
+            return ()
+        if fence := self._lease.fence():
+            return fence
+        raise LedgerUnavailable("this host's lease has run out, and is yet to be renewed")
 
     def _is_alive(self, engine: str, leases: Leases) -> bool:
         if self.is_here(engine):
@@ -105,16 +91,16 @@ class LeasedPresence(Presence):
     def _renew(self, leases: Leases, is_server: bool) -> None:
         with self._lease.renewing():
             leases.renew(self._host, self._seconds)
-        if is_server and (engine := self.engine):
-            leases.take_role(_SERVER, engine)
+        if is_server and (engine := self.own):
+            leases.take_role(SERVER, engine)
         # While this host's lease lasts, only it can tell the others which of its engines died.
-        for role in (_SERVER, _RECONCILER):
+        for role in (SERVER, RECONCILER):
             for name in leases.engines(role):
-                if (role == _SERVER or self.is_here(name)) and not self._is_alive(name, leases):
+                if (role == SERVER or self.is_here(name)) and not self._is_alive(name, leases):
                     leases.drop_role(role, name)
 
     def _keep(self, is_server: bool, stopped: threading.Event) -> None:
-        """On a connection of its own, which waits for no transaction."""
+        """Renews the lease on a connection of its own, which waits for no transaction."""
         while not stopped.is_set():
             with (
                 suppress(Exception),  # whatever it is, the engine says that its lease has run out
@@ -128,5 +114,4 @@ class LeasedPresence(Presence):
     def _listen(self, database: Postgres, until: float) -> None:
         while (seconds := until - time.monotonic()) > 0:
             if database.hear_of_queue(seconds):
-                self.has_queue_news = True
-                self._ring()
+                self._on_queued()

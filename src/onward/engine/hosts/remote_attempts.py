@@ -1,13 +1,10 @@
 """Attempts that run on one host while another has the say. The ledger carries word both ways."""
 
 import json
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Iterable
 
 from onward.core.attempts import Attempt, Outcome, Receipt
-from onward.definitions.settings.model import Settings
-from onward.engine.hosts.leases import LeasedPresence, host_name, host_of
-from onward.ledger.backends.postgres import Postgres
+from onward.engine.hosts.leases import HostLeases, host_of
 from onward.ledger.hosts import Leases
 from onward.ledger.ledger import Ledger
 from onward.rules.executions.late_receipts import take_late_receipt, waits_to_take
@@ -15,27 +12,14 @@ from onward.runners.keeper.journal import receipt_from
 from onward.runners.local import LocalRunner
 
 
-def join_hosts(
-    project: Path, settings: Settings, ledger: Ledger, base: str
-) -> tuple[LocalRunner, LeasedPresence, "OtherHosts"]:
-    """`base` begins the names of this host's files."""
-    assert isinstance(ledger.database, Postgres)
-    host, state = host_name(base), settings.state_folder(project)
-    local = LocalRunner(str(project), str(state), f"{base}-keepers", host)
-    presence = LeasedPresence(
-        base, host, ledger.database, settings.lease_duration, local.wakeup.ring
-    )
-    return local, presence, OtherHosts(ledger, local, presence, host)
-
-
 class OtherHosts:
-    def __init__(
-        self, ledger: Ledger, local: LocalRunner, presence: LeasedPresence, host: str
-    ) -> None:
+    """Watches the attempts of other hosts, and reports on those of this one to their owners."""
+
+    def __init__(self, ledger: Ledger, local: LocalRunner, engines: HostLeases, host: str) -> None:
         self._ledger, self._relays = ledger, ledger.relays
         self._leases = Leases(ledger.database)
         self._local = local
-        self._presence = presence
+        self._engines = engines
         self._host = host
 
     def has(self, keeper: str) -> bool:
@@ -59,19 +43,19 @@ class OtherHosts:
         for attempt in attempts:
             self._relays.ask_to_stop(attempt)
 
-    def relay(self, now: Callable[[], float]) -> None:
-        """For this host's attempts that no engine or survey here would see to."""
+    def relay(self, now: float) -> None:
+        """Carries stop requests to this host's attempts, and their receipts to other hosts."""
         unheard = self._relays.unheard(self._local.keepers())
         self._local.stop(one.attempt for one in unheard if one.is_unwanted)
         ours = {
             one.attempt.id: one
             for one in unheard
-            if one.is_unconfirmed or (one.owner and not self._presence.is_here(one.owner))
+            if one.is_unconfirmed or (one.owner and not self._engines.is_here(one.owner))
         }
         for receipt in self._local.observe(one.attempt for one in ours.values()):
             one, text = ours[receipt.attempt], json.dumps(receipt._asdict())
             if one.is_unconfirmed:
-                self._take_late(one.attempt, receipt, text, now())
+                self._take_late(one.attempt, receipt, text, now)
             else:
                 self._relays.hand_over(one.attempt, text)
 

@@ -2,35 +2,49 @@
 
 import json
 from contextlib import suppress
+from dataclasses import dataclass
 
-from onward.engine.services import LOOK_SECONDS, Services
+from onward.core.clock import LOOK_SECONDS, Clock
+from onward.definitions.settings.notify import Notify
+from onward.engine.console_address import ConsoleAddress
 from onward.errors import LedgerUnavailable
+from onward.ledger.ledger import Ledger
+from onward.runners.courier_process import Courier
+from onward.runners.liveness.engines import LiveEngines
 
 _PATIENCE_SECONDS = 10
 
 
-def post(services: Services) -> bool:
-    """Returns False if that is left to one server, which is likelier to have their secrets."""
-    channels = services.settings.notify.by_name()
-    if services.ledger.notifications.due_channels(channels, services.now()):
-        if services.presence.servers()[:1] not in ([], [services.presence.engine]):
-            return False
-        notify = services.settings.notify.model_dump(by_alias=True)
-        ledger = services.ledger.database.address
-        services.courier.start(
-            json.dumps({"ledger": ledger, "notify": notify, "address": services.address})
-        )
-    return True
+@dataclass(frozen=True)
+class Outbox:
+    """Starts a courier when notifications are due. It sends none itself."""
 
+    ledger: Ledger
+    notify: Notify
+    courier: Courier
+    engines: LiveEngines
+    address: ConsoleAddress
+    clock: Clock
 
-def see_posted(services: Services) -> None:
-    """A command waits a little for its own notifications, as its container may end with it."""
-    notifications, deadline = (
-        services.ledger.notifications,
-        services.monotonic() + _PATIENCE_SECONDS,
-    )
-    with suppress(LedgerUnavailable, OSError):
-        while post(services) and notifications.first_posted and services.monotonic() < deadline:
-            if not notifications.has_untried(notifications.first_posted):
-                return
-            services.pause(LOOK_SECONDS)
+    def post(self) -> bool:
+        """Returns False if it leaves them to a server, which is likelier to have their secrets."""
+        if self.ledger.notifications.due_channels(self.notify.by_name(), self.clock.now()):
+            if self.engines.servers()[:1] not in ([], [self.engines.own]):
+                return False
+            orders = {
+                "ledger": self.ledger.database.address,
+                "notify": self.notify.model_dump(by_alias=True),
+                "address": self.address.read(),
+            }
+            self.courier.start(json.dumps(orders))
+        return True
+
+    def see_posted(self) -> None:
+        """Waits a little for this command's own notifications, as its container may end with it."""
+        notifications, clock = self.ledger.notifications, self.clock
+        deadline = clock.monotonic() + _PATIENCE_SECONDS
+        with suppress(LedgerUnavailable, OSError):
+            while self.post() and notifications.first_posted and clock.monotonic() < deadline:
+                if not notifications.has_untried(notifications.first_posted):
+                    return
+                clock.pause(LOOK_SECONDS)

@@ -1,14 +1,15 @@
 """What recovery and retries need to know of the files on disk."""
 
 import json
+from pathlib import Path
 
 from onward.core.bucket_layout import ExecutionObjects
 from onward.core.paths import execution_folder
+from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.catalog import DefinitionFinder
 from onward.definitions.workflows.definition import Definition
-from onward.definitions.workflows.plan import Node, Plan
-from onward.engine.bucket_files import BRIEF_SECONDS
-from onward.engine.services import Services
+from onward.definitions.workflows.plan import Node
+from onward.engine.bucket_access import BRIEF_SECONDS
 from onward.errors import BucketError, Refused
 from onward.rules.executions.artifact_deps import need_of
 from onward.rules.executions.recovery import Facts
@@ -16,20 +17,26 @@ from onward.rules.executions.state import ExecutionState
 from onward.rules.records import ExecutionRecord
 from onward.rules.transitions import StepStatus
 from onward.runners.keeper.download import forget_holder, is_here
+from onward.runners.protocol import Runner
 
 
-def latest_plan(services: Services, id: str) -> Plan:
-    return Plan(FactFinder(services).latest(services.ledger.load(id).record))
+class FactsUnavailable(Exception):
+    """A fact cannot be had just now, which says nothing about what it is."""
 
 
 class FactFinder:
-    """Reads each workflow file once, so make a new one for each round of decisions."""
+    """Finds out what has become of an execution's workflow file and artifacts.
 
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._bucket = services.settings.open_bucket(BRIEF_SECONDS)
+    It reads each workflow file once, so make a new one for each round of decisions.
+    """
+
+    def __init__(self, project: Path, state_dir: str, settings: Settings, runner: Runner) -> None:
+        self._project = project
+        self._state_dir = state_dir
+        self._runner = runner
+        self._bucket = settings.open_bucket(BRIEF_SECONDS)
         self._outage: BucketError | None = None  # met once a round, since that takes time
-        self._definitions = DefinitionFinder(services.project)
+        self._definitions = DefinitionFinder(project)
         self._hashes: dict[tuple[str | None, str], str | None] = {}
 
     def facts(self, state: ExecutionState) -> Facts:
@@ -37,15 +44,18 @@ class FactFinder:
         return Facts(self._hash(state.record), self._missing_artifacts(state))
 
     def for_decision(self, state: ExecutionState) -> Facts:
-        """One that never resumes need not wait for the bucket."""
+        """Raises FactsUnavailable in an outage, but not for an execution that never resumes."""
         may_resume = state.plan.workflow.recovery.auto_resume_on_restart
-        return self.facts(state) if may_resume else Facts(None, [])
+        try:
+            return self.facts(state) if may_resume else Facts(None, [])
+        except BucketError as error:
+            raise FactsUnavailable(str(error)) from None
 
     def latest(self, record: ExecutionRecord) -> Definition:
-        """Raises Refused if it is invalid or gone."""
+        """Returns its definition as the file is now. Raises Refused if that is invalid or gone."""
         if record.is_command_sync:
             raise Refused("a sync has no file of its own; `onward assets sync` starts a new one")
-        file = self._services.project / record.file if record.file else None
+        file = self._project / record.file if record.file else None
         definition = self._definitions.find(record.workflow, file)
         if definition.name != record.workflow:
             raise Refused(f"{record.file} now holds '{definition.name}', not '{record.workflow}'")
@@ -63,14 +73,14 @@ class FactFinder:
         return self._hashes[source]
 
     def _missing_artifacts(self, state: ExecutionState) -> list[Node]:
-        has, uid = self._services.runner.has_artifacts, state.record.uid
+        has, uid = self._runner.has_artifacts, state.record.uid
         completed = state.having(StepStatus.COMPLETED)
         missing = [
             n for n in completed if not has(uid, n.path, json.loads(state.step(n).artifacts))
         ]
         if self._bucket is None:
             return missing
-        folder = execution_folder(self._services.state_dir, uid)
+        folder = execution_folder(self._state_dir, uid)
         needs = {n: need_of(state, n) for n in completed if state.step(n).stored_by}
         for node in needs.keys() & missing:
             if is_here(folder, needs[node]):  # only in part, so it has to be fetched again

@@ -6,13 +6,14 @@ import os
 from pathlib import Path
 
 from onward.core.attempts import Launch, Outcome, Receipt
+from onward.core.clock import LOOK_SECONDS
 from onward.definitions.assets.connections import expand_if_set
 from onward.definitions.assets.dbt import DbtProject
 from onward.definitions.assets.dbt_manifest import DbtNode, nodes_of, project_files
 from onward.definitions.settings.model import Settings
-from onward.engine.services import LOOK_SECONDS, Services
 from onward.engine.wiring import open_services
 from onward.runners.liveness import locks
+from onward.runners.protocol import Runner
 
 
 def sources_of(dbt: DbtProject, project: Path) -> list[Path]:
@@ -29,7 +30,7 @@ def read_nodes(dbt: DbtProject, project: Path, settings: Settings) -> list[DbtNo
         lock = locks.take(str(dbt.work / "lock"), wait=True)
         try:
             if (nodes := _cached(cache)) is None:
-                nodes = _parse(dbt, services)
+                nodes = _parse(dbt, services.runner, settings.default_timeout)
                 for old in dbt.work.glob("nodes-*.json"):
                     old.unlink()
                 cache.write_text(json.dumps(nodes))
@@ -54,20 +55,20 @@ def _fingerprint(dbt: DbtProject, project: Path) -> str:
     return digest.hexdigest()[:32]
 
 
-def _parse(dbt: DbtProject, services: Services) -> list[DbtNode]:
+def _parse(dbt: DbtProject, runner: Runner, timeout_seconds: float) -> list[DbtNode]:
     job = dbt.command("parse", "--quiet")
-    launch = Launch.of_check(os.urandom(12).hex(), job, services.settings.default_timeout, None)
-    receipt = _run(launch, services)
+    launch = Launch.of_check(os.urandom(12).hex(), job, timeout_seconds, None)
+    receipt = _run(launch, runner)
     if receipt.outcome != Outcome.COMPLETED:
         said = " ".join((receipt.output or "").split())
         raise ValueError(f"`dbt parse` failed ({receipt.error}) {said}".rstrip())
     return nodes_of(json.loads((dbt.work / "manifest.json").read_bytes()))
 
 
-def _run(launch: Launch, services: Services) -> Receipt:
-    launch = services.runner.assign(launch)
+def _run(launch: Launch, runner: Runner) -> Receipt:
+    launch = runner.assign(launch)
     attempt = launch.record
-    services.runner.launch([launch])
+    runner.launch([launch])
     while True:
-        for receipt in services.runner.wait(LOOK_SECONDS) or services.runner.observe([attempt]):
+        for receipt in runner.wait(LOOK_SECONDS) or runner.observe([attempt]):
             return receipt

@@ -25,7 +25,7 @@ def has_resources(project: Path, settings: Settings) -> bool:
 
 
 def webhook_credentials(project: Path) -> set[str]:
-    """From the text, since the first step cannot wait for every file to be loaded, or fixed."""
+    """Finds the webhooks' secret variables in the files' text, which need not be valid yet."""
     names: set[str] = set()
     for file in yaml_files(project / "workflows"):
         with suppress(OSError):

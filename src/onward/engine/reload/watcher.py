@@ -54,7 +54,7 @@ class Watcher(Generic[T_co]):
         return self._loader is not None
 
     def poll(self, on_invalid: Callable[[str], None]) -> T_co | None:
-        """What the files hold, once they have changed and it is loaded."""
+        """Returns what the files hold, once they have changed and that is loaded."""
         if self._loader is None:
             if time.monotonic() >= self._next_poll:
                 self.is_behind()
@@ -85,7 +85,7 @@ class Watcher(Generic[T_co]):
         return self.is_loading
 
     def _load(self) -> None:
-        """Until the files have held still, so that a half-saved one is never acted on."""
+        """Loads until the files hold still, so that a half-saved one is never acted on."""
         self._signature = None
         while (before := self._source.signature()) != self._signature:
             self._signature = before

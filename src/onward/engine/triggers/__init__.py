@@ -1,1 +1,4 @@
-"""TODO"""
+"""This package queues the executions that schedules, webhooks and assets ask for.
+
+Each is committed together with the record that its occasion was served, so none is started twice.
+"""

@@ -2,20 +2,22 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
+from onward.core.clock import Clock
 from onward.definitions.problems import InvalidDefinition
 from onward.definitions.workflows.listing import Listed, Listing
 from onward.definitions.workflows.triggers import Trigger
 from onward.engine import submission
-from onward.engine.services import Services
-from onward.engine.submission import Submission
+from onward.engine.submission import Submission, Submitter
 from onward.errors import Refused
+from onward.ledger.ledger import Ledger
 from onward.rules.records import ONWARD, Event
 from onward.rules.triggers import TriggerInfo
 
 
-def wanted_by(
+def _wanted_by(
     listed: Listed, trigger: Trigger, trigger_info: TriggerInfo, now: float
 ) -> Submission:
     if listed.plan is None:
@@ -26,71 +28,63 @@ def wanted_by(
     )
 
 
-def note(services: Services, workflow: str, type: str, reason: str, message: str) -> None:
-    services.ledger.audit.add(
-        Event(services.now(), type, None, None, ONWARD, reason, message), workflow
-    )
+@dataclass(frozen=True)
+class Triggers:
+    """Queues an execution for each trigger that fires, and audits why whenever it does not."""
 
+    ledger: Ledger
+    submitter: Submitter
+    clock: Clock
 
-def fire(
-    services: Services, listed: Listed, trigger: Trigger, trigger_info: TriggerInfo, made: list[Any]
-) -> None:
-    """Call it in a transaction. `made` has the inputs that this same occasion has started."""
-    name = listed.workflow.name
-    try:
-        wanted = wanted_by(listed, trigger, trigger_info, services.now())
-        if wanted.inputs in made:
-            return
-        made.append(wanted.inputs)
-        id, is_new = submission.submit(services, wanted, None, None, ONWARD)
-    except Refused as error:
-        message = f"The {trigger_info.trigger} trigger could not start '{name}': {error}"
-        note(services, name, "trigger.failed", trigger_info.trigger, message)
-        return
-    if not is_new:
-        _note_repeat(services, wanted, id)
+    def fire(
+        self, listed: Listed, trigger: Trigger, trigger_info: TriggerInfo, made: list[Any]
+    ) -> None:
+        """Fires in the caller's transaction. `made` has the inputs that this occasion has used."""
+        name = listed.workflow.name
+        try:
+            wanted = _wanted_by(listed, trigger, trigger_info, self.clock.now())
+            if wanted.inputs in made:
+                return
+            made.append(wanted.inputs)
+            self._submit(wanted, ONWARD)
+        except Refused as error:
+            message = f"The {trigger_info.trigger} trigger could not start '{name}': {error}"
+            self.note(name, "trigger.failed", trigger_info.trigger, message)
 
+    def fire_for_assets(self, listing: Listing, versions: Iterable[tuple[str, int]]) -> None:
+        for asset, version in versions:
+            payload = json.dumps({"asset": asset, "version": version})
+            for listed in listing.triggered_by.get(asset, ()):
+                made: list[Any] = []
+                for trigger in listed.workflow.triggers:
+                    if trigger.asset == asset:
+                        self.fire(listed, trigger, TriggerInfo("asset", payload=payload), made)
 
-def _note_repeat(services: Services, wanted: Submission, id: str) -> None:
-    name = wanted.workflow
-    message = f"'{name}' was not started, since execution {id} has the key '{wanted.key}'."
-    note(services, name, "trigger.repeated", "key_exists", message)
+    def receive(self, listed: Listed, trigger_info: TriggerInfo) -> tuple[str, bool]:
+        """Commits a webhook's execution, and returns its id and whether it is new."""
+        (trigger,) = listed.workflow.triggers_of("webhook")
+        name, delivery, ledger = listed.workflow.name, trigger_info.delivery, self.ledger
+        try:
+            with ledger.transaction():
+                sent = delivery and ledger.executions.with_delivery(name, delivery)
+                if sent and sent.payload == trigger_info.payload:
+                    return sent.id, False  # even if the workflow is invalid by now
+                wanted = _wanted_by(listed, trigger, trigger_info, self.clock.now())
+                return self._submit(wanted, "webhook")
+        except Refused as error:
+            with ledger.transaction():
+                message = f"A webhook could not start '{name}': {error}"
+                self.note(name, "trigger.failed", "webhook", message)
+            raise
 
+    def note(self, workflow: str, type: str, reason: str, message: str) -> None:
+        event = Event(self.clock.now(), type, None, None, ONWARD, reason, message)
+        self.ledger.audit.add(event, workflow)
 
-def fire_for_assets(
-    services: Services, listing: Listing, versions: Iterable[tuple[str, int]]
-) -> None:
-    for asset, version in versions:
-        trigger_info = TriggerInfo(
-            "asset", payload=json.dumps({"asset": asset, "version": version})
-        )
-        for listed in listing.triggered_by.get(asset, ()):
-            made: list[Any] = []
-            for trigger in listed.workflow.triggers:
-                if trigger.asset == asset:
-                    fire(services, listed, trigger, trigger_info, made)
-
-
-def receive(services: Services, listed: Listed, trigger_info: TriggerInfo) -> tuple[str, bool]:
-    """A webhook's execution, committed, and whether it is new."""
-    (trigger,) = listed.workflow.triggers_of("webhook")
-    name, ledger = listed.workflow.name, services.ledger
-    try:
-        with ledger.transaction():
-            sent = trigger_info.delivery and ledger.executions.with_delivery(
-                name, trigger_info.delivery
-            )
-            if (
-                sent and sent.payload == trigger_info.payload
-            ):  # even if the workflow is invalid by now
-                return sent.id, False
-            wanted = wanted_by(listed, trigger, trigger_info, services.now())
-            id, is_new = submission.submit(services, wanted, None, None, "webhook")
-            if not is_new:
-                _note_repeat(services, wanted, id)
-            return id, is_new
-    except Refused as error:
-        with ledger.transaction():
-            message = f"A webhook could not start '{name}': {error}"
-            note(services, name, "trigger.failed", "webhook", message)
-        raise
+    def _submit(self, wanted: Submission, actor: str) -> tuple[str, bool]:
+        id, is_new = self.submitter.submit(wanted, None, None, actor)
+        if not is_new:
+            name = wanted.workflow
+            message = f"'{name}' was not started, since execution {id} has the key '{wanted.key}'."
+            self.note(name, "trigger.repeated", "key_exists", message)
+        return id, is_new

@@ -42,7 +42,7 @@ class Database(ABC):
     def transaction(
         self, *, writes: bool = True, is_shared: bool = False
     ) -> AbstractContextManager[None]:
-        """One that writes is alone in doing so, unless it `is_shared` with others that are.
+        """Begins a transaction. One that writes is alone, unless it `is_shared` with others.
 
         Those may touch only executions that they own or claim. Inside another, it is part of that.
         """
@@ -53,11 +53,11 @@ class Database(ABC):
     # The rest is for a database in which transactions can be shared, and engines can listen.
 
     def claiming(self, select: str) -> str:
-        """That query, made to pass over the rows that another transaction is claiming."""
+        """Makes that query pass over the rows that another transaction is claiming."""
         return select
 
     def keep_order(self) -> None:  # noqa: B027
-        """The rows that are numbered from here on become visible in the order of their numbers."""
+        """Makes the rows that are numbered from here on become visible in that order."""
 
     def announce_queue(self) -> None:  # noqa: B027
         """At the commit, tells other engines that there is work."""

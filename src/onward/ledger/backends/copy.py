@@ -14,7 +14,7 @@ _NUMBERED = ("executions", "audit", "notifications")
 
 
 def copy_ledger(source: Sqlite, target: "Postgres") -> None:
-    """All or nothing. Both are of this release's format."""
+    """Copies every table or none. Both ledgers must be of this release's format."""
     # In the order in which they were made, so that each comes after those that it refers to.
     made = source.rows("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY rowid")
     tables = [name for (name,) in made if name in target.tables() - _ABOUT_ITSELF]

@@ -71,7 +71,7 @@ class Postgres(Database):
             return connection.execute(_with_placeholders(sql), _storable(values)).rowcount
 
     def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        """Not as a pipeline, in the middle of which a frozen host would never be timed out."""
+        """Sends batches, not a pipeline, in which a frozen host would never be timed out."""
         rows = iter(rows)
         while batch := list(islice(rows, _ROWS_PER_MESSAGE)):
             with self._connected() as connection:

@@ -95,7 +95,7 @@ class Sqlite(Database):
             raise
 
     def copy_to(self, file: Path) -> None:
-        """As it is at one moment, while others go on writing. The file must be empty."""
+        """Copies the ledger as of one moment into an empty file, while others go on writing."""
         self.rows("VACUUM INTO ?", [str(file)])
 
     def close(self) -> None:

@@ -11,8 +11,6 @@ from pathlib import Path
 
 from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.plan import Node
-from onward.engine import interventions, submission
-from onward.engine.recovery.orphans import survey
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
 from onward.engine.submission import Submission
@@ -41,7 +39,7 @@ class Drill:
         self._project, self._wanted, self._stubs = project, wanted, stubs
         nodes = innermost_in_order(wanted.plan.definition)
         steps = {step_of(node.path): node for node in nodes}
-        _check_consent(steps, allowed, stubs)
+        _validate_consent(steps, allowed, stubs)
         self._steps = {
             name: node for name, node in steps.items() if node.is_process and name not in stubs
         }
@@ -73,14 +71,14 @@ class Drill:
         with tempfile.TemporaryDirectory(prefix="onward-drill-") as state:
             stage = DrillSetup(str(self._project), state, self._stubs)
             with opened(stage) as services:
-                submission.submit(services, self._wanted, ID, None, ACTOR)
+                services.submitter.submit(self._wanted, ID, None, ACTOR)
                 yield stage, services
 
     def _rehearse(self, name: str, point: Point) -> Iterator[Rehearsal]:
         is_first_run, clean = name not in self._have_run, self._clean
         with self._staged() as (stage, services):
             path = _crash(stage._replace(step=name, point=point), clean)
-            survey(services)
+            services.orphans.record()
             self._have_run |= {step_of(a.step) for a in services.ledger.executions.attempts(ID)}
             if path is None:
                 return
@@ -106,7 +104,7 @@ def _has_failed(state: ExecutionState) -> bool:
     return state.record.status == Status.FAILED and state.record.reason != "items_failed"
 
 
-def _check_consent(
+def _validate_consent(
     steps: Mapping[str, Node], allowed: Collection[str], stubs: Collection[str]
 ) -> None:
     def is_within(name: str, outer: str) -> bool:
@@ -158,6 +156,6 @@ def _recover(services: Services) -> str | None:
     if state.record.auto_resumes or state.record.status != Status.INTERRUPTED:
         return None
     if not plan_retry(state, None, None).repeats:
-        interventions.retry(services, ID, None, None, ACTOR, force=False, revision=None)
+        services.interventions.retry(ID, None, None, ACTOR, force=False, revision=None)
         drive(services)
     return state.record.reason

@@ -25,7 +25,7 @@ class Result(NamedTuple):
 
 
 def results_of(state: ExecutionState, stubs: Collection[str]) -> dict[str, Result]:
-    """Of the steps that completed, less what names this run."""
+    """Returns the results of the steps that completed, less whatever names this run."""
     results = {}
     for node in state.plan.in_order():
         step = state.step(node)
@@ -69,7 +69,7 @@ def about_answer(
 
 
 def left_to_judge(answer: str | None, point: Point) -> Iterator[str]:
-    """Only a person knows how far the step had got."""
+    """Yields what a person has to confirm, as only they know how far the step had got."""
     if point == Point.DURING and answer == "false":
         yield "check that the killed attempt had no effect, as its verify said"
     elif point == Point.DURING and answer == "true":

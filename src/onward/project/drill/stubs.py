@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from onward.core.attempts import Job, Launch
+from onward.core.clock import Clock
 from onward.definitions.settings.model import read_settings
 from onward.definitions.steps.control import Parking
 from onward.engine.reload.sources import webhook_credentials
@@ -53,7 +54,7 @@ class DrillSetup(NamedTuple):
 
 
 def step_of(path: str) -> str:
-    """All the items of a loop are one step."""
+    """Returns a path without its items, so that all the items of a loop are one step."""
     return re.sub(r"\[[^]]*\]", "", path)
 
 
@@ -75,18 +76,18 @@ def opened(stage: DrillSetup) -> Iterator[Services]:
 
 
 def drive(services: Services) -> None:
-    """Until it ends or stops. Approvals are given, and waits are cut short."""
+    """Drives the execution until it ends or stops, giving approvals and cutting waits short."""
     skipped = 0.0
-    services = replace(services, now=lambda: time.time() + skipped)
+    services = replace(services, clock=Clock(now=lambda: time.time() + skipped))
 
     def stand_in() -> None:
         nonlocal skipped
-        with suppress(Refused), services.editing(ID) as state:
-            _approve(state, services.now())
+        with suppress(Refused), services.ledger.editing(ID) as state:
+            _approve(state, services.clock.now())
             if state.parked(Parking.FOR_TIME) and not (state.running or state.index.ready):
-                skipped += max(0, (state.index.next_timer or 0) - services.now())
+                skipped += max(0, (state.index.next_timer or 0) - services.clock.now())
 
-    with noting_signals() as signals, services.presence.enter(is_server=False) as owner:
+    with noting_signals() as signals, services.as_engine(is_server=False) as owner:
         ForegroundRun(services, owner, ID, ACTOR, False, lambda: True).run(signals, stand_in)
     if signals.interrupts or signals.told_to_stop:
         raise KeyboardInterrupt
@@ -100,7 +101,7 @@ def _approve(state: ExecutionState, now: float) -> None:
 
 class _NoCourier(Courier):
     def start(self, orders: str) -> None:
-        """A rehearsal alarms nobody."""
+        """Sends nothing, since a rehearsal must alarm nobody."""
 
 
 class _StagedRunner:

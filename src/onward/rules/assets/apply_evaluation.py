@@ -6,104 +6,104 @@ from onward.rules.assets.records import AssetRecord, Request, Suspension, SyncEn
 from onward.rules.assets.state import AssetsState
 
 
-def pays_by_sync(board: AssetsState, name: str) -> bool:
-    """Otherwise what an asset owes is an evaluation."""
-    asset = board.graph.assets[name]
+def pays_by_sync(state: AssetsState, name: str) -> bool:
+    """Tells whether an asset takes in a change upstream by a sync, and not by an evaluation."""
+    asset = state.graph.assets[name]
     return asset.auto_sync and asset.has_sync
 
 
 def begin_paying(record: AssetRecord) -> None:
-    """What starts now pays for the changes so far, and for none that come later."""
+    """Notes that the work which starts now covers the changes so far, and none that come later."""
     record.paying, record.owed = earliest(record.paying, record.owed), None
 
 
-def take_evaluation(board: AssetsState, name: str, result: Evaluation, now: float) -> list[str]:
-    """Returns the assets that have come to owe because of it."""
-    record = board.edit(name)
+def take_evaluation(state: AssetsState, name: str, result: Evaluation, now: float) -> list[str]:
+    """Applies the result of an evaluation. Returns the assets that now have a change to take in."""
+    record = state.edit(name)
     record.evaluated_at = now
     if record.request == result.request and (result.error or record.request != Request.SYNC):
         record.request = None
     if result.error:
-        _take_error(board, record, result.error, now)
+        _take_error(state, record, result.error, now)
         return []
     if record.error:
-        board.events.append(event(record, now, "recovered", "checked", "Its checks run again."))
+        state.events.append(event(record, now, "recovered", "checked", "Its checks run again."))
     was_ready, held_before, had_drifted = record.ready, record.held, record.drift is not None
     sync_end, record.sync_end = record.sync_end, None
     record.error, record.errors, record.passes = None, 0, result.passes
-    record.definition = board.graph.assets[name].definition
+    record.definition = state.graph.assets[name].definition
     record.drift, record.drifted_entry, record.held = (
         result.drift,
         result.drifted_entry,
         result.held,
     )
-    record.half_done &= board.graph.assets[name].has_sync  # nothing else could finish it
-    if not pays_by_sync(board, name):
+    record.half_done &= state.graph.assets[name].has_sync  # nothing else could finish it
+    if not pays_by_sync(state, name):
         record.paid, record.paying = earliest(record.paid, record.paying), None
     paid, record.paid = record.paid, None
     if result.drift:
         if was_ready:
-            board.events.append(event(record, now, "drifted", "condition", f"{result.drift}."))
+            state.events.append(event(record, now, "drifted", "condition", f"{result.drift}."))
         record.ready = False
-        board.offers.pop(name, None)
+        state.held_ready.pop(name, None)
         did_harm = held_before is not None and result.held < held_before
-        _judge_sync(board, record, sync_end, did_harm, now)
+        _judge_sync(state, record, sync_end, did_harm, now)
         return []
     if record.suspension == Suspension.GUARDRAIL and had_drifted and sync_end is None:
-        board.events += lift(record, now, "conditions_hold", "its conditions hold")
+        state.events += lift(record, now, "conditions_hold", "its conditions hold")
     # Conditions that hold right after a sync failed may hold of its half-written work.
-    record.half_done |= sync_end == SyncEnd.FAILED and board.graph.assets[name].has_sync
+    record.half_done |= sync_end == SyncEnd.FAILED and state.graph.assets[name].has_sync
     has_new_value, record.value = record.value not in (None, result.value), result.value
     if was_ready:
         is_news = has_new_value and result.value is not None
-        return _publish(board, record, None, "version_changed", now) if is_news else []
+        return _publish(state, record, None, "version_changed", now) if is_news else []
     has_caught_up = record.owed is None or paid is not None or sync_end == SyncEnd.COMPLETED
     if record.half_done or record.paying is not None or not has_caught_up:
         return []
-    return _turn_ready(board, record, paid, now)
+    return _turn_ready(state, record, paid, now)
 
 
-def _take_error(board: AssetsState, record: AssetRecord, error: str, now: float) -> None:
-    """Readiness and debts stay as they were."""
+def _take_error(state: AssetsState, record: AssetRecord, error: str, now: float) -> None:
+    """Notes that a check could not run. That changes neither readiness nor debts."""
     if not record.error:
-        board.events.append(event(record, now, "error", "check_failed", f"{error}."))
+        state.events.append(event(record, now, "error", "check_failed", f"{error}."))
     record.error, record.errors = error, record.errors + 1
 
 
 def _judge_sync(
-    board: AssetsState, record: AssetRecord, end: str | None, did_harm: bool, now: float
+    state: AssetsState, record: AssetRecord, end: str | None, did_harm: bool, now: float
 ) -> None:
-    """A sync that did not complete has been counted already; one that did is counted here."""
+    """Counts a drift after a sync against that sync, unless its failure is counted already."""
     # A change that came during the sync, or one that it failed to take in, explains a drift.
     if end == SyncEnd.COMPLETED and (record.owed is None or record.sync_is_unsafe):
         failure = f"{record.its_sync} completed, but {record.drift}"
-        board.events += count_failure(record, board.settings, now, failure, did_harm=did_harm)
+        state.events += count_failure(record, state.settings, now, failure, did_harm=did_harm)
     elif end == SyncEnd.FAILED and did_harm and record.debt is None and not record.suspension:
-        board.events += suspend_as_degraded(record, now)
+        state.events += suspend_as_degraded(record, now)
 
 
-def _turn_ready(board: AssetsState, record: AssetRecord, paid: int | None, now: float) -> list[str]:
+def _turn_ready(state: AssetsState, record: AssetRecord, paid: int | None, now: float) -> list[str]:
     record.failures, record.cooldown_until = 0, None
     if record.suspension != Suspension.UNSAFE:
         record.failure, record.sync_is_unsafe = None, False
     record.unready_since, record.alerted = None, False
     if record.suspension == Suspension.GUARDRAIL:
-        board.events += lift(record, now, "conditions_hold", "its conditions hold")
-    below = _publish(board, record, paid, "conditions_hold", now)
+        state.events += lift(record, now, "conditions_hold", "its conditions hold")
+    below = _publish(state, record, paid, "conditions_hold", now)
     if record.owed is None:
         record.ready = True
     else:
-        board.offers[record.name] = paid or record.version
+        state.held_ready[record.name] = paid or record.version
     return below
 
 
 def _publish(
-    board: AssetsState, record: AssetRecord, change: int | None, reason: str, now: float
+    state: AssetsState, record: AssetRecord, change: int | None, reason: str, now: float
 ) -> list[str]:
-    """A new version. One that comes of a change upstream passes that same change on."""
-    record.version = board.next_change()
-    below = board.graph.downstreams[record.name]
+    """Gives the asset a new version, and passes the change behind it on to the assets below."""
+    record.version = state.next_change()
+    below = state.graph.downstreams[record.name]
     for name in below:
-        board.owe(name, change or record.version)
-    board.events.append(event(record, now, "ready", reason, "Ready, with a new version."))
+        state.owe(name, change or record.version)
+    state.events.append(event(record, now, "ready", reason, "Ready, with a new version."))
     return below

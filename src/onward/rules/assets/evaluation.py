@@ -22,12 +22,12 @@ def read_answer(check: Check, receipt: Receipt, is_version: bool) -> CheckResult
                 CheckResult(None, "it printed over 1 MiB") if is_version else CheckResult(True, "")
             )
         output = json.loads(receipt.output)
-        if check.asks != Asks.PROBE:
+        if check.asks != Asks.OUTPUT:
             return CheckResult(True, output)
         return CheckResult(output.get("holds"), output.get("error") or output["says"])
     code = next(iter(receipt.causes), None)
     could_not_run = (*_SHELL_COULD_NOT_RUN, 2 if check.asks == Asks.DBT_EXIT_CODE else None)
-    has_answered = check.asks != Asks.PROBE and code is not None and code not in could_not_run
+    has_answered = check.asks != Asks.OUTPUT and code is not None and code not in could_not_run
     return CheckResult(False if has_answered else None, receipt.error or "")
 
 
@@ -36,7 +36,7 @@ class Evaluation:
 
     def __init__(self, asset: Asset, passes: str | None, request: str | None, now: float) -> None:
         self.request = request
-        """The one that it answers; one that comes later needs an evaluation of its own."""
+        """The request that it answers. One that comes later needs an evaluation of its own."""
         self.error: str | None = None
         self.drift: str | None = None
         self.drifted_entry: int | None = None
@@ -70,7 +70,7 @@ class Evaluation:
         entry, key, check = self._left.pop(0)
         is_version = entry is None
         holds, says = read_answer(check, receipt, is_version)
-        if holds is None or (is_version and not holds and check.asks != Asks.PROBE):
+        if holds is None or (is_version and not holds and check.asks != Asks.OUTPUT):
             self.error = f"'{check.name}' could not be checked: {says}"
         elif not holds:
             if self.drift is None:

@@ -5,30 +5,30 @@ from onward.rules.assets.apply_evaluation import pays_by_sync
 from onward.rules.assets.state import AssetsState
 
 
-def state_of(board: AssetsState, name: str) -> str:
-    state = board.records[name].state
-    return "DRIFTED" if state == "READY" and not board.is_usable(name) else state
+def status_of(state: AssetsState, name: str) -> str:
+    status = state.records[name].status
+    return "DRIFTED" if status == "READY" and not state.is_usable(name) else status
 
 
-def blocked_by(board: AssetsState, name: str) -> list[str]:
-    """Its upstreams that are not Ready or else, if it owes, the ancestors that pay first."""
-    debt = board.records[name].debt
-    if board.blockers[name] or debt is None:
-        return list(board.blockers[name])
-    above, owing = board.waiting_on(name, debt), []
+def blocked_by(state: AssetsState, name: str) -> list[str]:
+    """Returns its upstreams that are not Ready or, with none, the ancestors that sync first."""
+    debt = state.records[name].debt
+    if state.blockers[name] or debt is None:
+        return list(state.blockers[name])
+    above, owing = state.waiting_on(name, debt), []
     seen = set(above)
     for ancestor in above:
-        if (theirs := board.records[ancestor].debt) is not None and theirs <= debt:
+        if (theirs := state.records[ancestor].debt) is not None and theirs <= debt:
             owing.append(ancestor)
-        elif fresh := [n for n in board.waiting_on(ancestor, debt) if n not in seen]:
+        elif fresh := [n for n in state.waiting_on(ancestor, debt) if n not in seen]:
             seen.update(fresh)
             above += fresh
     return owing
 
 
-def why_not_ready(board: AssetsState, name: str) -> str:
-    """Empty if it is Ready and nothing holds it."""
-    record, asset = board.records[name], board.graph.assets[name]
+def why_not_ready(state: AssetsState, name: str) -> str:
+    """Says what keeps an asset from being Ready, or from syncing. It is empty if nothing does."""
+    record, asset = state.records[name], state.graph.assets[name]
     parts = [record.error or (None if record.ready else record.drift)]
     if record.is_syncing:
         parts.append(f"its sync {record.sync} has yet to end")
@@ -37,10 +37,10 @@ def why_not_ready(board: AssetsState, name: str) -> str:
     elif record.half_done:
         parts.append("it owes the sync that stopped short")
     elif record.debt is not None and asset.has_checks:
-        parts.append(f"it owes {'a sync' if pays_by_sync(board, name) else 'an evaluation'}")
+        parts.append(f"it owes {'a sync' if pays_by_sync(state, name) else 'an evaluation'}")
     elif record.evaluated_at is None and asset.has_checks:
         parts.append("it has not been evaluated")
-    if blockers := blocked_by(board, name):
+    if blockers := blocked_by(state, name):
         more = f" and {len(blockers) - 3} more" if blockers[3:] else ""
         parts.append(f"it waits for {', '.join(blockers[:3])}{more}")
     if record.suspension:
@@ -49,6 +49,6 @@ def why_not_ready(board: AssetsState, name: str) -> str:
         parts.append(
             f"it cools down until {iso_time(record.cooldown_until)[:19]}Z, as {record.failure}"
         )
-    elif record.drift and not pays_by_sync(board, name):
+    elif record.drift and not pays_by_sync(state, name):
         parts.append("autoSync is off" if asset.has_sync else "it has no sync")
     return "; ".join(filter(None, parts))

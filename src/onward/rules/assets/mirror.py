@@ -11,7 +11,7 @@ from onward.rules.records import Event
 
 @dataclass(frozen=True)
 class UncountedSync:
-    """One whose end the record has yet to take in."""
+    """A sync whose end its asset's record has yet to take in."""
 
     claim: int
     end: SyncEnd | None
@@ -26,7 +26,7 @@ class Mirrored:
 
 
 def uncounted(state: ExecutionState) -> UncountedSync:
-    """The mirror does not hear of each step, so any step of an unfinished sync may have started."""
+    """Describes a sync for the mirror, which must assume that any of its steps may have started."""
     facts, nodes = sync_facts(state), state.plan.nodes.values()
     may_be_unsafe = any(node.is_unsafe or (node.loop and not node.idempotent) for node in nodes)
     is_unsafe = facts.is_unsafe if facts.end else may_be_unsafe
@@ -34,7 +34,7 @@ def uncounted(state: ExecutionState) -> UncountedSync:
 
 
 def restored(mirrored: Mirrored, settings: Settings, now: float) -> tuple[AssetRecord, list[Event]]:
-    """Its sync was left on another disk, and is over."""
+    """Returns the asset for a disk that lacks its sync, which then counts as over."""
     record, sync, events = replace(mirrored.record), mirrored.sync, []
     if sync:
         end = sync.end or SyncEnd.INTERRUPTED
@@ -45,7 +45,7 @@ def restored(mirrored: Mirrored, settings: Settings, now: float) -> tuple[AssetR
 
 
 def as_seen(mirrored: Mirrored, settings: Settings, now: float) -> AssetRecord:
-    """By one who only looks, and so cannot tell whether an unfinished sync still runs."""
+    """Returns the asset for a reader, who cannot tell whether an unfinished sync still runs."""
     if mirrored.sync and mirrored.sync.end is None:
         return replace(mirrored.record, settled_claim=None, ready=False)
     return restored(mirrored, settings, now)[0]

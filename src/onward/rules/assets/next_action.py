@@ -25,7 +25,7 @@ class NextAction(NamedTuple):
 
 
 def asked_of(record: AssetRecord, asset: Asset) -> Work | None:
-    """What a person's request calls for. None if it cannot be met."""
+    """Returns the work that a person's request calls for, or None if it cannot be met."""
     if record.request != Request.SYNC or record.sync_end or record.error:
         return Work.EVALUATE
     if not asset.has_sync:
@@ -33,14 +33,14 @@ def asked_of(record: AssetRecord, asset: Asset) -> Work | None:
     return None if record.suspension else Work.SYNC
 
 
-def wish(
-    board: AssetsState, name: str, must_evaluate: bool, now: float, horizon: float
+def next_action(
+    state: AssetsState, name: str, must_evaluate: bool, now: float, horizon: float
 ) -> NextAction:
-    """For an idle asset whose upstreams are Ready. No timer later than `horizon` fires."""
-    record, asset = board.records[name], board.graph.assets[name]
+    """Decides for an idle asset whose upstreams are Ready. No timer after `horizon` fires."""
+    record, asset = state.records[name], state.graph.assets[name]
     if record.error and not must_evaluate:
         return _evaluate_at(retry_time(record, asset), min(now, horizon))
-    may_pay = name not in board.offers and not board.waits_for_ancestors(name)
+    may_pay = name not in state.held_ready and not state.waits_for_ancestors(name)
     if not asset.has_checks:
         return NextAction(
             Work.EVALUATE if may_pay and (must_evaluate or not record.ready) else None
@@ -48,7 +48,7 @@ def wish(
     if must_evaluate or record.sync_end:
         return NextAction(Work.EVALUATE)
     cooled_at = math.inf
-    if may_pay and not pays_by_sync(board, name):
+    if may_pay and not pays_by_sync(state, name):
         if record.debt is not None:
             return NextAction(Work.EVALUATE)
     elif may_pay and needs_sync(record, asset) and not record.suspension:
@@ -71,7 +71,7 @@ def retry_time(record: AssetRecord, asset: Asset) -> float:
 
 
 def evaluation_time(record: AssetRecord, asset: Asset) -> float:
-    """Counted from the last evaluation, so that restarts cannot put it off."""
+    """Returns when it is next evaluated, counting from the last time so no restart puts it off."""
     if record.evaluated_at is None:
         return math.inf
     ticks = (next(ticks_after(cron, "UTC", record.evaluated_at)) for cron in asset.check_at)

@@ -1,36 +1,37 @@
-"""How long an asset that owes again holds still for those below it.
+"""How long an asset that has a new change to take in still counts as Ready for those below it.
 
-It holds only for work that goes on without it, so two assets never wait for each other.
+Without such a hold, a source that keeps changing would starve them. It is held only for work that
+goes on without it, so two assets never wait for each other.
 """
 
 from onward.rules.assets.slots import Slots
 from onward.rules.assets.state import AssetsState
 
 
-def is_taken_up(board: AssetsState, slots: Slots, name: str, change: int) -> bool:
-    """Whether an asset below is on its way to pay for that change."""
-    below = list(board.graph.downstreams[name])
+def is_taken_up(state: AssetsState, slots: Slots, name: str, change: int) -> bool:
+    """Tells whether an asset below is on its way to taking in that change."""
+    below = list(state.graph.downstreams[name])
     seen = set(below)
     for consumer in below:
-        if board.graph.assets[consumer].passes_through:
-            below += [n for n in board.graph.downstreams[consumer] if n not in seen]
-            seen.update(board.graph.downstreams[consumer])
-        debt = board.records[consumer].debt
-        if debt is not None and debt <= change and _is_on_its_way(board, slots, consumer, debt):
+        if state.graph.assets[consumer].passes_through:
+            below += [n for n in state.graph.downstreams[consumer] if n not in seen]
+            seen.update(state.graph.downstreams[consumer])
+        debt = state.records[consumer].debt
+        if debt is not None and debt <= change and _is_on_its_way(state, slots, consumer, debt):
             return True
     return False
 
 
-def _is_on_its_way(board: AssetsState, slots: Slots, name: str, change: int) -> bool:
+def _is_on_its_way(state: AssetsState, slots: Slots, name: str, change: int) -> bool:
     waiting, seen = [name], {name}
     for each in waiting:
-        asset, record = board.graph.assets[each], board.records[each]
+        asset, record = state.graph.assets[each], state.records[each]
         is_busy = asset in slots.holding or asset in slots.waiting
         if is_busy and (record.is_syncing or record.sync_end):
             continue
-        if upstreams := board.waiting_on(each, change):
+        if upstreams := state.waiting_on(each, change):
             waiting += [upstream for upstream in upstreams if upstream not in seen]
             seen.update(upstreams)
-        elif not is_busy or record.suspension or each in board.offers:
+        elif not is_busy or record.suspension or each in state.held_ready:
             return False
     return True

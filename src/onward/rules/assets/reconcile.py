@@ -1,4 +1,4 @@
-"""The loop: told what has happened, it says which checks and syncs start."""
+"""Reconciling: told what has happened, it says which checks and syncs start."""
 
 import heapq
 import math
@@ -13,7 +13,7 @@ from onward.rules.assets.apply_evaluation import begin_paying, pays_by_sync, tak
 from onward.rules.assets.evaluation import Evaluation
 from onward.rules.assets.explain import why_not_ready
 from onward.rules.assets.guardrails import count_failure, follow_sync
-from onward.rules.assets.next_action import NextAction, Work, asked_of, wish
+from onward.rules.assets.next_action import NextAction, Work, asked_of, next_action
 from onward.rules.assets.ready_holds import is_taken_up
 from onward.rules.assets.records import AssetRecord, Request, SyncFacts, event
 from onward.rules.assets.restart import restart
@@ -22,7 +22,7 @@ from onward.rules.assets.state import AssetsState
 
 
 class Limits(NamedTuple):
-    """How far a loop goes by itself. A person's requests are always heard."""
+    """How far a reconciliation goes by itself. A person's requests are always heard."""
 
     assets: Collection[str] | None = None  # None for all
     horizon: float = math.inf  # timers later than this are left for the next run
@@ -34,13 +34,19 @@ class Start(NamedTuple):
 
 
 class Reconciliation:
+    """Holds the assets' state, the evaluations under way and the timers of one leader.
+
+    An asset has one evaluation or one sync at a time. Only the records are ever stored: all else is
+    worked out again from them at a restart.
+    """
+
     def __init__(
         self, graph: Graph, stored: Mapping[str, AssetRecord], settings: Settings, limits: Limits
     ) -> None:
-        self.board = AssetsState(graph, stored, settings)
+        self.state = AssetsState(graph, stored, settings)
         self._assets = graph.assets
         self._limits = limits
-        self._must_evaluate = restart(self.board, stored)
+        self._must_evaluate = restart(self.state, stored)
         self._evaluations: dict[str, Evaluation] = {}
         self._answered: list[str] = []
         self._timers: list[tuple[float, str]] = []
@@ -58,34 +64,34 @@ class Reconciliation:
 
     @property
     def is_quiet(self) -> bool:
-        """Whether nothing can go on without a timer or a person."""
+        """Tells whether nothing can go on without a timer or a person."""
         return not (self._slots.holding or self._slots.waiting)
 
     def take_news(self, record: AssetRecord, sync: SyncFacts | None, now: float) -> None:
-        """Its record as somebody else left it, and how its latest sync stands."""
-        board, name = self.board, record.name
-        board.records[name] = record
-        board.edit(name)
+        """Takes in a record that somebody else has changed, and how its latest sync stands."""
+        state, name = self.state, record.name
+        state.records[name] = record
+        state.edit(name)
         if sync:
-            board.events += follow_sync(record, sync, board.settings, now)
+            state.events += follow_sync(record, sync, state.settings, now)
         if sync and (sync.awaits_approval or (sync.is_idle and record.request == Request.EVALUATE)):
             record.request = None
         if record.is_syncing:
-            board.offers.pop(name, None)
+            state.held_ready.pop(name, None)
             self._evaluations.pop(name, None)  # it would judge what is being rebuilt
         if name not in self._evaluations:
             is_running = record.is_syncing and not (sync and sync.is_idle)
             self._slots.hold(self._assets[name], Work.SYNC if is_running else None)
 
     def take_receipt(self, name: str, receipt: Receipt | None) -> None:
-        """Of the check that it last started. With None, that was lost and runs again."""
+        """Takes in the result of an asset's latest check. With None, that runs again."""
         if name in self._evaluations:
             if receipt:
                 self._evaluations[name].take(receipt)
             self._answered.append(name)
 
     def starts(self, now: float) -> Iterator[Start]:
-        """Answer each sync with `sync_began` or `sync_refused` before taking the next."""
+        """Yields what starts now. Answer each sync with `sync_began` or `sync_refused` at once."""
         answered, self._answered = self._answered, []
         for name in filter(self._evaluations.__contains__, answered):
             yield from self._go_on(name, now)
@@ -93,52 +99,52 @@ class Reconciliation:
             at, name = heapq.heappop(self._timers)
             if self._timer_of.get(name) == at:
                 del self._timer_of[name]
-                self.board.unsettle(name)
+                self.state.mark_stale(name)
         while True:
-            self.settle(now)
+            self.propagate(now)
             if (chosen := self._slots.next()) is None:
                 return
             self._slots.hold(*chosen)
             yield from self._begin(*chosen, now)
 
-    def settle(self, now: float) -> None:
-        """Works out what each asset wants, and starts nothing."""
-        board = self.board
+    def propagate(self, now: float) -> None:
+        """Passes changes down the graph and works out what each asset wants. It starts nothing."""
+        state = self.state
         while True:
-            for name in board.unsettled():
+            for name in state.stale():
                 self._consider(name, now)
             ended = [
                 name
-                for name, change in board.offers.items()
-                if not is_taken_up(board, self._slots, name, change)
+                for name, change in state.held_ready.items()
+                if not is_taken_up(state, self._slots, name, change)
             ]
             if not ended:
                 return
             for name in ended:
-                del board.offers[name]
-                board.unsettle(name)
+                del state.held_ready[name]
+                state.mark_stale(name)
 
     def sync_began(self, name: str, execution: str, now: float) -> None:
-        record = self.board.edit(name)
+        record = self.state.edit(name)
         reason = "requested" if record.request else "drifted" if record.debt is None else "upstream"
         started = event(record, now, "sync", reason, f"Its sync is execution {execution}.")
-        self.board.events.append(started._replace(execution=execution))
+        self.state.events.append(started._replace(execution=execution))
         begin_paying(record)
         record.sync, record.settled_claim, record.sync_is_unsafe = execution, None, False
         record.ready, record.cooldown_until = False, None
         record.request = record.request and Request.SYNCING
-        self.board.offers.pop(name, None)
+        self.state.held_ready.pop(name, None)
 
     def sync_refused(self, name: str, why: str, now: float) -> None:
-        record = self.board.edit(name)
+        record = self.state.edit(name)
         record.request = None
         failure = f"its sync could not start: {why}"
-        self.board.events += count_failure(record, self.board.settings, now, failure)
+        self.state.events += count_failure(record, self.state.settings, now, failure)
         self._slots.hold(self._assets[name], None)
 
     def _consider(self, name: str, now: float) -> None:
         asset = self._assets[name]
-        wanted = self._wish(asset, now)
+        wanted = self._next_action(asset, now)
         if wanted.action and not asset.has_checks:
             self._start_evaluation(asset, now)
             self._end_evaluation(name, now)
@@ -149,54 +155,54 @@ class Reconciliation:
             self._timer_of[name] = at
             heapq.heappush(self._timers, (at, name))
 
-    def _wish(self, asset: Asset, now: float) -> NextAction:
-        board, name, limits = self.board, asset.name, self._limits
-        record = board.records[name]
+    def _next_action(self, asset: Asset, now: float) -> NextAction:
+        state, name, limits = self.state, asset.name, self._limits
+        record = state.records[name]
         if name in self._evaluations or record.is_syncing:
             return NextAction()
         if record.request:
-            if board.requests_above[name]:
+            if state.requests_above[name]:
                 return NextAction()
-            if not board.blockers[name] and (action := asked_of(record, asset)):
+            if not state.blockers[name] and (action := asked_of(record, asset)):
                 return NextAction(action)
-            board.edit(name).request = None
-        is_in_reach = limits.assets is None or name in limits.assets or not asset.has_checks
-        if board.blockers[name] or not is_in_reach:
+            state.edit(name).request = None
+        is_in_limits = limits.assets is None or name in limits.assets or not asset.has_checks
+        if state.blockers[name] or not is_in_limits:
             return NextAction()
-        return wish(board, name, name in self._must_evaluate, now, limits.horizon)
+        return next_action(state, name, name in self._must_evaluate, now, limits.horizon)
 
     def _alert(self, asset: Asset, now: float) -> float:
         """Notifies once when an asset is not Ready for too long. Returns when that will be."""
-        board, name, limit = self.board, asset.name, asset.alert_after_seconds
-        record = board.records[name]
-        if limit is None or board.is_usable(name):
+        state, name, limit = self.state, asset.name, asset.alert_after_seconds
+        record = state.records[name]
+        if limit is None or state.is_usable(name):
             if record.unready_since is not None:
-                board.edit(name).unready_since, record.alerted = None, False
+                state.edit(name).unready_since, record.alerted = None, False
             return math.inf
         if record.unready_since is None:
-            board.edit(name).unready_since = now
+            state.edit(name).unready_since = now
         if record.alerted or now < (at := (record.unready_since or now) + limit):
             return math.inf if record.alerted else at
-        board.edit(name).alerted = True
-        message = f"Not Ready for {format_duration(limit)}: {why_not_ready(board, name)}."
-        board.events.append(event(record, now, "alert", "alert_after", message))
+        state.edit(name).alerted = True
+        message = f"Not Ready for {format_duration(limit)}: {why_not_ready(state, name)}."
+        state.events.append(event(record, now, "alert", "alert_after", message))
         return math.inf
 
     def _begin(self, asset: Asset, action: Work, now: float) -> Iterator[Start]:
         if action == Work.EVALUATE:
             self._start_evaluation(asset, now)
             yield from self._go_on(asset.name, now)
-        elif sync := asset.sync_for(self.board.records[asset.name].drifted_entry):
+        elif sync := asset.sync_for(self.state.records[asset.name].drifted_entry):
             yield Start(asset.name, sync)
 
     def _start_evaluation(self, asset: Asset, now: float) -> None:
-        board, name = self.board, asset.name
-        record = board.records[name]
-        is_owed = record.debt is not None and not pays_by_sync(board, name)
-        if is_owed and name not in board.offers and not board.waits_for_ancestors(name):
-            begin_paying(board.edit(name))
+        state, name = self.state, asset.name
+        record = state.records[name]
+        is_owed = record.debt is not None and not pays_by_sync(state, name)
+        if is_owed and name not in state.held_ready and not state.waits_for_ancestors(name):
+            begin_paying(state.edit(name))
         if record.request == Request.SYNC and not asset.has_sync:
-            board.edit(name).request = Request.EVALUATE
+            state.edit(name).request = Request.EVALUATE
         passes = None if is_owed or record.request else record.passes
         self._evaluations[name] = Evaluation(asset, passes, record.request, now)
 
@@ -211,5 +217,5 @@ class Reconciliation:
         self._must_evaluate.discard(name)
         # A sync that is owed starts directly, with no evaluation first.
         self._must_evaluate.difference_update(
-            take_evaluation(self.board, name, self._evaluations.pop(name), now)
+            take_evaluation(self.state, name, self._evaluations.pop(name), now)
         )

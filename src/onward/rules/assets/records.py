@@ -1,7 +1,8 @@
 """What the ledger holds of an asset.
 
-Changes are numbered. A debt is the number of the earliest change upstream that an asset has yet to
-take in. It is `owed`, then `paying` once a sync exists, then `paid` until the evaluation after it.
+Each change upstream has a number, and an asset's debt is the earliest one that it has yet to take
+in. A sync covers the changes made before it started; if it fails, they stay pending. So a debt is
+`owed` at first, `paying` once a sync exists, and `paid` until the evaluation after that sync.
 """
 
 from dataclasses import dataclass
@@ -77,11 +78,11 @@ class AssetRecord:
 
     @property
     def its_sync(self) -> str:
-        """In words. One that was left on a lost disk has no id here."""
+        """Names its sync in a message. One that was left on a lost disk has no id here."""
         return f"its sync {self.sync}" if self.sync else "its last sync"
 
     @property
-    def state(self) -> str:
+    def status(self) -> str:
         return "ERROR" if self.error else "READY" if self.ready else "DRIFTED"
 
 

@@ -17,23 +17,25 @@ class Slots:
         self._in_use: Counter[Work | str | None] = Counter()
 
     def want(self, asset: Asset, action: Work | None) -> None:
-        """It keeps its place for as long as it wants the same."""
+        """Puts an asset in line, where it keeps its place for as long as it wants the same work."""
         if self.waiting.get(asset) == action:
             return
         if before := self.waiting.pop(asset, None):
-            line = self._lines[before, asset.turn]
+            line = self._lines[before, asset.exclusive_file]
             del line[asset]
             if not line:
-                del self._lines[before, asset.turn]
+                del self._lines[before, asset.exclusive_file]
         if action:
             self.waiting[asset] = action
-            self._lines.setdefault((action, asset.turn), OrderedDict())[asset] = next(self._tickets)
+            self._lines.setdefault((action, asset.exclusive_file), OrderedDict())[asset] = next(
+                self._tickets
+            )
 
     def next(self) -> tuple[Asset, Work] | None:
         heads = [
             (next(iter(line.items())), action)
-            for (action, turn), line in self._lines.items()
-            if self._in_use[action] < self._limits[action] and not (turn and self._in_use[turn])
+            for (action, file), line in self._lines.items()
+            if self._in_use[action] < self._limits[action] and not (file and self._in_use[file])
         ]
         if not heads:
             return None
@@ -42,8 +44,8 @@ class Slots:
 
     def hold(self, asset: Asset, action: Work | None) -> None:
         if before := self.holding.pop(asset, None):
-            self._in_use.subtract([before, asset.turn])
+            self._in_use.subtract([before, asset.exclusive_file])
         if action:
             self.want(asset, None)
             self.holding[asset] = action
-            self._in_use.update([action, asset.turn])
+            self._in_use.update([action, asset.exclusive_file])

@@ -20,13 +20,15 @@ class _Shown(NamedTuple):
 
 
 class AssetsState:
+    """Holds the records, notes which have changed, and tells each asset of changes above it."""
+
     def __init__(self, graph: Graph, stored: Mapping[str, AssetRecord], settings: Settings) -> None:
         self.graph = graph
         self.settings = settings
         self.records = {name: stored.get(name) or AssetRecord(name) for name in graph.assets}
         self.changed: dict[str, AssetRecord] = {}
         self.events: list[Event] = []
-        self.offers: dict[str, int] = {}
+        self.held_ready: dict[str, int] = {}
         """Assets that turned Ready and at once owed again, with the change in their version.
 
         They count as Ready for those below them, until those have had their turn.
@@ -40,36 +42,36 @@ class AssetsState:
         self._last_change = max((max(r.version, r.debt or 0) for r in stored.values()), default=0)
         self._rank = {name: rank for rank, name in enumerate(graph.assets)}
         self._names = list(graph.assets)
-        self._unsettled = list(range(len(self._names)))
-        self._is_unsettled = set(self._names)
+        self._stale = list(range(len(self._names)))
+        self._is_stale = set(self._names)
         self._shown: dict[str, _Shown] = {}
 
     def edit(self, name: str) -> AssetRecord:
         record = self.changed[name] = self.records[name]
-        self.unsettle(name)
+        self.mark_stale(name)
         return record
 
-    def unsettle(self, name: str) -> None:
-        if name not in self._is_unsettled:
-            self._is_unsettled.add(name)
-            heapq.heappush(self._unsettled, self._rank[name])
+    def mark_stale(self, name: str) -> None:
+        if name not in self._is_stale:
+            self._is_stale.add(name)
+            heapq.heappush(self._stale, self._rank[name])
 
-    def unsettled(self) -> Iterator[str]:
-        """Each asset that something has happened to or above, upstreams first."""
-        while self._unsettled:
-            name = self._names[heapq.heappop(self._unsettled)]
-            self._is_unsettled.discard(name)
+    def stale(self) -> Iterator[str]:
+        """Yields each asset that something has happened to or above, upstreams first."""
+        while self._stale:
+            name = self._names[heapq.heappop(self._stale)]
+            self._is_stale.discard(name)
             self.behind[name] = min(self._owing_above[name], default=None)
             yield name
             self._show_below(name)
 
     def _show_below(self, name: str) -> None:
-        """Those below keep tallies, so that a join of thousands never has to look at them all."""
+        """Updates the tallies of the assets below, so that a wide join never reads all above."""
         has_request = bool(self.requests_above[name] or self.records[name].request)
         now = _Shown(self.is_usable(name), self.owing_at_or_above(name), has_request)
         before, self._shown[name] = self._shown.get(name, _Shown()), now
         for below in self.graph.downstreams[name] if now != before else ():
-            self.unsettle(below)
+            self.mark_stale(below)
             self.requests_above[below] += now.has_request - before.has_request
             if now.is_usable:
                 self.blockers[below].pop(name, None)
@@ -84,7 +86,7 @@ class AssetsState:
         record = self.records[name]
         if record.error or (self.graph.assets[name].passes_through and self.blockers[name]):
             return False
-        return record.ready or name in self.offers
+        return record.ready or name in self.held_ready
 
     def owing_at_or_above(self, name: str) -> int | None:
         return earliest(self.behind[name], self.records[name].debt)
@@ -94,7 +96,7 @@ class AssetsState:
         return debt is not None and behind is not None and behind <= debt
 
     def waiting_on(self, name: str, change: int) -> list[str]:
-        """Its upstreams that are not Ready, or lead to a debt for that change or an earlier."""
+        """Returns its upstreams that are not Ready, or that wait for that change or an earlier."""
         owing = ((up, self.owing_at_or_above(up)) for up in self.graph.assets[name].upstreams)
         return [
             upstream

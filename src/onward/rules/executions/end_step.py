@@ -5,10 +5,7 @@ from collections.abc import Iterable
 
 from onward.definitions.templates.render import TemplateError
 from onward.definitions.workflows.plan import Node
-from onward.rules.executions.parking import (
-    is_delayed,
-    is_parked_after_start,
-)
+from onward.rules.executions.parking import is_delayed, is_parked_after_start
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import is_wanted, kept, loop_output, outputs_of
 from onward.rules.records import StepRecord

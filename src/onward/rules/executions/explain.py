@@ -10,9 +10,7 @@ from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.model import MAIN, Policy, Recovery
 from onward.definitions.workflows.plan import Node, Plan
 from onward.rules.executions.interruption import lose_engine
-from onward.rules.executions.parking import (
-    STATUS_WHILE_PARKED,
-)
+from onward.rules.executions.parking import STATUS_WHILE_PARKED
 from onward.rules.executions.recovery import Ask, Facts, Skip, decide, to_give_up
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import Ending, ExecutionRecord, StepRecord

@@ -10,13 +10,13 @@ from onward.rules.transitions import FINISHED, Status, StepStatus
 
 
 def _is_in_doubt(step: StepRecord, number: AttemptNumber) -> bool:
-    """Whether nobody has resolved, verified or retried the step since that attempt."""
+    """Tells whether nobody has resolved, verified or retried the step since that attempt."""
     is_open = step.status in (StepStatus.INTERRUPTED, StepStatus.CANCELLED)
     return is_open and step.last_attempt == number
 
 
 def waits_to_take(record: ExecutionRecord, step: StepRecord, number: AttemptNumber) -> bool:
-    """Whether the receipt has to wait, as a loop has gone on without the step's result."""
+    """Tells whether the receipt has to wait, as a loop has gone on without the step's result."""
     has_stopped = record.status in FINISHED or record.status == Status.INTERRUPTED
     return _is_in_doubt(step, number) and not has_stopped
 

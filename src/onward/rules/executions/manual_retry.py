@@ -123,7 +123,7 @@ def unanswered(state: ExecutionState, planned: RetryPlan) -> list[str]:
 
 
 def _only_finally_is_left(state: ExecutionState, plan: Plan, resets: set[str]) -> bool:
-    """Whether it was interrupted in `finally` after a success, so that only those steps go on."""
+    """Tells whether it was interrupted in `finally` after a success, so only those steps go on."""
     ending = state.record.ending
     if state.record.status != Status.INTERRUPTED or not ending or ending.status != Status.COMPLETED:
         return False
@@ -149,7 +149,7 @@ def _refuse_stale_results(state: ExecutionState, latest: Plan, kept: dict[Node, 
 
 
 def _essence(plan: Plan, node: Node, with_outputs: bool) -> Any:
-    """The part of a step's YAML that its result depends on."""
+    """Returns the part of a step's YAML that its result depends on."""
     own = {key: value for key, value in node.tree.items() if key not in _NO_BEARING_ON_A_RESULT}
     module = plan.definition.trees[node.module.name] if node.module else {}
     return (

@@ -28,7 +28,7 @@ def park(state: ExecutionState, node: Node, parking: Parking, until: float | Non
 
 
 def is_delayed(state: ExecutionState, node: Node) -> bool:
-    """Whether it is parked before its start, or was and now waits for a slot."""
+    """Tells whether it is parked before its start, or was and now waits for a slot."""
     step = state.step(node)
     return step.status == StepStatus.PENDING and step.due_at is not None
 

@@ -7,14 +7,8 @@ from onward.definitions.durations import format_duration
 from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.plan import Node
 from onward.rules.executions.end_execution import note_in_flight
-from onward.rules.executions.end_step import (
-    close_given_up,
-    end_step,
-    fail_step,
-)
-from onward.rules.executions.parking import (
-    park,
-)
+from onward.rules.executions.end_step import close_given_up, end_step, fail_step
+from onward.rules.executions.parking import park
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.verify import take_answer
 from onward.rules.records import Doubt, StepRecord

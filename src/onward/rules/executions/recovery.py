@@ -74,7 +74,7 @@ def decide(state: ExecutionState, facts: Facts) -> Skip | Ask | None:
 
 
 def _lacks_mark(node: Node, policy: Policy) -> bool:
-    """Whether it may not be repeated. A loop with no items yet stands for its items."""
+    """Tells whether it may not be repeated. A loop with no items yet stands for its items."""
     if node.step.verify and policy != Policy.RESUME_FROM_START:
         return False
     return node.is_unsafe or (bool(node.loop) and not node.idempotent)
@@ -141,7 +141,7 @@ def ask_settled(state: ExecutionState, decision: Ask, now: float) -> Preparing[f
 
 
 def must_stop_first(state: ExecutionState) -> bool:
-    """Whether resuming would restart a step that still runs."""
+    """Tells whether resuming would restart a step that still runs."""
     return bool(state.running) and state.plan.workflow.recovery.policy == Policy.RESUME_FROM_START
 
 

@@ -6,9 +6,7 @@ from onward.definitions.workflows.model import MAIN
 from onward.definitions.workflows.plan import Node, Plan
 from onward.rules.executions.added_steps import set_items
 from onward.rules.executions.loop_items import has_had_effect
-from onward.rules.executions.parking import (
-    is_delayed,
-)
+from onward.rules.executions.parking import is_delayed
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.verify import doubt_about, note_inputs
 from onward.rules.records import StepRecord
@@ -92,7 +90,7 @@ def handlers_in(plan: Plan) -> set[str]:
 
 
 def runs_afresh(node: Node, phase: str) -> bool:
-    """Whether it is a handler whose next run is for another ending, and so is new work."""
+    """Tells whether it is a handler whose next run is for another ending, and so is new work."""
     return phase == MAIN != node.phase
 
 

@@ -49,7 +49,7 @@ def resolve(
 
 
 def _goes_on_with_handlers(state: ExecutionState, phase: str) -> bool:
-    """Whether only handlers are left. Resolving one is no permission to retry a failed step."""
+    """Tells whether only handlers are left. Resolving one does not retry a failed step."""
     record, ending = state.record, state.record.ending
     if record.phase != phase or record.is_cancelled or ending is None:
         return False

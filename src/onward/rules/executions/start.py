@@ -17,9 +17,7 @@ from onward.rules.executions.end_step import (
 )
 from onward.rules.executions.launch import launch
 from onward.rules.executions.loop_items import list_items
-from onward.rules.executions.parking import (
-    park,
-)
+from onward.rules.executions.parking import park
 from onward.rules.executions.preparation import MakeJob, NotYet, Preparing
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import Scope, idempotency_key, scope_of
@@ -71,7 +69,7 @@ def wants_slot(state: ExecutionState) -> bool:
 
 
 def _is_held_back(state: ExecutionState) -> bool:
-    """Whether a failure or a step in doubt keeps new steps from starting."""
+    """Tells whether a failure or a step in doubt keeps new steps from starting."""
     return bool(state.having(StepStatus.FAILED) or state.having(StepStatus.INTERRUPTED))
 
 

@@ -7,9 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from onward.core.attempts import ArtifactRef, AttemptNumber, Launch, Receipt, attempt_id
-from onward.definitions.steps.control import (
-    Parking,
-)
+from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.plan import Node, Plan
 from onward.rules.executions.step_index import Nodes, StepIndex
 from onward.rules.records import ONWARD, Ending, Event, ExecutionRecord, StepRecord
@@ -101,7 +99,7 @@ class ExecutionState:
         return step
 
     def ended(self, receipts: Mapping[str, Receipt]) -> dict[Node, Receipt]:
-        """The running steps whose current attempt has one of these receipts."""
+        """Returns the running steps whose current attempt has one of these receipts."""
         uid = self.record.uid
         ids = {n: attempt_id(mark_of(uid, n.path), self.step(n).number) for n in self.running}
         return {node: receipts[id] for node, id in ids.items() if id in receipts}

@@ -7,9 +7,7 @@ import heapq
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping
 
-from onward.definitions.steps.control import (
-    Parking,
-)
+from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.plan import Node, Plan
 from onward.rules.records import StepRecord
 from onward.rules.transitions import DONE, STOPPED_SHORT, StepStatus
@@ -57,7 +55,7 @@ class StepIndex:
         return self._having[status]
 
     def is_set_aside(self, node: Node) -> bool:
-        """Whether it is in another phase, or in an item that was given up.
+        """Tells whether it is in another phase, or in an item that was given up.
 
         Such a step neither starts nor holds back others.
         """
@@ -67,7 +65,7 @@ class StepIndex:
 
     @property
     def is_done(self) -> bool:
-        """Whether every step of the current phase is over."""
+        """Tells whether every step of the current phase is over."""
         return self._left[self._phase] == 0
 
     @property

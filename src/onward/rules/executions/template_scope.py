@@ -66,7 +66,7 @@ def _scope_in(state: ExecutionState, module: Node | None, uses: Iterable[Referen
 
 
 def stand_ins(state: ExecutionState) -> dict[str, str]:
-    """What templates give for secrets, until a keeper puts in the values. No data can guess it."""
+    """Returns what templates give for secrets, which a keeper replaces. No data can guess it."""
     if not state.plan.secrets:
         return {}
     salt = hashlib.sha256(f"secrets of {state.record.uid}".encode()).hexdigest()[:16]

@@ -22,6 +22,8 @@ _DESCRIPTORS_PER_ATTEMPT = 10
 
 
 class Keeper:
+    """Runs each launch that its engine sends, and journals the receipt, even with no engine."""
+
     def __init__(self, shared: KeeperState, engine: socket.socket) -> None:
         self._shared = shared
         self._engine = engine

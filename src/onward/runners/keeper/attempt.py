@@ -28,12 +28,12 @@ from onward.runners.keeper.processes import GRACE_SECONDS, MARK, end_processes
 from onward.runners.keeper.rebase_paths import job_here, output_there
 from onward.runners.keeper.secrets import has_secrets, revealed, shown_as
 from onward.runners.keeper.shared import KeeperState
+from onward.runners.keeper.timeout import TICK_SECONDS, Watched, watch
 
 if TYPE_CHECKING:
     from onward.core.masking import Mask
 
 _MAX_ERROR_CHARACTERS = 1000
-TICK_SECONDS = 0.1
 _LINGER_SECONDS = 1.0  # for a `tee` or an exit handler to finish before it is ended
 _LEASE_LOST = "as its host had lost touch with the others"
 _SHUTDOWN_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
@@ -42,6 +42,11 @@ C = TypeVar("C", bound=Child)
 
 
 class AttemptRun:
+    """Runs one attempt. It owns the attempt's processes, log and folders until the receipt.
+
+    By the time there is a receipt, those processes are gone and the files are on disk.
+    """
+
     _may_have_effects = True
 
     def __init__(self, launch: Launch, shared: KeeperState) -> None:
@@ -76,7 +81,7 @@ class AttemptRun:
         return receipt._replace(artifacts=self._keep_artifacts(), at=time.time())
 
     def tidy(self, receipt: Receipt) -> None:
-        """Call it once the receipt is safe: until then, a next attempt may need the checkpoint."""
+        """Removes the checkpoint. Until the receipt is safe, a next attempt may need that."""
         if receipt.outcome == Outcome.COMPLETED and not self._launch.is_question:
             self._shared.folders.take_back(self._checkpoint)
 
@@ -207,24 +212,24 @@ class AttemptRun:
         self, child: Child, sinks: Mapping[int, Sink], is_over: Callable[[], bool]
     ) -> Receipt | None:
         """Returns a receipt only if the attempt has to be cut short."""
-        next_look = time.monotonic() + TICK_SECONDS
-        while True:
-            child.pump(sinks, min(next_look, self._deadline) - time.monotonic())
-            if is_over():
-                return None
-            if (now := time.monotonic()) >= self._deadline:
-                seconds = round(self._launch.timeout_seconds or 0, 3)
-                return self._receipt(Outcome.FAILED, f"timed out after {seconds:g}s")
-            if now >= next_look:
-                if self._launch.is_repeatable and self._is_fenced_out():
-                    self._kill(child)
-                    return self._receipt(Outcome.STOPPED, f"was stopped, {_LEASE_LOST}")
-                if self._is_unwanted():
-                    return self._receipt(Outcome.STOPPED, "was stopped")
-                next_look = now + TICK_SECONDS
+        watched = watch(
+            child, sinks, self._deadline, is_over, lambda: self._must_yield() or self._is_unwanted()
+        )
+        if watched is Watched.ENDED:
+            return None
+        if watched is Watched.TIMED_OUT:
+            seconds = round(self._launch.timeout_seconds or 0, 3)
+            return self._receipt(Outcome.FAILED, f"timed out after {seconds:g}s")
+        if self._must_yield():
+            self._kill(child)
+            return self._receipt(Outcome.STOPPED, f"was stopped, {_LEASE_LOST}")
+        return self._receipt(Outcome.STOPPED, "was stopped")
+
+    def _must_yield(self) -> bool:
+        return self._launch.is_repeatable and self._is_fenced_out()
 
     def _kill(self, child: Child) -> None:
-        """With no grace, since another host may be about to start its step again."""
+        """Kills with no grace, since another host may be about to start its step again."""
         end_processes([self._launch.attempt], [child.leader])
 
     def _end(self, child: Child, sinks: Mapping[int, Sink], *, linger: bool, hunt: bool) -> None:
@@ -240,7 +245,7 @@ class AttemptRun:
             hunter.start()
             while hunter.is_alive():  # a process that cannot write its last words cannot end
                 child.pump(sinks, 0.005)
-                if self._launch.is_repeatable and self._is_fenced_out():
+                if self._must_yield():
                     self._kill(child)
             if child.has_left_processes:
                 with suppress(OSError):

@@ -21,8 +21,9 @@ from onward.core.backoff import backoff
 from onward.core.bucket_layout import ExecutionObjects
 from onward.errors import BucketError, NotFound
 from onward.runners.keeper import download
-from onward.runners.keeper.attempt import TICK_SECONDS, AttemptRun, NotStarted
+from onward.runners.keeper.attempt import AttemptRun, NotStarted
 from onward.runners.keeper.shared import KeeperState
+from onward.runners.keeper.timeout import TICK_SECONDS
 from onward.runners.keeper.upload import Upload
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 5
@@ -107,7 +108,7 @@ class BucketAttemptRun(AttemptRun):
                 time.sleep(TICK_SECONDS)
 
     def _try(self, transfer: Transfer, grace_seconds: float) -> bool:
-        """In a thread, since a request cannot be broken off."""
+        """Transfers in a thread, since a request cannot be broken off."""
         ends, is_given_up = queue.SimpleQueue[BaseException | None](), False
 
         def work() -> None:

@@ -88,7 +88,7 @@ class Child:
 
 
 def _exit_descriptor(pid: int) -> int | None:
-    """One that becomes readable when the process ends, where the system has such a thing."""
+    """Opens a descriptor that becomes readable when the process ends, if the system can."""
     if hasattr(os, "pidfd_open"):
         with suppress(OSError):
             return os.pidfd_open(pid)

@@ -10,6 +10,8 @@ import time
 from collections.abc import Sequence
 
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # it must run on during a sleep
+ENDED_TERM = "over"
+"""No lease has a term of this name, so a keeper refuses to start a launch that carries it."""
 
 
 def uptime() -> float:
@@ -17,7 +19,7 @@ def uptime() -> float:
 
 
 def read_term(file: str) -> tuple[str, float] | None:
-    """And until when, unless it is over."""
+    """Returns the current term and when it ends, or None if it is over."""
     try:
         with open(file) as fence:
             term, until = fence.read().split()
@@ -27,7 +29,7 @@ def read_term(file: str) -> tuple[str, float] | None:
 
 
 def has_lapsed(fence: Sequence[str]) -> bool:
-    """Of a launch's fence, if it has one."""
+    """Tells whether a launch has a fence whose term is over."""
     return bool(fence) and (read_term(fence[0]) or [""])[0] != fence[1]
 
 

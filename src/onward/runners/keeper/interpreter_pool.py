@@ -46,7 +46,7 @@ class Interpreter(Child):
         return reply
 
     def dismiss(self) -> None:
-        """It exits as any Python program does, running its exit handlers."""
+        """Tells it to exit as any Python program does, running its exit handlers."""
         with suppress(OSError):
             self._channel.shutdown(socket.SHUT_WR)
 

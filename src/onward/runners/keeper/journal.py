@@ -22,7 +22,7 @@ class JournalWriter:
         self._appended = self._flushed = 0  # entries
 
     def started(self, attempt: str, leader: SessionLeader) -> None:
-        """Not flushed: a power cut takes the process with it."""
+        """Notes an attempt's process. That needs no flush, as a power cut ends the process."""
         self._append({"started": attempt, "leader": leader._asdict()})
 
     def add_receipt(self, receipt: Receipt) -> int:
@@ -30,14 +30,14 @@ class JournalWriter:
         return self._append({"receipt": receipt._asdict()})
 
     def unsent(self, launch: Launch, state: str, receipt: Receipt) -> None:
-        """The attempt has ended so, but gets its receipt only once the bucket has its files."""
+        """Notes how an attempt ended, which is no receipt until the bucket has its files."""
         place = {name: getattr(launch, name) for name in ("bucket", "uid", "step")}
         place |= {"number": launch.number.stored, "state": state}
         entry = {"unsent": receipt._asdict(), "place": place}
         self.flush_up_to(self._append(entry))
 
     def closed(self, running: list[str]) -> None:
-        """The last request has been read: what is not running now never will."""
+        """Notes that the last launch has been read: what is not running now never will."""
         self._append({"closed": running})
 
     def _append(self, entry: dict[str, Any]) -> int:
@@ -50,7 +50,7 @@ class JournalWriter:
             return self._appended
 
     def flush_up_to(self, entry: int) -> None:
-        """Those that come during one flush share the next."""
+        """Returns once that entry is on disk. Those that come during one flush share the next."""
         with self._flushing:
             if self._flushed < entry:
                 appended = self._appended

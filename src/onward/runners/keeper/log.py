@@ -40,7 +40,7 @@ class Log:
         self._write(data)
 
     def end(self) -> None:
-        """Nothing more comes, so what was held back as the start of a secret is none."""
+        """Writes what was held back as the possible start of a secret, since no more comes."""
         if masked := self._masked:
             self._masked = None
             self.from_stdout(masked[0].rest())

@@ -54,7 +54,7 @@ def _send(process: "psutil.Process", number: int) -> None:
 def _find(
     marks: set[str], leaders: Collection[SessionLeader], known: "set[psutil.Process]"
 ) -> "set[psutil.Process]":
-    """Those with a mark, the leaders, and all in their sessions or descended from them.
+    """Finds the marked processes, the leaders, and all in their sessions or descended from them.
 
     A step can clear its environment, leave its session or lose its parent; it is lost only if it
     does all three. A pid alone proves nothing, so a leader must also have the right start time.

@@ -24,7 +24,7 @@ def job_here(job: Job, theirs: str, ours: str) -> Job:
 
 
 def output_there(output: str, theirs: str, ours: str) -> str:
-    """`output` is JSON. A step may have resolved the links in a path."""
+    """Rewrites the paths in an output's JSON, even those whose links the step has resolved."""
     if not theirs or f"/{os.path.basename(ours)}" not in output:
         return output
     return _replaced(

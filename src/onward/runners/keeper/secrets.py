@@ -16,7 +16,7 @@ def has_secrets(launch: Launch) -> bool:
 
 
 def shown_as(launch: Launch, env: Mapping[str, str]) -> dict[str, str]:
-    """By value, what is stored in its place."""
+    """Maps the value of each secret to what is stored in its place."""
     job = launch.job
     named = {*names_in(job.env.values() if job.is_isolated else ())}
     named.update(launch.withheld if job.is_trusted else ())

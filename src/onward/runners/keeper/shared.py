@@ -64,5 +64,5 @@ class KeeperState:
         self._signalled_at = time.monotonic()
 
     def is_shutting_down(self) -> bool:
-        """A step that fails just after its keeper is told to stop was most likely told too."""
+        """Tells whether the keeper was just told to stop, as a step that fails now likely was."""
         return time.monotonic() - self._signalled_at <= _SHUTDOWN_SECONDS

@@ -18,7 +18,7 @@ class SpareFolders:
             self._usual_mode = os.lstat(home).st_mode
 
     def provide(self, path: str) -> None:
-        """Call it only for a path where nothing is yet."""
+        """Puts an empty folder at a path where nothing is yet."""
         with suppress(IndexError):
             spare = self._spares.pop()
             try:

@@ -17,7 +17,7 @@ _LARGEST_SEGMENT_BYTES = 4 << 20
 class Upload:
     def __init__(self, stored: ExecutionObjects, attempt: str, log: str, artifacts: str) -> None:
         self.has_artifacts = False
-        """Whether there are any, and the bucket has them all."""
+        """Tells whether there are any, and the bucket has them all."""
         self._stored = stored
         self._attempt = attempt
         self._log = log
@@ -56,7 +56,7 @@ class Upload:
             self.has_artifacts = True
 
     def _send(self, path: str) -> ManifestEntry | None:
-        """A socket or a pipe holds nothing to keep."""
+        """Uploads one path. It gives None for a socket or a pipe, which holds nothing to keep."""
         whole = f"{self._artifacts}/{path}"
         mode = (status := os.lstat(whole)).st_mode
         if stat.S_ISLNK(mode):
@@ -83,7 +83,7 @@ class Upload:
 
 
 def _paths_in(folder: str) -> Iterator[str]:
-    """A folder comes before what is in it."""
+    """Yields every path in a folder, each folder before what is in it."""
 
     def fail(error: OSError) -> None:
         raise error

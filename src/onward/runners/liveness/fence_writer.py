@@ -5,11 +5,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from onward.errors import LedgerUnavailable
 from onward.runners.keeper.fence import read_term, uptime, write_term
 
 
 class FenceWriter:
+    """Writes the file that says until when a lease is held. That time is never an overestimate."""
+
     def __init__(self, file: str, seconds: float) -> None:
         self.renewal_seconds = min(seconds / 10, 1)
         self._file = file
@@ -18,7 +19,7 @@ class FenceWriter:
 
     @contextmanager
     def renewing(self) -> Iterator[None]:
-        """Around a renewal. It counts from before it was sent, and only if it does not raise."""
+        """Wraps a renewal, which counts from before it was sent, and only if it does not raise."""
         until = uptime() + self._safe_seconds
         yield
         term, theirs = read_term(self._file) or (os.urandom(6).hex(), -math.inf)
@@ -27,9 +28,7 @@ class FenceWriter:
             write_term(self._file, term, until)
         self._held = (term, until)
 
-    def fence(self) -> tuple[str, str]:
-        """For a launch. Ask before its attempt is committed."""
+    def fence(self) -> tuple[str, str] | None:
+        """Returns the fence for a launch, or None while the lease has run out."""
         term, until = self._held
-        if uptime() >= until:
-            raise LedgerUnavailable("this host's lease has run out, and is yet to be renewed")
-        return self._file, term
+        return (self._file, term) if uptime() < until else None

@@ -20,7 +20,7 @@ def hold(path: str) -> int:
 
 
 def take(path: str, *, wait: bool = False) -> int | None:
-    """A lock that many may want. Returns its descriptor, or None if another has it."""
+    """Takes a lock that many may want. Returns its descriptor, or None if another has it."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

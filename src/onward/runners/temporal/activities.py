@@ -75,7 +75,7 @@ class Activities:
         return found
 
     async def await_end(self, id: str) -> None:
-        """It may return sooner."""
+        """Waits for an activity to end, but may return sooner."""
         request = api.PollActivityExecutionRequest(activity_id=id)
         try:
             await self._ask("poll_activity_execution", request, _LONG_POLL_SECONDS)
@@ -99,7 +99,7 @@ class Activities:
         return task if task.task_token else None
 
     async def heartbeat(self, task: Task, seconds: float) -> bool | None:
-        """Whether it is to be stopped, or None if the activity is over."""
+        """Tells whether it is to be stopped, or None if the activity is over."""
         request = api.RecordActivityTaskHeartbeatRequest(
             task_token=task.task_token, identity=self._identity
         )
@@ -107,7 +107,7 @@ class Activities:
         return reply and bool(reply.cancel_requested)
 
     async def complete(self, task: Task, result: bytes) -> bool:
-        """False if the activity is over."""
+        """Delivers a result. Returns False if the activity is over."""
         request = api.RespondActivityTaskCompletedRequest(
             task_token=task.task_token, result=_payloads(result), identity=self._identity
         )
@@ -138,7 +138,7 @@ class Activities:
                 raise _refusal(error) from None
 
     async def _ask(self, method: str, request: Any, *seconds: float) -> Any:
-        """None if there is no such activity, or it is past that."""
+        """Makes a request. Returns None if there is no such activity, or it is past that."""
         try:
             return await self.connection.call(method, request, *seconds)
         except RPCError as error:

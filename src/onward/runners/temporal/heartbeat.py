@@ -5,7 +5,6 @@ from functools import partial
 
 from temporalio.api.enums.v1 import ActivityExecutionStatus
 
-from onward.errors import LedgerUnavailable
 from onward.runners.liveness.fence_writer import FenceWriter
 from onward.runners.temporal.activities import (
     SEQUEL,
@@ -37,18 +36,15 @@ class Heartbeat:
         self._has_result = asyncio.Event()
 
     def fence(self) -> tuple[str, str] | None:
-        """None unless Temporal has lately accepted a heartbeat."""
-        try:
-            return self._lease.fence()
-        except LedgerUnavailable:
-            return None
+        """Returns the attempt's fence, or None unless Temporal has lately accepted a heartbeat."""
+        return self._lease.fence()
 
     def deliver(self, result: bytes) -> None:
         self._result = result
         self._has_result.set()
 
     async def hold(self) -> bool:
-        """Until the result is delivered. False if an engine gave up on the attempt first."""
+        """Beats until the result is delivered. Returns False if an engine gave up first."""
         task, sequel = self._first, 0
         while True:
             try:
@@ -94,7 +90,7 @@ class Heartbeat:
             self.is_unwanted |= is_unwanted
 
     async def _take_sequel(self, sequel: int) -> Task | None:
-        """None if that one has ended too."""
+        """Takes the next sequel, or returns None if that one has ended too."""
         id = activity_id(self._first.activity_id, sequel)
         queue = await self._activities.start_sequel(id, self._first.heartbeat_timeout.ToTimedelta())
         while found := await self._activities.describe(id):

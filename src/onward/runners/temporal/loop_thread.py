@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def warn(message: str, topic: str | None = None) -> None:
-    """The same thing, or anything on the same topic, is said at most once a minute."""
+    """Logs a warning, unless that or another on its topic was logged in the last minute."""
     now, topic = time.monotonic(), topic or message
     if now >= _said_at.get(topic, -math.inf) + _REPEAT_SECONDS:
         for old in [said for said, at in list(_said_at.items()) if now >= at + _REPEAT_SECONDS]:

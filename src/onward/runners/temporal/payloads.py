@@ -34,7 +34,7 @@ def unpack_launch(payload: bytes) -> Launch:
 
 
 def pack_result(result: Result) -> bytes:
-    """It always fits. What matters least is left out first: the output goes last."""
+    """Packs a result so that it fits, leaving out what matters least first and the output last."""
     receipt = result.receipt
     unlisted = receipt._replace(artifacts=())
     lesser = [(kept, b"") for kept in (receipt, unlisted, unlisted._replace(output=None))]

@@ -60,7 +60,7 @@ class QueueRunner:
             self._follow(launch.record, launch)
 
     def receipts(self) -> list[Receipt]:
-        """Of its own launches. Only an engine's loop asks, and that must never wait."""
+        """Returns the receipts of its own launches. Only an engine asks, and that never waits."""
         self._may_glance = False
         return self._take(id for id, followed in self._followed.items() if followed.is_awaited)
 
@@ -79,15 +79,15 @@ class QueueRunner:
             followed.is_awaited = False
             self._running().loop.call_soon_threadsafe(followed.following.is_unwanted.set)
 
-    def tell_of_waits(self, held: Container[str], tell: Callable[[Attempt, str], None]) -> None:
-        """Once for each of its own launches, and of those `held`, that no worker has taken."""
+    def report_waits(self, held: Container[str], tell: Callable[[Attempt, str], None]) -> None:
+        """Tells once of each launch of its own, or of `held`, that no worker has taken."""
         for id, followed in self._followed.items():
             following = followed.following
             if following.waits_on and (followed.is_awaited or id in held):
                 tell(following.attempt, following.waits_on)
                 following.waits_on = None
 
-    def check(self) -> None:
+    def verify_access(self) -> None:
         """Raises Refused if waiting would not help. An outage is left to the steps to mention."""
         if self._why_not:
             return  # a new execution is refused as it is created
@@ -139,7 +139,7 @@ class QueueRunner:
         return self._followed[attempt.id]
 
     def _glance(self, followed: list[_Followed]) -> None:
-        """Until Temporal has said how each of them stands, or is plainly out of reach."""
+        """Waits until Temporal has said how each of them stands, or is plainly out of reach."""
         until = time.monotonic() + _GLANCE_SECONDS
         while any(not (f.result.done() or f.following.is_seen_open) for f in followed):
             if self._activities.connection.is_troubled or time.monotonic() > until:

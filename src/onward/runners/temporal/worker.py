@@ -19,7 +19,7 @@ from onward.runners.temporal.worker_keeper import WorkerKeeper, ending_of, name_
 
 _FENCE_SECONDS = 0.005
 _LOOK_SECONDS = 0.1
-_BUCKET_SECONDS = 5  # for each request of a check
+_BUCKET_SECONDS = 5  # for each request that verifies access
 _PAUSE_SECONDS = 1
 
 
@@ -41,14 +41,14 @@ class Worker:
         self._seeing_through: set[asyncio.Task[None]] = set()
         self._taken = 0  # and not yet run to their end
         self._has_room = asyncio.Event()
-        self._checked: set[Bucket] = set()
+        self._verified: set[Bucket] = set()
 
     @property
     def is_busy(self) -> bool:
         return bool(self._seeing_through)
 
     async def work(self, queues: Collection[str]) -> None:
-        """Until it is draining, and all that it took has been delivered."""
+        """Takes steps until it is draining, and all that it took has been delivered."""
         if not await self._connect():
             return
         self._tell(f"Taking steps from {', '.join(queues)}.")
@@ -110,7 +110,7 @@ class Worker:
 
     async def _run(self, launch: Launch, heartbeat: Heartbeat, name: str) -> Receipt:
         try:
-            await self._check_bucket(launch, heartbeat, name)
+            await self._verify_bucket(launch, heartbeat, name)
         except BucketRefused as refusal:
             cause = f"could not start: on its worker, {refusal}"
             return Receipt(launch.attempt, Outcome.FAILED, error=cause, is_harmless=True)
@@ -129,15 +129,15 @@ class Worker:
                 self._keeper.stop(launch.attempt)
         return receipt.result()
 
-    async def _check_bucket(self, launch: Launch, heartbeat: Heartbeat, name: str) -> None:
-        """Or a step would have its effect, and then wait for ever to upload its log."""
+    async def _verify_bucket(self, launch: Launch, heartbeat: Heartbeat, name: str) -> None:
+        """Makes sure of the bucket, or a step could have its effect and never upload its log."""
         if not launch.bucket:
             return
         bucket = Bucket(**launch.bucket, timeout_seconds=_BUCKET_SECONDS)
-        while not (bucket in self._checked or heartbeat.is_unwanted or heartbeat.has_lapsed):
+        while not (bucket in self._verified or heartbeat.is_unwanted or heartbeat.has_lapsed):
             try:
-                await asyncio.to_thread(bucket.check)
-                self._checked.add(bucket)
+                await asyncio.to_thread(bucket.verify_access)
+                self._verified.add(bucket)
             except BucketUnavailable as error:
                 warn(f"{name} waits to start: {error}.")
                 await asyncio.sleep(_PAUSE_SECONDS)

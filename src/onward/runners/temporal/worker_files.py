@@ -16,7 +16,7 @@ _NEEDS_BUCKET = "files pass between machines only through a bucket: set backend 
 
 
 def with_files(state: str, launch: Launch, receipt: Receipt) -> Result:
-    """On the worker."""
+    """Adds the end of the attempt's log to its result, on the worker."""
     if launch.bucket:
         return Result(receipt)
     folder = paths.execution_folder(state, launch.uid)
@@ -27,7 +27,7 @@ def with_files(state: str, launch: Launch, receipt: Receipt) -> Result:
 
 
 def bring_home(state: str, attempt: Attempt, result: Result, *, warns: bool) -> None:
-    """On the engine. A worker that shares its state folder has left everything in place."""
+    """Writes the log from a result on the engine's host, unless the worker shares its folder."""
     if not result.uid:
         return
     folder, text = paths.execution_folder(state, result.uid), result.log

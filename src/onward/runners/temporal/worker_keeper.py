@@ -48,7 +48,7 @@ class WorkerKeeper:
         self._next_tidy = self._next_clearing = 0.0
 
     def run(self, launch: Launch, fence: Sequence[str]) -> Future[Receipt]:
-        """From any thread, as is `stop`."""
+        """Asks for a launch. Any thread may call this, or `stop`."""
         receipt = Future[Receipt]()
         receipt.set_running_or_notify_cancel()
         self._asked.put((launch, fence, receipt))
@@ -59,7 +59,7 @@ class WorkerKeeper:
         self._unwanted.add(attempt)
 
     def forget(self, attempt: str) -> None:
-        """Its end has been told, so no later worker need do that."""
+        """Notes that an attempt's end has been told, so that no later worker tells it again."""
         with suppress(OSError):
             os.unlink(f"{self.folder}/{_UNTOLD}{attempt}")
 
@@ -100,7 +100,7 @@ class WorkerKeeper:
             self.runner.launch([launch])
 
     def _clear_away_dead_workers(self) -> None:
-        """Once their keepers are gone too. Steps that outlived both are killed."""
+        """Removes dead workers' files once their keepers are gone, and kills any steps left."""
         for name in (name for name in locks.names_in(self._workers) if "." not in name):
             lock = f"{self._workers}/{name}"
             keepers = f"{lock}.files/keepers"

@@ -6,11 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from onward.definitions.assets.selectors import check_asset
-from onward.ledger.sql import Paging
 from onward.project.assets import AssetStatus
-from onward.project.views import AuditEvent, View, event_view
-from onward.web.api.replies import LIMIT, Body, Cursor, Limit, linked, page_of, paged, reply
+from onward.project.paging import page_of
+from onward.project.views import AuditEvent, View
+from onward.web.api.replies import LIMIT, Body, Cursor, Limit, linked, paged, reply
 from onward.web.auth import ApiOperator, ApiViewer
 
 router = APIRouter(prefix="/assets", tags=["assets"])
@@ -54,7 +53,7 @@ def list_assets(
     cursor: Cursor = None,
 ) -> Response:
     """Upstreams first."""
-    assets = caller.project.assets.status(select, exclude) if caller.workspace.has_assets else []
+    assets = caller.project.assets.status(select, exclude) if caller.opened.has_assets else []
     page = page_of(assets, limit, cursor)
     return linked(request, reply(AssetList(tuple(page.items))), page.cursor)
 
@@ -64,9 +63,8 @@ def show_asset_history(
     request: Request, caller: ApiViewer, name: str, limit: Limit = LIMIT, cursor: Cursor = None
 ) -> Response:
     """Newest first."""
-    check_asset(caller.workspace.graph(), name)
-    page = caller.services.ledger.audit.events(Paging(limit, cursor, newest_first=True), asset=name)
-    return paged(request, page.map(event_view))
+    caller.opened.require_asset(name)
+    return paged(request, caller.opened.audit.page(limit, cursor, newest_first=True, asset=name))
 
 
 @router.post("/evaluate", status_code=202, response_model=AssetList)

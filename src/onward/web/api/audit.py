@@ -4,10 +4,8 @@ import re
 
 from fastapi import APIRouter, Request, Response
 
-from onward.definitions.times import parse_time
-from onward.engine.interventions import full_id
-from onward.ledger.sql import Paging
-from onward.project.views import AuditEvent, Notification, event_view, notification_view
+from onward.project.text import parse_time
+from onward.project.views import AuditEvent, Notification
 from onward.web.api.replies import LIMIT, Cursor, Limit, paged
 from onward.web.auth import ApiAdmin, ApiViewer
 
@@ -30,16 +28,17 @@ def list_audit_events(
     cursor: Cursor = None,
 ) -> Response:
     """Oldest first. `since` and `until` are ISO 8601, in UTC unless they have an offset."""
-    page = caller.services.ledger.audit.events(
-        Paging(limit, cursor),
+    page = caller.opened.audit.page(
+        limit,
+        cursor,
         type=type,
-        execution=execution and full_id(caller.services, execution),
+        execution=execution and caller.opened.executions.full_id(execution),
         asset=asset,
         actor=actor,
         since=_time(since),
         until=_time(until),
     )
-    return paged(request, page.map(event_view))
+    return paged(request, page)
 
 
 @router.get("/inbox", response_model=list[Notification])
@@ -47,8 +46,8 @@ def list_notifications(
     request: Request, caller: ApiViewer, limit: Limit = LIMIT, cursor: Cursor = None
 ) -> Response:
     """Oldest first."""
-    page = caller.services.ledger.notifications.page(Paging(limit, cursor))
-    return paged(request, page.map(notification_view))
+    page = caller.opened.inbox.page(caller.identity, limit, cursor)
+    return paged(request, page.map(lambda entry: entry.notification))
 
 
 def _time(text: str | None) -> float | None:

@@ -1,24 +1,18 @@
 """Executions."""
 
-import json
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from onward.core.attempts import attempt_name, step_folder
-from onward.core.paths import artifacts_folder, execution_folder
-from onward.engine.interventions import full_id
-from onward.errors import Conflict, NotFound
-from onward.project.reader import ExecutionReader
-from onward.project.timeline import Moment, timeline_of
-from onward.project.views import Execution, RetryPreview, execution_view
-from onward.rules.executions.state import ExecutionState
-from onward.rules.transitions import Status
-from onward.rules.triggers import TriggerInfo
-from onward.web.api.replies import BYTES, LIMIT, Body, Cursor, Key, Limit, page_of, paged, reply
-from onward.web.auth import ApiOperator, ApiViewer, Caller
-from onward.web.downloads import artifact_of, download, log_of
+from onward.project.executions import Trigger
+from onward.project.paging import page_of
+from onward.project.retry import retry_at_once
+from onward.project.start import StartRequest
+from onward.project.timeline import Moment
+from onward.project.views import Execution, RetryPreview, Status
+from onward.web.api.replies import BYTES, LIMIT, Body, Cursor, Key, Limit, download, paged, reply
+from onward.web.auth import ApiOperator, ApiViewer
 
 router = APIRouter(prefix="/executions", tags=["executions"])
 
@@ -26,8 +20,6 @@ Revision = Annotated[int, Field(ge=0)]
 AttemptNumber = Annotated[
     int | None, Query(description="By default, the latest. -1 is the first question to `verify`.")
 ]
-Trigger = Literal["manual", "api", "schedule", "webhook", "asset"]
-
 TRIGGERS = get_args(Trigger)
 
 
@@ -69,9 +61,8 @@ def list_executions(
     cursor: Cursor = None,
 ) -> Response:
     """Newest first, without their steps."""
-    newest = caller.services.ledger.executions.newest
-    page = newest(limit, cursor, status=status, workflow=workflow, trigger=trigger)
-    return paged(request, page.map(execution_view))
+    filters = {"status": status, "workflow": workflow, "trigger": trigger}
+    return paged(request, caller.opened.executions.page(limit, cursor, **filters))
 
 
 @router.post(
@@ -82,14 +73,14 @@ def list_executions(
 )
 def run_workflow(caller: ApiOperator, run: Run, idempotency_key: Key = None) -> Response:
     """Queues an execution."""
-    cause = TriggerInfo("api", delivery=idempotency_key and f"api:{idempotency_key}")
-    id, is_new = caller.start(run.workflow, run.inputs, cause, run.id, run.at)
-    return reply(ExecutionReader(caller.services, id).read(), 202 if is_new else 200)
+    wanted = StartRequest(run.workflow, run.inputs, run.id, run.at, "api", idempotency_key)
+    execution, is_new = caller.start(wanted)
+    return reply(execution, 202 if is_new else 200)
 
 
 @router.get("/{id}", response_model=Execution)
 def show_execution(caller: ApiViewer, id: str) -> Response:
-    return reply(ExecutionReader(caller.services, full_id(caller.services, id)).read())
+    return reply(caller.opened.executions.show(id))
 
 
 @router.get("/{id}/timeline", response_model=list[Moment])
@@ -97,7 +88,7 @@ def show_timeline(
     request: Request, caller: ApiViewer, id: str, limit: Limit = LIMIT, cursor: Cursor = None
 ) -> Response:
     """Its attempts and events, oldest first."""
-    moments = timeline_of(caller.services, full_id(caller.services, id))
+    moments = caller.opened.executions.timeline(id)
     return paged(request, page_of(moments, limit, cursor))
 
 
@@ -109,18 +100,8 @@ def download_log(
     attempt: AttemptNumber = None,
     offset: Annotated[int, Query(ge=0, description="In bytes, to follow a log.")] = 0,
 ) -> Response:
-    state = caller.services.ledger.load(id := full_id(caller.services, id))
-    number = find_attempt(state, step, attempt)
-    log = log_of(caller.services, state.record.uid, step, number)
-    return download(log, f"{step_folder(step).replace('/', '-')}-{number}.log", offset)
-
-
-def find_attempt(state: ExecutionState, path: str, wanted: int | None) -> int:
-    step = state.step(state.plan.find(path))
-    number = step.attempts if wanted is None else wanted
-    if not (number and -step.questions <= number <= step.attempts):
-        raise NotFound(f"step '{path}' has had no {attempt_name(1 if wanted is None else wanted)}")
-    return number
+    log = caller.opened.downloads.log(id, step, attempt)
+    return download(log.open(), log.file_name, offset)
 
 
 @router.get("/{id}/artifacts", response_class=Response, responses=BYTES)
@@ -130,12 +111,7 @@ def download_artifact(
     step: str,
     file: Annotated[str, Query(description="As the step lists it, or within its folder.")],
 ) -> Response:
-    state = caller.services.ledger.load(id := full_id(caller.services, id))
-    for folder in (state.folder, execution_folder(caller.services.state_dir, state.record.uid)):
-        file = file.removeprefix(f"{artifacts_folder(folder, step)}/")
-    if file not in json.loads(state.step(node := state.plan.find(step)).artifacts):
-        raise NotFound(f"step '{step}' has no artifact '{file}'")
-    return download(artifact_of(caller.services, state, node, file), file.rpartition("/")[2])
+    return download(caller.opened.downloads.artifact(id, step, file), file.rpartition("/")[2])
 
 
 @router.get("/{id}/retry", response_model=RetryPreview)
@@ -152,15 +128,8 @@ def preview_retry(
 @router.post("/{id}/retry", status_code=202, response_model=Execution)
 def retry_execution(caller: ApiOperator, id: str, retry: Retry | None = None) -> Response:
     """With the `revision` of a preview, it is refused if the execution has changed since."""
-    return reply(retry_at_once(caller, id, retry or Retry.model_validate({})), 202)
-
-
-def retry_at_once(caller: Caller, id: str, retry: Retry) -> Execution:
-    """A request cannot wait for a step to end, as the command does."""
-    preview = caller.project.preview_retry(id, start=retry.start, latest=retry.latest)
-    if preview.waits_for and not retry.force:
-        raise Conflict(f"step '{preview.waits_for[0]}' still runs; wait for it, or force a stop")
-    return caller.project.retry(id, **retry.model_dump(), detach=True)
+    wanted = (retry or Retry.model_validate({})).model_dump()
+    return reply(retry_at_once(caller.project, id, **wanted), 202)
 
 
 @router.post("/{id}/resolve", status_code=202, response_model=Execution)

@@ -1,19 +1,19 @@
-"""The parts that the API's routes share: bodies, paging and JSON."""
+"""The parts that the API's routes share: bodies, paging, JSON and downloads."""
 
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
 from fastapi import Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from onward.errors import Refused, did_you_mean
-from onward.ledger.sql import Page
+from onward.project.downloads import Content
+from onward.project.paging import Page
 from onward.project.views import View
-
-T = TypeVar("T")
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Cursor = Annotated[int | None, Query(ge=0, le=2**53, description="From the Link header.")]
@@ -57,7 +57,12 @@ def paged(request: Request, page: Page[Any]) -> Response:
     return linked(request, reply(page.items), page.cursor)
 
 
-def page_of(items: Sequence[T], limit: int, cursor: int | None) -> Page[T]:
-    """Of what is already in memory."""
-    end = (cursor or 0) + limit
-    return Page(list(items[cursor:end]), end if end < len(items) else None)
+def download(content: Content, name: str, offset: int = 0) -> StreamingResponse:
+    start = min(offset, content.size)
+    headers = {
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
+        "Content-Length": str(content.size - start),
+        "Content-Security-Policy": "default-src 'none'; sandbox",
+    }
+    chunks = content.read(start, content.size)
+    return StreamingResponse(chunks, headers=headers, media_type="application/octet-stream")

@@ -5,8 +5,8 @@ import re
 from fastapi import APIRouter, Request, Response
 
 from onward.errors import Refused
-from onward.project.accounts import MIN_PASSWORD_CHARACTERS, SESSION_SECONDS, Access
-from onward.web.auth import AppState, Caller, Form, ThisApp, ThisWorld, Viewer
+from onward.project.accounts import MIN_PASSWORD_CHARACTERS, SESSION_SECONDS
+from onward.web.auth import AppState, Caller, Form, Opened, ThisApp, Viewer
 from onward.web.render import redirect, render
 
 router = APIRouter()
@@ -21,29 +21,29 @@ def sign_in_form(next: str = "/") -> Response:
 
 
 @router.post("/sign-in")
-def sign_in(request: Request, app: ThisApp, services: ThisWorld, form: Form) -> Response:
+def sign_in(request: Request, app: ThisApp, opened: Opened, form: Form) -> Response:
     name, next = form.get("name", "").strip()[:100], form.get("next", "/")
     if not app.throttle.admit(name, request.client.host if request.client else ""):
         return _form(429, "Too many tries. Wait a minute.", next, name)
-    if (session := Access(services, name).sign_in(name, form.get("password", ""))) is None:
+    if (session := opened.access(name).sign_in(name, form.get("password", ""))) is None:
         return _form(401, "The name or the password is wrong.", next, name)
     app.throttle.forgive(name)
     return _enter(request, app, session, next if _PAGE_OF_OURS.fullmatch(next) else "/")
 
 
 @router.get("/sign-in/{secret}")
-def offer_link(services: ThisWorld, secret: str) -> Response:
+def offer_link(opened: Opened, secret: str) -> Response:
     """Opening it does not use it up, since a chat program opens links to preview them."""
-    if (user := Access(services, "").holder("link", secret)) is None:
+    if (user := opened.access().holder("link", secret)) is None:
         return _form(401, _DEAD_LINK, "/")
     return render("sign-in-link.html", name=user.name, is_still=True)
 
 
 @router.post("/sign-in/{secret}")
 def sign_in_by_link(
-    request: Request, app: ThisApp, services: ThisWorld, secret: str, _: Form
+    request: Request, app: ThisApp, opened: Opened, secret: str, _: Form
 ) -> Response:
-    if (session := Access(services, "").sign_in_by_link(secret)) is None:
+    if (session := opened.access().sign_in_by_link(secret)) is None:
         return _form(401, _DEAD_LINK, "/")
     return _enter(request, app, session, "/")
 
@@ -63,8 +63,8 @@ def account(caller: Viewer, changed: bool = False) -> Response:
 
 @router.post("/account")
 def set_password(request: Request, app: ThisApp, caller: Viewer, form: Form) -> Response:
-    name, password = caller.account.name, form.get("password", "")
-    if caller.account.password and not (
+    name, password = caller.identity.name, form.get("password", "")
+    if caller.identity.has_password and not (
         app.throttle.admit(name, name) and caller.access.sign_in(name, form.get("current", ""))
     ):
         return _account_page(caller, 403, "the current password is wrong, or you tried too often")
@@ -84,8 +84,8 @@ def _account_page(caller: Caller, code: int, error: str | None, changed: bool = 
         "account.html",
         code,
         frame=caller.frame,
-        role=caller.account.role,
-        has_password=bool(caller.account.password),
+        role=caller.identity.role,
+        has_password=bool(caller.identity.has_password),
         least=MIN_PASSWORD_CHARACTERS,
         error=error,
         changed=changed,
@@ -95,7 +95,7 @@ def _account_page(caller: Caller, code: int, error: str | None, changed: bool = 
 
 def _enter(request: Request, app: AppState, session: str, next: str) -> Response:
     """SameSite is lax, so that a link in a notification finds the reader signed in."""
-    response, public_url = redirect(next), app.workspace.settings.public_url or ""
+    response, public_url = redirect(next), app.server.public_url
     is_secure = request.scope["scheme"] == "https" or public_url.startswith("https:")
     response.set_cookie(app.cookie, session, SESSION_SECONDS, secure=is_secure, httponly=True)
     return response

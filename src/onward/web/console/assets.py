@@ -6,12 +6,10 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
-from onward.definitions.assets.selectors import check_asset
 from onward.errors import Refused
-from onward.ledger.sql import Paging
 from onward.project.assets import AssetStatus
-from onward.project.views import event_view
-from onward.web.api.replies import Cursor, next_url, page_of
+from onward.project.paging import page_of
+from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Form, Operator, Viewer
 from onward.web.console.graph_layout import Box, Drawing, draw
 from onward.web.console.overview import PAGE_ROWS
@@ -24,7 +22,7 @@ router = APIRouter(prefix="/assets")
 def assets(request: Request, caller: Viewer, select: str = "", cursor: Cursor = None) -> Response:
     found, error = [], None
     try:
-        found = caller.project.assets.status(select.split()) if caller.workspace.has_assets else []
+        found = caller.project.assets.status(select.split()) if caller.opened.has_assets else []
     except Refused as refusal:
         error = str(refusal)
     worst_first = sorted(found, key=lambda a: (not a.suspended, a.state != "ERROR", not a.reason))
@@ -50,15 +48,15 @@ def assets(request: Request, caller: Viewer, select: str = "", cursor: Cursor = 
 
 @router.get("/{name}")
 def asset(request: Request, caller: Viewer, name: str, cursor: Cursor = None) -> Response:
-    check_asset(caller.workspace.graph(), name)
+    caller.opened.require_asset(name)
     near = caller.project.assets.status([f"2+{name}+2"])
-    history = caller.services.ledger.audit.events(Paging(PAGE_ROWS, cursor, True), asset=name)
+    history = caller.opened.audit.page(PAGE_ROWS, cursor, newest_first=True, asset=name)
     return render(
         "asset.html",
         frame=caller.frame,
         asset=next(asset for asset in near if asset.asset == name),
         drawing=_drawing(near) if len(near) > 1 else None,
-        events=history.map(event_view).items,
+        events=history.items,
         older=next_url(request, history.cursor),
     )
 

@@ -7,14 +7,11 @@ from fastapi import APIRouter, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from onward.errors import OnwardError
-from onward.project.accounts import Access
-from onward.web.auth import AppState, ThisApp, Viewer
+from onward.web.auth import ThisApp, Viewer
 
 router = APIRouter()
 
 _LOOK_SECONDS = 0.5
-_QUIET_SECONDS = 10  # edited files and evaluations leave no event
 
 
 @router.get("/events")
@@ -23,7 +20,7 @@ def events(app: ThisApp, caller: Viewer) -> Response:
         yield "retry: 1000\n\n"
         last = None
         while not app.stopped.is_set():
-            if (pulse := await run_in_threadpool(_pulse, app, caller.session)) is None:
+            if (pulse := await run_in_threadpool(app.server.pulse, caller.session)) is None:
                 return
             if pulse != last:
                 last = pulse
@@ -32,16 +29,3 @@ def events(app: ThisApp, caller: Viewer) -> Response:
 
     headers = {"X-Accel-Buffering": "no"}
     return StreamingResponse(changes(), media_type="text/event-stream", headers=headers)
-
-
-def _pulse(app: AppState, session: str) -> tuple[float, ...] | None:
-    """It differs when a page may. None ends the stream."""
-    try:
-        with app.workspace.open(surveyed=False) as services:
-            if Access(services, "").holder("session", session) is None:
-                return None
-            running, revisions = services.ledger.executions.pulse()
-            beat = services.now() // (1 if running else _QUIET_SECONDS)  # logs grow meanwhile
-            return services.ledger.audit.latest(), revisions, beat
-    except OnwardError:
-        return None

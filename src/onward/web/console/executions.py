@@ -1,26 +1,26 @@
 """The pages that show executions and their logs."""
 
 import re
-from functools import partial
 from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
 
-from onward.core.paths import artifacts_folder, execution_folder
-from onward.definitions.workflows.model import ON_FAILURE
-from onward.engine.interventions import full_id
-from onward.engine.services import Services
 from onward.errors import BucketError
-from onward.project.reader import ExecutionReader
-from onward.project.timeline import timeline_of
-from onward.project.views import Step, execution_view, runs_processes
-from onward.rules.transitions import STOPPED_SHORT, Status
-from onward.web.api.executions import TRIGGERS, AttemptNumber, find_attempt
-from onward.web.api.replies import Cursor, next_url, page_of
+from onward.project.downloads import Log
+from onward.project.executions import ExecutionDetail
+from onward.project.paging import page_of
+from onward.project.views import (
+    ON_FAILURE,
+    STOPPED_SHORT,
+    Status,
+    Step,
+    runs_processes,
+)
+from onward.web.api.executions import TRIGGERS, AttemptNumber
+from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Viewer
 from onward.web.console import step_rows
 from onward.web.console.overview import PAGE_ROWS
-from onward.web.downloads import log_of
 from onward.web.render import render
 
 router = APIRouter(prefix="/executions")
@@ -54,12 +54,12 @@ def executions(
 ) -> Response:
     filters = {"status": status, "workflow": workflow, "trigger": trigger}
     given = {name: value for name, value in filters.items() if value}
-    page = caller.services.ledger.executions.newest(PAGE_ROWS, cursor, **given)
-    workflows = sorted({*caller.workspace.workflows.get().by_name, workflow} - {""})
+    page = caller.opened.executions.page(PAGE_ROWS, cursor, **given)
+    workflows = sorted({*caller.opened.workflows.names(), workflow} - {""})
     return render(
         "executions.html",
         frame=caller.frame,
-        executions=page.map(execution_view).items,
+        executions=page.items,
         query=given,
         choices={"status": list(map(str, Status)), "workflow": workflows, "trigger": TRIGGERS},
         older=next_url(request, page.cursor),
@@ -70,51 +70,46 @@ def executions(
 def execution(
     request: Request, caller: Viewer, id: str, loop: str | None = None, cursor: Cursor = None
 ) -> Response:
-    services = caller.services
-    with services.ledger.transaction(writes=False):
-        reader = ExecutionReader(services, id := full_id(services, id))
-        shown, plan = reader.read(), reader.plan
-        record, timeline = services.ledger.executions.get(id), timeline_of(services, id)
-    assert record
+    detail = caller.opened.executions.detail(id)
+    shown, outline, timeline = detail.execution, detail.outline, detail.timeline
     by_path = {step.id: step for step in shown.steps}
     innermost = [step for step in shown.steps if not step.is_group]
     asking = [step for step in innermost if step.status == "AWAITING_APPROVAL"]
     counted = [s for s in innermost if (s.phase, s.status) != (ON_FAILURE, "PENDING")]
-    whole = None if loop is None else plan.find(loop)
-    rows = [
-        by_path[n.path] for n in step_rows.outline([whole] if whole else plan.top, by_path, whole)
-    ]
+    whole = None if loop is None else outline.step(loop).path
+    listed = step_rows.rows(outline, [whole] if whole else outline.top, by_path, whole)
+    rows = [by_path[path] for path in listed]
     page = page_of(rows, _STEP_ROWS, cursor)
     on_page = {step.id for step in page.items}
     stopped = [s for s in rows if s.status in STOPPED_SHORT and not (s.is_group or whole)]
     steps = [*(step for step in stopped[:_STEP_ROWS] if step.id not in on_page), *page.items]
-    bare = services.ledger.plan(record.definition)
-    paths = {*bare.nodes, *(step.id for step in steps)} & by_path.keys()
-    looks = {path: step_rows.look_of(plan.nodes[path], by_path) for path in paths}
+    bare = detail.outline_without_items
+    paths = {*bare.paths, *(step.id for step in steps)} & by_path.keys()
+    looks = {path: step_rows.look_of(outline, path, by_path) for path in paths}
     brief = step_rows.in_brief(timeline, paths)[-_TIMELINE_ROWS:]
-    has_graph = len(bare.nodes) > 1 and not whole
+    has_graph = len(bare.paths) > 1 and not whole
     return render(
         "execution.html",
         frame=caller.frame,
         execution=shown,
-        nodes={step.id: plan.nodes[step.id] for step in steps},
+        planned={step.id: outline.step(step.id) for step in steps},
         looks=looks,
-        kind_of=step_rows.kind_of,
+        kinds={step.id: step_rows.kind_of(outline.step(step.id)) for step in steps},
         loop_shown=loop,
         item_counts={
-            step.id: step_rows.tally(plan.nodes[step.id].children, by_path)
+            step.id: step_rows.tally(outline, outline.inside(step.id), by_path)
             for step in steps
             if step.item_count
         },
-        artifacts_of=partial(artifacts_folder, execution_folder(services.state_dir, record.uid)),
-        counts=step_rows.tally([plan.nodes[step.id] for step in counted], by_path),
+        artifacts={step.id: detail.artifact_names(step) for step in steps},
+        counts=step_rows.tally(outline, [step.id for step in counted], by_path),
         in_doubt=[step.id for step in innermost if step.status == "INTERRUPTED"],
-        approvals=[(step, plan.nodes[step.id].step) for step in asking[:_APPROVALS]],
+        approvals=[(step, outline.step(step.id)) for step in asking[:_APPROVALS]],
         interruption=next((m for m in timeline[::-1] if m.type == "execution.interrupted"), None),
         drawing=step_rows.step_graph(bare, looks, has_links=True) if has_graph else None,
         steps=steps,
         more_steps=next_url(request, page.cursor),
-        log=_telling_log(services, record.uid, innermost),
+        log=_telling_log(detail, innermost),
         timeline=brief,
         left_out=len(timeline) - len(brief),
     )
@@ -129,35 +124,32 @@ def log(
     end: Annotated[int | None, Query(ge=0)] = None,
 ) -> Response:
     """Without `end` it shows the tail, and follows it."""
-    state = caller.services.ledger.load(id := full_id(caller.services, id))
-    attempts = state.step(state.plan.find(step)).attempts
-    number = find_attempt(state, step, attempt)
+    found = caller.opened.downloads.log(id, step, attempt)
     return render(
         "log.html",
         frame=caller.frame,
-        execution=execution_view(state.record),
-        log=_window(caller.services, state.record.uid, step, number, end, _WINDOW_BYTES),
-        attempts=attempts,
+        execution=found.execution,
+        log=_window(found, end, _WINDOW_BYTES),
+        attempts=found.attempts,
         span=_WINDOW_BYTES,
         is_tail=end is None,
     )
 
 
-def _telling_log(services: Services, uid: str, steps: list[Step]) -> Window | None:
-    """The tail of the step that most needs a person, or else of the one that printed last."""
+def _telling_log(detail: ExecutionDetail, steps: list[Step]) -> Window | None:
+    """Returns the tail of the step that most needs a person, or else of the last that printed."""
     begun = [step for step in steps if step.attempts and runs_processes(step)]
     step = min(begun, key=step_rows.urgency, default=None)
     if step and (step.status == "RUNNING" or step.status in STOPPED_SHORT):
-        return _window(services, uid, step.id, step.attempts, None, _TAIL_BYTES)
-    tails = (_window(services, uid, s.id, s.attempts, None, _TAIL_BYTES) for s in begun[:-6:-1])
+        return _window(detail.latest_log(step), None, _TAIL_BYTES)
+    tails = (_window(detail.latest_log(s), None, _TAIL_BYTES) for s in begun[:-6:-1])
     return next((tail for tail in tails if tail.text), None)
 
 
-def _window(
-    services: Services, uid: str, step: str, attempt: int, end: int | None, span: int
-) -> Window:
+def _window(log: Log, end: int | None, span: int) -> Window:
+    step, attempt = log.step, log.attempt
     try:
-        size, read = log_of(services, uid, step, attempt)
+        size, read = log.open()
         end = size if end is None else min(end, size)
         data = b"".join(read(start := max(0, end - span), end))
     except BucketError as error:

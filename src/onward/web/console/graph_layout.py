@@ -37,7 +37,7 @@ class Drawing(NamedTuple):
 
 
 def draw(boxes: Sequence[Box], edges: Sequence[tuple[str, str]]) -> Drawing | None:
-    """None if it is too large to be read."""
+    """Lays out a graph, or returns None if it is too large to be read."""
     if not boxes or len(boxes) > MAX_BOXES or len(edges) > MAX_EDGES:
         return None
     index = {box.name: number for number, box in enumerate(boxes)}
@@ -63,7 +63,7 @@ def draw(boxes: Sequence[Box], edges: Sequence[tuple[str, str]]) -> Drawing | No
 def _layout(
     count: int, edges: tuple[tuple[int, int], ...]
 ) -> tuple[dict[int, tuple[int, float]], list[tuple[int, int]]]:
-    """Each node's column and row. Those from `count` on are only bends in long edges."""
+    """Gives each node a column and a row. Those from `count` on are only bends in long edges."""
     places: dict[int, tuple[int, float]] = {}
     links: list[tuple[int, int]] = []
     top, bends = 0.0, count

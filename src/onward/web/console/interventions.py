@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 
 from onward.errors import Conflict, Refused
+from onward.project.retry import retry_at_once
 from onward.project.views import Execution
-from onward.web.api.executions import Retry, Revision, retry_at_once
+from onward.web.api.executions import Revision
 from onward.web.auth import Caller, Form, Operator
 from onward.web.console.step_rows import folded
 from onward.web.render import redirect, render, url
@@ -36,13 +37,15 @@ def confirm_retry(caller: Operator, id: str, start: Start = None, latest: bool =
 def retry(
     caller: Operator,
     id: str,
-    revision: int,
+    revision: Revision,
     start: Start = None,
     latest: bool = False,
     force: bool = False,
 ) -> Response:
-    wanted = {"from": start, "latest": latest, "force": force, "revision": revision}
-    return redirect(url("executions", retry_at_once(caller, id, Retry.model_validate(wanted)).id))
+    execution = retry_at_once(
+        caller.project, id, start=start, latest=latest, force=force, revision=revision
+    )
+    return redirect(url("executions", execution.id))
 
 
 @router.get("/resolve")
@@ -96,11 +99,11 @@ def _resolve_form(
     caller: Caller, id: str, step: str, output: str = "", error: str | None = None
 ) -> Response:
     execution = caller.project.show(id)
-    node = caller.services.ledger.load(execution.id).plan.find(step)
+    node = caller.opened.executions.outline(execution.id).step(step)
     values = {"step": step, "is_used": node.output_is_used, "output": output, "error": error}
     return _confirmation("resolve.html", caller, execution, code=422 if error else 200, **values)
 
 
 def _confirmation(template: str, caller: Caller, execution: Execution, **values: Any) -> Response:
-    """It holds still, so that a person confirms what they have read."""
+    """Renders a page that holds still, so that a person confirms what they have read."""
     return render(template, frame=caller.frame, execution=execution, is_still=True, **values)

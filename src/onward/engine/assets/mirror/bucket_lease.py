@@ -16,12 +16,12 @@ _RENEWALS = 6  # within its length
 
 
 class BucketLease:
-    def __init__(self, bucket: Bucket, lease: FenceWriter, seconds: float) -> None:
+    def __init__(self, bucket: Bucket, fence: FenceWriter, seconds: float) -> None:
         self.holder: Holder | None = None
         """Another disk that had it when last seen."""
         self.is_holder_alive = False
         self._bucket = bucket
-        self._lease = lease
+        self._fence = fence
         self._seconds = seconds
         self._version: Version | None = None  # of this process's latest write
         self._renew_at = 0.0
@@ -32,7 +32,7 @@ class BucketLease:
         return self._version is not None
 
     def take(self, disk: str) -> bool:
-        """Only one process of a disk may ask at a time, so what bears its name is left over."""
+        """Tries to take it. One that bears this disk's name is left over, as only one may ask."""
         holder, version = self._read()
         if holder and version and holder.disk not in (None, disk):
             if self._watched is None or self._watched[0] != version:
@@ -56,7 +56,7 @@ class BucketLease:
         return False
 
     def confirm(self, disk: str) -> bool:
-        """If so, whoever takes over will find all that has been written up to now."""
+        """Tells whether it is still held. If so, a successor will find all written up to now."""
         holder, _ = self._read()
         if holder is None or holder.disk != disk:
             self._version = None
@@ -69,7 +69,7 @@ class BucketLease:
     def _write(self, disk: str, over: Version | None) -> bool:
         began = uptime()
         try:
-            with self._lease.renewing():
+            with self._fence.renewing():
                 if (version := self._put(disk, over)) is None:
                     raise _Outdone
         except _Outdone:

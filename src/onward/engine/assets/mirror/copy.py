@@ -20,7 +20,7 @@ _SUPERSEDED = Ending(Status.CANCELLED, "replaced", "Its asset was restored from 
 
 
 class Copier:
-    """For as long as its disk has the lease, and no write has failed."""
+    """Copies between ledger and mirror. Make a new one after a lost lease or a failed write."""
 
     def __init__(
         self, ledger: Ledger, entries: Entries, disk: str, still_holds: Callable[[], bool]
@@ -34,7 +34,7 @@ class Copier:
         self._removable: list[int] = []
 
     def catch_up(self, settings: Settings, on_restore: Callable[[], None]) -> bool:
-        """Returns False if the lease was lost: no entry may then follow a successor's."""
+        """Brings the ledger up to the mirror. Returns False if the lease was lost meanwhile."""
         ledger = self._ledger
         latest, assets = self._entries.beyond(ledger.mirroring.position(), self._disk)
         if not self._still_holds():
@@ -48,7 +48,7 @@ class Copier:
         return True
 
     def write(self) -> bool:
-        """All that the mirror lacks, as one entry. Returns whether there was any."""
+        """Writes all that the mirror lacks as one entry. Returns whether there was any."""
         ledger, number, is_snapshot = self._ledger, self._number + 1, self._until_snapshot <= 0
         with ledger.transaction(writes=False):
             changes = ledger.mirroring.unmirrored()

@@ -29,7 +29,7 @@ class Entries:
         return sorted(int(match[1]) for match in found if match)
 
     def beyond(self, known: Position, disk: str) -> tuple[Position, list[Mirrored] | None]:
-        """The latest entry and, if the ledger at `known` on that disk is behind it, all assets."""
+        """Returns the latest entry and, if a ledger at `known` is behind that, all the assets."""
         for _ in range(_TRIES - 1):
             with suppress(_Missing):  # a new snapshot may have replaced it since it was listed
                 return self._beyond(known, disk)

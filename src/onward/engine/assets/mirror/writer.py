@@ -1,7 +1,7 @@
-"""Reconciling under a bucket's lease. A thread does all the talking, so no engine waits for it.
+"""The thread that holds the bucket's lease and writes the mirror, so no engine waits for either.
 
-Of a disk's processes, the one that locks `.lease` may talk. It also locks `.reconciler` while its
-disk has the lease and is not behind the mirror.
+Of a disk's processes, the one that locks `.lease` may talk to the bucket. It also locks
+`.reconciler` while its disk has the lease and is not behind the mirror.
 """
 
 import logging
@@ -16,10 +16,10 @@ from onward.definitions.settings.model import Settings
 from onward.engine.assets.mirror.bucket_lease import BucketLease
 from onward.engine.assets.mirror.copy import Copier
 from onward.engine.assets.mirror.entries import Entries
-from onward.errors import Conflict, LedgerUnavailable, OnwardError, Refused
+from onward.errors import Conflict, OnwardError, Refused
 from onward.ledger.ledger import Ledger
+from onward.runners.keeper.fence import ENDED_TERM
 from onward.runners.liveness import locks
-from onward.runners.liveness.engines import Presence
 from onward.runners.liveness.fence_writer import FenceWriter
 
 _LOOK_SECONDS = 0.2
@@ -29,7 +29,9 @@ _LEAVING_SECONDS = 30
 _log = logging.getLogger("onward")
 
 
-class Mirror(Presence):
+class MirrorWriter:
+    """Copies each change to the assets into the bucket, for as long as this disk has the lease."""
+
     def __init__(
         self,
         folder: str,
@@ -37,7 +39,7 @@ class Mirror(Presence):
         open_ledger: Callable[[], Ledger],
         on_write: Callable[[], None],
     ) -> None:
-        super().__init__(folder)
+        self._folder = folder
         bucket = settings.open_bucket(_REQUEST_SECONDS)
         assert bucket
         self.entries = Entries(bucket)
@@ -47,8 +49,8 @@ class Mirror(Presence):
         self._settings = settings
         self._open_ledger = open_ledger
         self._fence = f"{folder}/.fence"
-        self._lease = FenceWriter(self._fence, settings.lease_duration)
-        self._tenure = BucketLease(bucket, self._lease, settings.lease_duration)
+        self._fence_writer = FenceWriter(self._fence, settings.lease_duration)
+        self._lease = BucketLease(bucket, self._fence_writer, settings.lease_duration)
         self._thread: threading.Thread | None = None
         self._wake, self._leaving = threading.Event(), threading.Event()
         self._copier: Copier | None = None
@@ -58,76 +60,79 @@ class Mirror(Presence):
         self._said = ""
 
     @contextmanager
-    def enter(self, *, is_server: bool) -> Iterator[str]:
+    def allowed(self, *, is_server: bool) -> Iterator[None]:
+        """Lets `start` run the thread during the block, and ends the thread after it."""
         self._is_server = is_server
         self._leaving.clear()
-        with super().enter(is_server=is_server) as name:
-            try:
-                yield name
-            finally:
-                self._leaving.set()
-                self.wake()
-                if self._thread:
-                    self._thread.join(_LEAVING_SECONDS)
-                    self._thread = None
+        os.makedirs(self._folder, mode=0o700, exist_ok=True)
+        try:
+            yield
+        finally:
+            self._leaving.set()
+            self.wake()
+            if self._thread:
+                self._thread.join(_LEAVING_SECONDS)
+                self._thread = None
 
     @property
-    def is_reconciling(self) -> bool:
-        return bool(self._term())
+    def is_current(self) -> bool:
+        """Tells whether this process has the lease, and its ledger is not behind the mirror."""
+        return self._term() is not None
 
     @property
     def is_disk_current(self) -> bool:
-        """Whether a process of this disk writes the mirror."""
+        """Tells whether a process of this disk writes the mirror."""
         return locks.is_held(f"{self._folder}/.reconciler")
 
     @property
     def is_left_to_neighbor(self) -> bool:
-        """Whether that is another process."""
+        """Tells whether another process of this disk writes the mirror."""
         return self.is_disk_current and self._talking is None
 
-    def take_up_reconciling(self) -> bool:
-        """It takes a while, so ask again. Only a server stands by; any other engine is refused."""
+    def start(self) -> bool:
+        """Tells whether it is current, which takes a while, so ask again.
+
+        Only a server stands by while another disk has the lease. Any other engine is refused.
+        """
         if self._thread is None:
             self._thread = threading.Thread(target=self._run, name="mirror", daemon=True)
             self._thread.start()
-        trouble, holder = self.trouble, self._tenure.holder
+        trouble, holder = self.trouble, self._lease.holder
         if trouble and not isinstance(trouble, OnwardError | OSError):
             raise trouble
         if not self._is_server and isinstance(trouble, Refused):
             raise trouble
-        if not self._is_server and holder and self._tenure.is_holder_alive:
+        if not self._is_server and holder and self._lease.is_holder_alive:
             raise Conflict(
                 f"another engine reconciles this project, on the host {holder.host} and with "
                 "another disk; stop it, or do this there"
             )
-        return self.is_reconciling
+        return self.is_current
 
-    def still_reconciles(self) -> bool:
-        """After a restore it says no once, since what was read before is out of date."""
-        if self._was_restored:
+    def take_restore(self) -> bool:
+        """Tells whether the assets were restored from the mirror since it was last asked."""
+        if was_restored := self._was_restored:
             self._was_restored = False
-            return False
-        return self.is_reconciling
+        return was_restored
 
     def fence_for(self, launch: Launch) -> Sequence[str]:
-        """With no lease, a sync gets a term that is over: an error would hold up workflows too."""
+        """Puts a sync under the lease. It raises nothing, as that would hold up workflows too."""
         if launch.asset is None or launch.is_check:
             return ()
-        return self._fence, self._term() or "over"
+        return self._fence, self._term() or ENDED_TERM
 
     def wake(self) -> None:
         self._wake.set()
 
     def disk(self, ledger: Ledger) -> str:
-        """Neither a copy of the ledger elsewhere nor a new ledger here has the same name."""
+        """Names this disk, unlike any copy of the ledger elsewhere, or a new ledger here."""
         with suppress(FileNotFoundError):
             return f"{ledger.id}-{Path(self._folder, '.disk').read_text()}"
         return ""
 
     def _term(self) -> str | None:
-        with suppress(LedgerUnavailable):
-            return self._lease.fence()[1] if self._current is not None else None
-        return None
+        fence = self._fence_writer.fence()
+        return fence[1] if fence and self._current is not None else None
 
     def _run(self) -> None:
         try:
@@ -137,10 +142,10 @@ class Mirror(Presence):
                 while not self._leaving.is_set():
                     self._wake.clear()
                     self._try(ledger)
-                    if self.trouble or self._tenure.holder:
-                        self._leaving.wait(self._lease.renewal_seconds)
+                    if self.trouble or self._lease.holder:
+                        self._leaving.wait(self._fence_writer.renewal_seconds)
                     elif not self._leaving.is_set():
-                        self._wake.wait(min(_LOOK_SECONDS, self._lease.renewal_seconds))
+                        self._wake.wait(min(_LOOK_SECONDS, self._fence_writer.renewal_seconds))
                 self._leave(ledger)
         except Exception as error:  # for the engine to raise
             self.trouble = RuntimeError(f"the mirror stopped: {error}")
@@ -154,14 +159,14 @@ class Mirror(Presence):
             if self._is_server or (self._current is not None and not isinstance(error, Refused)):
                 self._say(f"Assets wait, because {error}.")
         else:
-            if holder := self._tenure.holder:
+            if holder := self._lease.holder:
                 self._say_who_has_it(holder.host, holder.seconds)
-            elif self._said and self.is_reconciling:
+            elif self._said and self.is_current:
                 _log.warning("This engine has the lease on the assets.")
                 self._said = ""
             self.trouble = None
         finally:
-            if not self._tenure.is_taken:
+            if not self._lease.is_taken:
                 self._unlock()
 
     def _turn(self, ledger: Ledger) -> None:
@@ -171,12 +176,12 @@ class Mirror(Presence):
             return
         if not (file := Path(self._folder, ".disk")).exists():
             file.write_text(os.urandom(8).hex())
-        disk, tenure = self.disk(ledger), self._tenure
-        if not (tenure.keep(disk) if tenure.is_taken else tenure.take(disk)):
+        disk, lease = self.disk(ledger), self._lease
+        if not (lease.keep(disk) if lease.is_taken else lease.take(disk)):
             return
         copier, self._copier = self._copier, None  # after a failure, the mirror is read anew
         if copier is None:
-            copier = Copier(ledger, self.entries, disk, lambda: tenure.confirm(disk))
+            copier = Copier(ledger, self.entries, disk, lambda: lease.confirm(disk))
             if not copier.catch_up(self._settings, self._note_restore):
                 return
         if copier.write():
@@ -195,8 +200,8 @@ class Mirror(Presence):
             if self._current is not None:
                 self._turn(ledger)
             # A sync that is left to its keeper runs on until the lease runs out.
-            if self._tenure.is_taken and not ledger.mirroring.has_sync_processes():
-                self._tenure.release()
+            if self._lease.is_taken and not ledger.mirroring.has_sync_processes():
+                self._lease.release()
         except (OnwardError, OSError) as error:
             if ledger.mirroring.unmirrored():
                 _log.warning("The latest changes to assets are only on this disk, as %s.", error)

@@ -1,0 +1,69 @@
+"""What a request to the server can read and start, over its one connection to the ledger."""
+
+from contextlib import nullcontext
+
+from onward.definitions.assets.selectors import require_asset
+from onward.engine.services import Services
+from onward.engine.workspace import Workspace
+from onward.project.accounts import Access
+from onward.project.audit import AuditLog
+from onward.project.downloads import Downloads
+from onward.project.executions import Executions
+from onward.project.health import can_write
+from onward.project.inbox import Inbox
+from onward.project.metrics import Metrics, read_metrics
+from onward.project.overview import Overview, read_overview
+from onward.project.project import Project
+from onward.project.start import Started, StartRequest, start_execution
+from onward.project.webhooks import Webhook
+from onward.project.workflows import Workflows
+
+
+class OpenProject:
+    """A project whose ledger is open for the length of one request.
+
+    Its parts share that connection, and return plain values. It does not know who is asking: the
+    front end checks the caller's role first, and names the actor wherever something is changed.
+    """
+
+    def __init__(self, workspace: Workspace, services: Services) -> None:
+        self._workspace = workspace
+        self._services = services
+        self.name = workspace.folder.name
+        self.downloads = Downloads(services.ledger, services.settings, services.state_dir)
+        self.executions = Executions(services.ledger, self.downloads)
+        self.workflows = Workflows(workspace, services.address)
+        self.audit = AuditLog(services.ledger)
+        self.inbox = Inbox(services.ledger)
+
+    def project(self, actor: str) -> Project:
+        """Gives the public operations, each of which opens a connection of its own."""
+        return Project(self._workspace, actor=actor)
+
+    def access(self, actor: str = "") -> Access:
+        return Access(self._services.ledger, self._services.address, actor)
+
+    def start(self, request: StartRequest, actor: str) -> Started:
+        """Queues an execution for the server's engine."""
+        already_open = nullcontext(self._services)
+        return start_execution(self._workspace, lambda **_: already_open, request, actor)
+
+    def webhook(self, workflow: str) -> Webhook:
+        return Webhook(self._services.triggers, self._workspace.workflows.get(), workflow)
+
+    def overview(self, rows: int) -> Overview:
+        return read_overview(self._workspace, self._services.ledger, rows)
+
+    def metrics(self) -> Metrics:
+        return read_metrics(self._workspace, self._services.ledger)
+
+    def can_write(self) -> bool:
+        return can_write(self._services.ledger)
+
+    @property
+    def has_assets(self) -> bool:
+        return self._workspace.has_assets
+
+    def require_asset(self, name: str) -> None:
+        """Raises NotFound unless an asset has exactly this name, which is not a selector."""
+        require_asset(self._workspace.graph(), name)

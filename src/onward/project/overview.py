@@ -1,0 +1,60 @@
+"""What in a project needs a person, what runs, and what comes next."""
+
+import time
+from typing import NamedTuple
+
+from onward.engine.workspace import Workspace
+from onward.errors import NotFound, Refused
+from onward.ledger.ledger import Ledger
+from onward.project.assets import Assets, AssetStatus
+from onward.project.reader import ExecutionReader
+from onward.project.views import Execution, execution_view
+from onward.project.workflows import Workflow, workflow_view
+from onward.rules.records import COMMAND_SYNC, ONWARD
+from onward.rules.transitions import Status
+
+_EXECUTIONS_READ = 50  # of each status
+_RECENT_SECONDS = 7 * 86400
+
+
+class Overview(NamedTuple):
+    executions: dict[str, list[Execution]]  # by status, newest first
+    troubled_assets: list[AssetStatus]  # suspended, or in error
+    has_invalid_assets: bool
+    workflow_errors: int
+    upcoming: list[Workflow]  # the one with the next tick is first
+
+
+def read_overview(workspace: Workspace, ledger: Ledger, rows: int) -> Overview:
+    """Gives `rows` executions of each status at most, and one more to show that there are more."""
+    now, listing = time.time(), workspace.workflows.get()
+    scheduled = [workflow_view(listed, now, 1) for listed in listing.scheduled()]
+    try:
+        assets, has_invalid_assets = Assets(workspace, ONWARD).status(), False
+    except Refused as error:
+        assets, has_invalid_assets = [], not isinstance(error, NotFound)
+    return Overview(
+        executions={status.value: _latest(ledger, status, rows + 1) for status in Status},
+        troubled_assets=[asset for asset in assets if asset.suspended or asset.state == "ERROR"],
+        has_invalid_assets=has_invalid_assets,
+        workflow_errors=len(listing.errors),
+        upcoming=sorted((w for w in scheduled if w.next_ticks), key=lambda w: w.next_ticks),
+    )
+
+
+def _latest(ledger: Ledger, status: Status, limit: int) -> list[Execution]:
+    """A failure needs a person for a week. A sync by command is left out, as its asset is shown."""
+    found, has_ended = [], status in (Status.FAILED, Status.COMPLETED)
+    unlike = COMMAND_SYNC if status == Status.FAILED else None  # they could crowd out the rest
+    newest = ledger.executions.newest(_EXECUTIONS_READ, status=status, unlike=unlike)
+    for record in newest.items:
+        is_old = (record.finished_at or 0) < time.time() - _RECENT_SECONDS
+        if has_ended and (is_old or record.is_command_sync):
+            continue
+        if status == Status.AWAITING_APPROVAL:
+            found.append(ExecutionReader(ledger, record.id).read())
+        else:
+            found.append(execution_view(record))
+        if len(found) == limit:
+            break
+    return found

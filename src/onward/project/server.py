@@ -1,0 +1,128 @@
+"""`onward serve`: an engine that runs until a signal, with a listener that answers beside it."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from onward.engine import run_modes
+from onward.engine.bucket_access import verify_bucket
+from onward.engine.engine import Engine
+from onward.engine.pruner import pruning_regularly
+from onward.engine.signals import noting_signals
+from onward.engine.workspace import Workspace
+from onward.errors import LedgerUnavailable, OnwardError
+from onward.project.accounts import Access
+from onward.project.health import Health
+from onward.project.reader import event_reporter
+from onward.project.views import AuditEvent
+from onward.rules.records import ONWARD
+
+if TYPE_CHECKING:
+    from onward.project.open_project import OpenProject
+
+_QUIET_SECONDS = 10  # edited files and evaluations leave no event
+
+_log = logging.getLogger("onward")
+
+
+class Server:
+    """A running server, as the threads that answer requests see it.
+
+    It holds no connection to the ledger. Each request opens its own, and never uses the engine's.
+    """
+
+    def __init__(self, workspace: Workspace, health: Health) -> None:
+        self._workspace = workspace
+        self._health = health
+        self.folder = workspace.folder
+        self.public_url = workspace.settings.public_url or ""
+
+    @property
+    def is_healthy(self) -> bool:
+        """Tells whether the engine still turns, and could write when it last tried."""
+        return self._health.is_good
+
+    @contextmanager
+    def open(self) -> Iterator["OpenProject"]:
+        """Opens the ledger for one request."""
+        from onward.project.open_project import OpenProject  # recovery must not wait for it
+
+        if not self._health.has_ledger:
+            raise LedgerUnavailable("the ledger was removed or replaced; restart the server")
+        with ExitStack() as stack:
+            try:
+                opening = self._workspace.open(record_orphans=False)  # the engine does
+                services = stack.enter_context(opening)
+            except OnwardError as error:
+                # Not the caller's mistake, and the caller is not yet known, so it gets no details.
+                raise LedgerUnavailable("the ledger cannot be read") from error
+            yield OpenProject(self._workspace, services)
+
+    def pulse(self, session: str) -> tuple[float, ...] | None:
+        """Returns a value that changes whenever what this session sees may have changed.
+
+        It is None once the session has ended, or if the ledger cannot be read.
+        """
+        try:
+            with self._workspace.open(record_orphans=False) as services:
+                if Access(services.ledger, services.address, "").holder("session", session) is None:
+                    return None
+                running, revisions = services.ledger.executions.pulse()
+                beat = services.clock.now() // (
+                    1 if running else _QUIET_SECONDS
+                )  # logs grow meanwhile
+                return services.ledger.audit.latest(), revisions, beat
+        except OnwardError:
+            return None
+
+
+class Listener(NamedTuple):
+    """A front end that has taken its address. It answers requests while `answering` is entered."""
+
+    address: str
+    answering: Callable[[Server], AbstractContextManager[None]]
+
+
+def serve(
+    workspace: Workspace,
+    listening: AbstractContextManager[Listener],
+    on_event: Callable[[AuditEvent], None] | None,
+    on_start: Callable[[str, str | None], None] | None,
+) -> None:
+    with ExitStack() as stack:
+        signals = stack.enter_context(noting_signals())
+        verify_bucket(workspace.settings)
+        listener = stack.enter_context(listening)
+        services = stack.enter_context(workspace.open(create=True, record_orphans=False))
+        up_since = services.clock.now()
+        owner = stack.enter_context(services.as_engine(is_server=True))
+        if (
+            services.other_hosts
+            and not services.settings.has_bucket
+            and services.engines.servers()[1:]
+        ):
+            _log.warning("With no bucket, steps and pages find only the files of their own host.")
+        health = Health(None if services.settings.is_postgres else services.ledger.database.name)
+        stack.enter_context(listener.answering(Server(workspace, health)))
+        services.address.note(listener.address)
+        if on_start:
+            access = Access(services.ledger, services.address, ONWARD)
+            secret = access.first_link()
+            on_start(listener.address, secret and access.link_to(secret))
+        report = event_reporter(services.ledger, on_event)
+        stack.enter_context(
+            pruning_regularly(workspace.settings.retention, partial(_prune, workspace))
+        )
+
+        def on_news(engine: Engine) -> None:
+            health.beat(engine.trouble)
+            report()
+
+        run_modes.serve(services, owner, up_since, signals, on_news)
+
+
+def _prune(workspace: Workspace, age_seconds: float) -> None:
+    with workspace.open(record_orphans=False) as services:
+        services.pruner.prune(age_seconds, ONWARD)

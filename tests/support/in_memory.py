@@ -1,0 +1,67 @@
+"""An execution that only the rules work on: no ledger, no process and no clock."""
+
+import json
+
+from onward.core.attempts import Outcome, Receipt
+from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.plan import Plan
+from onward.definitions.yaml_files import parse_documents
+from onward.engine.preparer import Preparer
+from onward.rules.executions import recovery
+from onward.rules.executions.interruption import lose_engine
+from onward.rules.executions.receipts import take_receipt
+from onward.rules.executions.start import advance, claim
+from onward.rules.executions.state import ExecutionState
+from onward.rules.records import ExecutionRecord
+
+
+class Run:
+    """It has started its first steps by the time it is made."""
+
+    def __init__(self, *steps, trigger="manual", slots=16, **keys):
+        text = json.dumps({"name": "flow", "steps": steps, **keys})
+        tree = parse_documents(text.encode(), "")[0].tree
+        plan = Plan(Definition.from_trees("flow", {"flow": tree}))
+        record = ExecutionRecord("x", "uid", "flow", None, "hash", None, trigger, "{}", 0)
+        self.state, self.record = ExecutionState(record, plan, {}, "/folder"), record
+        self.now, self.slots, self.launched, self.events = 1000.0, slots, [], []
+        claim(self.state, "engine", self.now)
+        self.advance()
+
+    def advance(self, seconds=0):
+        self.now += seconds
+        room = self.slots - len(self.state.running)
+        Preparer(lambda _: []).run(advance(self.state, self.now, room))
+        changes = self.state.take_changes()
+        self.launched += [launch.step for launch in changes.launches]
+        self.events += [(event.type, event.reason) for event in changes.events]
+
+    def end(self, path, outcome=Outcome.COMPLETED, output="null", **fields):
+        receipt = Receipt("", outcome, self.now, output, **fields)
+        take_receipt(self.state, self.state.plan.find(path), receipt, self.now)
+        self.advance()
+
+    def fail(self, path, **fields):
+        self.end(path, Outcome.FAILED, None, error="exit code 1", **fields)
+
+    def crash(self, **outcomes):
+        """Its engine dies. The steps that are not named are lost with it."""
+        receipts = {
+            node: Receipt("", outcomes.get(node.path, Outcome.IN_DOUBT), self.now, "null")
+            for node in self.state.running
+            if outcomes.get(node.path) != "runs on"
+        }
+        lose_engine(self.state, receipts, self.now, "engine_died")
+        return self
+
+    def decide(self, definition="hash", missing=()):
+        facts = recovery.Facts(definition, [self.state.plan.find(path) for path in missing])
+        return recovery.decide(self.state, facts)
+
+    def resume(self):
+        recovery.resume(self.state, "engine", self.now)
+        self.advance()
+
+    @property
+    def statuses(self):
+        return {path: step.status for path, step in self.state.steps.items()}
