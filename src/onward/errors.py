@@ -27,6 +27,10 @@ class LedgerUnavailable(OnwardError):
     """The ledger cannot be read or written now. Trying again is safe."""
 
 
+class LeaseLapsed(LedgerUnavailable):
+    """This host's lease has run out, so it starts nothing until that is renewed."""
+
+
 class BucketError(OnwardError):
     """A request to the bucket failed."""
 
@@ -59,6 +63,12 @@ class StepFailed(Exception):
         self.causes = list(causes)
         self.is_harmless = is_harmless
         self.retry_after_seconds = retry_after_seconds
+
+
+def in_words(error: BaseException) -> str:
+    """Describes any error in one storable line, with its class unless Onward raised it."""
+    text = str(error) if isinstance(error, OnwardError) else f"{type(error).__name__}: {error}"
+    return text.removesuffix(": ")[:1000].encode(errors="replace").decode()
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

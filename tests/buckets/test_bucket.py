@@ -45,7 +45,7 @@ def test_of_writers_with_one_condition_one_wins(s3):
 
 
 CALLS = [
-    Bucket.check,
+    Bucket.verify_access,
     lambda bucket: bucket.get("key"),
     lambda bucket: bucket.put("key", b"1"),
     lambda bucket: bucket.put_if("key", b"1", None),

@@ -32,9 +32,11 @@ class Warehouse:
         for n in range(dice.randint(1, 12)):
             upstreams = dice.sample([a.name for a in assets], min(len(assets), dice.randint(1, 3)))
             entries = [Entry([HOLDS], Sync("s"))] if dice.random() < 0.8 else []
-            turn = dice.choice([None, None, "file"])
+            file = dice.choice([None, None, "file"])
             assets.append(
-                Asset(f"a{n}", upstreams, entries=entries, interval_seconds=1000, turn=turn)
+                Asset(
+                    f"a{n}", upstreams, entries=entries, interval_seconds=1000, exclusive_file=file
+                )
             )
         self.graph = Graph(assets)
         self.built = [asset.name for asset in assets if asset.entries]
@@ -77,7 +79,12 @@ class Warehouse:
                 self.synced[name] += 1
                 self.loop.sync_began(name, "execution", self.now)
         assert len(self.syncs) <= self.settings.max_sync_concurrency
-        assert sum(bool(self.graph.assets[name].turn) for name in {*self.checks, *self.syncs}) <= 1
+        assert (
+            sum(
+                bool(self.graph.assets[name].exclusive_file) for name in {*self.checks, *self.syncs}
+            )
+            <= 1
+        )
         self.stored |= {name: replace(record) for name, record in state.changed.items()}
         state.changed.clear()
 

@@ -37,16 +37,16 @@ class Unsendable(NotSent):
     """A message certainly did not arrive, because no attempt could be made to send it."""
 
 
-class Limits(NamedTuple):
+class ChannelLimits(NamedTuple):
     characters: int
     takes_files: bool
 
 
-def limits_of(url: str) -> Limits:
+def limits_of(url: str) -> ChannelLimits:
     service = _service(url)
     is_bounded = service.overflow_mode == apprise.OverflowMode.UPSTREAM and service.body_maxlen > 0
     is_slack_hook = service.service_name == "Slack" and "hook" in getattr(service, "mode", "")
-    return Limits(
+    return ChannelLimits(
         service.body_maxlen if is_bounded else sys.maxsize,
         service.attachment_support and not is_slack_hook,
     )

@@ -3,11 +3,10 @@
 import logging
 import math
 import threading
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from onward.core.attempts import Launch, Receipt
+from onward.core.attempts import Attempt, Launch, Receipt
 from onward.core.clock import LOOK_SECONDS, Clock
 from onward.engine.notifications.outbox import Outbox
 from onward.engine.owned import OwnedExecutions
@@ -15,7 +14,6 @@ from onward.engine.preparer import Preparer, receipts_for
 from onward.engine.recovery.orphans import AT_ONCE, Orphans
 from onward.engine.recovery.undecided import Decisions
 from onward.engine.work_source import WorkSource
-from onward.engine.worker_queues import tell_of_wait
 from onward.errors import LedgerUnavailable, NotFound
 from onward.ledger.ledger import Ledger, Overtaken
 from onward.rules.executions.end_execution import note_in_flight
@@ -55,6 +53,7 @@ class Engine:
         orphans: Orphans,
         decisions: Decisions,
         outbox: Outbox,
+        tell_of_wait: Callable[[Attempt, str], None],
         queue_news: threading.Event,
         clock: Clock,
         slots: int,
@@ -72,6 +71,7 @@ class Engine:
         self._orphans = orphans
         self._decisions = decisions
         self._outbox = outbox
+        self._tell_of_wait = tell_of_wait
         self._queue_news = queue_news
         self._clock = clock
         self._slots = slots
@@ -167,8 +167,7 @@ class Engine:
         if not self._decisions:
             self._decisions.line_up(self._source.undecided())
         self._has_queue = bool(self._source.queued(1))
-        tell = partial(tell_of_wait, self._ledger, self._clock.now())
-        self._runner.report_waits(owned.attempts, tell)
+        self._runner.report_waits(owned.attempts, self._tell_of_wait)
         self._outbox.post()
         if self._clock.monotonic() >= self._next_tidy:
             self._next_tidy = self._clock.monotonic() + _TIDY_SECONDS

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from onward.core.attempts import Outcome, Receipt
 from onward.definitions.templates.render import TemplateError
 from onward.definitions.workflows.plan import Node
-from onward.errors import Refused
+from onward.errors import Refused, in_words
 from onward.rules.executions.loop_items import encode_items
 from onward.rules.executions.preparation import (
     MakeJob,
@@ -63,6 +63,9 @@ def receipts_for(state: ExecutionState, receipts: Mapping[str, Receipt]) -> dict
     for node, receipt in ended.items():
         has_output = receipt.outcome == Outcome.COMPLETED and receipt.output is not None
         if node.verify and state.step(node).is_asking and has_output:
-            said = node.verify.heard_in(json.loads(receipt.output or ""))
-            ended[node] = receipt._replace(output=json.dumps(said))
+            try:
+                said = node.verify.answer_part(json.loads(receipt.output or ""))
+                ended[node] = receipt._replace(output=json.dumps(said))
+            except Exception as error:
+                ended[node] = receipt._replace(outcome=Outcome.FAILED, error=in_words(error))
     return ended

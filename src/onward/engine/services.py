@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +27,7 @@ from onward.engine.recovery.undecided import Decisions
 from onward.engine.reload.sources import WorkflowSource
 from onward.engine.submission import Submitter
 from onward.engine.work_source import WorkSource
+from onward.engine.worker_queues import tell_of_wait
 from onward.ledger.ledger import Ledger
 from onward.runners.courier_process import Courier
 from onward.runners.liveness.engines import LiveEngines
@@ -103,7 +104,7 @@ class Services:
         """Yields the name of a new engine, which is alive and may lead until the block ends."""
         with (
             self.engines.enter(is_server=is_server) as name,
-            self.leader.standing(name, is_server=is_server),
+            self.leader.candidacy(name, is_server=is_server),
         ):
             yield name
 
@@ -125,6 +126,7 @@ class Services:
             orphans=self.orphans,
             decisions=Decisions(ledger, runner, preparer, self.fact_finder, clock),
             outbox=self.outbox,
+            tell_of_wait=partial(tell_of_wait, ledger, clock),
             queue_news=self.queue_news,
             clock=clock,
             slots=self.settings.max_concurrent_steps,

@@ -42,6 +42,8 @@ _HAS_ITS_TURN = (
 
 
 class Executions:
+    """Reads and writes the rows of executions. Only `Ledger.save` calls the methods that write."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -11,7 +11,14 @@ from typing import Any
 
 from onward.core.attempts import Attempt, AttemptNumber
 from onward.ledger.sql import Columns
-from onward.rules.records import COMMAND_SYNC, Doubt, Ending, ExecutionRecord, StepRecord
+from onward.rules.records import (
+    COMMAND_SYNC,
+    STILL_TO_RESOLVE,
+    Doubt,
+    Ending,
+    ExecutionRecord,
+    StepRecord,
+)
 from onward.rules.transitions import Status, StepStatus
 
 _DECODED = {"is_command_sync", "before_remark", "lacks_output"}  # fields that have no column
@@ -20,7 +27,7 @@ STEP = Columns(f.name for f in fields(StepRecord) if f.name not in _DECODED)
 ATTEMPT = Columns(Attempt._fields)
 
 _LACKS_OUTPUT = "its verify gave no output; if a later step needs one, resolve it with that"
-_REMARK = re.compile(r"\nStep '.*' is resolved\. Still to resolve or retry: ")
+_REMARK = re.compile(rf"\nStep '.*' {re.escape(STILL_TO_RESOLVE)} ")
 
 
 def execution_row(record: ExecutionRecord, columns: Columns = EXECUTION) -> Sequence[Any]:

@@ -17,7 +17,7 @@ from onward.definitions.workflows.plan import Node
 from onward.errors import NotFound
 from onward.ledger.ledger import Ledger
 from onward.project.views import Execution, execution_view
-from onward.rules.executions.artifact_deps import need_of
+from onward.rules.executions.artifact_deps import artifact_ref_of
 from onward.rules.executions.state import ExecutionState, mark_of
 from onward.runners.keeper.download import is_here
 
@@ -88,7 +88,7 @@ class Downloads:
         return Content(0, lambda *_: iter(()))  # it has printed nothing
 
     def _read_artifact(self, state: ExecutionState, node: Node, file: str) -> Content:
-        folder, need = self._folder_of(state.record.uid), need_of(state, node)
+        folder, need = self._folder_of(state.record.uid), artifact_ref_of(state, node)
         stored = self._stored(state.record.uid) if need.is_stored else None
         if stored is None or is_here(folder, need):
             with suppress(NotFound):

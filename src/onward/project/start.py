@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from onward.definitions.problems import InvalidDefinition
@@ -11,6 +12,7 @@ from onward.engine import submission
 from onward.engine.services import Services
 from onward.engine.submission import Submission
 from onward.engine.workspace import Workspace
+from onward.ledger.ledger import Ledger
 from onward.project.reader import ExecutionReader
 from onward.project.views import Execution
 from onward.rules.transitions import FINISHED
@@ -57,7 +59,7 @@ def start_execution(
     trigger, repeated, is_new = TriggerInfo(request.trigger, delivery=delivery), None, False
     if request.id or delivery:
         with open_ledger(record_orphans=False) as services:
-            repeated = _repeated_id(services, request, delivery)
+            repeated = _repeated_id(services.ledger, workspace.folder, request, delivery)
     wanted = repeated or _prepare(workspace, request, trigger)
 
     with open_ledger(create=True) as services:
@@ -77,17 +79,19 @@ def start_execution(
     return Started(execution, is_new)
 
 
-def _repeated_id(services: Services, request: StartRequest, delivery: str | None) -> str | None:
+def _repeated_id(
+    ledger: Ledger, project: Path, request: StartRequest, delivery: str | None
+) -> str | None:
     """Returns the id of the execution that this request asks for again, if there is one."""
     workflow = request.workflow
     if is_file_name(workflow) and not request.may_name_file:
         return None
-    sent = delivery and services.ledger.executions.with_delivery(workflow, delivery)
+    sent = delivery and ledger.executions.with_delivery(workflow, delivery)
     id = request.id or (sent and sent.id)
-    if not (id and services.ledger.executions.get(id)):
+    if not (id and ledger.executions.get(id)):
         return None
-    state = services.ledger.load(id)
-    is_repeat = submission.is_repeat(state, services.project, workflow, request.inputs, request.at)
+    state = ledger.load(id)
+    is_repeat = submission.is_repeat(state, project, workflow, request.inputs, request.at)
     return id if is_repeat else None
 
 

@@ -16,6 +16,10 @@ COMMAND_SYNC = "sync:"
 """Before an asset's name, this names the workflow of a sync that is a list of commands."""
 
 
+STILL_TO_RESOLVE = "is resolved. Still to resolve or retry:"
+"""The words of a resolve's remark, by which it is found again in a stored message."""
+
+
 class Ending(NamedTuple):
     """How an execution ends, and why."""
 

@@ -24,6 +24,8 @@ _NOT_FOR_STEPS = ("ONWARD_DATABASE_URL", MARK)
 
 
 class KeeperClient:
+    """Starts one keeper, sends it launches, and knows which of them still owe a receipt."""
+
     def __init__(self, project: str, state: str, folder: str, name: str) -> None:
         self.name = name
         self.awaited: set[str] = set()

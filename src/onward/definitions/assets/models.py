@@ -67,7 +67,7 @@ class FreshnessCondition(Condition):
     path: Text | None = None
 
 
-class Stage(Model):
+class StageSpec(Model):
     type: Annotated[Literal["Command"], AS_TYPED] = "Command"
     args: Argv
     env: Environment = Field(default_factory=dict)
@@ -84,9 +84,9 @@ class Stage(Model):
 
 
 class CommandSync(Model):
-    pre: Stage | None = None
-    run: Stage
-    post: Stage | None = None
+    pre: StageSpec | None = None
+    run: StageSpec
+    post: StageSpec | None = None
     queue: Queue | None = None
     timeout: Period | None = None
 

@@ -10,7 +10,7 @@ from onward.definitions.steps.control import (
     Control,
     Park,
     Parking,
-    Start,
+    StartContext,
 )
 from onward.definitions.templates.render import render
 
@@ -26,7 +26,7 @@ class Approval(Step, Control):
     def answerers(self) -> Sequence[str]:
         return self.approvers
 
-    def start(self, start: Start) -> Park:
+    def start(self, start: StartContext) -> Park:
         message = render(self.message, start.scope, "message", is_text=True)
         return Park(start.deadline, message or "")
 

@@ -50,6 +50,8 @@ class Retry(Model):
         return max(self.delay, grown, min(asked_seconds, _LONGEST_BACKOFF_SECONDS))
 
 
+# One step as its file states it, with the keys that every type has. It is frozen, still holds its
+# templates, and is shared by all executions of its definition.
 class Step(Model):
     id: Annotated[Text, matching(r"\w[\w-]{0,59}", "use up to 60 letters, digits, '_' and '-'")]
     type: Text = "command"
@@ -130,7 +132,7 @@ class ProcessStep(PlacedStep):
         """Tells whether a service may store its reply under the idempotency key, and replay it."""
         return False
 
-    def gist_of(self, output: Any) -> Any:
+    def answer_part(self, output: Any) -> Any:
         """Returns the part of its output that is the answer, when it is a `verify`."""
         return output
 

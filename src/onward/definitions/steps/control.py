@@ -17,7 +17,7 @@ class Parking(Enum):
     FOR_PERSON = auto()  # it ends with an answer, or fails at its time if it has one
 
 
-class Start(NamedTuple):
+class StartContext(NamedTuple):
     """What a control step knows as it starts."""
 
     scope: Mapping[str, Any]
@@ -61,7 +61,7 @@ class Control:
         """The only people who may answer it. If there are none, anybody may."""
         return ()
 
-    def start(self, start: Start) -> Park | EnterModule | AddItems:
+    def start(self, start: StartContext) -> Park | EnterModule | AddItems:
         """Says what becomes of the step. Raises Refused or TemplateError to fail it."""
         raise NotImplementedError
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from onward.definitions.fields import Integer, Model, Text, between
 from onward.definitions.scalars import describe
-from onward.definitions.steps.control import AddItems, Control, Start
+from onward.definitions.steps.control import AddItems, Control, StartContext
 from onward.definitions.templates.render import as_expression, is_template, render
 from onward.errors import Refused
 
@@ -47,7 +47,7 @@ class ForEach(Model, Control):
             raise ValueError("give either 'items' or 'file'")
         return self
 
-    def start(self, start: Start) -> AddItems:
+    def start(self, start: StartContext) -> AddItems:
         if self.file is not None:
             return AddItems(file=render(self.file, start.scope, "forEach.file", is_text=True) or "")
         if not isinstance(items := render(self.items, start.scope, "forEach"), list):

@@ -105,7 +105,7 @@ class Http(HttpAction):
             return "is set by 'download'"
         return _SET_BY_ONWARD.get(header.lower())
 
-    def gist_of(self, output: Any) -> Any:
+    def answer_part(self, output: Any) -> Any:
         return output.get("body")
 
     def warnings(self) -> Mapping[str, str]:

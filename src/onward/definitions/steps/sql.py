@@ -46,7 +46,7 @@ class Sql(Action):
                 return {"with": f"the query has no :{name} outside quotes and comments"}
         return {}
 
-    def gist_of(self, output: Any) -> Any:
+    def answer_part(self, output: Any) -> Any:
         values = [value for row in output.get("rows") or () for value in row.values()]
         return bool(values[0]) if values in ([0], [1]) else values
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from onward.definitions.fields import Name
 from onward.definitions.steps.base import PlacedStep
-from onward.definitions.steps.control import Control, EnterModule, Start
+from onward.definitions.steps.control import Control, EnterModule, StartContext
 from onward.definitions.templates.given_inputs import given_inputs
 
 
@@ -18,7 +18,7 @@ class SubWorkflow(PlacedStep, Control):
     def module_name(self) -> str:
         return self.module
 
-    def start(self, start: Start) -> EnterModule:
+    def start(self, start: StartContext) -> EnterModule:
         return EnterModule(given_inputs(self.with_, start.scope))
 
     def templated(self) -> dict[str, Any]:

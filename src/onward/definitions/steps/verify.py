@@ -44,12 +44,12 @@ class Verify:
     def templates(self) -> Iterator[tuple[Location, str]]:
         return templates_in({**self.body.templated(), "answer": self.answer}, ("verify",))
 
-    def heard_in(self, output: Any) -> Any:
+    def answer_part(self, output: Any) -> Any:
         """Returns the part of the body's output that `answer_in` reads."""
-        return self.body.gist_of(output) if self.answer is None else output
+        return self.body.answer_part(output) if self.answer is None else output
 
     def answer_in(self, said: Any, scope: Mapping[str, Any]) -> Answer:
-        """Reads what `heard_in` gave. Raises Refused or TemplateError if it is no answer."""
+        """Reads what `answer_part` gave. Raises Refused or TemplateError if it is no answer."""
         if self.answer is not None:
             said = render(self.answer, {**scope, "output": said}, "answer")
         if isinstance(said, str):

@@ -11,7 +11,7 @@ from onward.definitions.steps.control import (
     Control,
     Park,
     Parking,
-    Start,
+    StartContext,
 )
 from onward.definitions.templates.render import is_template, render
 from onward.definitions.times import in_zone, parse_time
@@ -39,7 +39,7 @@ class Wait(Step, Control):
             except Refused as error:
                 yield Finding(("until" if self.until else "duration",), str(error))
 
-    def start(self, start: Start) -> Park:
+    def start(self, start: StartContext) -> Park:
         end = self._end(start.scope, start.now, start.zone)
         if start.deadline is not None and end > start.deadline:
             raise Refused(f"it would end at {in_zone(end, start.zone)}, which is past its timeout")

@@ -11,7 +11,7 @@ from onward.runners.liveness import locks
 class Leader(Protocol):
     """One engine's bid for the lead. A file lock, a role in the ledger or a bucket decides it."""
 
-    def standing(self, engine: str, *, is_server: bool) -> AbstractContextManager[None]:
+    def candidacy(self, engine: str, *, is_server: bool) -> AbstractContextManager[None]:
         """Lets that engine take the lead during the block, and gives the lead up at its end."""
 
     @property
@@ -32,7 +32,7 @@ class FileLeader:
         self._lock: int | None = None
 
     @contextmanager
-    def standing(self, engine: str, *, is_server: bool) -> Iterator[None]:
+    def candidacy(self, engine: str, *, is_server: bool) -> Iterator[None]:
         try:
             yield
         finally:

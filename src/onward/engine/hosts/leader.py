@@ -18,7 +18,7 @@ class RoleLeader:
         self.is_leading = False
 
     @contextmanager
-    def standing(self, engine: str, *, is_server: bool) -> Iterator[None]:
+    def candidacy(self, engine: str, *, is_server: bool) -> Iterator[None]:
         try:
             yield
         finally:

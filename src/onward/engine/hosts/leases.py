@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from onward.core.attempts import Launch
-from onward.errors import LedgerUnavailable, OnwardError
+from onward.errors import LeaseLapsed, OnwardError
 from onward.ledger.backends.postgres import Postgres
 from onward.ledger.hosts import RECONCILER, SERVER, Leases
 from onward.runners.liveness.engines import LiveEngines
@@ -81,7 +81,7 @@ class HostLeases(LiveEngines):
             return ()
         if fence := self._lease.fence():
             return fence
-        raise LedgerUnavailable("this host's lease has run out, and is yet to be renewed")
+        raise LeaseLapsed("this host's lease has run out, and is yet to be renewed")
 
     def _is_alive(self, engine: str, leases: Leases) -> bool:
         if self.is_here(engine):

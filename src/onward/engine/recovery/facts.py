@@ -11,7 +11,7 @@ from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.plan import Node
 from onward.engine.bucket_access import BRIEF_SECONDS
 from onward.errors import BucketError, Refused
-from onward.rules.executions.artifact_deps import need_of
+from onward.rules.executions.artifact_deps import artifact_ref_of
 from onward.rules.executions.recovery import Facts
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import ExecutionRecord
@@ -81,7 +81,7 @@ class FactFinder:
         if self._bucket is None:
             return missing
         folder = execution_folder(self._state_dir, uid)
-        needs = {n: need_of(state, n) for n in completed if state.step(n).stored_by}
+        needs = {n: artifact_ref_of(state, n) for n in completed if state.step(n).stored_by}
         for node in needs.keys() & missing:
             if is_here(folder, needs[node]):  # only in part, so it has to be fetched again
                 forget_holder(folder, needs[node].attempt)

@@ -9,6 +9,8 @@ PATIENCE_SECONDS = 60.0
 
 
 class Database(ABC):
+    """One connection, for one thread at a time. A commit is on disk when it returns."""
+
     name: str
     """For messages, so it holds no password."""
     address: str

@@ -40,7 +40,7 @@ def results_of(state: ExecutionState, stubs: Collection[str]) -> dict[str, Resul
             results[node.path] = Result(
                 attempts=step.attempts,
                 seconds=(step.finished_at or 0) - (step.started_at or 0),
-                output=node.step.gist_of(output) if isinstance(output, dict) else output,
+                output=node.step.answer_part(output) if isinstance(output, dict) else output,
                 artifacts={
                     file: _digest(f"{folder}/{file}") for file in json.loads(step.artifacts)
                 },

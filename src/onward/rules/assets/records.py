@@ -37,6 +37,8 @@ class SyncEnd(StrEnum):
 
 @dataclass(slots=True)
 class AssetRecord:
+    """All that a restart knows of one asset. One that is Ready has no change left to take in."""
+
     name: str
     definition: str | None = None  # as of its last evaluation
     recipe: str | None = None

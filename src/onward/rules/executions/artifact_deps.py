@@ -25,7 +25,7 @@ def needs_in(state: ExecutionState, value: Any, user: Node) -> Needs:
     return {name: needs for name, needs in lists if needs}
 
 
-def need_of(state: ExecutionState, node: Node) -> ArtifactRef:
+def artifact_ref_of(state: ExecutionState, node: Node) -> ArtifactRef:
     step = state.step(node)
     attempt = attempt_id(mark_of(state.record.uid, node.path), step.stored_by or step.last_attempt)
     return ArtifactRef(node.path, attempt, step.stored_by is not None)
@@ -57,7 +57,7 @@ def _needs_of(state: ExecutionState, owner: Node) -> tuple[str, Sequence[Artifac
         return state.artifact_lists[owner]
     steps = {node: state.step(node) for node in owner.with_descendants() if node.is_process}
     needs = [
-        need_of(state, node)
+        artifact_ref_of(state, node)
         for node, step in steps.items()
         # Files that never reached the bucket are only where they were made.
         if step.stored_by or (step.attempts and step.artifacts == "[]")

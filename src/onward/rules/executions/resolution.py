@@ -7,6 +7,7 @@ from onward.rules.executions.end_execution import listed
 from onward.rules.executions.end_step import end_step
 from onward.rules.executions.reset import handlers_in, outdated, requeue
 from onward.rules.executions.state import ExecutionState
+from onward.rules.records import STILL_TO_RESOLVE
 from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
 
 
@@ -42,8 +43,7 @@ def resolve(
     message = f"{actor} {said} step '{path}'."
     state.audit(now, "step.resolved", step.status.lower(), message, step=node, actor=actor)
     if others := _left_to_decide(state, node.phase):
-        # The ledger finds this remark again by its words: see ledger/stored_forms.py.
-        state.remark(f"Step '{path}' is resolved. Still to resolve or retry: {listed(others)}.")
+        state.remark(f"Step '{path}' {STILL_TO_RESOLVE} {listed(others)}.")
     elif node.phase == MAIN or _goes_on_with_handlers(state, node.phase):
         requeue(state, node.phase, with_new_keys=handlers, with_old_keys=stale - {path})
 

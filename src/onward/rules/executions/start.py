@@ -3,7 +3,7 @@
 import json
 
 from onward.definitions.steps.base import ProcessStep
-from onward.definitions.steps.control import AddItems, EnterModule, Park, Parking, Start
+from onward.definitions.steps.control import AddItems, EnterModule, Park, Parking, StartContext
 from onward.definitions.templates.render import TemplateError
 from onward.definitions.workflows.inputs import bind_inputs
 from onward.definitions.workflows.plan import Node
@@ -110,7 +110,7 @@ def _start_control(
     assert node.control
     if step.is_listed:  # a loop that starts again keeps the items that it has
         return deadline
-    match node.control.start(Start(scope, now, deadline, state.plan.workflow.zone)):
+    match node.control.start(StartContext(scope, now, deadline, state.plan.workflow.zone)):
         case Park(until, message):
             step.message = message
             if node.parking is Parking.FOR_PERSON:

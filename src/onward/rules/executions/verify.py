@@ -22,7 +22,7 @@ from onward.rules.executions.template_scope import Scope, kept, scope_of
 from onward.rules.records import Doubt
 from onward.rules.transitions import FINISHED, STOPPED_SHORT, Status, StepStatus
 
-_MAX_CUT_OFF = 3  # questions about one attempt, so that a check which kills its host is given up
+_MAX_CUT_OFF = 3  # questions about one attempt, so that a verify which kills its host is given up
 
 
 def doubt_about(state: ExecutionState, node: Node) -> Doubt | None:

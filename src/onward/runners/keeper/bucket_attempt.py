@@ -41,7 +41,7 @@ class BucketAttemptRun(AttemptRun):
         self._is_fetched = False
 
     def run(self) -> Receipt:
-        """If it is told to stop in an outage, its outcome stands, and its files stay here."""
+        """Runs the attempt and uploads its files. A stop during an outage leaves them here."""
         self._upload.follow_log()
         try:
             receipt = super().run()

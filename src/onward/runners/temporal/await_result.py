@@ -160,7 +160,7 @@ def _cause(found: Description) -> str:
 
 
 def _void_at(found: Description, has_waited: bool) -> float:
-    """A worker gets a moment to come back, and longer if the silence may not be its fault."""
+    """Returns when to give up on a worker, which is later if Temporal itself may have been down."""
     info, now = found.info, time.time()
     heard = max(info.last_heartbeat_time.ToSeconds(), info.last_started_time.ToSeconds())
     lease, closed = info.heartbeat_timeout.ToSeconds(), info.close_time.ToMilliseconds() / 1000

@@ -23,6 +23,8 @@ class _Over(Exception):
 
 
 class Heartbeat:
+    """Keeps one attempt alive in Temporal. Its fence holds only while heartbeats are accepted."""
+
     def __init__(self, activities: Activities, task: Task, fence_file: str) -> None:
         self.is_unwanted = False
         self.has_lapsed = False

@@ -24,6 +24,8 @@ _PAUSE_SECONDS = 1
 
 
 class Worker:
+    """Takes attempts from queues while it has room, and delivers a result for each that it took."""
+
     def __init__(
         self,
         activities: Activities,

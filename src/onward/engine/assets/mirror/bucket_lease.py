@@ -16,6 +16,8 @@ _RENEWALS = 6  # within its length
 
 
 class BucketLease:
+    """Takes and renews the lease for one disk, and moves the fence with each renewal."""
+
     def __init__(self, bucket: Bucket, fence: FenceWriter, seconds: float) -> None:
         self.holder: Holder | None = None
         """Another disk that had it when last seen."""

@@ -11,7 +11,7 @@ class BucketLeader:
     def __init__(self, writer: MirrorWriter) -> None:
         self._writer = writer
 
-    def standing(self, engine: str, *, is_server: bool) -> AbstractContextManager[None]:
+    def candidacy(self, engine: str, *, is_server: bool) -> AbstractContextManager[None]:
         return self._writer.allowed(is_server=is_server)
 
     @property
@@ -22,5 +22,5 @@ class BucketLeader:
         return self._writer.start()
 
     def still_leads(self) -> bool:
-        """After a restore it says no once, since what was read before is out of date."""
+        """Tells whether the lead was kept. A restore counts as losing it, so all is read anew."""
         return not self._writer.take_restore() and self.is_leading
