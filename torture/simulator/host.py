@@ -98,6 +98,9 @@ class Runner:
     def has_artifacts(self, *_):
         return True
 
+    def stalled(self):
+        return None
+
     def withhold(self, _variables):
         pass
 

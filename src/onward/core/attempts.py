@@ -138,6 +138,16 @@ class Outcome(StrEnum):
     IN_DOUBT = "in_doubt"  # cut off by a shutdown, or gone without a receipt
 
 
+class Kill(StrEnum):
+    """Why Onward signalled an attempt's processes. A receipt holds it as plain text."""
+
+    TIMEOUT = "timeout"
+    STOP = "stop"  # it was asked to, as by a cancel
+    LEASE = "lease"  # another host may be about to start its step again
+    LEFT_BEHIND = "left_behind"  # they outlived their attempt, which is this or an earlier one
+    KEEPER_LOST = "keeper_lost"  # nobody could watch them any more
+
+
 class Receipt(NamedTuple):
     """How an attempt ended."""
 
@@ -152,6 +162,9 @@ class Receipt(NamedTuple):
     retry_after_seconds: float | None = None
     is_unconfirmed: bool = False  # its host or worker is out of reach, so it may still run
     is_stored: bool = False  # it left artifacts, and the bucket has them
+    sizes: Sequence[int] = ()  # of each of its artifacts, in bytes; older receipts have none
+    killed: str | None = None  # a `Kill`, if Onward found processes to signal
+    lost_log_bytes: int = 0  # which could not be written to its log, as on a full disk
 
     @property
     def never_started(self) -> bool:

@@ -1,8 +1,10 @@
 """Making sure that what was written survives a power cut."""
 
 import fcntl
+import itertools
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 
 
@@ -40,6 +42,15 @@ def flush_tree(folder: str) -> list[str]:
                     flush_path(path)
         flush_path(parent)
     return sorted(found)
+
+
+def has_files(folder: str, files: Iterable[str], sizes: Iterable[int]) -> bool:
+    """Tells whether each file is there, and no smaller than its size if that is given."""
+    least = itertools.chain(sizes, itertools.repeat(0))
+    try:
+        return all(os.lstat(f"{folder}/{file}").st_size >= next(least) for file in files)
+    except OSError:
+        return False
 
 
 def remove_tree(folder: str) -> None:

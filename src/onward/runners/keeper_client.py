@@ -41,7 +41,9 @@ class KeeperClient:
         try:
             flush_parents(path, os.path.dirname(folder))
             arguments = project, state, folder, self.name
-            self._reaper = _detach("onward.runners.keeper", arguments, journal, theirs.fileno())
+            self._pid, self._reaper = _detach(
+                "onward.runners.keeper", arguments, journal, theirs.fileno()
+            )
         finally:
             theirs.close()
             os.close(journal)
@@ -53,6 +55,12 @@ class KeeperClient:
     def is_worn(self) -> bool:
         is_idle = not self.awaited and time.monotonic() - self._used_at > _MAX_IDLE_SECONDS
         return is_idle or self._received_bytes > _MAX_RECEIPT_BYTES
+
+    def stalled(self) -> str | None:
+        with suppress(OSError):
+            if os.waitid(os.P_PID, self._pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT):
+                return f"the keeper (process {self._pid}) does not respond"
+        return None
 
     def send(self, launches: Collection[Launch]) -> None:
         self.awaited.update(launch.attempt for launch in launches)
@@ -103,7 +111,9 @@ def start_resending(journal: str) -> None:
         os.close(lock)
 
 
-def _detach(module: str, arguments: Iterable[str], journal: int, *others: int) -> threading.Thread:
+def _detach(
+    module: str, arguments: Iterable[str], journal: int, *others: int
+) -> tuple[int, threading.Thread]:
     """Starts it with those descriptors. Returns the thread that waits for its end."""
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments, *map(str, (journal, *others))],
@@ -116,4 +126,4 @@ def _detach(module: str, arguments: Iterable[str], journal: int, *others: int) -
     )
     reaper = threading.Thread(target=process.wait, daemon=True)
     reaper.start()
-    return reaper
+    return process.pid, reaper

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from onward.core import paths
-from onward.core.attempts import Attempt, Launch, Outcome, Receipt
-from onward.core.disk import remove_tree
+from onward.core.attempts import Attempt, Kill, Launch, Outcome, Receipt
+from onward.core.disk import has_files, remove_tree
 from onward.core.outputs import discard_output_file
 from onward.runners.keeper.journal import JournalReader
 from onward.runners.keeper.processes import end_processes
@@ -93,20 +93,29 @@ class LocalRunner:
                     lost.append(attempt)
                     if not is_alive and attempt.id in journal.leaders:
                         leaders.append(journal.leaders[attempt.id])
+        killed = None
         if lost:
-            end_processes([attempt.id for attempt in lost], leaders, grace_seconds)
+            if end_processes([attempt.id for attempt in lost], leaders, grace_seconds):
+                killed = Kill.KEEPER_LOST
         for attempt in lost:
             discard_output_file(paths.output_file(self._state, attempt.id))
-        return receipts + [Receipt(a.id, Outcome.IN_DOUBT, error=_NO_RECEIPT) for a in lost]
+        return receipts + [
+            Receipt(a.id, Outcome.IN_DOUBT, error=_NO_RECEIPT, killed=killed) for a in lost
+        ]
 
     def stop(self, attempts: Iterable[Attempt]) -> None:
         for attempt in attempts:
             with suppress(OSError):  # it is asked again until the attempt has ended
                 Path(self._files(attempt.keeper).stop_request(attempt.id)).touch()
 
-    def has_artifacts(self, uid: str, step: str, files: Iterable[str]) -> bool:
+    def stalled(self) -> str | None:
+        return self._link.stalled() if self._link else None
+
+    def has_artifacts(
+        self, uid: str, step: str, files: Iterable[str], sizes: Iterable[int] = ()
+    ) -> bool:
         folder = paths.artifacts_folder(paths.execution_folder(self._state, uid), step)
-        return all(os.path.lexists(f"{folder}/{file}") for file in files)
+        return has_files(folder, files, sizes)
 
     def tidy(self, keepers_in_use: Callable[[], set[str]]) -> None:
         files = {name: name.partition(".")[0] for name in locks.names_in(self._keepers)}

@@ -33,7 +33,13 @@ class Runner(Protocol):
     def report_waits(self, held: Container[str], tell: Callable[[Attempt, str], None]) -> None:
         """Tells once of each attempt that has long waited for a worker, and names its queue."""
 
-    def has_artifacts(self, uid: str, step: str, files: Iterable[str]) -> bool: ...
+    def has_artifacts(
+        self, uid: str, step: str, files: Iterable[str], sizes: Iterable[int] = ()
+    ) -> bool:
+        """Tells whether all are there. One that is smaller than its size, if known, is not."""
+
+    def stalled(self) -> str | None:
+        """Says in words that its keeper does not respond, while that is so."""
 
     def tidy(self, keepers_in_use: Callable[[], set[str]]) -> None:
         """Drops what dead keepers left, once the ledger has no more need of it."""

@@ -44,6 +44,7 @@ class Router:
         self._bucket = bucket
         self.withhold = local.withhold
         self.has_artifacts = local.has_artifacts
+        self.stalled = local.stalled
         self.report_waits = queues.report_waits
 
     def assign(self, launch: Launch) -> Launch:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from onward.core import paths
-from onward.core.attempts import AttemptNumber, Kind, Launch, Outcome, Receipt, attempt_id
+from onward.core.attempts import AttemptNumber, Kill, Kind, Launch, Outcome, Receipt, attempt_id
 from onward.core.disk import flush_parents, flush_tree, remove_tree
 from onward.core.outputs import (
     discard_output_file,
@@ -78,7 +78,13 @@ class AttemptRun:
             receipt = self._receipt(Outcome.IN_DOUBT, f"ended in a shutdown ({receipt.error})")
         if receipt.never_started:
             return receipt._replace(at=time.time())  # its folder may be a later attempt's by now
-        return receipt._replace(artifacts=self._keep_artifacts(), at=time.time())
+        files = self._keep_artifacts()
+        return receipt._replace(
+            artifacts=files,
+            sizes=[os.lstat(f"{self._artifacts}/{file}").st_size for file in files],
+            lost_log_bytes=self._log.lost_bytes,
+            at=time.time(),
+        )
 
     def tidy(self, receipt: Receipt) -> None:
         """Removes the checkpoint. Until the receipt is safe, a next attempt may need that."""
@@ -219,11 +225,15 @@ class AttemptRun:
             return None
         if watched is Watched.TIMED_OUT:
             seconds = round(self._launch.timeout_seconds or 0, 3)
-            return self._receipt(Outcome.FAILED, f"timed out after {seconds:g}s")
+            return self._receipt(Outcome.FAILED, f"timed out after {seconds:g}s")._replace(
+                killed=Kill.TIMEOUT
+            )
         if self._must_yield():
             self._kill(child)
-            return self._receipt(Outcome.STOPPED, f"was stopped, {_LEASE_LOST}")
-        return self._receipt(Outcome.STOPPED, "was stopped")
+            return self._receipt(Outcome.STOPPED, f"was stopped, {_LEASE_LOST}")._replace(
+                killed=Kill.LEASE
+            )
+        return self._receipt(Outcome.STOPPED, "was stopped")._replace(killed=Kill.STOP)
 
     def _must_yield(self) -> bool:
         return self._launch.is_repeatable and self._is_fenced_out()

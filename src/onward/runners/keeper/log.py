@@ -17,7 +17,7 @@ class Log:
     def __init__(self, path: str | None) -> None:
         self._path = path
         self._descriptor: int | None = None
-        self._lost_bytes = 0
+        self.lost_bytes = 0
         self._stderr_tail = b""
         self._masked: tuple[MaskedStream, MaskedStream] | None = None
         self.stdout = bytearray()
@@ -59,9 +59,9 @@ class Log:
 
     def close(self, top: str) -> None:
         self.end()
-        if self._lost_bytes:
+        if self.lost_bytes:
             self._write(
-                b"\n[onward: %d bytes could not be written to this log]\n" % self._lost_bytes
+                b"\n[onward: %d bytes could not be written to this log]\n" % self.lost_bytes
             )
         if self._path and self._descriptor is not None:
             with suppress(OSError):
@@ -82,4 +82,4 @@ class Log:
             while data:
                 data = data[os.write(self._descriptor, data) :]
         except OSError:
-            self._lost_bytes += len(data)  # a full disk is no reason to fail the step
+            self.lost_bytes += len(data)  # a full disk is no reason to fail the step

@@ -26,8 +26,8 @@ class SessionLeader(NamedTuple):
 
 def end_processes(
     marks: Collection[str], leaders: Collection[SessionLeader] = (), grace_seconds: float = 0
-) -> None:
-    """Returns when they are gone: SIGTERM first if there is a grace, and SIGKILL after it."""
+) -> bool:
+    """Returns whether there were any, once they are gone. With a grace, SIGTERM comes first."""
     marks = {*marks, *(leader.mark for leader in leaders)}
     kill_at = time.monotonic() + grace_seconds
     asked: set[psutil.Process] = set()
@@ -41,6 +41,7 @@ def end_processes(
             asked.add(process)
         rounds += 1
         time.sleep(backoff(rounds, 0.002, 0.05))
+    return bool(asked)
 
 
 def _send(process: "psutil.Process", number: int) -> None:

@@ -36,7 +36,7 @@ def unpack_launch(payload: bytes) -> Launch:
 def pack_result(result: Result) -> bytes:
     """Packs a result so that it fits, leaving out what matters least first and the output last."""
     receipt = result.receipt
-    unlisted = receipt._replace(artifacts=())
+    unlisted = receipt._replace(artifacts=(), sizes=())
     lesser = [(kept, b"") for kept in (receipt, unlisted, unlisted._replace(output=None))]
     for kept, log in [(receipt, result.log), *lesser]:
         fields = {"receipt": kept._asdict(), "log": log.decode("latin-1"), "uid": result.uid}

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from onward.core import paths
 from onward.core.attempts import Attempt, Launch, Outcome, Receipt
-from onward.core.disk import flush_path
+from onward.core.disk import flush_path, has_files
 from onward.runners.keeper.log import Log
 from onward.runners.temporal.loop_thread import warn
 from onward.runners.temporal.payloads import Result
@@ -32,7 +32,7 @@ def bring_home(state: str, attempt: Attempt, result: Result, *, warns: bool) -> 
         return
     folder, text = paths.execution_folder(state, result.uid), result.log
     artifacts = paths.artifacts_folder(folder, attempt.step)
-    if not all(os.path.lexists(f"{artifacts}/{file}") for file in result.receipt.artifacts):
+    if not has_files(artifacts, result.receipt.artifacts, result.receipt.sizes):
         if warns:
             step = f"step '{attempt.step}' of {attempt.execution}"
             warn(f"The artifacts of {step} stay on its worker; {_NEEDS_BUCKET}.")
