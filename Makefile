@@ -1,6 +1,7 @@
 PYTHON ?= python3
 HISTORIES ?= 100000
 KILLS ?= 2000
+CUTS ?= 200
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
@@ -37,6 +38,7 @@ torture: .venv/.dev .venv/.dbt
 	$(BIN)/pytest --quiet --numprocesses 4 -m long
 	$(BIN)/python -m torture.simulator 0 $(HISTORIES)
 	$(BIN)/python -m torture.kills $(KILLS)
+	$(BIN)/python -m torture.power $(CUTS)
 	$(BIN)/python -m torture.hosts 1000
 	$(BIN)/python -m torture.sabotage
 

@@ -1,5 +1,7 @@
 """Saying that a promise broke, and how much was tried."""
 
+SKIPPED = "Skipped:"  # how a check starts its output where it cannot run
+
 
 class Broken(AssertionError):
     """Its message starts with the promise's number, if it has one."""
