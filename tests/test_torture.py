@@ -5,7 +5,10 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from torture import sabotage
+from torture.power.disk import mounted_disk, why_no_mounting
 from torture.simulator.history import History
 
 
@@ -26,6 +29,45 @@ def test_a_seed_replays_exactly_in_another_process():
     )
     assert first == second
     assert b"asset.ready" in first
+
+
+@pytest.fixture
+def may_mount():
+    if reason := why_no_mounting():
+        pytest.skip(f"an ext4 image cannot be mounted here: {reason}")
+
+
+def cut_power(cuts):
+    argv = [sys.executable, "-m", "torture.power", str(cuts)]
+    done = subprocess.run(argv, cwd=sabotage.ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_power_cuts_keep_the_promises(may_mount):
+    assert cut_power(3).endswith("3 power cuts, with no broken promise\n")
+
+
+def test_a_power_cut_takes_what_was_not_flushed(may_mount, tmp_path):
+    with mounted_disk(tmp_path) as disk:
+        with (disk.path / "file").open("wb", buffering=0) as file:
+            file.write(b"flushed")
+            os.fsync(file.fileno())
+            file.write(b", and not")
+        with disk.losing_power():
+            pass
+        assert (disk.path / "file").read_text() == "flushed"
+    assert not disk.path.is_mount()
+
+
+def test_power_cuts_are_skipped_in_words_where_mounting_is_refused(tmp_path, monkeypatch):
+    for name, script in {"mkfs.ext4": "true", "mount": "echo not permitted >&2; false"}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    said = cut_power(3)
+    assert said.startswith("Skipped: no power was cut")
+    assert said.endswith("not permitted\n")
 
 
 def test_every_sabotage_still_fits_the_source(tmp_path):

@@ -22,11 +22,12 @@ def main(cuts, first=0):
     tally = Counter()
     for seed, done in enumerate(range(0, cuts, _CUTS_PER_DISK), first):
         folder = Path(tempfile.mkdtemp(prefix="onward-power-"))
+        print(f"seed {seed}, in {folder}", flush=True)
         try:
             with mounted_disk(folder) as disk:
                 tally += Ordeal(folder, disk, seed).run(min(_CUTS_PER_DISK, cuts - done))
         except Broken as error:
-            print(f"seed {seed}, in {folder}: {error!r}")
+            print(repr(error))
             return 1
         shutil.rmtree(folder)
     print_tally(tally)

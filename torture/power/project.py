@@ -15,7 +15,7 @@ for folder in $READS; do
   [ "$(wc -l < "$folder/deep/data")" = {_LINES} ] && note read whole || note read torn
 done
 echo "said v$$" >&2
-mkdir "$ONWARD_ARTIFACTS/deep"
+mkdir -p "$ONWARD_ARTIFACTS/deep"
 yes v$$ | head -n {_LINES} > "$ONWARD_ARTIFACTS/deep/data"
 note effect v$$ "$ONWARD_IDEMPOTENCY_KEY"
 sleep 0.0$(($$ % 6))
