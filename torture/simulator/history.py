@@ -61,10 +61,10 @@ class History:
 
     @contextmanager
     def _surroundings(self):
+        workflows = self.project.workflows
         with (
             patch("os.urandom", self.dice.randbytes),
-            patch("onward.definitions.workflows.catalog.Catalog", lambda *_: self.project),
-            patch("onward.engine.reload.sources.Catalog", lambda *_: self.project),
+            patch("onward.definitions.workflows.live_catalog._kept_for", lambda _: workflows),
             patch.object(logging.getLogger("onward"), "disabled", True),
         ):
             yield

@@ -5,12 +5,12 @@ import random
 import tempfile
 from functools import lru_cache
 from pathlib import Path
+from types import SimpleNamespace
 
 from onward.core.attempts import Job
 from onward.definitions.assets.graph import Asks, Asset, Check, Entry, Graph, Stage, Sync
 from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.catalog import Catalog
-from onward.definitions.workflows.plan import Plan
 
 HARMLESS = 75
 _POLICIES = ["RESUME_FROM_LAST_INCOMPLETE", "RESUME_UNLESS_IN_DOUBT"] * 3
@@ -18,8 +18,6 @@ _POLICIES += ["RESUME_FROM_START", "ABORT"]
 
 
 class Project:
-    """It stands in for the catalog too, which would read the same files again and again."""
-
     def __init__(self, seed):
         dice = random.Random(f"project {seed}")
         with tempfile.TemporaryDirectory() as folder:
@@ -27,8 +25,9 @@ class Project:
             for level in range(3):
                 Path(folder, f"workflows/w{level}.yaml").write_text(json.dumps(_flow(dice, level)))
             catalog = Catalog(Path(folder))
-            self.plan, listing = Plan(catalog.definition("w2")), catalog.listing()
-        self.listing = lambda: listing
+            self.plan, listing = catalog.plan("w2"), catalog.listing
+        # It stands in for the files, which would be read again and again.
+        self.workflows = SimpleNamespace(plan=lambda *_: self.plan, listing=lambda: listing)
         self.plans = {self.plan.definition.hash: self.plan}
         self.graph = _graph(dice) if dice.random() < 0.2 else None
         self.settings = Settings(
@@ -37,9 +36,6 @@ class Project:
             cooldownInitialSecs=1,
             cooldownMaxSecs=2,
         )
-
-    def definition(self, _name):
-        return self.plan.definition
 
 
 project_of = lru_cache(maxsize=1)(Project)

@@ -1,6 +1,6 @@
 """What is wrong with a definition, and where."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from onward.errors import Refused
@@ -31,6 +31,19 @@ class InvalidDefinition(Refused):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = sorted(set(problems))
         super().__init__("\n".join(map(str, self.problems)))
+
+
+class Unreadable(InvalidDefinition):
+    """A read failed, which says nothing about what the file holds. It may pass with no edit."""
+
+
+class FailedRead(Problem):
+    """The problem of a file or folder that the system would not read."""
+
+
+def refusal(problems: Collection[Problem]) -> InvalidDefinition:
+    has_failed_read = any(isinstance(problem, FailedRead) for problem in problems)
+    return Unreadable(problems) if has_failed_read else InvalidDefinition(problems)
 
 
 def errors_among(problems: Iterable[Problem]) -> list[Problem]:

@@ -4,7 +4,9 @@ The tree is built from the parser's events, so depth and size are bounded while 
 stock resolver gets to turn `no` or `12:30` into something else.
 """
 
+import errno
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +14,21 @@ from typing import Any
 
 import yaml
 
-from onward.definitions.problems import Finding, InvalidDefinition, Location, Problem
+from onward.definitions.problems import (
+    FailedRead,
+    Finding,
+    InvalidDefinition,
+    Location,
+    Problem,
+    Unreadable,
+)
 from onward.definitions.scalars import as_typed, is_null, unquoted
 
 MAX_FILE_BYTES = 10_000_000
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 64
 
+_NO_FILE = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _STRING_TAGS = ("!", "tag:yaml.org,2002:str")
 _SYNTAX_HINTS = {
     "mapping values are not allowed": "quote a value that holds ': ', and check the indentation",
@@ -65,19 +75,6 @@ class Document:
         ]
 
 
-def yaml_files(folder: Path) -> list[Path]:
-    """Lists every YAML file below a folder, less hidden ones, which editors leave behind."""
-    found = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [
-            Path(parent, name)
-            for name in files
-            if name.lower().endswith((".yaml", ".yml")) and not name.startswith(".")
-        ]
-    return sorted(found)
-
-
 def short_path(path: Path, project: Path) -> str:
     return str(path.relative_to(project) if path.is_relative_to(project) else path)
 
@@ -85,12 +82,42 @@ def short_path(path: Path, project: Path) -> str:
 def read_documents(path: Path, project: Path) -> list[Document]:
     """Returns a file's documents, less empty ones. Raises InvalidDefinition if it is not YAML."""
     file = short_path(path, project)
+    return parse_documents(read_content(str(path), file), file)
+
+
+def is_there(path: str, file: str) -> bool:
+    """Tells whether anything has that name. Raises Unreadable if the system cannot say."""
     try:
-        with path.open("rb") as stream:
-            content = stream.read(MAX_FILE_BYTES + 1)
+        os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
     except OSError as error:
-        raise InvalidDefinition([Problem(file, 1, f"cannot be read: {error.strerror}")]) from None
-    return parse_documents(content, file)
+        raise failed_read(error, path, file) from None
+    return True
+
+
+def read_content(path: str, file: str) -> bytes:
+    """Reads the file at `path`, which messages call `file`, up to one byte past the limit."""
+    try:
+        with open(path, "rb", opener=_open_at_once) as stream:
+            status = os.fstat(stream.fileno())
+            if not stat.S_ISREG(status.st_mode):
+                raise InvalidDefinition([Problem(file, 1, "this is not a plain file")])
+            return stream.read(MAX_FILE_BYTES + 1 if status.st_size > MAX_FILE_BYTES else -1)
+    except OSError as error:
+        raise failed_read(error, path, file) from None
+
+
+def _open_at_once(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)  # a named pipe would wait for ever
+
+
+def failed_read(error: OSError, path: str, file: str) -> InvalidDefinition:
+    """Explains an error, as Unreadable unless it shows that there is no file to be read."""
+    if error.errno not in _NO_FILE:
+        return Unreadable([FailedRead(file, 1, f"cannot be read: {error.strerror}")])
+    why = "it is a link that leads nowhere" if os.path.islink(path) else error.strerror
+    return InvalidDefinition([Problem(file, 1, f"cannot be read: {why}")])
 
 
 def parse_documents(content: bytes, file: str) -> list[Document]:

@@ -105,9 +105,9 @@ class Engine:
             self.owned.due |= dict.fromkeys(self.owned.states)
         self._stop_at = min(stop_at, self._stop_at or stop_at)
 
-    def wait(self) -> None:
+    def wait(self, at_most_seconds: float = math.inf) -> None:
         """Waits for something to do. Heed signals after this, so that nothing starts late."""
-        for receipt in self._runner.wait(self._patience()):
+        for receipt in self._runner.wait(min(self._patience(), at_most_seconds)):
             if not (self._assets and self._assets.take(receipt)):
                 self._receipts[receipt.attempt] = receipt
         if self._queue_news.is_set():

@@ -1,5 +1,6 @@
 """The ways to keep an engine turning: for one execution, until all is quiet, or for ever."""
 
+import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -137,13 +138,14 @@ def serve(
     source = WorkSource(ledger.executions.undecided, ledger.executions.queued)
     engine = services.engine(owner, source, assets, _IDLE_LOOK_SECONDS)
     while not engine.has_stopped:
-        engine.wait()
+        engine.wait(math.inf if engine.is_draining else scheduler.patience)
         _heed(signals, engine, services.settings.termination_grace_period_seconds)
         if engine.turn():
             with suppress(LedgerUnavailable):
                 on_news(engine)
-                if not engine.is_draining:
-                    scheduler.look()
+        with suppress(LedgerUnavailable):
+            if not engine.is_draining and scheduler.look():
+                services.tell_of_queue()
 
 
 def reconcile(

@@ -4,7 +4,7 @@ This is the only place that knows them all. Each part is handed just those that 
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -24,7 +24,7 @@ from onward.engine.pruner import Pruner
 from onward.engine.recovery.facts import FactFinder
 from onward.engine.recovery.orphans import Orphans
 from onward.engine.recovery.undecided import Decisions
-from onward.engine.reload.sources import WorkflowSource
+from onward.engine.reload.sources import WorkflowSource, webhook_credentials
 from onward.engine.submission import Submitter
 from onward.engine.work_source import WorkSource
 from onward.engine.worker_queues import tell_of_wait
@@ -59,6 +59,7 @@ class Services:
     leader: Leader
     gate: SyncGate = field(default_factory=SyncGate)
     queue_news: threading.Event = field(default_factory=threading.Event)
+    end_wait: Callable[[], None] = lambda: None
     clock: Clock = field(default_factory=Clock)
     other_hosts: "OtherHosts | None" = None
     mirror: "MirrorClient | None" = None
@@ -96,12 +97,18 @@ class Services:
     def pruner(self) -> Pruner:
         return Pruner(self.ledger, self.settings, self.state_dir, self.clock)
 
+    def tell_of_queue(self) -> None:
+        """Makes the engine look at the queue now. Any thread may call it."""
+        self.queue_news.set()
+        self.end_wait()
+
     def fact_finder(self) -> FactFinder:
         return FactFinder(self.project, self.state_dir, self.settings, self.runner)
 
     @contextmanager
     def as_engine(self, *, is_server: bool) -> Iterator[str]:
         """Yields the name of a new engine, which is alive and may lead until the block ends."""
+        self.runner.withhold(webhook_credentials(self.project))
         with (
             self.engines.enter(is_server=is_server) as name,
             self.leader.candidacy(name, is_server=is_server),

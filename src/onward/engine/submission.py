@@ -14,9 +14,9 @@ from onward.core.outputs import encode_output
 from onward.definitions.settings.temporal import Temporal, why_no_queues
 from onward.definitions.templates.render import TemplateError
 from onward.definitions.times import Time, in_zone, parse_time
-from onward.definitions.workflows.catalog import DefinitionFinder, is_file_name
-from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.catalog import is_file_name
 from onward.definitions.workflows.inputs import bind_inputs
+from onward.definitions.workflows.live_catalog import workflows_of
 from onward.definitions.workflows.plan import Plan
 from onward.definitions.workflows.triggers import Trigger
 from onward.definitions.yaml_files import short_path
@@ -59,15 +59,14 @@ def prepare(
     at: Time | None = None,
 ) -> Submission:
     """Reads the workflow and binds its inputs, refusing what it can before the ledger is opened."""
-    definition, file = find_definition(project, target)
-    return by_hand(Plan(definition), given, trigger_info, at)._replace(file=file)
+    plan, file = find_plan(project, target)
+    return by_hand(plan, given, trigger_info, at)._replace(file=file)
 
 
-def find_definition(project: Path, target: str) -> tuple[Definition, str | None]:
+def find_plan(project: Path, target: str) -> tuple[Plan, str | None]:
     """Finds a workflow by name or by file. In the second case it returns the file too."""
     file = find_file(project, target) if is_file_name(target) else None
-    definition = DefinitionFinder(project).find(target, file)
-    return definition, short_path(file, project) if file else None
+    return workflows_of(project).plan(target, file), short_path(file, project) if file else None
 
 
 def by_hand(

@@ -41,26 +41,36 @@ class _Deployment(NamedTuple):
     mirror: "MirrorClient | None" = None
 
 
+def open_ledger(project: Path, settings: Settings, *, create: bool) -> Ledger:
+    database = open_database(project, settings, create=create)
+    folder_of = partial(execution_folder, str(settings.state_folder(project)))
+    return Ledger(database, folder_of, settings.notify.route, keeps_folders=settings.has_bucket)
+
+
 @contextmanager
 def open_services(project: Path, settings: Settings, *, create: bool) -> Iterator[Services]:
-    def open_ledger() -> Ledger:
-        database = open_database(project, settings, create=create)
-        folder_of, route = partial(execution_folder, state), settings.notify.route
-        return Ledger(database, folder_of, route, keeps_folders=settings.has_bucket)
+    """Opens the services on a connection of their own."""
+    ledger = open_ledger(project, settings, create=create)
+    with closing(ledger.database), services_on(ledger, project, settings) as services:
+        yield services
 
-    state = str(settings.state_folder(project))
-    ledger, queue_news = open_ledger(), threading.Event()
+
+@contextmanager
+def services_on(ledger: Ledger, project: Path, settings: Settings) -> Iterator[Services]:
+    """Builds the services around a connection, which stays open when they are closed."""
+    state, queue_news = str(settings.state_folder(project)), threading.Event()
     if settings.is_postgres:
         parts = _several_hosts(project, state, settings, ledger, queue_news)
     else:
         parts = _one_host(project, state, settings)
         if settings.has_bucket:
-            parts = _with_mirror(parts, settings, ledger, open_ledger)
+            another = partial(open_ledger, project, settings, create=False)
+            parts = _with_mirror(parts, settings, ledger, another)
     queues = QueueRunner(str(project), state, settings, parts.local.wakeup.ring)
     elsewhere = [parts.other_hosts] if parts.other_hosts else []
     runner = Router(parts.local, queues, elsewhere, parts.fence_for, settings.bucket_values)
     runner.withhold(settings.credentials)
-    with closing(ledger.database), closing(runner):
+    with closing(runner):
         yield Services(
             project=project,
             state_dir=state,
@@ -73,6 +83,7 @@ def open_services(project: Path, settings: Settings, *, create: bool) -> Iterato
             leader=parts.leader,
             gate=parts.gate,
             queue_news=queue_news,
+            end_wait=parts.local.wakeup.ring,
             other_hosts=parts.other_hosts,
             mirror=parts.mirror,
             worker_queues=queues,

@@ -2,28 +2,31 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from onward.core.clock import Clock
 from onward.definitions.settings.model import Settings, read_settings
+from onward.definitions.workflows.live_catalog import LiveCatalog, workflows_of
+from onward.engine.ledger_pool import LedgerPool
 from onward.engine.reload.sources import (
     GraphSource,
-    WorkflowSource,
     has_resources,
-    webhook_credentials,
 )
 from onward.engine.reload.watcher import Cached
 from onward.engine.services import Services
-from onward.engine.wiring import open_services
+from onward.engine.submission import Submitter
+from onward.engine.wiring import services_on
 from onward.errors import NotFound, Refused
+from onward.ledger.ledger import Ledger
 
 if TYPE_CHECKING:
     from onward.definitions.assets.graph import Graph
 
 
 class Workspace:
-    """A project's folder, from which its ledger is opened for each operation.
+    """A project's folder, with the connections and the parsed files that it keeps between calls.
 
     With `settings`, as a server has, edits to the settings file do not count.
     """
@@ -32,8 +35,9 @@ class Workspace:
         self.folder = Path(os.path.abspath(folder))
         if not self.folder.is_dir():
             raise Refused(f"the project {self.folder} is not a folder")
-        self.workflows = Cached(WorkflowSource(self.folder))
+        self.is_served = settings is not None
         self._settings = settings
+        self._pool = LedgerPool(self.folder)
         self._graph = settings and Cached(GraphSource(self.folder, settings, launches=False))
 
     def __fspath__(self) -> str:
@@ -42,6 +46,10 @@ class Workspace:
     @property
     def settings(self) -> Settings:
         return self._settings or read_settings(self.folder)
+
+    @property
+    def workflows(self) -> LiveCatalog:
+        return workflows_of(self.folder)
 
     @property
     def has_assets(self) -> bool:
@@ -55,11 +63,24 @@ class Workspace:
             return self._graph.get()
         return GraphSource(self.folder, self.settings, launches=launches).load()
 
+    def ledger(self) -> AbstractContextManager[Ledger]:
+        """Lends a connection, for work that needs no other service."""
+        return self._pool.lend(self.settings, create=False)
+
+    @contextmanager
+    def submitting(self) -> Iterator[Submitter]:
+        """Lends what queues executions, to one thread at a time."""
+        settings = self.settings
+        with self._pool.turn_to_write(), self._pool.lend(settings, create=True) as ledger:
+            yield Submitter(ledger, settings.temporal, Clock())
+
     @contextmanager
     def open(self, *, create: bool = False, record_orphans: bool = True) -> Iterator[Services]:
-        with open_services(self.folder, self.settings, create=create) as services:
-            if create or self._settings is None:  # a server's requests start no step
-                services.runner.withhold(webhook_credentials(self.folder))
+        settings = self.settings
+        with (
+            self._pool.lend(settings, create=create) as ledger,
+            services_on(ledger, self.folder, settings) as services,
+        ):
             if record_orphans:
                 services.orphans.record()
             try:
@@ -68,3 +89,7 @@ class Workspace:
                 services.outbox.see_posted()  # recording the orphans may have left a notification
                 raise
             services.outbox.see_posted()
+
+    def close(self) -> None:
+        """Closes the connections that it keeps. The next use opens one again."""
+        self._pool.close()

@@ -23,6 +23,11 @@ def migrate(database: Database) -> None:
             database.run("INSERT INTO migrations (version) VALUES (?)", [number])
 
 
+def is_current(database: Database) -> bool:
+    """Tells whether a ledger that was migrated before still has this release's format."""
+    return bool(database.rows("SELECT max(version) FROM migrations")[0][0] == len(MIGRATIONS))
+
+
 def _version(database: Database) -> int:
     tables = database.tables()
     if not tables:

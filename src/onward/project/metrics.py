@@ -28,7 +28,7 @@ class Metrics(NamedTuple):
 
 
 def read_metrics(workspace: Workspace, ledger: Ledger) -> Metrics:
-    listing = workspace.workflows.get()
+    listing = workspace.workflows.listing()
     unsent = {backlog.channel: backlog.size for backlog in ledger.notifications.backlogs()}
     return Metrics(
         executions=dict.fromkeys(map(str, Status), 0) | ledger.executions.counts(),

@@ -1,6 +1,6 @@
 """What a request to the server can read and start, over its one connection to the ledger."""
 
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
 
 from onward.definitions.assets.selectors import require_asset
 from onward.engine.services import Services
@@ -14,8 +14,7 @@ from onward.project.inbox import Inbox
 from onward.project.metrics import Metrics, read_metrics
 from onward.project.overview import Overview, read_overview
 from onward.project.project import Project
-from onward.project.start import Started, StartRequest, start_execution
-from onward.project.webhooks import Webhook
+from onward.project.start import Started, StartRequest, queue_executions
 from onward.project.workflows import Workflows
 
 
@@ -26,7 +25,10 @@ class OpenProject:
     front end checks the caller's role first, and names the actor wherever something is changed.
     """
 
-    def __init__(self, workspace: Workspace, services: Services) -> None:
+    def __init__(
+        self, workspace: Workspace, services: Services, on_queued: Callable[[], None]
+    ) -> None:
+        self._on_queued = on_queued
         self._workspace = workspace
         self._services = services
         self.name = workspace.folder.name
@@ -45,11 +47,12 @@ class OpenProject:
 
     def start(self, request: StartRequest, actor: str) -> Started:
         """Queues an execution for the server's engine."""
-        already_open = nullcontext(self._services)
-        return start_execution(self._workspace, lambda **_: already_open, request, actor)
+        return self.start_many([request], actor)[0]
 
-    def webhook(self, workflow: str) -> Webhook:
-        return Webhook(self._services.triggers, self._workspace.workflows.get(), workflow)
+    def start_many(self, requests: Sequence[StartRequest], actor: str) -> list[Started]:
+        started = queue_executions(self._workspace, requests, actor)
+        self._on_queued()
+        return started
 
     def overview(self, rows: int) -> Overview:
         return read_overview(self._workspace, self._services.ledger, rows)

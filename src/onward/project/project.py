@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from onward.core.outputs import encode_output
 from onward.definitions.durations import parse_duration
@@ -25,7 +25,7 @@ from onward.project.foreground import drive, recover
 from onward.project.logs import LogChunk, read_logs
 from onward.project.reader import ExecutionReader
 from onward.project.retry_preview import preview_retry
-from onward.project.start import StartRequest, start_execution
+from onward.project.start import StartRequest, batch_of, drive_execution, queue_executions
 from onward.project.validate import find_problems
 from onward.project.views import (
     AuditEvent,
@@ -51,7 +51,9 @@ __all__ = ["DEFAULT_PORT", "Project", "login_name"]
 class Project:
     """A project is a folder of workflows and assets, with the ledger that records their executions.
 
-    It holds nothing open: each method opens the ledger, and closes it when it is done.
+    It keeps its connection and its parsed files between calls, and each call sees every edit.
+    Threads may share it. It needs no closing, unless the ledger's files are to be copied by hand.
+
     Methods that drive an execution return when it ends or waits for a person, however it ends; with
     `detach` they return once the request is committed. An `id` may be a unique prefix.
     With the `revision` that was read, a request is refused if what it is about has changed since.
@@ -79,6 +81,16 @@ class Project:
             waits_for_approval=wait_for_approval or (lambda: False),
         )
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes its connections to the ledger. A later call opens one again."""
+        self._workspace.close()
+
     @cached_property
     def assets(self) -> "Assets":
         from onward.project.assets import Assets
@@ -94,7 +106,7 @@ class Project:
         """Tells what a crash in each step would lead to. Nothing runs."""
         from onward.project.explain import explain
 
-        return explain(submission.find_definition(self.folder, os.fspath(workflow))[0])
+        return explain(submission.find_plan(self.folder, os.fspath(workflow))[0].definition)
 
     def drill(
         self,
@@ -124,8 +136,18 @@ class Project:
     ) -> Execution:
         """Runs a workflow, by name or file. An id or key that exists starts nothing new."""
         request = StartRequest(os.fspath(workflow), inputs or {}, id, at, may_name_file=True)
-        driver = None if detach else partial(self._drive, defers_to_server=False)
-        return start_execution(self._workspace, self._open, request, self._actor, driver).execution
+        if detach:
+            return queue_executions(self._workspace, [request], self._actor)[0].execution
+        driver = partial(self._drive, defers_to_server=False)
+        return drive_execution(self._workspace, request, self._actor, driver)
+
+    def run_many(self, runs: Iterable[Mapping[str, Any]]) -> Sequence[Execution]:
+        """Queues up to 1,000 executions for a server in one commit, or none if one is refused.
+
+        Each mapping has a `workflow` and may have `inputs`, `id` and `at`, as `run` takes them.
+        """
+        requests = batch_of(runs, StartRequest("", {}, may_name_file=True))
+        return [one.execution for one in queue_executions(self._workspace, requests, self._actor)]
 
     def recover(self, on_event: Callable[[AuditEvent], None] | None = None) -> Sequence[Execution]:
         """Decides on each interrupted execution, and drives those that resume."""

@@ -4,13 +4,14 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from onward.engine import run_modes
 from onward.engine.bucket_access import verify_bucket
 from onward.engine.engine import Engine
 from onward.engine.pruner import pruning_regularly
 from onward.engine.signals import noting_signals
+from onward.engine.triggers.fire import Triggers
 from onward.engine.workspace import Workspace
 from onward.errors import LedgerUnavailable, OnwardError
 from onward.project.accounts import Access
@@ -21,6 +22,9 @@ from onward.rules.records import ONWARD
 
 if TYPE_CHECKING:
     from onward.project.open_project import OpenProject
+    from onward.project.webhooks import Webhook
+
+T = TypeVar("T")
 
 _QUIET_SECONDS = 10  # edited files and evaluations leave no event
 
@@ -30,12 +34,13 @@ _log = logging.getLogger("onward")
 class Server:
     """A running server, as the threads that answer requests see it.
 
-    It holds no connection to the ledger. Each request opens its own, and never uses the engine's.
+    Each request borrows a connection to the ledger, and never uses the engine's.
     """
 
-    def __init__(self, workspace: Workspace, health: Health) -> None:
+    def __init__(self, workspace: Workspace, health: Health, on_queued: Callable[[], None]) -> None:
         self._workspace = workspace
         self._health = health
+        self._on_queued = on_queued
         self.folder = workspace.folder
         self.public_url = workspace.settings.public_url or ""
 
@@ -49,16 +54,13 @@ class Server:
         """Opens the ledger for one request."""
         from onward.project.open_project import OpenProject  # recovery must not wait for it
 
-        if not self._health.has_ledger:
-            raise LedgerUnavailable("the ledger was removed or replaced; restart the server")
-        with ExitStack() as stack:
-            try:
-                opening = self._workspace.open(record_orphans=False)  # the engine does
-                services = stack.enter_context(opening)
-            except OnwardError as error:
-                # Not the caller's mistake, and the caller is not yet known, so it gets no details.
-                raise LedgerUnavailable("the ledger cannot be read") from error
-            yield OpenProject(self._workspace, services)
+        with self._entering(self._workspace.open(record_orphans=False)) as services:
+            yield OpenProject(self._workspace, services, self._on_queued)
+
+    def webhook(self, workflow: str) -> "Webhook":
+        from onward.project.webhooks import Webhook
+
+        return Webhook(self._workspace, workflow, self._queueing)
 
     def pulse(self, session: str) -> tuple[float, ...] | None:
         """Returns a value that changes whenever what this session sees may have changed.
@@ -66,7 +68,7 @@ class Server:
         It is None once the session has ended, or if the ledger cannot be read.
         """
         try:
-            with self._workspace.open(record_orphans=False) as services:
+            with self._entering(self._workspace.open(record_orphans=False)) as services:
                 if Access(services.ledger, services.address, "").holder("session", session) is None:
                     return None
                 running, revisions = services.ledger.executions.pulse()
@@ -76,6 +78,24 @@ class Server:
                 return services.ledger.audit.latest(), revisions, beat
         except OnwardError:
             return None
+
+    @contextmanager
+    def _queueing(self) -> Iterator[Triggers]:
+        with self._entering(self._workspace.submitting()) as submitter:
+            yield Triggers(submitter.ledger, submitter, submitter.clock)
+        self._on_queued()
+
+    @contextmanager
+    def _entering(self, opening: AbstractContextManager[T]) -> Iterator[T]:
+        if not self._health.has_ledger:
+            raise LedgerUnavailable("the ledger was removed or replaced; restart the server")
+        with ExitStack() as stack:
+            try:
+                opened = stack.enter_context(opening)
+            except (OnwardError, OSError) as error:
+                # Not the caller's mistake, and the caller may be unknown, so it gets no details.
+                raise LedgerUnavailable("the ledger is busy, or cannot be read") from error
+            yield opened
 
 
 class Listener(NamedTuple):
@@ -105,7 +125,7 @@ def serve(
         ):
             _log.warning("With no bucket, steps and pages find only the files of their own host.")
         health = Health(None if services.settings.is_postgres else services.ledger.database.name)
-        stack.enter_context(listener.answering(Server(workspace, health)))
+        stack.enter_context(listener.answering(Server(workspace, health, services.tell_of_queue)))
         services.address.note(listener.address)
         if on_start:
             access = Access(services.ledger, services.address, ONWARD)

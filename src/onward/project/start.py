@@ -1,28 +1,31 @@
 """Starting an execution on request. The command, the route and the form all come through here."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from onward.definitions.problems import InvalidDefinition
 from onward.definitions.times import Time
 from onward.definitions.workflows.catalog import is_file_name
 from onward.engine import submission
 from onward.engine.services import Services
-from onward.engine.submission import Submission
+from onward.engine.submission import Submission, Submitter
 from onward.engine.workspace import Workspace
+from onward.errors import Refused, did_you_mean
 from onward.ledger.ledger import Ledger
 from onward.project.reader import ExecutionReader
 from onward.project.views import Execution
 from onward.rules.transitions import FINISHED
 from onward.rules.triggers import TriggerInfo
 
-Opener = Callable[..., AbstractContextManager[Services]]
-"""Takes the options of `Workspace.open`."""
 Driver = Callable[[Services, Callable[[str], str]], Execution]
 """Becomes an engine, commits the execution in that engine's name, and drives it."""
 
+MAX_BATCH = 1000
+"""Executions in one commit, during which no engine can write."""
+
+_RUN_KEYS = ("workflow", "inputs", "id", "at")
 _DELIVERY_PREFIXES = {"manual": "form", "api": "api"}
 
 
@@ -34,6 +37,7 @@ class StartRequest(NamedTuple):
     trigger: Literal["manual", "api"] = "manual"
     delivery: str | None = None  # the sender's name for this request, which may come again
     may_name_file: bool = False  # only for someone who could run that file anyway
+    place: int | None = None  # in its batch, from 0
 
 
 class Started(NamedTuple):
@@ -41,42 +45,103 @@ class Started(NamedTuple):
     is_new: bool
 
 
-def start_execution(
-    workspace: Workspace,
-    open_ledger: Opener,
-    request: StartRequest,
-    actor: str,
-    drive: Driver | None = None,
-) -> Started:
-    """Commits the execution that is asked for, unless it exists. With no `drive`, it is queued.
+def queue_executions(
+    workspace: Workspace, requests: Sequence[StartRequest], actor: str
+) -> list[Started]:
+    """Queues all that do not exist yet in one commit or, if one is refused, none.
 
     A request that repeats an id or a delivery is answered even if its workflow is invalid by now.
     A request with a mistake in its workflow or inputs is refused before any ledger is created.
     """
+    wanted = []
+    for request in requests:
+        with _naming(request):
+            wanted.append(_wanted(workspace, request))
+    if not wanted:
+        return []
+    submitted = []
+    with workspace.submitting() as submitter, submitter.ledger.transaction():
+        for request, one in zip(requests, wanted, strict=True):
+            with _naming(request):
+                id, is_new = _submit(submitter, one, request, None, actor)
+            submitted.append((id, is_new and ExecutionReader(submitter.ledger, id).read()))
+    old: dict[str, Execution] = {}
+    if ids := {id for id, new in submitted if not new}:
+        with workspace.open(record_orphans=not workspace.is_served) as services:
+            old = {id: ExecutionReader(services.ledger, id).read() for id in ids}
+    return [Started(new or old[id], bool(new)) for id, new in submitted]
+
+
+def drive_execution(
+    workspace: Workspace, request: StartRequest, actor: str, drive: Driver
+) -> Execution:
+    """Commits the execution that is asked for, unless it exists, and drives or follows it."""
+    wanted = _wanted(workspace, request)
+    with workspace.open(create=True) as services:
+        _verify_workers(services, wanted)
+        return drive(
+            services, lambda owner: _submit(services.submitter, wanted, request, owner, actor)[0]
+        )
+
+
+def batch_of(runs: Iterable[Mapping[str, Any]], like: StartRequest) -> list[StartRequest]:
+    """Makes a request of each mapping, which has the arguments of one run. The rest is `like`."""
+    requests: list[StartRequest] = []
+    for place, run in enumerate(runs):
+        if place == MAX_BATCH:
+            raise Refused(f"a batch is limited to {MAX_BATCH:,} executions; send it in parts")
+        request = like._replace(place=place)
+        with _naming(request):
+            if not isinstance(run, Mapping) or "workflow" not in run:
+                raise Refused('expected a mapping such as {"workflow": "bill", "inputs": {…}}')
+            for key in (key for key in run if key not in _RUN_KEYS):
+                raise Refused(f"unknown key '{key}'{did_you_mean(str(key), _RUN_KEYS)}")
+            workflow, inputs = run["workflow"], run.get("inputs") or {}
+            if not isinstance(workflow, str | os.PathLike) or not isinstance(inputs, Mapping):
+                raise Refused("the workflow must be a name or a file, and the inputs a mapping")
+        given = {**run, "workflow": os.fspath(workflow), "inputs": inputs}
+        requests.append(request._replace(**given))
+    return requests
+
+
+@contextmanager
+def _naming(request: StartRequest) -> Iterator[None]:
+    """Makes a refusal say which request of a batch it is about."""
+    try:
+        yield
+    except Refused as error:
+        if request.place is not None:
+            error.args = (f"item {request.place} of the batch, so none was queued: {error}",)
+        raise
+
+
+def _wanted(workspace: Workspace, request: StartRequest) -> Submission | str:
+    """Returns what is to be submitted, or the id of the execution that is asked for again."""
     if request.id is not None:
         submission.validate_id(request.id)
-    delivery = request.delivery and f"{_DELIVERY_PREFIXES[request.trigger]}:{request.delivery}"
-    trigger, repeated, is_new = TriggerInfo(request.trigger, delivery=delivery), None, False
+    delivery = request.delivery and f"{_delivery_prefix(request)}:{request.delivery}"
     if request.id or delivery:
-        with open_ledger(record_orphans=False) as services:
-            repeated = _repeated_id(services.ledger, workspace.folder, request, delivery)
-    wanted = repeated or _prepare(workspace, request, trigger)
+        with workspace.ledger() as ledger:
+            if repeated := _repeated_id(ledger, workspace.folder, request, delivery):
+                return repeated
+    return _prepare(workspace, request, TriggerInfo(request.trigger, delivery=delivery))
 
-    with open_ledger(create=True) as services:
 
-        def commit(owner: str | None) -> str:
-            nonlocal is_new
-            if isinstance(wanted, str):
-                return wanted
-            id, is_new = services.submitter.submit(wanted, request.id, owner, actor)
-            return id
+def _delivery_prefix(request: StartRequest) -> str:
+    prefix = _DELIVERY_PREFIXES[request.trigger]
+    return prefix if request.place is None else f"{prefix}[{request.place}]"
 
-        if drive:
-            _verify_workers(services, wanted)
-            execution = drive(services, commit)
-        else:
-            execution = ExecutionReader(services.ledger, commit(None)).read()
-    return Started(execution, is_new)
+
+def _submit(
+    submitter: Submitter,
+    wanted: Submission | str,
+    request: StartRequest,
+    owner: str | None,
+    actor: str,
+) -> tuple[str, bool]:
+    if isinstance(wanted, str):
+        return wanted, False
+    return submitter.submit(wanted, request.id, owner, actor)
 
 
 def _repeated_id(
@@ -112,7 +177,5 @@ def _prepare(workspace: Workspace, request: StartRequest, trigger: TriggerInfo) 
     workflow, inputs, at = request.workflow, request.inputs, request.at
     if request.may_name_file:
         return submission.prepare(workspace.folder, workflow, inputs, trigger, at)
-    listed = workspace.workflows.get().find(workflow)
-    if listed.plan is None:
-        raise InvalidDefinition(listed.errors)
-    return submission.by_hand(listed.plan, inputs, trigger, at)
+    plan = workspace.workflows.for_name(workflow, is_watched=workspace.is_served).plan(workflow)
+    return submission.by_hand(plan, inputs, trigger, at)

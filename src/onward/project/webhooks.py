@@ -3,13 +3,18 @@
 import hmac
 import json
 import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from onward.definitions.problems import InvalidDefinition
-from onward.definitions.workflows.listing import Listing
 from onward.engine.triggers.fire import Triggers
+from onward.engine.workspace import Workspace
 from onward.errors import NotFound, OnwardError
 from onward.rules.triggers import TriggerInfo
+
+Queueing = Callable[[], AbstractContextManager[Triggers]]
+"""Opens the ledger, which is not done for a sender that lacks the secret."""
 
 
 class WebhookUnavailable(OnwardError):
@@ -19,14 +24,16 @@ class WebhookUnavailable(OnwardError):
 class Webhook:
     """The webhook of one workflow. Its secret is read from the environment, and never given out."""
 
-    def __init__(self, triggers: Triggers, listing: Listing, workflow: str) -> None:
-        if (listed := listing.by_name.get(workflow)) is None and listing.has_unread_files:
+    def __init__(self, workspace: Workspace, workflow: str, queueing: Queueing) -> None:
+        catalog = workspace.workflows.for_name(workflow, is_watched=True)
+        listed = catalog.listed(workflow) if workflow in catalog else None
+        if listed is None and catalog.listing.has_unread_files:
             raise WebhookUnavailable(
                 "a workflow file cannot be read, and may be the one of that name"
             )
         if listed is None or len(listed.workflow.credentials) != 1:
             raise NotFound("no valid workflow of that name has a webhook")
-        self._triggers = triggers
+        self._queueing = queueing
         self._listed = listed
         self._secret = os.fsencode(os.environ.get(listed.workflow.credentials[0], ""))
 
@@ -41,7 +48,8 @@ class Webhook:
         """Commits the execution for a payload, and returns its id and whether it is new."""
         trigger = TriggerInfo("webhook", None, payload, delivery and f"hook:{delivery}")
         try:
-            return self._triggers.receive(self._listed, trigger)
+            with self._queueing() as triggers:
+                return triggers.receive(self._listed, trigger)
         except InvalidDefinition as error:
             raise WebhookUnavailable(str(error)) from None
 

@@ -73,7 +73,7 @@ class Workflows:
     @cached_property
     def _listing(self) -> Listing:
         """Is read once, so that all the answers to one request agree."""
-        return self._source.get()
+        return self._source.listing()
 
     def names(self) -> list[str]:
         return list(self._listing.by_name)

@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
@@ -68,6 +68,9 @@ class Caller:
 
     def start(self, request: StartRequest) -> Started:
         return self.opened.start(request, self.identity.name)
+
+    def start_many(self, requests: Sequence[StartRequest]) -> list[Started]:
+        return self.opened.start_many(requests, self.identity.name)
 
     @property
     def csrf(self) -> str:

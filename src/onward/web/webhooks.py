@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from onward.project.views import View
 from onward.project.webhooks import WebhookUnavailable, encode_payload
 from onward.web.api.replies import Key, reply
-from onward.web.auth import Bearer, Opened, unauthorized
+from onward.web.auth import Bearer, ThisApp, unauthorized
 
 router = APIRouter(tags=["webhooks"])
 
@@ -36,7 +36,7 @@ async def _body(request: Request) -> bytes:
 )
 def receive_webhook(
     name: str,
-    opened: Opened,
+    app: ThisApp,
     bearer: Bearer,
     body: Annotated[bytes, Depends(_body)],
     idempotency_key: Key = None,
@@ -47,7 +47,7 @@ def receive_webhook(
     """Takes the webhook's secret as a bearer token, or a signature of the body made with it."""
     token = bearer.credentials.encode("latin-1") if bearer else None  # as headers are decoded
     try:
-        webhook = opened.webhook(name)
+        webhook = app.server.webhook(name)
         if not webhook.admits(token, x_hub_signature_256, body):
             raise unauthorized("the secret or signature is missing or wrong")
         if x_github_event == "ping":

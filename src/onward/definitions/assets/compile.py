@@ -13,12 +13,11 @@ from onward.definitions.assets.dbt import SOURCE_INTERVAL_SECONDS, DbtProject, R
 from onward.definitions.assets.dbt_manifest import DbtNode
 from onward.definitions.assets.graph import Asset, Entry, Graph, Sync
 from onward.definitions.assets.load import Place, Placed, read_conditions, read_resources, read_sync
-from onward.definitions.problems import InvalidDefinition, Problem
+from onward.definitions.problems import InvalidDefinition, Problem, refusal
 from onward.definitions.scalars import as_typed
 from onward.definitions.settings.model import Settings
 from onward.definitions.settings.temporal import why_no_queues
 from onward.definitions.toposort import order, show_cycle
-from onward.definitions.workflows.catalog import Catalog
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.inputs import bind_inputs
 from onward.definitions.workflows.model import Workflow
@@ -37,21 +36,26 @@ class _Generated(NamedTuple):
 
 
 def compile_graph(
-    project: Path, settings: Settings, read_nodes: ReadNodes, *, needs_variables: bool = True
+    project: Path,
+    settings: Settings,
+    read_nodes: ReadNodes,
+    find_workflow: Callable[[str], Definition],
+    *,
+    needs_variables: bool = True,
 ) -> Graph:
     """Builds a project's graph of assets, or raises InvalidDefinition with every problem.
 
     A command that launches nothing passes `needs_variables=False`, and a `${VAR}` that is not set
     is then only a warning.
     """
-    compiler = _Compiler(project, settings)
+    compiler = _Compiler(project, settings, find_workflow)
     assets = compiler.assets(read_nodes)
     severities = {"unset": "error" if needs_variables else "warning"}
     problems = [
         p._replace(severity=severities.get(p.severity, p.severity)) for p in compiler.problems
     ]
     if any(problem.severity == "error" for problem in problems):
-        raise InvalidDefinition(problems)
+        raise refusal(problems)
     return Graph(assets, sorted(problems))
 
 
@@ -67,7 +71,9 @@ def refuse_key(workflow: Workflow) -> None:
 class _Compiler:
     """Builds the assets of one project. It collects mistakes in `problems`, and goes on."""
 
-    def __init__(self, project: Path, settings: Settings) -> None:
+    def __init__(
+        self, project: Path, settings: Settings, find_workflow: Callable[[str], Definition]
+    ) -> None:
         self._project = project
         self._settings = settings
         self._resources = read_resources(project / settings.resources_dir, project)
@@ -76,8 +82,7 @@ class _Compiler:
         self._projects: dict[str, DbtProject] = {}
         self._databases: dict[str, Target | None] = {}
         self._suggestions = 0
-        catalog = cache(lambda: Catalog(project))
-        self._workflow: Callable[[str], Definition] = cache(lambda name: catalog().definition(name))
+        self._workflow = cache(find_workflow)
 
     def assets(self, read_nodes: ReadNodes) -> list[Asset]:
         for connection in filter(None, self._resources.connections.values()):

@@ -8,10 +8,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from onward.definitions.assets import models
 from onward.definitions.assets.models import LACKED
 from onward.definitions.fields import Model
+from onward.definitions.folders import list_folder
 from onward.definitions.model_errors import M, validate
 from onward.definitions.problems import Finding, InvalidDefinition, Location, Problem
 from onward.definitions.scalars import as_typed, describe, is_null
-from onward.definitions.yaml_files import Document, read_documents, yaml_files
+from onward.definitions.yaml_files import Document, read_documents, short_path
 from onward.errors import did_you_mean
 
 MAX_RESOURCES = 100_000
@@ -72,12 +73,17 @@ class Resources:
 def read_resources(folder: Path, project: Path) -> Resources:
     resources = Resources()
     seen: dict[tuple[str, str], Place] = {}
-    for path in yaml_files(folder):
+    found = list_folder(folder, project)
+    resources.problems.update(found.passed_over, found.failures)
+    for path in map(Path, found.files):
         try:
             documents = read_documents(path, project)
         except InvalidDefinition as invalid:
             resources.problems.update(invalid.problems)
             continue
+        if not documents:
+            empty = Problem(short_path(path, project), 1, "the file is empty", "warning")
+            resources.problems.add(empty)
         for document in documents:
             place = Place(document, (), resources.problems)
             if len(seen) >= MAX_RESOURCES:

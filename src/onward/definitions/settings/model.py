@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -14,7 +15,7 @@ from onward.definitions.model_errors import validate
 from onward.definitions.problems import Finding, InvalidDefinition, Problem
 from onward.definitions.settings.notify import Notify
 from onward.definitions.settings.temporal import Temporal
-from onward.definitions.yaml_files import Document, read_documents
+from onward.definitions.yaml_files import Document, is_there, parse_documents, read_content
 from onward.errors import Refused
 
 SETTINGS_FILES = ("onward.yaml", "onward.yml", "nagi.yaml")
@@ -116,27 +117,34 @@ class Settings(Model):
         return project / Path(folder).expanduser()
 
     def ledger_file(self, project: Path) -> Path:
+        return self.ledger_path(project).resolve()
+
+    def ledger_path(self, project: Path) -> Path:
+        """Returns the way to the SQLite ledger, with any links in it."""
         if self.database is None:
-            return (self.state_folder(project) / "ledger.db").resolve()
+            return self.state_folder(project) / "ledger.db"
         if not self.database.startswith(_SQLITE) or self.database == _SQLITE:
             # The address is left out because it may hold a password.
             raise Refused(f"database: use {_SQLITE}PATH or postgresql://USER@HOST/DATABASE")
-        return (project / self.database.removeprefix(_SQLITE)).resolve()
+        return project / self.database.removeprefix(_SQLITE)
 
 
 def read_settings(project: Path) -> Settings:
-    document = _document(project)
-    settings = _parse(document) if document else Settings()
-    overrides = {name: os.environ[key] for name, key in _OVERRIDES.items() if os.environ.get(key)}
-    return settings.model_copy(update=overrides)
+    """Returns the very same object for as long as the file and the variables stay the same."""
+    overrides = tuple((name, v) for name, key in _OVERRIDES.items() if (v := os.environ.get(key)))
+    for name in SETTINGS_FILES:
+        if is_there(path := f"{project}/{name}", name):
+            return _settings_in(read_content(path, name), name, overrides)
+    return _settings_in(b"", "", overrides)
 
 
-def _document(project: Path) -> Document | None:
-    file = next((project / name for name in SETTINGS_FILES if (project / name).exists()), None)
-    documents = read_documents(file, project) if file else []
+@lru_cache(maxsize=16)
+def _settings_in(content: bytes, file: str, overrides: tuple[tuple[str, str], ...]) -> Settings:
+    documents = parse_documents(content, file)
     for extra in documents[1:]:
         raise InvalidDefinition([Problem(extra.file, extra.line, "expected one document, not two")])
-    return documents[0] if documents else None
+    settings = _parse(documents[0]) if documents else Settings()
+    return settings.model_copy(update=dict(overrides))
 
 
 def _parse(document: Document) -> Settings:

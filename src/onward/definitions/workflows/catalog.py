@@ -1,149 +1,170 @@
-"""A project's workflow files, as they are on disk now."""
+"""A project's workflow files, as they were on disk at one moment."""
 
-import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from onward.definitions.problems import Finding, InvalidDefinition, Problem, errors_among
+from onward.definitions.problems import (
+    FailedRead,
+    Finding,
+    Problem,
+    errors_among,
+    refusal,
+)
 from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.files import Entry, Reading, WorkflowFile, read_folder
 from onward.definitions.workflows.listing import Listed, Listing
-from onward.definitions.workflows.model import Workflow, parse_workflow
 from onward.definitions.workflows.plan import Plan
-from onward.definitions.workflows.validate import validate_workflow
-from onward.definitions.workflows.validate_modules import Calls, calls_of
-from onward.definitions.yaml_files import Document, read_documents, short_path, yaml_files
+from onward.definitions.workflows.validate_modules import Calls
+from onward.definitions.yaml_files import short_path
 from onward.errors import NotFound, Refused, did_you_mean
-
-
-@dataclass(frozen=True, eq=False)
-class _Entry:
-    path: Path
-    document: Document
-    workflow: Workflow
-    findings: list[Finding]
 
 
 def is_file_name(target: str) -> bool:
     return "/" in target or target.lower().endswith((".yaml", ".yml"))
 
 
+class _Valid(NamedTuple):
+    """A valid workflow, which holds for as long as all that it depends on is the same."""
+
+    depends_on: list[tuple[Entry, int, bool]]
+    listed: Listed
+    warnings: list[Problem]
+
+
 class Catalog:
     """The workflows in `workflows/`, and in any `files` besides, which replace their namesakes.
 
-    It parses the files when it is built, so make a new one to see edits. It gives out only valid
-    definitions, and a broken file spoils only the workflows that need it.
+    It never changes, so make a new one to see edits; given the one `before`, that costs little.
+    It gives out only valid definitions, and a broken file spoils only the workflows that need it.
     """
 
-    def __init__(self, project: Path, files: Iterable[Path] = ()) -> None:
+    def __init__(
+        self,
+        project: Path,
+        files: Iterable[Path] = (),
+        reading: Reading | None = None,
+        before: "Catalog | None" = None,
+    ) -> None:
+        self.reading = reading or read_folder(project)
+        self.named = [WorkflowFile(str(file), short_path(file, project)) for file in files]
         self._project = project
-        self._unreadable: dict[Path, list[Problem]] = {}
-        self._files = list(files)
-        named = {file.resolve() for file in self._files}
-        listed = {path.resolve(): path for path in yaml_files(project / "workflows")}
-        self._entries = [entry for file in self._files for entry in self._read(file)]
-        outside = {
-            entry.workflow.name for entry in self._entries if entry.path.resolve() not in listed
-        }
-        for real, path in listed.items():
-            if real not in named:
-                self._entries += [e for e in self._read(path) if e.workflow.name not in outside]
-        self._by_name: dict[str, list[_Entry]] = {}
+        self._files = self.reading.distinct
+        self._entries = [entry for file in self._files for entry in file.entries]
+        if self.named:
+            self._put_named_first()
+        self._by_name: dict[str, list[Entry]] = {}
         for entry in self._entries:
             self._by_name.setdefault(entry.workflow.name, []).append(entry)
         self._by_name.pop("", None)
+        known = before._valid.copy() if before else {}
+        self._valid: dict[str, _Valid] = {n: v for n, v in known.items() if n in self._by_name}
+        self._listed: dict[str, Listed] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
+    def listed(self, name: str) -> Listed:
+        """Returns the workflow of that name, valid or not. Raises Refused if there is none."""
+        if name not in self._listed:
+            if name not in self._by_name:
+                raise self._not_found(name)
+            self._listed[name] = self._list(self._by_name[name][0])
+        return self._listed[name]
+
+    def plan(self, name: str) -> Plan:
+        """Returns a workflow with its modules. Raises Refused if any is invalid or missing."""
+        return self._plan_of(self.listed(name))
 
     def definition(self, name: str) -> Definition:
-        """Returns a workflow with its modules. Raises Refused if any is invalid or missing."""
-        if name not in self._by_name:
-            raise self._not_found(name)
-        return self._definition(self._by_name[name][0])
+        return self.plan(name).definition
 
-    def definition_in(self, file: Path) -> Definition:
-        if file in self._unreadable:
-            raise InvalidDefinition(self._unreadable[file])
-        first, *others = [entry for entry in self._entries if entry.path == file]
-        if others:
+    def plan_of_file(self) -> Plan:
+        """Returns the workflow in the one file that was named."""
+        (file,) = self.named
+        if file.problems:
+            raise refusal(file.problems)
+        if file.entries[1:]:
             raise Refused(
-                f"{file} holds several workflows; put it in workflows/ and run one by name"
+                f"{file.path} holds several workflows; put it in workflows/ and run one by name"
             )
-        return self._definition(first)
+        return self._plan_of(self._list(file.entries[0]))
 
+    @cached_property
     def listing(self) -> Listing:
-        by_name = {}
-        for name, (entry, *_) in sorted(self._by_name.items()):
-            try:
-                plan, errors = Plan(self._definition(entry)), []
-            except InvalidDefinition as invalid:
-                plan, errors = None, invalid.problems
-            by_name[name] = Listed(entry.workflow, entry.document.file, plan, errors)
-        return Listing(by_name, self.problems())
+        by_name = {name: self.listed(name) for name in sorted(self._by_name)}
+        return Listing(by_name, self.problems(), self._failed_reads)
 
     def problems(self, assets: Collection[str] | None = None) -> list[Problem]:
         """Returns the problems of the named files and their modules or, with none named, of all.
 
         Given the names of the project's `assets`, it also reports a trigger that names another.
         """
-        entries = [entry for entry in self._entries if self._is_asked_about(entry.path)]
+        entries = self._asked_about()
         found = {p for entry in self._reached(entries) for p in self._problems_of(entry)}
         for entry in entries if assets is not None else ():
-            found.update(entry.document.problems(_unknown_assets(entry.workflow, assets or ())))
-        for path, problems in self._unreadable.items():
-            if self._is_asked_about(path):
-                found.update(problems)
+            found.update(entry.document.problems(_unknown_assets(entry, assets or ())))
+        found.update(problem for file in self.named or self._files for problem in file.problems)
+        if not self.named:
+            found.update(self.reading.passed_over, self.reading.failures)
         return sorted(found)
 
     def problems_with_queues(self, why: str) -> list[Problem]:
         """Returns the problem `why` for each step's `queue`, in a project that can have none."""
-        entries = [entry for entry in self._entries if self._is_asked_about(entry.path)]
         return [
             problem
-            for entry in self._reached(entries)
+            for entry in self._reached(self._asked_about())
             for at, step in entry.workflow.placed()
             if step.stated_queue
             for problem in entry.document.problems([Finding((*at, "queue"), why)])
         ]
 
-    def _is_asked_about(self, path: Path) -> bool:
-        return path in self._files or not self._files
+    def _put_named_first(self) -> None:
+        named, listed = ({file.identity for file in files} for files in (self.named, self._files))
+        outside = {e.workflow.name for e in self._asked_about() if e.file.identity not in listed}
+        others = [file for file in self._files if file.identity not in named]
+        self._files = [*self.named, *others]
+        self._entries = self._asked_about()
+        self._entries += [e for f in others for e in f.entries if e.workflow.name not in outside]
 
-    def _read(self, path: Path) -> list[_Entry]:
-        try:
-            documents = read_documents(path, self._project)
-        except InvalidDefinition as invalid:
-            self._unreadable[path] = invalid.problems
-            return []
-        if not documents:
-            self._unreadable[path] = [
-                Problem(short_path(path, self._project), 1, "the file is empty")
-            ]
-        entries = []
-        for document in documents:
-            findings: list[Finding] = []
-            entries.append(
-                _Entry(path, document, parse_workflow(document.tree, findings), findings)
-            )
-        return entries
+    def _asked_about(self) -> list[Entry]:
+        return [entry for file in self.named or self._files for entry in file.entries]
 
-    def _definition(self, root: _Entry) -> Definition:
-        entries = self._reached([root])
-        if errors := errors_among(p for entry in entries for p in self._problems_of(entry)):
-            missing = {s.module for e in entries for _, s in calls_of(e.workflow)} - set(
-                self._by_name
-            )
-            raise InvalidDefinition([*errors, *(p for name in missing for p in self._hiding(name))])
-        return Definition(
-            root.workflow.name,
+    def _plan_of(self, listed: Listed) -> Plan:
+        if listed.plan is None:
+            raise refusal(listed.errors)
+        return listed.plan
+
+    def _list(self, root: Entry) -> Listed:
+        name, entries = root.workflow.name, self._reached([root])
+        depends_on = [
+            (e, len(self._by_name.get(e.workflow.name, ())), self._calls.is_marked(e.workflow.name))
+            for e in entries
+        ]
+        if (valid := self._valid.get(name)) and valid.depends_on == depends_on:
+            return valid.listed
+        self._valid.pop(name, None)
+        problems = [self._problems_of(entry) for entry in entries]
+        files = tuple(dict.fromkeys(entry.file for entry in entries))
+        if errors := errors_among(problem for some in problems for problem in some):
+            missing = {m for entry in entries for m in entry.modules if m not in self._by_name}
+            errors += [problem for module in missing for problem in self._hiding(module)]
+            return Listed(root.workflow, root.file.name, None, sorted(set(errors)), files)
+        definition = Definition(
+            name,
             {entry.workflow.name: entry.document.tree for entry in entries},
             {entry.workflow.name: entry.workflow for entry in entries},
         )
+        listed = Listed(root.workflow, root.file.name, Plan(definition), [], files)
+        self._valid[name] = _Valid(depends_on, listed, problems[0])
+        return listed
 
-    def _reached(self, roots: list[_Entry]) -> list[_Entry]:
+    def _reached(self, roots: list[Entry]) -> list[Entry]:
         reached, seen = list(roots), set(roots)
         for entry in reached:
-            for _, step in calls_of(entry.workflow):
-                for module in self._by_name.get(step.module, ())[:1]:
+            for name in entry.modules:
+                for module in self._by_name.get(name, ())[:1]:
                     if module not in seen:
                         seen.add(module)
                         reached.append(module)
@@ -151,65 +172,53 @@ class Catalog:
 
     @cached_property
     def _calls(self) -> Calls:
-        return Calls({name: entries[0].workflow for name, entries in self._by_name.items()})
+        first = {name: entries[0] for name, entries in self._by_name.items()}
+        called = {name: entry.modules for name, entry in first.items() if entry.modules}
+        return Calls({name: entry.workflow for name, entry in first.items()}, called)
 
-    def _problems_of(self, entry: _Entry) -> list[Problem]:
+    def _problems_of(self, entry: Entry) -> list[Problem]:
         workflow = entry.workflow
-        findings = [*entry.findings, *validate_workflow(workflow), *self._calls.findings(workflow)]
+        valid = self._valid.get(workflow.name) if workflow.name in self._listed else None
+        if valid and valid.listed.workflow is workflow:
+            return valid.warnings
+        findings = [*entry.own_findings, *self._calls.findings(workflow)]
         if other := next((e for e in self._by_name.get(workflow.name, ()) if e is not entry), None):
-            message = (
-                f"the name '{workflow.name}' is also used in {other.document.file}; rename one"
-            )
+            message = f"the name '{workflow.name}' is also used in {other.file.name}; rename one"
             findings.append(Finding(("name",), message))
         if entry.findings:
             # Warnings about a workflow with parts missing would be guesses.
             findings = [finding for finding in findings if finding.severity == "error"]
         return entry.document.problems(findings)
 
+    @cached_property
+    def _failed_reads(self) -> list[Problem]:
+        unread = [p for file in self._files for p in file.problems if isinstance(p, FailedRead)]
+        return [*self.reading.failures, *unread]
+
+    @cached_property
+    def _nameless(self) -> dict[WorkflowFile, list[Problem]]:
+        unparsed = {file: file.problems for file in self._files if file.problems}
+        unnamed = [entry for entry in self._entries if not entry.workflow.name]
+        return unparsed | {entry.file: self._problems_of(entry) for entry in unnamed}
+
     def _hiding(self, name: str) -> list[Problem]:
-        """Returns the problems of files that seem to hold this workflow, but give no name."""
-        nameless = {e.path: self._problems_of(e) for e in self._entries if not e.workflow.name}
-        files = self._unreadable | nameless
-        return [p for path in files if _seems_to_define(path, name) for p in files[path]]
+        """Returns the problems of files that seem to hold this workflow, or may for all we know."""
+        files = self._nameless
+        likely = [p for file in files if file.seems_to_define(name) for p in files[file]]
+        return likely or self._failed_reads
 
     def _not_found(self, name: str) -> Refused:
         if problems := self._hiding(name):
-            return InvalidDefinition(problems)
+            return refusal(problems)
         hint = did_you_mean(name, self._by_name)
         if not self._by_name:
             hint = f"; {self._project / 'workflows'} has none (`onward init` makes a first one)"
         return NotFound(f"no workflow is named '{name}'{hint}")
 
 
-class DefinitionFinder:
-    """Finds definitions by name or by file. It keeps what it read, so a new one sees edits."""
-
-    def __init__(self, project: Path) -> None:
-        self._project = project
-        self._catalogs: dict[Path | None, Catalog] = {}
-
-    def find(self, name: str, file: Path | None) -> Definition:
-        """Returns the definition in `file` or, with no file, of `name`, or raises Refused."""
-        if file not in self._catalogs:
-            self._catalogs[file] = Catalog(self._project, [file] if file else [])
-        catalog = self._catalogs[file]
-        return catalog.definition_in(file) if file else catalog.definition(name)
-
-
-def _unknown_assets(workflow: Workflow, assets: Collection[str]) -> list[Finding]:
+def _unknown_assets(entry: Entry, assets: Collection[str]) -> list[Finding]:
     return [
         Finding(("triggers", index, "asset"), f"unknown asset '{name}'{did_you_mean(name, assets)}")
-        for index, trigger in enumerate(workflow.triggers)
+        for index, trigger in enumerate(entry.workflow.triggers)
         if (name := trigger.asset) and name not in assets
     ]
-
-
-def _seems_to_define(path: Path, name: str) -> bool:
-    try:
-        with path.open(errors="replace") as file:
-            start = file.read(10_000)
-    except OSError:
-        start = ""
-    return path.stem == name or bool(
-        re.search(rf"name:\s*[\"']?{re.escape(name)}(?![\w.-])", start)
-    )

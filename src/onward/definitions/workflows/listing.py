@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from onward.definitions.problems import Problem, errors_among
+from onward.definitions.problems import Problem, Unreadable, errors_among
+from onward.definitions.workflows.files import WorkflowFile
 from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.plan import Plan
 from onward.errors import NotFound, did_you_mean
@@ -15,6 +16,10 @@ class Listed(NamedTuple):
     file: str
     plan: Plan | None  # None if it, or a module that it reaches, is invalid
     errors: list[Problem]
+    sources: tuple[WorkflowFile, ...] = ()  # its own file, and those of its modules
+
+    def is_current(self) -> bool:
+        return all(file.is_current() for file in self.sources)
 
 
 @dataclass(frozen=True)
@@ -26,8 +31,9 @@ class Listing:
 
     by_name: dict[str, Listed]
     problems: list[Problem]
+    failed_reads: list[Problem]  # those of the problems that may pass with no edit
 
-    @property
+    @cached_property
     def errors(self) -> list[Problem]:
         return errors_among(self.problems)
 
@@ -41,12 +47,22 @@ class Listing:
         return found
 
     def find(self, name: str) -> Listed:
+        if name not in self.by_name and self.failed_reads:
+            raise Unreadable(self.failed_reads)
         if name not in self.by_name:
             raise NotFound(f"no workflow is named '{name}'{did_you_mean(name, self.by_name)}")
         return self.by_name[name]
 
-    def scheduled(self) -> list[Listed]:
-        return [w for w in self.by_name.values() if w.plan and w.workflow.triggers_of("schedule")]
+    @cached_property
+    def scheduled(self) -> dict[str, Listed]:
+        """The valid workflows that have a schedule, by name."""
+        valid = ((name, listed) for name, listed in self.by_name.items() if listed.plan)
+        return {name: listed for name, listed in valid if listed.workflow.triggers_of("schedule")}
+
+    @cached_property
+    def credentials(self) -> set[tuple[str, str]]:
+        """Each workflow that has a webhook, with the variable that holds its secret."""
+        return {(name, key) for name, w in self.by_name.items() for key in w.workflow.credentials}
 
     def may_be_scheduled(self, name: str) -> bool:
         """Tells whether a workflow has a schedule, or may have one once an error is fixed."""
@@ -54,7 +70,7 @@ class Listing:
             return listed.plan is None or bool(listed.workflow.triggers_of("schedule"))
         return self.has_unread_files
 
-    @property
+    @cached_property
     def has_unread_files(self) -> bool:
         """Tells whether a file is so broken that its workflow's name is not known."""
         placed = {p for w in self.by_name.values() for p in w.errors if p.file == w.file}

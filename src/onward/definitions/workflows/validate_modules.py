@@ -36,18 +36,24 @@ def calls_of(workflow: Workflow) -> Iterator[tuple[Location, SubWorkflow]]:
 
 
 class Calls:
-    def __init__(self, workflows: Mapping[str, Workflow]) -> None:
+    def __init__(self, workflows: Mapping[str, Workflow], called: Mapping[str, list[str]]) -> None:
+        """`called` has the names of the modules that each workflow calls."""
         self._workflows = workflows
-        called = {name: [s.module for _, s in calls_of(flow)] for name, flow in workflows.items()}
-        ordered, self._cycles = order(called)
+        modules = {module for names in called.values() for module in names}
+        involved = [name for name in workflows if name in called or name in modules]
+        ordered, self._cycles = order({name: called.get(name, []) for name in involved})
         self._totals: dict[str, _Totals] = {}
-        for name in ordered:
+        for name in filter(modules.__contains__, ordered):
             self._totals[name] = self._measure(workflows[name])
         self._marked_by_caller: set[str] = set()
         for name in reversed(ordered):
             for _, step in calls_of(workflows[name]):
                 if self._is_marked(step, name):
                     self._marked_by_caller.add(step.module)
+
+    def is_marked(self, workflow: str) -> bool:
+        """Tells whether some caller marks that module as idempotent."""
+        return workflow in self._marked_by_caller
 
     def findings(self, workflow: Workflow) -> Iterator[Finding]:
         for at, step in calls_of(workflow):

@@ -66,7 +66,6 @@ class Reconciler:
         self._watcher = source if isinstance(source, Watcher) else None
         self._graph = source if isinstance(source, Graph) else None
         self._rules: Reconciliation | None = None
-        self._workflows: Listing | None = None  # an edit to one of them brings a new graph too
         self._checks: dict[str, tuple[str, Attempt]] = {}  # by attempt: its asset, and itself
         self._latest_check: dict[str, str] = {}  # by asset
         self._has_input = True
@@ -108,7 +107,7 @@ class Reconciler:
                 _log.warning("The edited resources are in force.")
             for warning in graph.warnings:
                 _log.warning("%s", warning)
-            self._graph, self._workflows = graph, None
+            self._graph = graph
             self._start_over()
         if self._rules and not self._leader.still_leads():
             self._start_over()
@@ -139,9 +138,8 @@ class Reconciler:
         state = rules.state
         self._ledger.save_assets(state.changed.values(), state.events, is_news=False)
         if published := [event.asset for event in state.events if event.type == "asset.ready"]:
-            self._workflows = self._workflows or self._load_workflows()
             versions = [(name, state.records[name].version) for name in published if name]
-            self._triggers.fire_for_assets(self._workflows, versions)
+            self._triggers.fire_for_assets(self._load_workflows(), versions)
         state.changed.clear()
         state.events.clear()
         return syncs, checks

@@ -6,8 +6,8 @@ from pathlib import Path
 from onward.core.bucket_layout import ExecutionObjects
 from onward.core.paths import execution_folder
 from onward.definitions.settings.model import Settings
-from onward.definitions.workflows.catalog import DefinitionFinder
 from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.live_catalog import workflows_of
 from onward.definitions.workflows.plan import Node
 from onward.engine.bucket_access import BRIEF_SECONDS
 from onward.errors import BucketError, Refused
@@ -36,7 +36,6 @@ class FactFinder:
         self._runner = runner
         self._bucket = settings.open_bucket(BRIEF_SECONDS)
         self._outage: BucketError | None = None  # met once a round, since that takes time
-        self._definitions = DefinitionFinder(project)
         self._hashes: dict[tuple[str | None, str], str | None] = {}
 
     def facts(self, state: ExecutionState) -> Facts:
@@ -56,7 +55,7 @@ class FactFinder:
         if record.is_command_sync:
             raise Refused("a sync has no file of its own; `onward assets sync` starts a new one")
         file = self._project / record.file if record.file else None
-        definition = self._definitions.find(record.workflow, file)
+        definition = workflows_of(self._project).plan(record.workflow, file).definition
         if definition.name != record.workflow:
             raise Refused(f"{record.file} now holds '{definition.name}', not '{record.workflow}'")
         return definition

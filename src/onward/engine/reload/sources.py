@@ -1,15 +1,17 @@
 """The workflows and the asset graph, as the files have them now."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from onward.definitions.folders import list_folder
 from onward.definitions.settings.model import Settings
-from onward.definitions.workflows.catalog import Catalog
+from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.listing import Listing
-from onward.definitions.yaml_files import yaml_files
-from onward.engine.reload.watcher import Signature, signature_of
+from onward.definitions.workflows.live_catalog import workflows_of
+from onward.definitions.yaml_files import read_content
 from onward.errors import Refused
 
 if TYPE_CHECKING:  # a project without assets never imports them
@@ -27,22 +29,22 @@ def has_resources(project: Path, settings: Settings) -> bool:
 def webhook_credentials(project: Path) -> set[str]:
     """Finds the webhooks' secret variables in the files' text, which need not be valid yet."""
     names: set[str] = set()
-    for file in yaml_files(project / "workflows"):
-        with suppress(OSError):
-            if file.is_file() and b"secretEnv" in (text := file.read_bytes()):
+    for file in list_folder(project / "workflows", project).files:
+        with suppress(Refused):
+            if b"secretEnv" in (text := read_content(file, file)):
                 names.update(name.decode() for name in _SECRET_ENV.findall(text))
     return names
 
 
 class WorkflowSource:
     def __init__(self, project: Path) -> None:
-        self._project = project
+        self._workflows = workflows_of(project)
 
     def load(self) -> Listing:
-        return Catalog(self._project).listing()
+        return self._workflows.listing()
 
-    def signature(self) -> Signature:
-        return signature_of(yaml_files(self._project / "workflows"))
+    def signature(self) -> object:
+        return self._workflows.now()
 
 
 class GraphSource:
@@ -52,31 +54,55 @@ class GraphSource:
         self._settings = settings
         self._launches = launches
         self._dbt_projects: dict[str, DbtProject] = {}
+        self._workflows: dict[str, str] = {}  # those that syncs name, each with its `_version`
+        self._workflow_edits = 0
         self._is_in_use = False
 
     def load(self) -> "Graph":
         """Raises InvalidDefinition."""
         from onward.definitions.assets.compile import compile_graph
 
-        return compile_graph(
-            self._project, self._settings, self._nodes, needs_variables=self._launches
-        )
+        self._workflows = {}
+        project, settings, needs = self._project, self._settings, self._launches
+        return compile_graph(project, settings, self._nodes, self._workflow, needs_variables=needs)
 
-    def signature(self) -> Signature | None:
+    def signature(self) -> object:
         self._is_in_use |= has_resources(self._project, self._settings)
         if not self._is_in_use:
             return None
         from onward.engine.reload.dbt_parse import sources_of
 
-        folders = (self._settings.resources_dir, "workflows")
-        files = [file for folder in folders for file in yaml_files(self._project / folder)]
+        found = list_folder(self._project / self._settings.resources_dir, self._project)
+        files = found.files
         for dbt in list(self._dbt_projects.values()):
             with suppress(Refused):
-                files += sources_of(dbt, self._project)
-        return signature_of(files)
+                files += map(str, sources_of(dbt, self._project))
+        for name, seen in self._workflows.copy().items():
+            if (version := self._version(name)) != seen:
+                self._workflows[name] = version
+                self._workflow_edits += 1
+        return {file: _stamp(file) for file in files}, found.failures, self._workflow_edits
+
+    def _version(self, workflow: str) -> str:
+        try:
+            return workflows_of(self._project).plan(workflow).definition.hash
+        except Refused as error:
+            return str(error)
+
+    def _workflow(self, name: str) -> Definition:
+        self._workflows[name] = self._version(name)
+        return workflows_of(self._project).plan(name).definition
 
     def _nodes(self, dbt: "DbtProject") -> "list[DbtNode]":
         from onward.engine.reload.dbt_parse import read_nodes
 
         self._dbt_projects[dbt.origin] = dbt
         return read_nodes(dbt, self._project, self._settings)
+
+
+def _stamp(file: str) -> tuple[int, ...] | None:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns, status.st_size

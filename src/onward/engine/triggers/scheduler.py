@@ -5,14 +5,18 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
-from onward.core.clock import Clock
+from onward.core.backoff import backoff
+from onward.core.clock import LOOK_SECONDS, Clock
 from onward.definitions.times import in_zone, ticks_after
 from onward.definitions.workflows.listing import Listed, Listing
 from onward.definitions.workflows.triggers import Trigger
 from onward.engine.reload.watcher import Watcher
 from onward.engine.triggers.fire import Triggers
+from onward.engine.triggers.timetable import Timetable
+from onward.errors import LedgerUnavailable
 from onward.ledger.ledger import Ledger
 from onward.rules.schedule_ticks import describe_missed, ticks_due
 from onward.rules.triggers import TriggerInfo
@@ -20,8 +24,15 @@ from onward.rules.triggers import TriggerInfo
 # A schedule that is edited while no server runs must not count as missed from before then.
 _ADVANCE_SECONDS = 60
 _ABSENCE_SECONDS = 600  # a deployment may take a file away and put it back
+_AT_ONCE = 50  # schedules in one commit, between which the engine turns
+_UNREAD = Listing({}, [], [])
 
 _log = logging.getLogger("onward")
+
+
+class _ScheduleFailed(Exception):
+    def __init__(self, name: str, error: Exception) -> None:
+        self.name, self.error = name, error
 
 
 class Scheduler:
@@ -46,61 +57,137 @@ class Scheduler:
         self._withhold = withhold
         self._now = clock.now
         self._up_since = up_since
-        self._listing: Listing | None = None
+        self._listing = _UNREAD
         self._edited: Listing | None = None
-        self._due_at = math.inf
+        self._timetable = Timetable()
+        self._new: dict[str, None] = {}  # schedules that are yet to get their place in it
+        self._next_ticks: dict[str, float] = {}  # of those that are served up to that tick
+        self._failures: dict[str, int] = {}  # in a row
+        self._is_clock_behind = False
+        self._looked_at = self._tidy_at = self._retry_at = -math.inf
 
-    def look(self) -> None:
-        """Fires what is due. If the ledger cannot be written, nothing is lost: call it again."""
-        self._edited = self._watcher.poll(_log.warning) or self._edited
-        if not self._edited and (self._now() < self._due_at or self._watcher.is_behind()):
-            return
-        listing = self._edited or self._listing
-        assert listing
-        with self._ledger.transaction():
-            now, served = self._now(), self._ledger.schedules.served_until()
-            if self._edited:
-                self._take_edit(self._edited, served)
-            due_at = self._forget_unscheduled(listing, served, now)
-            for listed in listing.scheduled():
-                name = listed.workflow.name
-                self._serve(listed, served.get(name, now), now)
-                self._ledger.schedules.advance(name, now)
-                due_at = min(due_at, now + _ADVANCE_SECONDS, *next_ticks(listed, now))
-        self._listing, self._edited, self._due_at = listing, None, due_at
+    @property
+    def patience(self) -> float:
+        """The seconds until it should look again, at the latest."""
+        due_at = max(-math.inf if self._new else self._timetable.first, self._retry_at)
+        awaits_files = self._watcher.is_loading or self._listing is _UNREAD
+        return max(0, min(due_at - self._now(), LOOK_SECONDS if awaits_files else math.inf))
 
-    def _forget_unscheduled(self, listing: Listing, served: dict[str, float], now: float) -> float:
-        """Forgets the workflows that no longer have a schedule, and returns when to look again."""
-        due_at = math.inf
-        for name in (name for name in served if not listing.may_be_scheduled(name)):
-            if name in listing.by_name or served[name] + _ABSENCE_SECONDS <= now:
-                self._ledger.schedules.forget(name)
-            else:
-                due_at = min(due_at, served[name] + _ABSENCE_SECONDS)
-        return due_at
+    def look(self) -> bool:
+        """Fires some of what is due, and tells whether anything was.
 
-    def _take_edit(self, listing: Listing, served: dict[str, float]) -> None:
-        before = self._listing
-        if (ahead := max(served.values(), default=0)) > self._now() + _ADVANCE_SECONDS:
-            _log.warning("The clock was set back; ticks up to %s are past.", in_zone(ahead, "UTC"))
+        If the ledger cannot be written, nothing is lost: call it again.
+        """
+        now, self._edited = self._now(), self._watcher.poll(_log.warning) or self._edited
+        if now < self._looked_at - _ADVANCE_SECONDS:  # the clock was set back
+            self._tidy_at, self._next_ticks = now, {}
+            self._new = dict.fromkeys(self._listing.scheduled)
+        self._looked_at, self._retry_at = now, now + LOOK_SECONDS
+        if self._edited:
+            self._take_edit(self._edited, now)
+            self._edited = None
+        due = self._timetable.take_due(now, _AT_ONCE)
+        due += list(islice(self._new, _AT_ONCE - len(due)))
+        self._fire(list(dict.fromkeys(due)), now)
+        if now >= self._tidy_at and self._listing is not _UNREAD:
+            self._tidy(now)
+        self._retry_at = -math.inf
+        return bool(due)
+
+    def _take_edit(self, listing: Listing, now: float) -> None:
+        before, scheduled = self._listing, listing.scheduled
+        ended = [name for name, was in before.scheduled.items() if scheduled.get(name) is not was]
+        known = {(p.file, p.message) for p in before.errors}
+        errors = [p for p in listing.errors if (p.file, p.message) not in known]
         # Time in which a valid schedule had no tick is no miss for the one that replaces it.
-        for listed in before.scheduled() if before else ():
-            if (name := listed.workflow.name) in served:
-                first = min(next_ticks(listed, served[name]), default=math.inf)
-                served[name] = max(served[name], min(self._now(), first - 1))
-        for listed in listing.by_name.values():
-            for variable in listed.workflow.credentials:
-                self._withhold([variable])
-                if not os.environ.get(variable):
-                    name = listed.workflow.name
-                    _log.warning(
-                        "%s is not set, so every webhook of '%s' is refused.", variable, name
-                    )
-        known = {(p.file, p.message) for p in before.errors} if before else set()
-        if errors := [p for p in listing.errors if (p.file, p.message) not in known]:
-            lines = "\n".join(map(str, errors[:10]))
-            message = f"Nothing starts an invalid workflow until it is fixed.\n{lines}"
-            self._triggers.note("workflows", "workflows.invalid", "invalid", message)
+        quiet = {n: min(now, self._next_ticks[n] - 1) for n in ended if n in self._next_ticks}
+        if quiet or errors:
+            with self._ledger.transaction():
+                self._ledger.schedules.advance(quiet)
+                if errors:
+                    lines = "\n".join(map(str, errors[:10]))
+                    message = f"Nothing starts an invalid workflow until it is fixed.\n{lines}"
+                    self._triggers.note("workflows", "workflows.invalid", "invalid", message)
+        self._take_credentials(sorted(listing.credentials - before.credentials))
+        for name in ended:
+            self._timetable.remove(name)
+            for kept in (self._new, self._next_ticks, self._failures):
+                kept.pop(name, None)
+        self._new |= {n: None for n, w in scheduled.items() if before.scheduled.get(n) is not w}
+        self._listing, self._tidy_at = listing, now
+
+    def _take_credentials(self, credentials: list[tuple[str, str]]) -> None:
+        self._withhold([variable for _, variable in credentials])
+        for name, variable in credentials:
+            if not os.environ.get(variable):
+                _log.warning("%s is not set, so every webhook of '%s' is refused.", variable, name)
+
+    def _fire(self, names: list[str], now: float) -> None:
+        """Serves those schedules in one commit. Any that it leaves comes up again in a moment."""
+        for name in names:
+            self._new.pop(name, None)
+            self._timetable.put(name, now + LOOK_SECONDS)
+        current = [name for name in names if self._listing.scheduled[name].is_current()]
+        if len(current) < len(names):
+            self._watcher.hurry()  # a tick runs the workflow as its files are now
+        while current:
+            try:
+                self._commit(current)
+                return
+            except _ScheduleFailed as failed:
+                current.remove(failed.name)
+                self._put_off(failed.name, failed.error)
+
+    def _commit(self, names: list[str]) -> None:
+        schedules, ticks = self._ledger.schedules, {}
+        with self._ledger.transaction():
+            now, served = self._now(), schedules.served_until(names)
+            for name in names:
+                listed = self._listing.scheduled[name]
+                try:
+                    self._serve(listed, served.get(name, now), now)
+                    ticks[name] = min(next_ticks(listed, now), default=math.inf)
+                except Exception as error:
+                    raise _ScheduleFailed(name, error) from error
+            schedules.advance(dict.fromkeys(names, now))
+        self._next_ticks |= ticks
+        for name, at in ticks.items():
+            self._timetable.put(name, at)
+            self._failures.pop(name, None)
+
+    def _put_off(self, name: str, error: Exception) -> None:
+        """Leaves a schedule unserved, so that its ticks count as late once it works again."""
+        failures = self._failures.get(name, 0) + 1
+        # A ledger that failed just once was more likely to blame than the schedule.
+        if failures == 1 + isinstance(error, LedgerUnavailable):
+            with self._ledger.transaction():
+                message = f"The schedule of '{name}' failed, and is tried again: {error!r}"
+                self._triggers.note(name, "trigger.failed", "schedule", message)
+        self._failures[name] = failures
+        self._timetable.put(name, self._now() + backoff(failures, 1, _ADVANCE_SECONDS))
+
+    def _tidy(self, now: float) -> None:
+        """Notes that idle schedules are served, and forgets workflows that no longer have one."""
+        listing, schedules = self._listing, self._ledger.schedules
+        served = schedules.served_until()
+        ahead = max(served.values(), default=0)
+        if ahead > now + _ADVANCE_SECONDS and not self._is_clock_behind:
+            _log.warning("The clock was set back; ticks up to %s are past.", in_zone(ahead, "UTC"))
+        self._is_clock_behind = ahead > now + _ADVANCE_SECONDS
+        gone = [
+            name
+            for name in served.keys() - listing.scheduled.keys()
+            if not listing.may_be_scheduled(name)
+            and (name in listing.by_name or served[name] + _ABSENCE_SECONDS <= now)
+        ]
+        stale = now - _ADVANCE_SECONDS / 2
+        idle = [n for n, at in self._next_ticks.items() if at > now and served.get(n, now) < stale]
+        if gone or idle:
+            with self._ledger.transaction():
+                schedules.advance(dict.fromkeys(idle, now))
+                for name in gone:
+                    schedules.forget(name)
+        self._tidy_at = now + _ADVANCE_SECONDS
 
     def _serve(self, listed: Listed, after: float, now: float) -> None:
         name = listed.workflow.name

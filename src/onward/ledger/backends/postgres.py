@@ -59,8 +59,9 @@ class Postgres(Database):
         self._script(script.replace(" TEXT", ' TEXT COLLATE "C"'))  # sorted as SQLite sorts
 
     def wait_for_locks(self, seconds: float) -> None:
-        self._lock_seconds = max(seconds, _LEAST_LOCK_SECONDS)
-        self._script(f"SET lock_timeout = {int(self._lock_seconds * 1000)}")
+        if (seconds := max(seconds, _LEAST_LOCK_SECONDS)) != self._lock_seconds:
+            self._lock_seconds = seconds
+            self._script(f"SET lock_timeout = {int(seconds * 1000)}")
 
     def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         with self._connected() as connection:

@@ -101,6 +101,11 @@ class Sqlite(Database):
     def close(self) -> None:
         self._connection.close()
 
+    def abandon(self) -> None:
+        """Closes it and leaves the files at its path alone, as they may be another ledger's."""
+        self._connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        self.close()
+
     def _explained(self, error: apsw.Error) -> Exception:
         if isinstance(error, _PASSING):
             return LedgerUnavailable(f"cannot use the ledger {self.name}: {error}")

@@ -13,7 +13,6 @@ from onward.core.attempts import Job, Launch
 from onward.core.clock import Clock
 from onward.definitions.settings.model import read_settings
 from onward.definitions.steps.control import Parking
-from onward.engine.reload.sources import webhook_credentials
 from onward.engine.run_modes import ForegroundRun
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
@@ -70,7 +69,6 @@ def opened(stage: DrillSetup) -> Iterator[Services]:
     with open_services(
         project, read_settings(project).model_copy(update=scratch), create=True
     ) as services:
-        services.runner.withhold(webhook_credentials(project))
         runner: Any = _StagedRunner(services.runner, stage)
         yield replace(services, runner=runner, courier=_NoCourier(""))
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from onward.project.executions import Trigger
 from onward.project.paging import page_of
 from onward.project.retry import retry_at_once
-from onward.project.start import StartRequest
+from onward.project.start import MAX_BATCH, StartRequest, batch_of
 from onward.project.timeline import Moment
 from onward.project.views import Execution, RetryPreview, Status
 from onward.web.api.replies import BYTES, LIMIT, Body, Cursor, Key, Limit, download, paged, reply
@@ -28,6 +28,10 @@ class Run(Body):
     inputs: dict[str, Any] = Field(default_factory=dict)
     id: str | None = None
     at: str | None = None
+
+
+class Batch(Body):
+    executions: list[Run] = Field(max_length=MAX_BATCH)
 
 
 class Retry(Body):
@@ -76,6 +80,20 @@ def run_workflow(caller: ApiOperator, run: Run, idempotency_key: Key = None) -> 
     wanted = StartRequest(run.workflow, run.inputs, run.id, run.at, "api", idempotency_key)
     execution, is_new = caller.start(wanted)
     return reply(execution, 202 if is_new else 200)
+
+
+@router.post(
+    "/batch",
+    status_code=202,
+    response_model=list[Execution],
+    responses={200: {"model": list[Execution], "description": "None of them is new"}},
+)
+def run_workflows(caller: ApiOperator, batch: Batch, idempotency_key: Key = None) -> Response:
+    """Queues many executions in one commit, or none if one is refused."""
+    like = StartRequest("", {}, trigger="api", delivery=idempotency_key)
+    started = caller.start_many(batch_of(map(dict, batch.executions), like))
+    status = 202 if any(one.is_new for one in started) else 200
+    return reply([one.execution for one in started], status)
 
 
 @router.get("/{id}", response_model=Execution)

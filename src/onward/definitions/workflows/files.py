@@ -1,0 +1,116 @@
+"""Workflow files as they were read, which can tell cheaply whether they are still so."""
+
+import os
+import re
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from onward.definitions.folders import list_folder
+from onward.definitions.problems import Finding, InvalidDefinition, Problem
+from onward.definitions.workflows.model import Workflow, parse_workflow
+from onward.definitions.workflows.validate import validate_workflow
+from onward.definitions.workflows.validate_modules import calls_of
+from onward.definitions.yaml_files import Document, parse_documents, read_content
+
+_CLOCK_STEP_SECONDS = 2  # of the coarsest file system: two edits within it may get the same time
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One workflow of a file, with what can be known of it without the others."""
+
+    file: "WorkflowFile"
+    document: Document
+    workflow: Workflow
+    findings: list[Finding]  # from parsing it
+
+    @cached_property
+    def own_findings(self) -> list[Finding]:
+        return [*self.findings, *validate_workflow(self.workflow)]
+
+    @cached_property
+    def modules(self) -> list[str]:
+        return [step.module for _, step in calls_of(self.workflow)]
+
+
+class WorkflowFile:
+    """Reads and parses the file at `path`, which messages call `name`."""
+
+    def __init__(self, path: str, name: str) -> None:
+        self.path = path
+        self.name = name
+        self.entries: list[Entry] = []
+        self.problems: list[Problem] = []
+        """Why it has no entries."""
+        self.identity: object = path
+        """The same for each path that leads to the same file."""
+        self._content: bytes | None = None
+        self._stamp = self._read_stamp()
+        try:
+            self._content = read_content(path, name)
+            self._parse(self._content)
+        except InvalidDefinition as invalid:
+            self.problems = invalid.problems
+
+    def is_current(self) -> bool:
+        """Tells whether a new read would give the same. A failed one is always made again."""
+        stamp = self._read_stamp()
+        if stamp and stamp == self._stamp and self._content is not None:
+            return True
+        try:
+            is_same = read_content(self.path, self.name) == self._content
+        except InvalidDefinition as invalid:
+            return self._content is None and invalid.problems == self.problems
+        if is_same:
+            self._stamp = stamp
+        return is_same
+
+    def seems_to_define(self, name: str) -> bool:
+        start = (self._content or b"")[:10_000].decode(errors="replace")
+        return PurePath(self.path).stem == name or bool(
+            re.search(rf"name:\s*[\"']?{re.escape(name)}(?![\w.-])", start)
+        )
+
+    def _read_stamp(self) -> tuple[int, ...] | None:
+        """Returns a value that any later edit changes, or None if there is none yet."""
+        try:
+            status = os.stat(self.path)
+        except OSError:
+            return None
+        self.identity = status.st_dev, status.st_ino
+        if abs(time.time() - status.st_ctime) < _CLOCK_STEP_SECONDS:
+            return None
+        return status.st_dev, status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
+
+    def _parse(self, content: bytes) -> None:
+        for document in parse_documents(content, self.name):
+            findings: list[Finding] = []
+            workflow = parse_workflow(document.tree, findings)
+            self.entries.append(Entry(self, document, workflow, findings))
+        if not self.entries:
+            self.problems = [Problem(self.name, 1, "the file is empty")]
+
+
+class Reading(NamedTuple):
+    """What was found in `workflows/`. Two are equal if nothing changed between them."""
+
+    files: dict[str, WorkflowFile]  # by path
+    distinct: list[WorkflowFile]  # less those that links lead to a second time
+    passed_over: list[Problem]
+    failures: list[Problem]
+
+
+def read_folder(project: Path, before: Reading | None = None) -> Reading:
+    """Reads `workflows/`, and parses only the files that are not as they were `before`."""
+    folder = project / "workflows"
+    found, files, start = list_folder(folder, project), {}, len(str(folder))
+    for path in found.files:
+        file = before.files.get(path) if before else None
+        if file is None or not file.is_current():
+            file = WorkflowFile(path, f"workflows{path[start:]}")
+        files[path] = file
+    distinct = {file.identity: file for file in files.values()}
+    return Reading(files, list(distinct.values()), found.passed_over, found.failures)
