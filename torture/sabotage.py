@@ -45,7 +45,10 @@ SABOTAGES = [
         "drop the ownership guard",
         SIMULATOR,
         "5: a cancelled execution went on",
-        [("ledger/executions.py", " AND claim = ? AND revision = ?", " AND ? + ? >= 0")],
+        [
+            ("ledger/executions.py", '("id", "claim", "revision")', '("id",)'),
+            ("ledger/executions.py", "record.id, claim, record.revision - 1", "(record.id,)"),
+        ],
     ),
     Sabotage(
         "ignore a dead engine's receipts",

@@ -19,6 +19,13 @@ class Conflict(Refused):
     """It does not fit the state of things."""
 
 
+class Overtaken(Conflict):
+    """Somebody else claimed or changed the execution after it was read."""
+
+    def __init__(self, id: str) -> None:
+        super().__init__(f"execution {id} has changed since it was read; look again")
+
+
 class Forbidden(Refused):
     """It is not for this person to ask."""
 

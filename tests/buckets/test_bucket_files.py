@@ -110,6 +110,7 @@ def test_a_job_needs_the_innermost_step_that_it_mentions(project):
     project.api.run("flow", id="x")
     with Workspace(project.folder).open() as services:
         state = services.ledger.load("x")
+        state.unfold()
 
     def lists(path):
         job = {"deep": [f"cat {state.folder}/artifacts/{path}"]}

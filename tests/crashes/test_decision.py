@@ -10,7 +10,7 @@ from onward.definitions.settings.model import read_settings
 from onward.engine import submission
 from onward.engine.recovery.orphans import AT_ONCE
 from onward.engine.wiring import open_services
-from onward.rules.triggers import TriggerInfo
+from onward.rules.records import TriggerInfo
 
 pytestmark = pytest.mark.both_ledgers
 

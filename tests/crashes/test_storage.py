@@ -15,7 +15,7 @@ from harness import ONWARD, step, until
 
 from onward.definitions.settings.model import read_settings
 from onward.engine.wiring import open_services
-from onward.ledger.ledger import Overtaken
+from onward.errors import Overtaken
 from onward.rules.executions.start import claim
 from onward.runners.keeper.journal import JournalReader
 

@@ -1,5 +1,6 @@
 """The rules alone, through seeded random workflows, crashes and requests."""
 
+from onward.rules.records import StepRecord
 import json
 import random
 from contextlib import suppress
@@ -182,7 +183,8 @@ class History:
         state = self.state
         changes = state.take_changes()
         self.saved |= {path: replace(step) for path, step in changes.steps.items()}
-        assert self.saved == state.steps, "a change that is not saved"
+        untouched = {path: StepRecord(path) for path in state.steps}
+        assert untouched | self.saved == state.steps, "a change that is not saved"
         for node in (state.plan.nodes[launch.step] for launch in changes.launches):
             assert node.path not in self.alive, "two attempts at once"
             assert node.idempotent or node.path not in self.unsafe, "an unsafe repeat"

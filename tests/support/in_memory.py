@@ -55,7 +55,7 @@ class Run:
         return self
 
     def decide(self, definition="hash", missing=()):
-        facts = recovery.Facts(definition, [self.state.plan.find(path) for path in missing])
+        facts = recovery.Facts(definition, list(missing))
         return recovery.decide(self.state, facts)
 
     def resume(self):

@@ -11,6 +11,8 @@ CREATE TEMP TRIGGER a AFTER UPDATE OF status ON executions WHEN old.status <> ne
     BEGIN SELECT seen('execution', new.id, NULL, old.status, new.status); END;
 CREATE TEMP TRIGGER b AFTER UPDATE OF status ON steps WHEN old.status <> new.status
     BEGIN SELECT seen('step', new.execution, new.path, old.status, new.status); END;
+CREATE TEMP TRIGGER e AFTER INSERT ON steps WHEN new.status <> 'PENDING'
+    BEGIN SELECT seen('step', new.execution, new.path, 'PENDING', new.status); END;
 CREATE TEMP TRIGGER c AFTER INSERT ON audit
     BEGIN SELECT seen('event', new.execution, new.step, new.type, new.reason); END;
 CREATE TEMP TRIGGER d AFTER INSERT ON attempts

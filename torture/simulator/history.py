@@ -19,7 +19,7 @@ from onward.project import assets
 from onward.rules.assets import guardrails
 from onward.rules.assets.reconcile import Limits
 from onward.rules.executions import answers, resolution
-from onward.rules.triggers import TriggerInfo
+from onward.rules.records import TriggerInfo
 from torture.simulator.database import WatchedDatabase
 from torture.simulator.host import Host, Leader, LiveEngines, Runner
 from torture.simulator.projects import project_of
@@ -47,7 +47,7 @@ class History:
         self.engines, self.ids, self._acting, self._names = {}, [], [], 0
         self.database = WatchedDatabase(self._gap, self._mishap, self._on_commit)
         self.ledger = Ledger(self.database, str, lambda _: [])
-        self.ledger._plans = self.project.plans
+        self.ledger.definitions._plans = self.project.plans
 
     def play(self):
         with self._surroundings():
@@ -63,6 +63,10 @@ class History:
     def _surroundings(self):
         workflows = self.project.workflows
         with (
+            # So small that loops of two or three items move their window, and pause their list.
+            patch("onward.rules.executions.window.SIZE", self.dice.choice([1, 1, 2, 250])),
+            patch("onward.rules.executions.loop_items.SLICE", self.dice.choice([1, 2, 1000])),
+            patch("onward.ledger.ledger.SHORT_OUTPUT", 0),
             patch("os.urandom", self.dice.randbytes),
             patch("onward.definitions.workflows.live_catalog._kept_for", lambda _: workflows),
             patch.object(logging.getLogger("onward"), "disabled", True),
@@ -238,7 +242,7 @@ class History:
         with self._command() as services:
             services.orphans.record()
             id = id or self.dice.choice(self.ids)
-            if steps := [s for s in self.ledger.executions.steps(id) if s.status in statuses]:
+            if steps := [s for s in self.ledger.steps_of(id).within(None) if s.status in statuses]:
                 path = self.dice.choice(steps).path
                 services.interventions.decide_step(
                     id, path, partial(rule, path=path), "person", None
@@ -284,7 +288,7 @@ class History:
         )
 
     def _check_results(self):
-        steps = {(id, s.path): s for id in self.ids for s in self.ledger.executions.steps(id)}
+        steps = {(id, s.path): s for id in self.ids for s in self.ledger.steps_of(id).within(None)}
         for key, output in self.witness.results.items():
             hold(steps[key].output == output, "1: a result was lost")
         hold(all(p.launch.asset for p in self.host.processes.values()), "a process is left over")

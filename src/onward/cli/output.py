@@ -8,7 +8,9 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, TextIO
 
+from onward.project.json_pieces import json_pieces
 from onward.project.text import format_duration
+from onward.project.views import View
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {
@@ -50,6 +52,11 @@ def print_text(text: str) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
+
+
+def print_views(value: View | Iterable[View]) -> None:
+    sys.stdout.writelines(json_pieces(value, indent=2))
+    print()
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

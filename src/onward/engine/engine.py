@@ -3,7 +3,7 @@
 import logging
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING
 
 from onward.core.attempts import Attempt, Launch, Receipt
@@ -14,8 +14,8 @@ from onward.engine.preparer import Preparer, receipts_for
 from onward.engine.recovery.orphans import AT_ONCE, Orphans
 from onward.engine.recovery.undecided import Decisions
 from onward.engine.work_source import WorkSource
-from onward.errors import LedgerUnavailable, NotFound
-from onward.ledger.ledger import Ledger, Overtaken
+from onward.errors import LedgerUnavailable, NotFound, Overtaken
+from onward.ledger.ledger import Ledger
 from onward.rules.executions.end_execution import note_in_flight
 from onward.rules.executions.interruption import lose_engine
 from onward.rules.executions.receipts import take_receipt
@@ -177,7 +177,7 @@ class Engine:
         decided = self._decisions.take(self.name)
         if decided:
             with self._ledger.transaction():
-                questions = [launch for state in decided for launch in self._save(state)]
+                questions = self._save(decided)
             for question in questions:
                 del self._unsent[question.attempt]
             if questions:  # no engine owns their executions, so they are answered as orphans
@@ -205,7 +205,7 @@ class Engine:
             in_use = sum(id not in self._receipts for id in owned.attempts)
             slots = self._slots - in_use
             self._let_go(now) if self.is_draining else self._start(slots, now)
-            launches = [launch for state in self._touched.values() for launch in self._save(state)]
+            launches = self._save(self._touched.values())
             checks = self._reconcile(launches, slots, now)
             launches += self._landed_unsent(launches)
         self._unsent.clear()
@@ -213,12 +213,16 @@ class Engine:
             self._runner.launch([*launches, *checks])
         return self._after_commit(launches)
 
-    def _save(self, state: ExecutionState) -> list[Launch]:
-        if credentials := state.plan.workflow.credentials:
-            self._runner.withhold(credentials)
-        state.changes.launches[:] = map(self._runner.assign, state.changes.launches)
-        self._unsent |= {launch.attempt: launch for launch in state.changes.launches}
-        return self._ledger.save(state).launches
+    def _save(self, states: Collection[ExecutionState]) -> list[Launch]:
+        launches = []
+        for state in states:
+            if credentials := state.plan.workflow.credentials:
+                self._runner.withhold(credentials)
+            state.changes.launches[:] = map(self._runner.assign, state.changes.launches)
+            launches += state.changes.launches
+        self._unsent |= {launch.attempt: launch for launch in launches}
+        self._ledger.save(*states)
+        return launches
 
     def _landed_unsent(self, launches: list[Launch]) -> list[Launch]:
         """Returns the launches of failed commits that landed after all, and must now be sent."""
@@ -236,11 +240,13 @@ class Engine:
         if self._assets is None or self.is_draining:
             return []
         syncs, checks = self._assets.step(now)
+        slots -= len(launches)
         for state in syncs:
             self._touched[state.record.id] = state
             self.owned.hold(state)
-            self._preparer.run(advance(state, now, slots - len(launches)))
-            launches += self._save(state)
+            self._preparer.run(advance(state, now, slots))
+            slots -= len(state.changes.launches)
+        launches += self._save(syncs)
         return checks
 
     def _let_go(self, now: float) -> None:

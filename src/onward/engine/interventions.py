@@ -1,12 +1,13 @@
 """Committing what a person asks of an execution."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from onward.core.clock import LOOK_SECONDS, Clock
 from onward.definitions.workflows.plan import Plan
 from onward.engine.recovery.orphans import Orphans
-from onward.errors import Conflict
+from onward.errors import Conflict, Overtaken
 from onward.ledger.ledger import Ledger
 from onward.rules.executions import cancellation, manual_retry
 from onward.rules.executions.state import ExecutionState
@@ -30,14 +31,12 @@ class Interventions:
         """Resolves a step, or answers an approval: with no `path`, the one that is open."""
         with self.ledger.editing(id) as state:
             self._refuse_if_replaced(state)
-            meant = {path} if path else {node.path for node in state.approvals}
+            meant = [path] if path else [node.path for node in state.approvals]
             rule(state, actor, self.clock.now())  # first, since its refusals say more
-            if revision is not None:
-                for step in self.ledger.executions.steps(id, min(revision, state.record.revision)):
-                    if step.path in meant:
-                        raise Conflict(
-                            f"step '{step.path}' has changed since you looked; look again"
-                        )
+            if revision is not None and (
+                changed := self.ledger.steps_of(id).newer(meant, revision)
+            ):
+                raise Conflict(f"step '{changed[0]}' has changed since you looked; look again")
 
     def commit_cancel(self, id: str, actor: str) -> None:
         with self.ledger.editing(id) as state:
@@ -67,27 +66,31 @@ class Interventions:
         """Queues a retry. A step to reset that still runs is awaited or, with `force`, stopped."""
         retries_seen = self._retries(id)
         while True:
-            with self.ledger.editing(id) as state:
+            # Planning takes all items of every loop, so it is done before the ledger is locked.
+            with self.ledger.transaction(writes=False):
+                state, unconfirmed = self.ledger.load(id), self.ledger.relays.unconfirmed(id)
                 if self._retries(id) != retries_seen:
                     raise Conflict(f"execution {id} was retried by somebody else just now")
                 if revision not in (None, state.record.revision):
                     raise Conflict(f"execution {id} has changed since you looked; look again")
-                revision = None  # stopping its steps changes it too
                 self._refuse_if_replaced(state)
                 planned = manual_retry.plan_retry(state, start, latest)
-                unconfirmed = manual_retry.may_still_run(
-                    state, planned, self.ledger.relays.unconfirmed(id)
+            if (running := manual_retry.may_still_run(state, planned, unconfirmed)) and not force:
+                raise Conflict(
+                    f"step '{running[0]}' may still run, as its host or worker is out of "
+                    "reach; once you know that it has ended, add --force"
                 )
-                if unconfirmed and not force:
-                    raise Conflict(
-                        f"step '{unconfirmed[0]}' may still run, as its host or worker is out of "
-                        "reach; once you know that it has ended, add --force"
-                    )
-                if not (planned.waits_for or planned.questions):
-                    if latest:
-                        self.ledger.remember(latest)
+            if not (planned.waits_for or planned.questions):
+                with suppress(Overtaken):
                     manual_retry.retry(state, planned, actor, self.clock.now(), force)
+                    with self.ledger.transaction():
+                        self._refuse_if_replaced(state)
+                        if latest:
+                            self.ledger.definitions.add(latest)
+                        self.ledger.save(state)
                     return
+                continue
+            revision = None  # stopping its steps changes it too
             unwanted = planned.questions + (planned.waits_for if force else [])
             attempts = self.ledger.executions.open_attempts(id)
             self.runner.stop(attempt for attempt in attempts if attempt.step in unwanted)

@@ -13,7 +13,6 @@ from onward.ledger.backends import connect
 from onward.ledger.backends.base import Database
 from onward.ledger.backends.copy import copy_ledger
 from onward.ledger.backends.sqlite import Sqlite
-from onward.ledger.executions import Executions
 from onward.ledger.ledger import Ledger
 from onward.ledger.migrate import migrate
 from onward.rules.transitions import FINISHED, Status
@@ -91,17 +90,17 @@ def copy_to_postgres(
             with target.transaction():  # with its tables, so that a failure leaves no ledger
                 migrate(target)
                 copy_ledger(source, cast("Postgres", target))
-            _warn_of_artifacts(executions)
+            _warn_of_artifacts(ledger)
             return target.name
 
 
-def _warn_of_artifacts(executions: Executions) -> None:
+def _warn_of_artifacts(ledger: Ledger) -> None:
     ids = [
         record.id
         for status in Status
         if status not in FINISHED
-        for record in executions.newest(None, status=status).items
-        if any(s.artifacts != "[]" and s.stored_by is None for s in executions.steps(record.id))
+        for record in ledger.executions.newest(None, status=status).items
+        if any(step.stored_by is None for step in ledger.steps_of(record.id).with_artifacts())
     ]
     if ids:
         more = f" and {len(ids) - 5:,} more" if ids[5:] else ""

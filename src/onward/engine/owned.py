@@ -59,6 +59,7 @@ class OwnedExecutions:
         if state.record.owner != self._owner:
             self._forget(id)
             return
+        state.fold()
         self.waiting_for_slot.pop(id, None)
         if wants_slot(state):
             self.waiting_for_slot[id] = None

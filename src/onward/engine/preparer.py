@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
 from typing import Any, TypeVar
 
 from onward.core.attempts import Outcome, Receipt
@@ -50,8 +51,11 @@ class Preparer:
                 job = step.verify.body.job(scope)
                 job = job._replace(env={**step.rendered_env(scope), **job.env})
                 return Question(job, step.verify.body.spends_key())
-            case ReadRows(room=room):
-                return list(encode_items(self._read_rows(preparation), room))
+            case ReadRows(room=room, count=count):
+                preparation.rest = preparation.rest or encode_items(
+                    self._read_rows(preparation), room
+                )
+                return list(islice(preparation.rest, count))
 
 
 def receipts_for(state: ExecutionState, receipts: Mapping[str, Receipt]) -> dict[Node, Receipt]:

@@ -25,8 +25,8 @@ from onward.ledger.ledger import Ledger
 from onward.rules.executions.start import claim
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import execution_key
-from onward.rules.records import ExecutionRecord
-from onward.rules.triggers import TriggerInfo, inputs_from, trigger_scope
+from onward.rules.records import ExecutionRecord, TriggerInfo
+from onward.rules.triggers import inputs_from, trigger_scope
 
 
 class Submission(NamedTuple):

@@ -1,5 +1,7 @@
 """The audit log."""
 
+from collections.abc import Sequence
+
 from onward.ledger.backends.base import Database
 from onward.ledger.notifications import Notifications
 from onward.ledger.sql import Columns, Page, Paging, read_page
@@ -16,12 +18,15 @@ class Audit:
 
     def add(self, event: Event, subject: str = "") -> None:
         """Adds an event and, if its type has one, a notification that `subject` heads."""
-        self._database.keep_order()  # readers go on from the last number that they saw
-        self._database.run(
-            f"INSERT INTO audit ({_EVENT.list}) VALUES ({_EVENT.placeholders})", event
-        )
-        if self._notifications.is_due(event, subject):
-            self._notifications.add(event, subject)
+        self.add_all([(event, subject)])
+
+    def add_all(self, events: Sequence[tuple[Event, str]]) -> None:
+        if events:
+            self._database.keep_order()  # readers go on from the last number that they saw
+            self._database.insert("audit", _EVENT.names, [event for event, _ in events])
+        for event, subject in events:
+            if self._notifications.is_due(event, subject):
+                self._notifications.add(event, subject)
 
     def events(
         self,

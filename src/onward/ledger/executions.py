@@ -1,4 +1,4 @@
-"""Executions, their steps and their attempts."""
+"""Executions and their attempts."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,20 +9,18 @@ from onward.ledger.sql import Columns, Page, Paging, read_page
 from onward.ledger.stored_forms import (
     ATTEMPT,
     EXECUTION,
-    STEP,
     attempt_from,
     attempt_row,
     execution_from,
     execution_row,
-    step_from,
-    step_row,
 )
-from onward.rules.records import AttemptRecord, ExecutionRecord, StepRecord
-from onward.rules.triggers import TriggerInfo
+from onward.rules.records import AttemptRecord, ExecutionRecord, TriggerInfo
 
 _LISTED = ", ".join("NULL" if name == "payload" else f'"{name}"' for name in EXECUTION.names)
-_FIXED = ("id", "uid", "workflow", "file", "key", "created_at", "revision", *TriggerInfo._fields)
+_FIXED = ("id", "uid", "workflow", "file", "key", "created_at", *TriggerInfo._fields)
 _CHANGING = Columns(name for name in EXECUTION.names if name not in _FIXED)
+_GUARD = ("id", "claim", "revision")
+_ENDING = ("finished_at", "outcome", "error", "is_unconfirmed")
 _UNDECIDED = "status = 'INTERRUPTED' AND reason IS NULL"
 _WITH_PROCESSES = "(SELECT execution FROM attempts WHERE outcome IS NULL)"
 _BUSY = (
@@ -47,48 +45,33 @@ class Executions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add_definition(self, hash: str, content: str) -> None:
-        sql = "INSERT INTO definitions (hash, content) VALUES (?, ?) ON CONFLICT DO NOTHING"
-        self._database.run(sql, [hash, content])
+    def add(self, records: Iterable[ExecutionRecord]) -> None:
+        self._database.insert("executions", EXECUTION.names, list(map(execution_row, records)))
 
-    def definition(self, hash: str) -> str:
-        return self._column("SELECT content FROM definitions WHERE hash = ?", hash)[0]
+    def advance_if_still_mine(self, changed: Iterable[tuple[ExecutionRecord, int, bool]]) -> bool:
+        """Writes each next revision, but only where nobody has claimed or changed the execution.
 
-    def add(self, record: ExecutionRecord) -> None:
-        sql = f"INSERT INTO executions ({EXECUTION.list}) VALUES ({EXECUTION.placeholders})"
-        self._database.run(sql, execution_row(record))
+        With each record comes its claim as it was read, and whether more than its steps changed.
+        """
+        moved, others = list[Sequence[Any]](), list[Sequence[Any]]()
+        for record, claim, has_moved in changed:
+            values = execution_row(record, _CHANGING) if has_moved else [record.revision]
+            guard = record.id, claim, record.revision - 1
+            (moved if has_moved else others).append((*values, *guard))
+        found = self._database.update("executions", _CHANGING.names, _GUARD, moved)
+        found += self._database.update("executions", ("revision",), _GUARD, others)
+        return found == len(moved) + len(others)
 
-    def advance_if_still_mine(self, id: str, claim: int, revision: int) -> bool:
-        """Guards a write: it succeeds only if nobody has claimed or changed the execution."""
-        sql = "UPDATE executions SET revision = ? WHERE id = ? AND claim = ? AND revision = ?"
-        return self._database.run(sql, [revision + 1, id, claim, revision]) == 1
+    def open(self, attempts: Iterable[tuple[Attempt, float]]) -> None:
+        rows = [(*attempt_row(attempt), at) for attempt, at in attempts]
+        self._database.insert("attempts", (*ATTEMPT.names, "started_at"), rows)
 
-    def update(self, record: ExecutionRecord) -> None:
-        sql = f"UPDATE executions SET {_CHANGING.assignments} WHERE id = ? AND revision = ?"
-        self._database.run(sql, [*execution_row(record, _CHANGING), record.id, record.revision])
-
-    def put_steps(self, record: ExecutionRecord, steps: Iterable[StepRecord]) -> None:
-        rows = ((record.id, record.revision, *step_row(step)) for step in steps)
-        self._database.run_each(_PUT_STEP, rows)
-
-    def open_attempt(self, attempt: Attempt, at: float) -> None:
-        sql = f"INSERT INTO attempts ({ATTEMPT.list}, started_at)"
-        self._database.run(f"{sql} VALUES ({ATTEMPT.placeholders}, ?)", (*attempt_row(attempt), at))
-
-    def close_attempt(self, id: str, path: str, number: AttemptNumber, receipt: Receipt) -> None:
-        self._database.run(
-            "UPDATE attempts SET finished_at = ?, outcome = ?, error = ?, is_unconfirmed = ?"
-            " WHERE execution = ? AND step = ? AND number = ? AND outcome IS NULL",
-            (
-                receipt.at,
-                receipt.outcome,
-                receipt.error,
-                receipt.is_unconfirmed,
-                id,
-                path,
-                number.stored,
-            ),
-        )
+    def close(self, attempts: Iterable[tuple[str, str, AttemptNumber, Receipt]]) -> None:
+        rows = [
+            (receipt.at, receipt.outcome, receipt.error, receipt.is_unconfirmed, id, path, n.stored)
+            for id, path, n, receipt in attempts
+        ]
+        self._database.update("attempts", _ENDING, ATTEMPT.names[:3], rows, "t.outcome IS NULL")
 
     def get(self, id: str) -> ExecutionRecord | None:
         return next(iter(self._records("id = ?", [id])), None)
@@ -143,14 +126,6 @@ class Executions:
         }
         paging = Paging(limit, cursor, newest_first=True)
         return read_page(self._database, "executions", _LISTED, filters, paging).map(execution_from)
-
-    def steps(self, id: str, after_revision: int = -1) -> list[StepRecord]:
-        sql = f"SELECT {STEP.list} FROM steps WHERE execution = ? AND revision > ?"
-        return [step_from(row) for row in self._database.rows(sql, [id, after_revision])]
-
-    def step(self, id: str, path: str) -> StepRecord | None:
-        sql = f"SELECT {STEP.list} FROM steps WHERE execution = ? AND path = ?"
-        return next(map(step_from, self._database.rows(sql, [id, path])), None)
 
     def attempts(self, id: str) -> list[AttemptRecord]:
         """Returns the attempts of an execution, oldest first."""
@@ -208,10 +183,3 @@ class Executions:
 
     def _column(self, sql: str, *values: Any) -> list[str]:
         return [value for (value,) in self._database.rows(sql, values)]
-
-
-_PUT_STEP = (
-    f"INSERT INTO steps (execution, revision, {STEP.list}) VALUES (?, ?, {STEP.placeholders})"
-    " ON CONFLICT (execution, path) DO UPDATE"
-    f" SET {Columns(['revision', *STEP.names[1:]]).from_excluded}"
-)

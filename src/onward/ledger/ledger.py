@@ -3,37 +3,27 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.plan import Plan
-from onward.errors import NotFound, Refused
+from onward.errors import Overtaken
 from onward.ledger.accounts import Accounts
 from onward.ledger.assets import Assets
-from onward.ledger.audit import Audit
 from onward.ledger.backends.base import Database
-from onward.ledger.executions import Executions
 from onward.ledger.hosts import Relays
-from onward.ledger.migrate import migrate
 from onward.ledger.mirror import Mirroring
-from onward.ledger.notifications import Notifications
-from onward.ledger.prune import Pruning
 from onward.ledger.schedules import Schedules
+from onward.ledger.steps import SHORT_OUTPUT, Steps, put_steps
+from onward.ledger.tables import Tables
 from onward.rules.assets.records import AssetRecord
 from onward.rules.executions.state import Changes, ExecutionState
 from onward.rules.records import Event, ExecutionRecord
 from onward.rules.transitions import Status
 
-_CACHED_PLANS = 128
 
-
-class Overtaken(Exception):
-    """Somebody else claimed or changed the execution after it was read."""
-
-
-class Ledger:
+class Ledger(Tables):
     """One connection to the record of all executions, assets and events.
 
-    Each table has an attribute of its own. An execution changes only through `save`, which writes
-    its steps, attempts and events together, and only if nobody has changed it since `load`.
+    An execution changes only through `save`, which writes its steps, attempts and events together,
+    and only if nobody has changed it since `load`.
     """
 
     def __init__(
@@ -44,53 +34,34 @@ class Ledger:
         *,
         keeps_folders: bool = False,
     ) -> None:
-        """`route` gives the channels for each type of notification.
-
-        If it `keeps_folders`, an execution's folder has one name, on whichever host it runs.
-        """
-        try:
-            migrate(database)
-        except BaseException:
-            database.close()
-            raise
-        self.database = database
-        self.transaction = database.transaction
-        self.executions = Executions(database)
+        """If it `keeps_folders`, an execution's folder has one name, on whichever host it runs."""
+        super().__init__(database, folder_of, route)
         self.assets = Assets(database)
         self.mirroring = Mirroring(database)
-        self.notifications = Notifications(database, route)
-        self.audit = Audit(database, self.notifications)
         self.schedules = Schedules(database)
         self.accounts = Accounts(database)
-        self.pruning = Pruning(database)
         self.relays = Relays(database)
         self._keeps_folders = keeps_folders
-        self.folder_of = folder_of
-        self._plans: dict[str, Plan] = {}
-
-    @property
-    def id(self) -> str:
-        return str(self.database.rows("SELECT id FROM identity")[0][0])
 
     def create(self, record: ExecutionRecord, plan: Plan) -> ExecutionState:
-        self.remember(plan)
+        """Returns a new execution, which is in the ledger once it is saved."""
+        self.definitions.add(plan)
         if self._keeps_folders:
             record.folder = self.folder_of(record.uid)
-        self.executions.add(record)
-        return ExecutionState(record, plan, {}, self.folder_of(record.uid))
-
-    def remember(self, plan: Plan) -> None:
-        self.executions.add_definition(plan.definition.hash, plan.definition.to_stored())
-        self._cache(plan.definition.hash, plan)
+        state = ExecutionState(
+            record, plan, {}, self.folder_of(record.uid), self.steps_of(record.id)
+        )
+        state.changes.is_new = state.changes.has_moved = True
+        return state
 
     def load(self, id: str) -> ExecutionState:
+        """Reads an execution but for the quiet items of its loops, which follow when needed."""
         with self.transaction(writes=False):
-            record = self.executions.get(id)
-            if record is None:
-                raise NotFound(f"no execution has the id '{id}'")
-            steps = {step.path: step for step in self.executions.steps(id)}
-            plan = self.plan(record.definition)
-        return ExecutionState(record, plan, steps, record.folder or self.folder_of(record.uid))
+            record, stored = self.record_of(id), self.steps_of(id)
+            plan = self.definitions.plan(record.definition)
+            rows = stored.not_quiet() if plan.has_loops else stored.changed_since(-1)
+            steps, folder = {row.path: row for row in rows}, self.folder_of(record.uid)
+            return ExecutionState(record, plan, steps, record.folder or folder, stored)
 
     @contextmanager
     def editing(self, id: str) -> Iterator[ExecutionState]:
@@ -100,61 +71,68 @@ class Ledger:
             yield state
             self.save(state)
 
-    def save(self, state: ExecutionState) -> Changes:
-        """Writes what the rules changed. Call it in a transaction, with any launches assigned."""
-        record, changes = state.record, state.take_changes()
-        if not changes:
-            return changes
-        if not self.executions.advance_if_still_mine(record.id, changes.claim, record.revision):
-            raise Overtaken(record.id)
-        record.revision += 1
-        due_at = None if record.owner else state.index.first_deadline
-        if changes.has_moved or due_at != record.due_at:
-            record.due_at = due_at
-            self.executions.update(record)
-        self.executions.put_steps(record, changes.steps.values())
-        for path, number, receipt in changes.ended:
-            self.executions.close_attempt(record.id, path, number, receipt)
-        for launch in changes.launches:
-            self.executions.open_attempt(launch.record, changes.launched_at)
-        for event in changes.events:
-            self.audit.add(event, record.workflow)
-        if record.status == Status.QUEUED:
-            self.database.announce_queue()
-        # A sync's asset need not hear of its first write, or of each step while it runs.
-        if record.asset and (record.owner is None or (changes.has_moved and record.revision > 1)):
-            self.assets.note_news_of(record.id)
-        return changes
+    def save(self, *states: ExecutionState) -> None:
+        """Writes what the rules changed, with one statement for each table.
 
-    def full_id(self, prefix: str) -> str:
-        """Returns the id of the one execution whose id begins so, or refuses."""
-        if not isinstance(prefix, str):
-            raise Refused(f"an id is text, not {type(prefix).__name__}")
-        ids = self.executions.ids_starting(prefix, 6) if prefix else []
-        if ids[:1] == [prefix]:
-            return prefix
-        if pruned := self.pruning.with_id(prefix):
-            raise NotFound(f"execution {prefix} was {pruned.status}, and has been pruned")
-        if not ids:
-            raise NotFound(f"no execution has the id '{prefix}'; `onward list` shows them")
-        if len(ids) > 1:
-            raise Refused(f"'{prefix}' is the start of several ids: {', '.join(ids)}")
-        return ids[0]
+        Call it in a transaction, with any launches assigned.
+        """
+        changed = [(state, state.take_changes()) for state in states if _has_news(state)]
+        if not changed:
+            return
+        self._save_records(changed)
+        steps = [(s.record, step) for s, changes in changed for step in changes.steps.values()]
+        put_steps(self.database, steps)
+        self.executions.close(
+            (s.record.id, *end) for s, changes in changed for end in changes.ended
+        )
+        self.executions.open(
+            (launch.record, changes.launched_at)
+            for _, changes in changed
+            for launch in changes.launches
+        )
+        self.audit.add_all(
+            [(e, s.record.workflow) for s, changes in changed for e in changes.events]
+        )
+        if any(state.record.status == Status.QUEUED for state, _ in changed):
+            self.database.announce_queue()
+        for state, changes in changed:
+            _let_go_of_outputs(state, changes)
+            # A sync's asset need not hear of its first write, or of each step while it runs.
+            record, is_news = state.record, changes.has_moved and not changes.is_new
+            if record.asset and (record.owner is None or is_news):
+                self.assets.note_news_of(record.id)
+
+    def _save_records(self, changed: list[tuple[ExecutionState, Changes]]) -> None:
+        known = []
+        for state, changes in changed:
+            record, due_at = (
+                state.record,
+                None if state.record.owner else state.index.first_deadline,
+            )
+            if not changes.is_new:
+                known.append((record, changes.claim, changes.has_moved or due_at != record.due_at))
+            record.revision, record.due_at = record.revision + 1, due_at
+        if not self.executions.advance_if_still_mine(known):
+            raise Overtaken(known[0][0].id)
+        self.executions.add(state.record for state, changes in changed if changes.is_new)
 
     def save_assets(
         self, records: Iterable[AssetRecord], events: Iterable[Event], *, is_news: bool
     ) -> None:
         """Writes assets, in the caller's transaction. They are news unless the leader writes."""
         self.assets.put(records, is_news=is_news)
-        for event in events:
-            self.audit.add(event, event.asset or "")
+        self.audit.add_all([(event, event.asset or "") for event in events])
 
-    def plan(self, hash: str) -> Plan:
-        if hash not in self._plans:
-            self._cache(hash, Plan(Definition.from_stored(self.executions.definition(hash))))
-        return self._plans[hash]
 
-    def _cache(self, hash: str, plan: Plan) -> None:
-        if len(self._plans) >= _CACHED_PLANS:
-            del self._plans[next(iter(self._plans))]
-        self._plans[hash] = plan
+def _has_news(state: ExecutionState) -> bool:
+    if isinstance(stored := state.window.stored, Steps) and stored.failure:
+        raise stored.failure
+    return bool(state.changes)
+
+
+def _let_go_of_outputs(state: ExecutionState, saved: Changes) -> None:
+    """Keeps only short outputs in memory, now that the ledger has them all."""
+    for step in saved.steps.values():
+        if isinstance(step.output, str) and len(step.output) > SHORT_OUTPUT:
+            assert isinstance(state.window.stored, Steps)
+            step.output = state.window.stored.stand_in(step, len(step.output))

@@ -18,6 +18,7 @@ from onward.rules.records import (
     Ending,
     ExecutionRecord,
     StepRecord,
+    StoredOutput,
 )
 from onward.rules.transitions import Status, StepStatus
 
@@ -26,6 +27,8 @@ EXECUTION = Columns(f.name for f in fields(ExecutionRecord) if f.name not in _DE
 STEP = Columns(f.name for f in fields(StepRecord) if f.name not in _DECODED)
 ATTEMPT = Columns(Attempt._fields)
 
+UNCHANGED = ""
+"""Written as an output, it leaves the one that is there. No JSON is empty."""
 _LACKS_OUTPUT = "its verify gave no output; if a later step needs one, resolve it with that"
 _REMARK = re.compile(rf"\nStep '.*' {re.escape(STILL_TO_RESOLVE)} ")
 
@@ -49,15 +52,18 @@ def execution_from(row: Sequence[Any]) -> ExecutionRecord:
 
 
 def step_row(step: StepRecord) -> Sequence[Any]:
-    *values, stored_by, doubt = STEP.values_of(
-        replace(step, message=_LACKS_OUTPUT) if step.lacks_output else step
-    )
-    return *values, stored_by and stored_by.stored, doubt and json.dumps(doubt)
+    if step.lacks_output:
+        step = replace(step, message=_LACKS_OUTPUT)
+    if isinstance(step.output, StoredOutput):
+        step = replace(step, output=UNCHANGED)
+    *values, stored_by, doubt, sizes = STEP.values_of(step)
+    return *values, stored_by and stored_by.stored, doubt and json.dumps(doubt), sizes
 
 
 def step_from(row: Sequence[Any]) -> StepRecord:
-    *values, stored_by, doubt = row
+    *values, stored_by, doubt, sizes = row
     step = StepRecord(*values)
+    step.sizes = sizes
     step.status, step.lacks_output = StepStatus(step.status), step.message == _LACKS_OUTPUT
     if stored_by is not None:
         step.stored_by = AttemptNumber.from_stored(stored_by)

@@ -13,12 +13,13 @@ from onward.core.attempts import AttemptNumber, Kind, attempt_id, step_folder
 from onward.core.bucket_layout import ExecutionObjects
 from onward.core.paths import artifacts_folder, execution_folder, log_file
 from onward.definitions.settings.model import Settings
-from onward.definitions.workflows.plan import Node
 from onward.errors import NotFound
 from onward.ledger.ledger import Ledger
+from onward.project.step_views import StepViews
 from onward.project.views import Execution, execution_view
 from onward.rules.executions.artifact_deps import artifact_ref_of
-from onward.rules.executions.state import ExecutionState, mark_of
+from onward.rules.executions.state import mark_of
+from onward.rules.records import ExecutionRecord, StepRecord
 from onward.runners.keeper.download import is_here
 
 _CHUNK_BYTES = 1 << 18
@@ -60,23 +61,22 @@ class Downloads:
 
     def log(self, id: str, path: str, attempt: int | None) -> Log:
         """Returns the log of that attempt or, given None, of the step's latest."""
-        state = self._load(id)
-        step = state.step(state.plan.find(path))
+        record, step = self._find(id, path)
         number = AttemptNumber.from_stored(step.attempts if attempt is None else attempt)
         if not 0 < number.nth <= (step.questions if number.kind is Kind.VERIFY else step.attempts):
             missing = AttemptNumber(Kind.ATTEMPT, 1) if attempt is None else number
             raise NotFound(f"step '{path}' has had no {missing}")
-        read = partial(self.read_log, state.record.uid, path, number)
-        return Log(execution_view(state.record), path, number, step.attempts, read)
+        read = partial(self.read_log, record.uid, path, number)
+        return Log(execution_view(record), path, number, step.attempts, read)
 
     def artifact(self, id: str, path: str, file: str) -> Content:
         """Opens a file that is named as the step lists it, or by its path in the step's folder."""
-        state = self._load(id)
-        for folder in (state.folder, self._ledger.folder_of(state.record.uid)):
+        record, step = self._find(id, path)
+        for folder in filter(None, (record.folder, self._ledger.folder_of(record.uid))):
             file = file.removeprefix(f"{artifacts_folder(folder, path)}/")
-        if file not in json.loads(state.step(node := state.plan.find(path)).artifacts):
+        if file not in json.loads(step.artifacts):
             raise NotFound(f"step '{path}' has no artifact '{file}'")
-        return self._read_artifact(state, node, file)
+        return self._read_artifact(record.uid, step, file)
 
     def read_log(self, uid: str, step: str, number: AttemptNumber) -> Content:
         folder = self._folder_of(uid)
@@ -87,12 +87,12 @@ class Downloads:
             return Content(segments[-1].end, partial(stored.read, segments))
         return Content(0, lambda *_: iter(()))  # it has printed nothing
 
-    def _read_artifact(self, state: ExecutionState, node: Node, file: str) -> Content:
-        folder, need = self._folder_of(state.record.uid), artifact_ref_of(state, node)
-        stored = self._stored(state.record.uid) if need.is_stored else None
+    def _read_artifact(self, uid: str, step: StepRecord, file: str) -> Content:
+        folder, need = self._folder_of(uid), artifact_ref_of(uid, step)
+        stored = self._stored(uid) if need.is_stored else None
         if stored is None or is_here(folder, need):
             with suppress(NotFound):
-                path = f"{artifacts_folder(folder, node.path)}/{file}"
+                path = f"{artifacts_folder(folder, step.path)}/{file}"
                 return _on_disk(_open_within(folder, path))
         if stored:
             entries = {e.path: (i, e) for i, e in enumerate(stored.manifest(need.attempt) or ())}
@@ -104,8 +104,9 @@ class Downloads:
                 return Content(entry.size, partial(stored.bucket.read, key))
         raise NotFound(_NO_FILE)
 
-    def _load(self, id: str) -> ExecutionState:
-        return self._ledger.load(self._ledger.full_id(id))
+    def _find(self, id: str, path: str) -> tuple[ExecutionRecord, StepRecord]:
+        record = self._ledger.record_of(self._ledger.full_id(id))
+        return record, StepViews(self._ledger, record).find(path)
 
     def _folder_of(self, uid: str) -> str:
         return execution_folder(os.path.realpath(self._state_dir), uid)

@@ -1,45 +1,19 @@
 """Looking at executions: a list of them by pages, or one with all that is known of it."""
 
-from functools import partial
 from typing import Literal
 
-from onward.core.attempts import AttemptNumber, Kind
-from onward.core.paths import artifacts_folder
 from onward.ledger.ledger import Ledger
 from onward.ledger.sql import Page
-from onward.project.downloads import Downloads, Log
-from onward.project.outline import Outline
+from onward.project.downloads import Downloads
+from onward.project.execution_detail import ExecutionDetail
+from onward.project.outline import PlannedStep
+from onward.project.paging import page_of
 from onward.project.reader import ExecutionReader
-from onward.project.timeline import Moment, timeline_of
+from onward.project.step_views import StepViews
+from onward.project.timeline import Moment, timeline_page
 from onward.project.views import Execution, Step, execution_view
 
 Trigger = Literal["manual", "api", "schedule", "webhook", "asset"]
-
-
-class ExecutionDetail:
-    """An execution with its outline and its timeline, all as they were at one moment."""
-
-    def __init__(self, ledger: Ledger, downloads: Downloads, id: str) -> None:
-        with ledger.transaction(writes=False):
-            reader = ExecutionReader(ledger, id := ledger.full_id(id))
-            self.execution = reader.read()
-            self.timeline = timeline_of(ledger, id)
-            record = ledger.executions.get(id)
-        assert record
-        self.outline = Outline(reader.plan)
-        self.outline_without_items = Outline(ledger.plan(record.definition))
-        self._folder = ledger.folder_of(record.uid)
-        self._read_log = partial(downloads.read_log, record.uid)
-
-    def artifact_names(self, step: Step) -> list[str]:
-        """Returns the paths of a step's artifacts within its own folder."""
-        folder = artifacts_folder(self._folder, step.id)
-        return [path.removeprefix(f"{folder}/") for path in step.artifacts]
-
-    def latest_log(self, step: Step) -> Log:
-        number = AttemptNumber(Kind.ATTEMPT, step.attempts)
-        read = partial(self._read_log, step.id, number)
-        return Log(self.execution, step.id, number, step.attempts, read)
 
 
 class Executions:
@@ -69,11 +43,36 @@ class Executions:
     def show(self, id: str) -> Execution:
         return ExecutionReader(self._ledger, self.full_id(id)).read()
 
-    def detail(self, id: str) -> ExecutionDetail:
-        return ExecutionDetail(self._ledger, self._downloads, id)
+    def without_steps(self, id: str) -> Execution:
+        return execution_view(self._ledger.record_of(self.full_id(id)))
 
-    def timeline(self, id: str) -> list[Moment]:
-        return timeline_of(self._ledger, self.full_id(id))
+    def steps(
+        self, id: str, parent: str | None, status: str | None, limit: int, cursor: int | None
+    ) -> Page[Step]:
+        """Returns a loop's items, a module's steps or, with no `parent`, the workflow's own."""
+        with self._ledger.transaction(writes=False):
+            views = StepViews(self._ledger, self._ledger.record_of(self.full_id(id)))
+            outline = views.outline
+            if parent is not None and outline.step(views.find(parent).path).is_loop:
+                items = views.stored.items_after(parent, (cursor or 0) - 1, limit + 1, status)
+                page = Page(items[:limit], items[limit].position if items[limit:] else None)
+                steps, following = views.of(page.items), page.cursor
+            else:
+                page_of_paths = page_of(
+                    outline.inside(parent) if parent else outline.top, limit, cursor
+                )
+                steps = [
+                    step for step in views.at(page_of_paths.items) if status in (None, step.status)
+                ]
+                following = page_of_paths.cursor
+        return Page(steps, following)
 
-    def outline(self, id: str) -> Outline:
-        return Outline(self._ledger.load(self.full_id(id)).plan)
+    def detail(self, id: str, loop: str | None, cursor: int | None) -> ExecutionDetail:
+        return ExecutionDetail(self._ledger, self._downloads, id, loop, cursor)
+
+    def timeline(self, id: str, limit: int, cursor: int | None) -> Page[Moment]:
+        return timeline_page(self._ledger, self.full_id(id), limit, cursor)
+
+    def planned_step(self, id: str, path: str) -> PlannedStep:
+        views = StepViews(self._ledger, self._ledger.record_of(self.full_id(id)))
+        return views.outline.step(views.find(path).path)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,8 +10,10 @@ from onward.core.attempts import AttemptNumber, Outcome, attempt_id
 from onward.core.bucket_layout import ExecutionObjects
 from onward.core.clock import LOOK_SECONDS
 from onward.core.paths import execution_folder, log_file
+from onward.definitions.workflows.paths import is_within
 from onward.engine.services import Services
 from onward.errors import BucketError, BucketUnavailable
+from onward.project.step_views import StepViews
 from onward.rules.executions.state import mark_of
 from onward.rules.transitions import Status
 
@@ -29,11 +31,11 @@ class LogChunk(NamedTuple):
 
 def read_logs(services: Services, id: str, path: str | None, follow: bool) -> Iterator[LogChunk]:
     """Yields the logs. In a bucket's outage it gives what is here, and then raises or waits."""
-    state, executions = services.ledger.load(id), services.ledger.executions
-    wanted = {node.path for node in state.plan.find(path).with_descendants()} if path else None
-    reader = _Reader(services, state.record.uid)
+    first, executions = services.ledger.record_of(id), services.ledger.executions
+    wanted = StepViews(services.ledger, first).find(path).path if path else None
+    reader = _Reader(services, first.uid)
     if not services.settings.has_bucket:
-        _mention_logs_elsewhere(services, id, state.record.uid, wanted)
+        _mention_logs_elsewhere(services, id, first.uid, wanted)
     read_out: set[tuple[str, AttemptNumber]] = set()
     while True:
         # Asked before reading, so that the last round sees the last bytes.
@@ -41,7 +43,7 @@ def read_logs(services: Services, id: str, path: str | None, follow: bool) -> It
         attempts = [
             attempt
             for attempt in executions.attempts(id)
-            if attempt[:2] not in read_out and (wanted is None or attempt.step in wanted)
+            if attempt[:2] not in read_out and (wanted is None or is_within(attempt.step, wanted))
         ]
         reader.begin_round(len(attempts))
         for step, number, _, _, outcome, _ in attempts:
@@ -59,9 +61,7 @@ def read_logs(services: Services, id: str, path: str | None, follow: bool) -> It
         services.orphans.record()
 
 
-def _mention_logs_elsewhere(
-    services: Services, id: str, uid: str, wanted: Container[str] | None
-) -> None:
+def _mention_logs_elsewhere(services: Services, id: str, uid: str, wanted: str | None) -> None:
     """Warns of the logs that are on other machines, with one line for each machine."""
     executions, folder = services.ledger.executions, execution_folder(services.state_dir, uid)
     attempts, keepers = executions.attempts(id), executions.keepers_of(id)
@@ -78,7 +78,7 @@ def _mention_logs_elsewhere(
             place = f"the host {keeper.partition('@')[2]}"
         else:
             continue
-        if (wanted is None or step in wanted) and not os.path.exists(
+        if (wanted is None or is_within(step, wanted)) and not os.path.exists(
             log_file(folder, step, number)
         ):
             places.setdefault(place, {})[step] = None

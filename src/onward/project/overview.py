@@ -7,13 +7,14 @@ from onward.engine.workspace import Workspace
 from onward.errors import NotFound, Refused
 from onward.ledger.ledger import Ledger
 from onward.project.assets import Assets, AssetStatus
-from onward.project.reader import ExecutionReader
-from onward.project.views import Execution, execution_view
+from onward.project.step_views import StepViews
+from onward.project.views import Execution, Step, execution_view
 from onward.project.workflows import Workflow, workflow_view
-from onward.rules.records import COMMAND_SYNC, ONWARD
-from onward.rules.transitions import Status
+from onward.rules.records import COMMAND_SYNC, ONWARD, ExecutionRecord
+from onward.rules.transitions import Status, StepStatus
 
 _EXECUTIONS_READ = 50  # of each status
+_APPROVALS = 20  # of each execution
 _RECENT_SECONDS = 7 * 86400
 
 
@@ -52,9 +53,22 @@ def _latest(ledger: Ledger, status: Status, limit: int) -> list[Execution]:
         if has_ended and (is_old or record.is_command_sync):
             continue
         if status == Status.AWAITING_APPROVAL:
-            found.append(ExecutionReader(ledger, record.id).read())
+            found.append(execution_view(record, _approvals(ledger, record)))
         else:
             found.append(execution_view(record))
         if len(found) == limit:
             break
     return found
+
+
+def _approvals(ledger: Ledger, record: ExecutionRecord) -> tuple[Step, ...]:
+    views = StepViews(ledger, record)
+    steps = [
+        *views.stored.at(views.outline.paths),
+        *views.stored.in_loops_with(record.status, _APPROVALS),
+    ]
+    return tuple(
+        views.of(
+            [step for step in steps if step.status == StepStatus.AWAITING_APPROVAL][:_APPROVALS]
+        )
+    )

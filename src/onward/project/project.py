@@ -38,8 +38,8 @@ from onward.project.views import (
     notification_view,
 )
 from onward.rules.executions import answers, resolution
+from onward.rules.records import TriggerInfo
 from onward.rules.transitions import Status
-from onward.rules.triggers import TriggerInfo
 
 if TYPE_CHECKING:  # what `run` does not need is imported where it is used
     from onward.project.assets import Assets

@@ -10,10 +10,11 @@ from onward.rules.executions.manual_retry import may_still_run, plan_retry, unan
 def preview_retry(
     ledger: Ledger, finder: FactFinder, id: str, start: str | None, latest: bool
 ) -> RetryPreview:
-    state = ledger.load(id)
-    planned = plan_retry(state, start, Plan(finder.latest(state.record)) if latest else None)
+    plan = Plan(finder.latest(ledger.record_of(id))) if latest else None
+    with ledger.transaction(writes=False):
+        planned = plan_retry(state := ledger.load(id), start, plan)
     facts = finder.facts(state)
-    missing = [node.path for node in facts.missing_artifacts if node.path not in planned.resets]
+    missing = [path for path in facts.missing_artifacts if path not in planned.resets]
     return RetryPreview(
         keeps=tuple(planned.keeps),
         runs=tuple(planned.runs),

@@ -16,8 +16,8 @@ from onward.errors import Refused, did_you_mean
 from onward.ledger.ledger import Ledger
 from onward.project.reader import ExecutionReader
 from onward.project.views import Execution
+from onward.rules.records import TriggerInfo
 from onward.rules.transitions import FINISHED
-from onward.rules.triggers import TriggerInfo
 
 Driver = Callable[[Services, Callable[[str], str]], Execution]
 """Becomes an engine, commits the execution in that engine's name, and drives it."""

@@ -1,11 +1,14 @@
 """An execution's history: its attempts and its audit events, in the order of their times."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from onward.ledger.ledger import Ledger
+from onward.ledger.sql import Page
+from onward.ledger.tables import Tables
+from onward.ledger.timelines import Entry, Timeline
 from onward.project.views import View, moment, moment_or_none
-from onward.rules.records import ONWARD, AttemptRecord
+from onward.rules.records import ONWARD
 
 
 @dataclass(frozen=True)
@@ -20,14 +23,25 @@ class Moment(View):
     finished_at: datetime | None = None
 
 
-def timeline_of(ledger: Ledger, id: str) -> list[Moment]:
-    events = ledger.audit.events(execution=id).items
-    moments = [Moment(moment(e.at), e.type, e.actor, e.message, e.step) for e in events]
-    moments += map(_attempt, ledger.executions.attempts(id))
-    return sorted(moments, key=lambda item: item.at)
+def timeline_page(ledger: Tables, id: str, limit: int, cursor: int | None) -> Page[Moment]:
+    entries = Timeline(ledger.database, id).entries(cursor or 0, limit + 1)
+    return Page(entries[:limit], (cursor or 0) + limit if entries[limit:] else None).map(_moment)
 
 
-def _attempt(attempt: AttemptRecord) -> Moment:
-    step, number, started_at, finished_at, outcome, error = attempt
-    at, until = moment(started_at), moment_or_none(finished_at)
-    return Moment(at, "attempt", ONWARD, error, step, number.stored, outcome or "running", until)
+def in_brief(
+    ledger: Tables, id: str, listed: Collection[str], limit: int
+) -> tuple[list[Moment], int]:
+    """Returns the last moments but for those of unlisted items, and how many that leaves out."""
+    timeline = Timeline(ledger.database, id)
+    entries = timeline.latest(listed, limit)
+    return list(map(_moment, entries)), timeline.length() - len(entries)
+
+
+def _moment(entry: Entry) -> Moment:
+    at, step, message = moment(entry.at), entry.step, entry.message
+    if entry.type:
+        return Moment(at, entry.type, entry.actor, message, step)
+    until = moment_or_none(entry.finished_at)
+    return Moment(
+        at, "attempt", ONWARD, message, step, entry.number, entry.outcome or "running", until
+    )

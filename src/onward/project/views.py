@@ -9,16 +9,13 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, ClassVar
 
-from pydantic import ConfigDict
-from pydantic.alias_generators import to_camel
-
-from onward.core.iso_times import iso_time
-from onward.definitions.times import parse_time
-from onward.definitions.workflows.model import MAIN, ON_FAILURE
+from onward.core.iso_times import iso_time, read_time
+from onward.definitions.workflows.paths import MAIN, ON_FAILURE
 from onward.rules.records import Event, ExecutionRecord, NotificationRecord
-from onward.rules.transitions import STOPPED_SHORT, Status
+from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
 
 __all__ = [
     "MAIN",
@@ -31,6 +28,7 @@ __all__ = [
     "RetryPreview",
     "Status",
     "Step",
+    "StepStatus",
     "View",
     "event_view",
     "execution_view",
@@ -42,12 +40,20 @@ __all__ = [
 ]
 
 
+@cache
+def _camel(name: str) -> str:
+    first, *others = name.split("_")
+    return first + "".join(map(str.capitalize, others))
+
+
 @dataclass(frozen=True)
 class View:
-    __pydantic_config__: ClassVar = ConfigDict(alias_generator=to_camel)  # for OpenAPI
+    __pydantic_config__: ClassVar = {"alias_generator": _camel}  # for OpenAPI
 
     def to_json(self) -> dict[str, Any]:
-        return {to_camel(field.name): _plain(getattr(self, field.name)) for field in fields(self)}
+        return {_camel(field.name): _plain(getattr(self, field.name)) for field in fields(self)}
+
+
 
 
 def _plain(value: Any) -> Any:
@@ -197,7 +203,9 @@ def execution_view(record: ExecutionRecord, steps: tuple[Step, ...] = ()) -> Exe
         asset=record.asset,
         inputs=json.loads(record.inputs),
         outputs=json.loads(record.outputs or "{}"),
-        scheduled_at=moment(parse_time(record.scheduled_at)) if record.scheduled_at else None,
+        scheduled_at=read_time(record.scheduled_at, UTC).astimezone(UTC)
+        if record.scheduled_at
+        else None,
         created_at=moment(record.created_at),
         started_at=moment_or_none(record.started_at),
         finished_at=moment_or_none(record.finished_at),

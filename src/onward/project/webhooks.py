@@ -11,7 +11,7 @@ from onward.definitions.problems import InvalidDefinition
 from onward.engine.triggers.fire import Triggers
 from onward.engine.workspace import Workspace
 from onward.errors import NotFound, OnwardError
-from onward.rules.triggers import TriggerInfo
+from onward.rules.records import TriggerInfo
 
 Queueing = Callable[[], AbstractContextManager[Triggers]]
 """Opens the ledger, which is not done for a sender that lacks the secret."""

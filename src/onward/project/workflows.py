@@ -95,7 +95,7 @@ class Workflows:
         return WorkflowDetail(
             workflow=self.show(name),
             warnings=[p for p in problems if p.file == listed.file and p.severity != "error"],
-            outline=Outline(listed.plan) if listed.plan else None,
+            outline=listed.plan.outline if listed.plan else None,
             forecasts=explain(listed.plan.definition) if listed.plan else [],
             secrets={key: bool(os.environ.get(key)) for key in listed.workflow.credentials},
             address=self._address.read(),

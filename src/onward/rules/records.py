@@ -1,13 +1,13 @@
 """What the ledger holds. Times are seconds since 1970; fields marked JSON hold its text."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import quote
 
 from onward.core.attempts import AttemptNumber, Kind
-from onward.definitions.workflows.model import MAIN
-from onward.rules.transitions import Status, StepStatus
-from onward.rules.triggers import TriggerInfo
+from onward.definitions.workflows.paths import MAIN
+from onward.rules.transitions import DONE, Status, StepStatus
 
 ONWARD = "onward"
 """The actor of whatever no person asked for."""
@@ -18,6 +18,14 @@ COMMAND_SYNC = "sync:"
 
 STILL_TO_RESOLVE = "is resolved. Still to resolve or retry:"
 """The words of a resolve's remark, by which it is found again in a stored message."""
+
+
+class TriggerInfo(NamedTuple):
+    trigger: str
+    scheduled_at: str | None = None  # with the offset of its schedule's zone
+    payload: str | None = None  # JSON: a webhook's body and event, or an asset and its version
+    delivery: str | None = None  # the sender's name for its request, which may come again
+    takes_turns: bool = False  # it stays queued while its workflow has another live execution
 
 
 class Ending(NamedTuple):
@@ -96,6 +104,13 @@ class Doubt(NamedTuple):
         return self._replace(cut_off=0, is_unanswered=False, is_forced=is_forced)
 
 
+class StoredOutput(NamedTuple):
+    """Stands in for a long output, which stays in the ledger until it is needed."""
+
+    size: int
+    read: Callable[[], str]
+
+
 @dataclass(slots=True)
 class StepRecord:
     """A step of an execution, as its latest attempt left it."""
@@ -108,7 +123,7 @@ class StepRecord:
     generation: int = 0  # each gives a new idempotency key
     in_flight: bool = False  # it was running when its engine died or was told to stop
     inputs: str | None = None  # JSON, of a module
-    output: str | None = None  # JSON; None on a completed step means too large to keep
+    output: str | StoredOutput | None = None  # JSON; None, once completed, if too large to keep
     error: str | None = None
     message: str | None = None  # what an approval asks
     artifacts: str = "[]"  # JSON, relative to its artifacts folder
@@ -123,7 +138,24 @@ class StepRecord:
     questions: int = 0  # to its `verify`
     stored_by: AttemptNumber | None = None  # the attempt or question whose artifacts the bucket has
     doubt: Doubt | None = None
+    sizes: str | None = None  # JSON, of its artifacts in bytes
     lacks_output: bool = False  # its verify completed it without the output that others use
+
+    @property
+    def output_text(self) -> str:
+        return (
+            self.output.read() if isinstance(self.output, StoredOutput) else self.output or "null"
+        )
+
+    @property
+    def output_size(self) -> int:
+        return self.output.size if isinstance(self.output, StoredOutput) else len(self.output or "")
+
+    @property
+    def is_quiet(self) -> bool:
+        """Tells whether it is simply done or yet to start, so that no rule has to look at it."""
+        is_marked = self.is_tolerated or self.in_flight or self.doubt or self.due_at is not None
+        return (self.status in DONE or self.status == StepStatus.PENDING) and not is_marked
 
     @property
     def is_asking(self) -> bool:

@@ -1,23 +1,16 @@
 """Why an execution starts, and what its templates see of that as `trigger`."""
 
 import json
-from typing import Any, NamedTuple
+from typing import Any
 
 from onward.definitions.templates.date_filters import ZONE
 from onward.definitions.templates.given_inputs import given_inputs
 from onward.definitions.times import in_zone
 from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.triggers import Trigger
+from onward.rules.records import TriggerInfo
 
 _NO_PAYLOAD = dict.fromkeys(("body", "event", "asset", "version"))
-
-
-class TriggerInfo(NamedTuple):
-    trigger: str
-    scheduled_at: str | None = None  # with the offset of its schedule's zone
-    payload: str | None = None  # JSON: a webhook's body and event, or an asset and its version
-    delivery: str | None = None  # the sender's name for its request, which may come again
-    takes_turns: bool = False  # it stays queued while its workflow has another live execution
 
 
 def trigger_scope(

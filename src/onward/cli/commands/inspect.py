@@ -8,7 +8,15 @@ from cyclopts import Parameter
 
 from onward.cli.next_steps import advice
 from onward.cli.options import HERE, AsJson, Folder, Id
-from onward.cli.output import local_time, one_line, print_json, print_table, print_text, say, took
+from onward.cli.output import (
+    local_time,
+    one_line,
+    print_table,
+    print_text,
+    print_views,
+    say,
+    took,
+)
 from onward.cli.progress.loops import abridged, tallies
 from onward.project.project import Project
 from onward.project.text import as_text, attempt_name
@@ -46,7 +54,7 @@ def show(
     """Show an execution and its steps."""
     execution = Project(project).show(id)
     if as_json:
-        print_json(execution.to_json())
+        print_views(execution)
         return
     facts = [
         ("workflow", execution.workflow),
@@ -130,7 +138,7 @@ def _needs_table(
     items: Sequence[Execution | AuditEvent | Notification], as_json: bool, if_none: str
 ) -> bool:
     if as_json:
-        print_json([item.to_json() for item in items])
+        print_views(items)
     elif not items:
         say(if_none)
     return bool(items) and not as_json
@@ -145,5 +153,5 @@ def _took(item: Execution | Step) -> str:
 
 
 def _result(step: Step) -> str:
-    output = None if step.output in (None, {}) else as_text(step.output)
+    output = None if (value := step.output) in (None, {}) else as_text(value)
     return one_line(step.error or output or step.message or "")

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from onward.cli.next_steps import advice, exit_code
 from onward.cli.options import HERE, AsJson, At, Folder, Id, Inputs, Workflow, inputs_in
-from onward.cli.output import print_json, print_table, print_text, say
+from onward.cli.output import print_table, print_text, print_views, say
 from onward.cli.progress.loops import MAX_ITEMS_TOLD, loop_of
 from onward.cli.progress.plain import Progress, say_event
 from onward.cli.prompt import Prompt
@@ -41,7 +41,7 @@ def run(
     if not detach:
         return _drive(project, as_json, lambda driver: driver.run(workflow, inputs, id=id, at=at))
     execution = Project(project).run(workflow, inputs, id=id, at=at, detach=True)
-    print_json(execution.to_json()) if as_json else print_text(execution.id)
+    print_views(execution) if as_json else print_text(execution.id)
     say("\n".join(advice(execution, project)))
     return 0
 
@@ -75,7 +75,7 @@ def retry(
     if dry_run:
         for step in preview.unconfirmed[:MAX_ITEMS_TOLD]:
             say(f"Step '{step}' may still run on a host that is out of reach; that takes --force.")
-        print_json(preview.to_json()) if as_json else _print_preview(preview)
+        print_views(preview) if as_json else _print_preview(preview)
         return 0
     for step in preview.waits_for:
         say(f"Step '{step}' has not ended; waiting for it to {'stop' if force else 'end'}.")
@@ -131,7 +131,7 @@ def cancel(id: Id, /, *, project: Folder = HERE, as_json: AsJson = False) -> Non
     """Stop an execution and all its processes."""
     execution = Project(project).cancel(id)
     if as_json:
-        print_json(execution.to_json())
+        print_views(execution)
     say("\n".join(advice(execution, project)))
 
 
@@ -139,7 +139,7 @@ def recover(*, project: Folder = HERE, as_json: AsJson = False) -> None:
     """Resume each interrupted execution that may be, and say why the others may not."""
     executions = Project(project).recover(say_event)
     if as_json:
-        print_json([execution.to_json() for execution in executions])
+        print_views(executions)
     for execution in executions:
         say("\n".join(advice(execution, project)))
     if not executions:
@@ -218,7 +218,7 @@ def _drive(folder: Path, as_json: bool, start: Callable[[Project], Execution]) -
     finally:
         progress.pause()
     if as_json:
-        print_json(execution.to_json())
+        print_views(execution)
     else:
         for name, value in execution.outputs.items():
             print_text(f"{name}: {as_text(value)}")

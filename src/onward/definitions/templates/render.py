@@ -16,6 +16,7 @@ from onward.definitions.templates.undefined_names import Absent, unwatched, watc
 
 MAX_CODE_CHARACTERS = 4000  # the compiler recurses, and a long enough chain overflows its stack
 MAX_RESULT_CHARACTERS = 10_000_000
+_TOO_LARGE = "the result is over the limit of 10 MB"
 _FUEL = 2_000_000
 
 _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
@@ -56,8 +57,21 @@ def as_text(value: Any) -> str:
 
 
 def _to_json(value: Any) -> str:
+    read = 0
+
+    def as_plain(part: Any) -> Any:
+        """Reads a mapping that is not in memory, but no more of them than a result can hold."""
+        nonlocal read
+        if isinstance(part := unwatched(part), dict) or not isinstance(part, Mapping):
+            return part
+        if (read := read + len(repr(part := dict(part)))) > 2 * MAX_RESULT_CHARACTERS:
+            raise TemplateError(_TOO_LARGE)
+        return part
+
     try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=unwatched)
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=as_plain)
+    except TemplateError:
+        raise
     except (TypeError, ValueError):
         raise TemplateError(
             "the result is not text, a finite number, a list or a mapping"
@@ -205,7 +219,7 @@ def _expand(template: str, scope: Mapping[str, Any]) -> Any:
         if absent and not _EXPECTS_ABSENCE.search(" ".join(_TAG.findall(template))):
             raise TemplateError(absent[-1])
         if len(text) > MAX_RESULT_CHARACTERS:
-            raise TemplateError("the result is over the limit of 10 MB")
+            raise TemplateError(_TOO_LARGE)
     return result
 
 

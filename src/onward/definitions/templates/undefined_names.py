@@ -23,7 +23,7 @@ class Absent(NamedTuple):
 
 def watched(value: Any, name: str, absent: list[Absent]) -> Any:
     """Wraps a value so that each key which is looked for in vain is added to `absent`."""
-    if isinstance(value, dict):
+    if isinstance(value, dict | Mapping):
         return _Mapping(value, name, absent)
     return _List(value, name, absent) if isinstance(value, list) else value
 

@@ -25,12 +25,11 @@ from onward.definitions.steps import step_type
 from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
 from onward.definitions.steps.verify import OF_A_VERIFY, Asking, Verify
 from onward.definitions.workflows.inputs import Input
+from onward.definitions.workflows.paths import MAIN, PHASES
 from onward.definitions.workflows.triggers import Trigger
 from onward.errors import Refused
 
 MAX_STEPS = 10_000
-PHASES = MAIN, ON_FAILURE, FINALLY = ("steps", "onFailure", "finally")
-"""The lists of steps in a workflow, in the order that they run. Those after MAIN hold handlers."""
 
 StepTypes = Callable[[str], type[Step]]
 _ONE_TO_TWENTY = WithJsonSchema({"type": "integer", "minimum": 1, "maximum": 20})

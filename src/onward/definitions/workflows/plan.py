@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from onward.definitions.steps.base import ProcessStep, Retry, Step
@@ -15,7 +16,9 @@ from onward.definitions.steps.for_each import ForEach
 from onward.definitions.steps.verify import Verify
 from onward.definitions.templates.render import Reference, references, templates_in
 from onward.definitions.workflows.definition import Definition
-from onward.definitions.workflows.model import MAIN, Workflow
+from onward.definitions.workflows.model import Workflow
+from onward.definitions.workflows.outline import Outline, PlannedStep
+from onward.definitions.workflows.paths import ANY_ITEM, MAIN, generic, split_item
 from onward.errors import NotFound, did_you_mean
 
 _MAX_COMPARED = 10_000  # to suggest a path
@@ -84,7 +87,7 @@ class Node:
     @property
     def name(self) -> str:
         """An item's name, which stands between the brackets of its path."""
-        return self.path.rpartition("[")[2][:-1]
+        return split_item(self.path)[1]
 
     def ancestors(self) -> Iterator["Node"]:
         node = self.parent
@@ -109,7 +112,7 @@ class Plan:
     """A definition's steps as a tree of nodes, each with a path that is unique in it.
 
     A new plan has no items, and executions share it. One that has loops takes a plan of its own
-    from `with_items`, and only that one is ever changed.
+    from `own_copy`, and only that one is ever changed.
     """
 
     def __init__(self, definition: Definition) -> None:
@@ -133,18 +136,42 @@ class Plan:
         for node in self.top:
             yield from node.with_descendants()
 
+    def own_copy(self) -> "Plan":
+        """Returns a plan with no items, to which an execution may add its own."""
+        return Plan(self.definition) if self.has_loops else self
+
     def with_items(self, positions: Mapping[str, int]) -> "Plan":
         """Returns a plan with these items. `positions` has each one's place, by its path."""
-        if not self.has_loops:
-            return self
-        plan, lists = Plan(self.definition), dict[str, list[str]]()
+        plan = self.own_copy()
+        plan.place_items(positions)
+        return plan
+
+    def place_items(self, positions: Mapping[str, int]) -> None:
+        """Gives each loop that `positions` speaks of those items, and no others."""
+        lists = dict[str, list[str]]()
         for path in sorted(positions, key=positions.__getitem__):
-            loop, _, name = path[:-1].rpartition("[")
+            loop, name = split_item(path)
             lists.setdefault(loop, []).append(name)
         for path in sorted(lists, key=len):
-            if path in plan.nodes and plan.nodes[path].loop:
-                plan.set_items(plan.nodes[path], lists[path])
+            if path in self.nodes and self.nodes[path].loop:
+                self.set_items(self.nodes[path], lists[path])
+
+    @cached_property
+    def sample(self) -> "Plan":
+        """The plan with one item in each loop, which stands for any."""
+        plan = self.own_copy()
+        for node in plan.in_order():
+            if node.loop:
+                plan.set_items(node, [ANY_ITEM])
         return plan
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.workflow.name, map(_planned, self.sample.in_order()))
+
+    def like(self, path: str) -> Node | None:
+        """Returns a node that is all that this step is but for its path, in whichever item."""
+        return self.sample.nodes.get(generic(path))
 
     def size_of_item(self, loop: Node) -> int:
         """Returns how many steps each item of the loop adds."""
@@ -205,6 +232,25 @@ class Plan:
             node.module = self.definition.workflows[name]
             node.children = self._expand(node.module, node)
         return node
+
+
+def _planned(node: Node) -> PlannedStep:
+    return PlannedStep(
+        path=node.path,
+        type=node.step.type,
+        phase=node.phase,
+        idempotent=node.idempotent,
+        has_verify=node.step.verify is not None,
+        is_module=bool(node.module),
+        is_loop=bool(node.loop),
+        is_wait=node.parking is Parking.FOR_TIME,
+        is_process=node.is_process,
+        output_is_used=node.output_is_used,
+        approvers=node.control.answerers if node.control else (),
+        queue=node.queue,
+        needs=[need.step.id for need in node.needs],
+        inside=[child.step.id for child in node.children] if node.module else (),
+    )
 
 
 def path_in(parent: Node | None, step_id: str) -> str:

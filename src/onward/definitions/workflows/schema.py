@@ -8,7 +8,8 @@ from onward.definitions.fields import Model, keys_of
 from onward.definitions.steps import step_type, step_type_names
 from onward.definitions.steps.base import ProcessStep, Step
 from onward.definitions.steps.verify import OF_A_VERIFY, Asking
-from onward.definitions.workflows.model import MAIN, PHASES, Workflow
+from onward.definitions.workflows.model import Workflow
+from onward.definitions.workflows.paths import MAIN, PHASES
 
 
 def workflow_schema() -> dict[str, Any]:

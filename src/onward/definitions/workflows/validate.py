@@ -15,7 +15,8 @@ from onward.definitions.templates.render import (
 )
 from onward.definitions.toposort import order, show_cycle
 from onward.definitions.workflows.inputs import unknown_input, validate_given
-from onward.definitions.workflows.model import PHASES, Workflow
+from onward.definitions.workflows.model import Workflow
+from onward.definitions.workflows.paths import PHASES
 from onward.errors import did_you_mean
 
 _MEMBERS = {

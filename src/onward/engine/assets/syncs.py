@@ -15,9 +15,8 @@ from onward.rules.assets.records import AssetRecord, SyncEnd, SyncFacts
 from onward.rules.executions.end_execution import finish
 from onward.rules.executions.start import claim
 from onward.rules.executions.state import ExecutionState
-from onward.rules.records import COMMAND_SYNC, ONWARD, Ending
+from onward.rules.records import COMMAND_SYNC, ONWARD, Ending, TriggerInfo
 from onward.rules.transitions import FINISHED, Status
-from onward.rules.triggers import TriggerInfo
 
 _REPLACED = Ending(Status.CANCELLED, "replaced", "Replaced by a new sync.")
 
@@ -47,7 +46,7 @@ class Syncs:
         return id in self._held
 
     def begin(self, asset: str, sync: Sync, previous: str | None, now: float) -> ExecutionState:
-        """Returns a new sync, which is owned and yet to be saved unless the gate holds it.
+        """Returns a new sync, which is owned unless the gate holds it.
 
         Raises Refused, having changed nothing, if its workflow cannot be run.
         """
@@ -59,8 +58,8 @@ class Syncs:
                 finish(state, _REPLACED, now)
         owner = None if self._gate.holds_new_syncs else self._owner
         begun = self._submitter.create(wanted._replace(asset=asset), None, owner, ONWARD)
+        self._ledger.save(begun)  # before its asset, which refers to it
         if owner is None:
-            self._ledger.save(begun)
             self._held.append(begun.record.id)
         return begun
 

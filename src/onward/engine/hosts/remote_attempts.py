@@ -63,7 +63,7 @@ class OtherHosts:
         ledger = self._ledger
         with ledger.transaction(writes=False):
             record = ledger.executions.get(attempt.execution)
-            step = ledger.executions.step(attempt.execution, attempt.step)
+            step = next(ledger.steps_of(attempt.execution).at([attempt.step]), None)
         if not (record and step) or waits_to_take(record, step, attempt.number):
             return
         with ledger.transaction():

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from onward.core.attempts import ArtifactRef
 from onward.core.bucket_layout import ExecutionObjects
 from onward.core.paths import execution_folder
 from onward.definitions.settings.model import Settings
@@ -15,7 +16,6 @@ from onward.rules.executions.artifact_deps import artifact_ref_of
 from onward.rules.executions.recovery import Facts
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import ExecutionRecord
-from onward.rules.transitions import StepStatus
 from onward.runners.keeper.download import forget_holder, is_here
 from onward.runners.protocol import Runner
 
@@ -71,23 +71,24 @@ class FactFinder:
                 self._hashes[source] = None
         return self._hashes[source]
 
-    def _missing_artifacts(self, state: ExecutionState) -> list[Node]:
-        has, uid = self._runner.has_artifacts, state.record.uid
-        completed = state.having(StepStatus.COMPLETED)
-        missing = [
-            n for n in completed if not has(uid, n.path, json.loads(state.step(n).artifacts))
-        ]
+    def _missing_artifacts(self, state: ExecutionState) -> list[str]:
+        uid, missing, needs = state.record.uid, list[str](), dict[str, ArtifactRef]()
+        for step in state.window.with_artifacts():
+            files, sizes = json.loads(step.artifacts), json.loads(step.sizes or "[]")
+            if not self._runner.has_artifacts(uid, step.path, files, sizes):
+                missing.append(step.path)
+            if step.stored_by:
+                needs[step.path] = artifact_ref_of(uid, step)
         if self._bucket is None:
             return missing
         folder = execution_folder(self._state_dir, uid)
-        needs = {n: artifact_ref_of(state, n) for n in completed if state.step(n).stored_by}
-        for node in needs.keys() & missing:
-            if is_here(folder, needs[node]):  # only in part, so it has to be fetched again
-                forget_holder(folder, needs[node].attempt)
-        away = {node: need for node, need in needs.items() if not is_here(folder, need)}
+        for path in needs.keys() & missing:
+            if is_here(folder, needs[path]):  # only in part, so it has to be fetched again
+                forget_holder(folder, needs[path].attempt)
+        away = {path: need for path, need in needs.items() if not is_here(folder, need)}
         in_bucket = self._stored_attempts(ExecutionObjects(self._bucket, uid)) if away else set()
-        lost = [node for node, need in away.items() if need.attempt not in in_bucket]
-        return [node for node in missing if node not in needs] + lost
+        lost = [path for path, need in away.items() if need.attempt not in in_bucket]
+        return [path for path in missing if path not in needs] + lost
 
     def _stored_attempts(self, stored: ExecutionObjects) -> set[str]:
         if self._outage is None:

@@ -13,8 +13,7 @@ from onward.engine import submission
 from onward.engine.submission import Submission, Submitter
 from onward.errors import Refused
 from onward.ledger.ledger import Ledger
-from onward.rules.records import ONWARD, Event
-from onward.rules.triggers import TriggerInfo
+from onward.rules.records import ONWARD, Event, TriggerInfo
 
 
 def _wanted_by(

@@ -18,8 +18,8 @@ from onward.engine.triggers.fire import Triggers
 from onward.engine.triggers.timetable import Timetable
 from onward.errors import LedgerUnavailable
 from onward.ledger.ledger import Ledger
+from onward.rules.records import TriggerInfo
 from onward.rules.schedule_ticks import describe_missed, ticks_due
-from onward.rules.triggers import TriggerInfo
 
 # A schedule that is edited while no server runs must not count as missed from before then.
 _ADVANCE_SECONDS = 60

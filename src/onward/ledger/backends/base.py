@@ -1,11 +1,14 @@
 """What the ledger needs of a database. Its SQL is the same for all, with `?` for each value."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 PATIENCE_SECONDS = 60.0
+
+Names = tuple[str, ...]
+Rows = Sequence[Sequence[Any]]
 
 
 class Database(ABC):
@@ -15,6 +18,10 @@ class Database(ABC):
     """For messages, so it holds no password."""
     address: str
     """For `connect`."""
+
+    @abstractmethod
+    def another(self) -> "Database":
+        """Opens one more connection to the same ledger, even if this one is closed."""
 
     @abstractmethod
     def tables(self) -> set[str]: ...
@@ -38,7 +45,17 @@ class Database(ABC):
         """Returns how many rows it changed."""
 
     @abstractmethod
-    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+    def insert(self, table: str, columns: Names, rows: Rows, on_conflict: str = "") -> None:
+        """Adds any number of rows, in order, with one statement."""
+
+    @abstractmethod
+    def update(
+        self, table: str, columns: Names, keys: Names, rows: Rows, also: str = "TRUE"
+    ) -> int:
+        """Changes any number of rows with one statement, and returns how many it found.
+
+        Each row has the new values of `columns`, and then the values that `keys` must have.
+        """
 
     @abstractmethod
     def transaction(

@@ -1,10 +1,10 @@
 """A connection to a ledger in PostgreSQL, which is made again whenever it has been lost."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
-from itertools import islice
+from functools import cache, lru_cache
 from typing import Any
 
 import psycopg
@@ -12,8 +12,9 @@ from psycopg import errors
 from psycopg.pq import TransactionStatus
 from psycopg.types.numeric import IntLoader
 
+from onward.core.batches import batched
 from onward.errors import LedgerUnavailable, Refused
-from onward.ledger.backends.base import PATIENCE_SECONDS, Database
+from onward.ledger.backends.base import PATIENCE_SECONDS, Database, Names, Rows
 from onward.ledger.backends.postgres_urls import name_of, parameters_in
 
 _WRITERS, _ORDER = 0x6F6E7761_72640001, 0x6F6E7761_72640002  # keys of advisory locks
@@ -43,6 +44,9 @@ class Postgres(Database):
         except psycopg.ProgrammingError as error:
             raise Refused(f"database: {error}") from None
 
+    def another(self) -> "Postgres":
+        return Postgres(self.address, self._idle_seconds)
+
     def tables(self) -> set[str]:
         sql = "SELECT tablename FROM pg_tables WHERE schemaname = 'onward'"
         return {name for (name,) in self.rows(sql)}
@@ -71,15 +75,24 @@ class Postgres(Database):
         with self._connected() as connection:
             return connection.execute(_with_placeholders(sql), _storable(values)).rowcount
 
-    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        """Sends batches, not a pipeline, in which a frozen host would never be timed out."""
-        rows = iter(rows)
-        while batch := list(islice(rows, _ROWS_PER_MESSAGE)):
-            with self._connected() as connection:
-                bind = psycopg.ClientCursor(connection).mogrify
-                self._script(
-                    ";".join(bind(_with_placeholders(sql), _storable(row)) for row in batch)
-                )
+    # Many rows go as one JSON value, not as a pipeline, in which a frozen host is never timed out.
+
+    def insert(self, table: str, columns: Names, rows: Rows, on_conflict: str = "") -> None:
+        for some in batched(rows, _ROWS_PER_MESSAGE):
+            records = [dict(zip(columns, _storable(row), strict=True)) for row in some]
+            self.run(_insert(table, columns, on_conflict), [_as_json(records)])
+
+    def update(
+        self, table: str, columns: Names, keys: Names, rows: Rows, also: str = "TRUE"
+    ) -> int:
+        found, count = 0, len(columns)
+        for some in batched(map(_storable, rows), _ROWS_PER_MESSAGE):
+            pairs = [
+                (dict(zip(columns, row, strict=False)), dict(zip(keys, row[count:], strict=True)))
+                for row in some
+            ]
+            found += self.run(_update(table, columns, keys, also), [_as_json(pairs)])
+        return found
 
     def copy_in(self, table: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
         with (
@@ -169,6 +182,27 @@ class Postgres(Database):
             if isinstance(error, _PASSING):
                 raise LedgerUnavailable(message) from None
             raise
+
+
+_as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+
+
+@cache
+def _insert(table: str, columns: Names, on_conflict: str) -> str:
+    names = ", ".join(f'"{name}"' for name in columns)
+    source = f"json_populate_recordset(NULL::{table}, ?::json)"
+    return f"INSERT INTO {table} ({names}) SELECT {names} FROM {source} {on_conflict}"
+
+
+@cache
+def _update(table: str, columns: Names, keys: Names, also: str) -> str:
+    new = ", ".join(f'"{name}" = wanted."{name}"' for name in columns)
+    old = " AND ".join(f't."{name}" = known."{name}"' for name in keys)
+    return (
+        f"UPDATE {table} AS t SET {new} FROM json_array_elements(?::json) AS pair,"
+        f" json_populate_record(NULL::{table}, pair -> 0) AS wanted,"
+        f" json_populate_record(NULL::{table}, pair -> 1) AS known WHERE {old} AND {also}"
+    )
 
 
 @lru_cache(maxsize=512)

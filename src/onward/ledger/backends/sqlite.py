@@ -1,15 +1,16 @@
 """A connection to a SQLite ledger, in which every commit is flushed."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import apsw
 
 from onward.errors import LedgerUnavailable, Refused
-from onward.ledger.backends.base import PATIENCE_SECONDS, Database
+from onward.ledger.backends.base import PATIENCE_SECONDS, Database, Names, Rows
 
 _PASSING = (
     apsw.BusyError,
@@ -32,6 +33,9 @@ class Sqlite(Database):
         self.wait_for_locks(PATIENCE_SECONDS)
         # Until it is known to be ours, even closing it must leave the file as it was.
         self._connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+
+    def another(self) -> "Sqlite":
+        return Sqlite(self.address)
 
     def adopt(self) -> None:
         self._connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
@@ -68,11 +72,22 @@ class Sqlite(Database):
         self.rows(sql, values)
         return self._connection.changes()
 
-    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+    def insert(self, table: str, columns: Names, rows: Rows, on_conflict: str = "") -> None:
+        if rows:
+            self._run_each(_insert(table, columns, on_conflict), rows)
+
+    def update(
+        self, table: str, columns: Names, keys: Names, rows: Rows, also: str = "TRUE"
+    ) -> int:
+        return self._run_each(_update(table, columns, keys, also), rows) if rows else 0
+
+    def _run_each(self, sql: str, rows: Rows) -> int:
+        before = self._connection.total_changes()
         try:
             self._connection.executemany(sql, rows)
         except apsw.Error as error:
             raise self._explained(error) from error
+        return self._connection.total_changes() - before
 
     def each_row(self, sql: str) -> Iterator[Any]:
         try:
@@ -112,3 +127,15 @@ class Sqlite(Database):
         if isinstance(error, apsw.NotADBError | apsw.CorruptError):
             return Refused(f"{self.name} is damaged, or is not a ledger: {error}")
         return error
+
+
+@cache
+def _insert(table: str, columns: Names, on_conflict: str) -> str:
+    names, places = ", ".join(f'"{name}"' for name in columns), ", ".join("?" * len(columns))
+    return f"INSERT INTO {table} ({names}) VALUES ({places}) {on_conflict}"
+
+
+@cache
+def _update(table: str, columns: Names, keys: Names, also: str) -> str:
+    new, old = ([f'"{name}" = ?' for name in names] for names in (columns, keys))
+    return f"UPDATE {table} AS t SET {', '.join(new)} WHERE {' AND '.join(old)} AND {also}"

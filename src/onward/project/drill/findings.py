@@ -27,12 +27,13 @@ class Result(NamedTuple):
 def results_of(state: ExecutionState, stubs: Collection[str]) -> dict[str, Result]:
     """Returns the results of the steps that completed, less whatever names this run."""
     results = {}
+    state.unfold()
     for node in state.plan.in_order():
         step = state.step(node)
         is_real = node.is_process and step_of(node.path) not in stubs
         if is_real and step.status == StepStatus.COMPLETED:
             assert isinstance(node.step, ProcessStep)
-            text = (step.output or "null").replace(state.folder, "")
+            text = step.output_text.replace(state.folder, "")
             if node.step.idempotency_key is None and step.idempotency_key:
                 text = text.replace(step.idempotency_key, "KEY")
             output = json.loads(text)

@@ -15,7 +15,8 @@ def sync_facts(state: ExecutionState) -> SyncFacts:
         is_idle = not state.running and record.status != Status.RUNNING
         return SyncFacts(record.claim, None, is_idle, record.status == Status.AWAITING_APPROVAL)
     ends = {Status.COMPLETED: SyncEnd.COMPLETED, Status.INTERRUPTED: SyncEnd.INTERRUPTED}
-    is_unsafe = any(state.step(n).attempts for n in state.plan.nodes.values() if n.is_unsafe)
+    ran = (state.window.like(s.path) for s in state.window.records_within(None) if s.attempts)
+    is_unsafe = any(node and node.is_unsafe for node in ran)
     end = ends.get(record.status, SyncEnd.FAILED)
     return SyncFacts(record.claim, end, is_unsafe=is_unsafe, message=record.message or "")
 

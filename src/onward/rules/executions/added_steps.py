@@ -2,6 +2,7 @@
 
 from onward.definitions.workflows.plan import Node
 from onward.rules.executions.state import ExecutionState
+from onward.rules.records import StepRecord
 from onward.rules.transitions import StepStatus
 
 
@@ -9,11 +10,11 @@ def set_items(state: ExecutionState, loop: Node, items: dict[str, str]) -> None:
     """Makes these the steps inside `loop`, in this order. `items` has each one's JSON, by name.
 
     A step that it had before keeps its record, and so its result. One that it no longer has stays
-    in the ledger, so that no number of an attempt is ever used twice.
+    in the ledger, so that no number of an attempt is ever used twice. Unfold the loop first.
     """
-    for gone in state.plan.set_items(loop, items):
-        state.edit(gone).position = None
-    state.add_records(loop.with_descendants())
+    for gone in state.window.set_items(loop, items):
+        if gone.is_item:
+            state.edit(gone).position = None
     for position, (item, value) in enumerate(zip(loop.children, items.values(), strict=True)):
         step = state.edit(item)
         if step.item not in (None, value) and loop.loop and loop.loop.key is None:
@@ -23,3 +24,11 @@ def set_items(state: ExecutionState, loop: Node, items: dict[str, str]) -> None:
         if step.status != StepStatus.COMPLETED:
             step.item = value
         step.position = position
+
+
+def append_items(state: ExecutionState, loop: Node, items: dict[str, str], first: int) -> None:
+    """Adds items to a loop that never had any, in the ledger alone. Save before the loop starts."""
+    state.window.leave_out_items(loop, len(items))
+    for position, (name, value) in enumerate(items.items(), first):
+        path = f"{loop.path}[{name}]"
+        state.changes.steps[path] = StepRecord(path, item=value, position=position)

@@ -41,13 +41,13 @@ def answer(
 
 
 def _approval(state: ExecutionState, path: str | None, now: float) -> Node:
-    approvals = [n for n in state.plan.nodes.values() if n.parking is Parking.FOR_PERSON]
-    if path is not None and state.plan.find(path) not in approvals:
+    meant = list(state.approvals) if path is None else [state.find(path)]
+    if path is not None and meant[0].parking is not Parking.FOR_PERSON:
         raise Conflict(f"step '{path}' is not an approval")
-    meant = [state.plan.find(path)] if path is not None else list(state.approvals)
     if len(meant) > 1:
         raise Refused(f"several approvals are open; name one of {listed(meant)}")
     if not meant:
+        approvals = (n for n in state.plan.nodes.values() if n.parking is Parking.FOR_PERSON)
         closed = [node for node in approvals if state.step(node).finished_at is not None]
         meant = sorted(closed, key=lambda node: state.step(node).finished_at or 0)[-1:]
     if not meant:
@@ -56,7 +56,7 @@ def _approval(state: ExecutionState, path: str | None, now: float) -> Node:
     if step.status != StepStatus.AWAITING_APPROVAL:
         if step.status == StepStatus.COMPLETED:
             raise Conflict(
-                f"step '{node.path}' was already approved by {json.loads(step.output or '')['by']}"
+                f"step '{node.path}' was already approved by {json.loads(step.output_text)['by']}"
             )
         raise Conflict(f"step '{node.path}' is not open: {step.error or f'it is {step.status}'}")
     if step.due_at is not None and step.due_at <= now:

@@ -9,6 +9,7 @@ from typing import Any
 from onward.core.attempts import ArtifactRef, attempt_id
 from onward.definitions.workflows.plan import Node
 from onward.rules.executions.state import ExecutionState, mark_of
+from onward.rules.records import StepRecord
 from onward.rules.transitions import StepStatus
 
 Needs = dict[str, Sequence[ArtifactRef]]
@@ -21,14 +22,13 @@ def needs_in(state: ExecutionState, value: Any, user: Node) -> Needs:
         return {}
     paths = (path for text in _texts(value) for path in text.split(mention)[1:])
     owners = dict.fromkeys(_owner(state, path) for path in paths)
-    lists = (_needs_of(state, owner) for owner in owners if owner and owner is not user)
+    lists = (_needs_of(state, owner) for owner in owners if owner and owner != user.path)
     return {name: needs for name, needs in lists if needs}
 
 
-def artifact_ref_of(state: ExecutionState, node: Node) -> ArtifactRef:
-    step = state.step(node)
-    attempt = attempt_id(mark_of(state.record.uid, node.path), step.stored_by or step.last_attempt)
-    return ArtifactRef(node.path, attempt, step.stored_by is not None)
+def artifact_ref_of(uid: str, step: StepRecord) -> ArtifactRef:
+    attempt = attempt_id(mark_of(uid, step.path), step.stored_by or step.last_attempt)
+    return ArtifactRef(step.path, attempt, step.stored_by is not None)
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -39,30 +39,34 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(inner)
 
 
-def _owner(state: ExecutionState, path: str) -> Node | None:
-    """Returns the innermost step whose folder holds the path. Other text may follow the path."""
-    nodes, id = state.plan.nodes, re.split(r"[^\w-]", path, maxsplit=1)[0]
-    node, rest = nodes.get(id), path[len(id) :]
+def _owner(state: ExecutionState, text: str) -> str | None:
+    """Returns the innermost step whose folder holds the file. Other text may follow its name."""
+    window, path = state.window, re.split(r"[^\w-]", text, maxsplit=1)[0]
+    node, rest = window.like(path), text[len(path) :]
     while node and node.is_group and rest.startswith("/"):
         name = rest[1:].partition("/")[0]
-        inner = nodes.get(f"{node.path}[{name}]" if node.loop else f"{node.path}/{name}")
-        if inner is None:
+        inner = f"{path}[{name}]" if node.loop else f"{path}/{name}"
+        if node.loop and ((item := window.record_at(inner)) is None or item.position is None):
             break
-        node, rest = inner, rest[1 + len(name) :]
-    return node
+        if (like := window.like(inner)) is None or like.parent is not node:
+            break
+        path, node, rest = inner, like, rest[1 + len(name) :]
+    return path if node else None
 
 
-def _needs_of(state: ExecutionState, owner: Node) -> tuple[str, Sequence[ArtifactRef]]:
+def _needs_of(state: ExecutionState, owner: str) -> tuple[str, Sequence[ArtifactRef]]:
     if owner in state.artifact_lists:
         return state.artifact_lists[owner]
-    steps = {node: state.step(node) for node in owner.with_descendants() if node.is_process}
-    needs = [
-        artifact_ref_of(state, node)
-        for node, step in steps.items()
+    window = state.window
+    needs = sorted(
+        artifact_ref_of(state.record.uid, step)
+        for step in window.records_within(owner)
         # Files that never reached the bucket are only where they were made.
         if step.stored_by or (step.attempts and step.artifacts == "[]")
-    ]
+        if (node := window.like(step.path)) and node.is_process
+    )
     named = hashlib.sha256(json.dumps(needs).encode()).hexdigest()[:24], needs
-    if owner.is_group and state.step(owner).status == StepStatus.COMPLETED:
+    group = state.plan.nodes.get(owner)
+    if group and group.is_group and state.step(group).status == StepStatus.COMPLETED:
         state.artifact_lists[owner] = named  # each of many items may mention it
     return named

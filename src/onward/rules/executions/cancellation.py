@@ -1,6 +1,6 @@
 """Cancelling an execution."""
 
-from onward.definitions.workflows.model import FINALLY
+from onward.definitions.workflows.paths import FINALLY
 from onward.errors import Conflict
 from onward.rules.executions.end_execution import end_phase
 from onward.rules.executions.state import ExecutionState

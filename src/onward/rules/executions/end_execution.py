@@ -1,16 +1,16 @@
 """How the phases of an execution follow each other, and how it ends or is interrupted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from onward.definitions.steps.control import Parking
 from onward.definitions.templates.render import TemplateError
-from onward.definitions.workflows.model import FINALLY, MAIN, ON_FAILURE
+from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE
 from onward.definitions.workflows.plan import Node
 from onward.rules.executions.end_step import (
     close,
     end_control_steps,
     skip_if_unwanted,
-    skip_steps,
+    skip_step,
 )
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import outputs_of
@@ -34,8 +34,8 @@ def advance_idle(state: ExecutionState, now: float) -> None:
 
 def _skip_unwanted(state: ExecutionState, now: float) -> int:
     """Ends the ready steps that their `when` rules out, and returns how many there were."""
-    ready = state.index.ready
-    return sum(skip_if_unwanted(state, node, now) for node in list(ready) if node in ready)
+    ready = (node for node in list(state.index.ready) if node in state.index.ready)
+    return sum(skip_if_unwanted(state, node, now) for node in ready)
 
 
 def conclude(state: ExecutionState, now: float) -> None:
@@ -87,8 +87,8 @@ def end_phase(state: ExecutionState, ending: Ending, now: float) -> None:
     elif record.phase != FINALLY and workflow.finally_ and record.started_at is not None:
         following = FINALLY
     if following != ON_FAILURE and record.phase == MAIN:
-        unneeded = [node for node in state.plan.top if node.phase == ON_FAILURE]
-        skip_steps(state, (inner for node in unneeded for inner in node.with_descendants()), now)
+        for unneeded in (node for node in state.plan.top if node.phase == ON_FAILURE):
+            skip_step(state, unneeded, now)
     if following is None:
         finish(state, ending, now)
         return
@@ -142,5 +142,9 @@ def finish(state: ExecutionState, ending: Ending, now: float) -> None:
 
 
 def listed(nodes: Iterable[Node]) -> str:
-    paths = [f"'{node.path}'" for node in nodes]
-    return ", ".join(paths[:10]) + (f" and {len(paths) - 10} more" if len(paths) > 10 else "")
+    return listed_paths([node.path for node in nodes])
+
+
+def listed_paths(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
+    return ", ".join(f"'{path}'" for path in paths[:10]) + more

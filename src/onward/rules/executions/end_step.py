@@ -71,7 +71,8 @@ def withdraw(state: ExecutionState, nodes: Iterable[Node], now: float) -> None:
     for node in nodes:
         step = state.step(node)
         if is_delayed(state, node):
-            end_step(state, node, step.doubt.status if step.doubt else StepStatus.FAILED, now)
+            ended = StepStatus.CANCELLED if node.loop else StepStatus.FAILED  # it awaited its list
+            end_step(state, node, step.doubt.status if step.doubt else ended, now)
         elif is_parked_after_start(state, node):
             end_step(state, node, StepStatus.CANCELLED, now)
 
@@ -106,12 +107,14 @@ def skip_if_unwanted(state: ExecutionState, node: Node, now: float) -> bool:
     except TemplateError as error:
         fail_step(state, node, now, str(error))
         return True
-    skip_steps(state, node.with_descendants(), now)
+    skip_step(state, node, now)
     return True
 
 
-def skip_steps(state: ExecutionState, nodes: Iterable[Node], now: float) -> None:
-    for node in nodes:
+def skip_step(state: ExecutionState, outer: Node, now: float) -> None:
+    """Skips a step and all inside it, but for those that have begun."""
+    state.unfold(outer)
+    for node in outer.with_descendants():
         if state.step(node).status == StepStatus.PENDING:
             end_step(state, node, StepStatus.SKIPPED, now)
 
@@ -147,5 +150,5 @@ def close_finished(state: ExecutionState, now: float) -> None:
         step = end_step(state, node, StepStatus.COMPLETED, now)
         step.output = loop_output(state, node) if node.loop else kept(output)
         if node.loop:
-            bad, all = state.index.tolerated[node], len(node.children)
+            bad, all = state.index.tolerated[node], state.window.count(node)
             step.message = f"{bad:,} of its {all:,} items failed or are in doubt" if bad else None

@@ -7,7 +7,8 @@ from onward.core.attempts import Outcome, Receipt
 from onward.definitions.steps.control import Parking
 from onward.definitions.toposort import order
 from onward.definitions.workflows.definition import Definition
-from onward.definitions.workflows.model import MAIN, Policy, Recovery
+from onward.definitions.workflows.model import Policy, Recovery
+from onward.definitions.workflows.paths import MAIN
 from onward.definitions.workflows.plan import Node, Plan
 from onward.rules.executions.interruption import lose_engine
 from onward.rules.executions.parking import STATUS_WHILE_PARKED
@@ -15,8 +16,6 @@ from onward.rules.executions.recovery import Ask, Facts, Skip, decide, to_give_u
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import Ending, ExecutionRecord, StepRecord
 from onward.rules.transitions import Status, StepStatus
-
-ANY_ITEM = "*"
 
 
 class Fate(NamedTuple):
@@ -58,13 +57,11 @@ def forecast(definition: Definition) -> Iterator[tuple[Node, Fate]]:
 
 def _sample(definition: Definition) -> list[Node]:
     """Returns every step of a sample run. A module or loop comes after what is inside it."""
-    plan = Plan(definition)
+    plan = Plan(definition).sample
 
     def walk(nodes: Sequence[Node]) -> Iterator[Node]:
         for path in order({node.path: [need.path for need in node.needs] for node in nodes})[0]:
-            if (node := plan.nodes[path]).loop:
-                plan.set_items(node, [ANY_ITEM])
-            yield from walk(node.children)
+            yield from walk((node := plan.nodes[path]).children)
             yield node
 
     phases = dict.fromkeys(node.phase for node in plan.top)

@@ -1,6 +1,9 @@
 """A receipt that comes from a host after its attempt was given up as in doubt."""
 
+from contextlib import suppress
+
 from onward.core.attempts import Attempt, AttemptNumber, Outcome, Receipt
+from onward.errors import NotFound
 from onward.rules.executions.end_execution import advance_idle
 from onward.rules.executions.end_step import end_step
 from onward.rules.executions.receipts import note_artifacts
@@ -25,7 +28,9 @@ def take_late_receipt(
     state: ExecutionState, attempt: Attempt, receipt: Receipt, now: float
 ) -> None:
     """Ends a step that is still in doubt. It never starts a step, or undoes a decision."""
-    node, record = state.plan.nodes.get(attempt.step), state.record
+    node, record = None, state.record
+    with suppress(NotFound):  # a retry with another definition has done away with it
+        node = state.find(attempt.step)
     how = "completed" if receipt.outcome == Outcome.COMPLETED else receipt.error
     message = f"Late receipt for {attempt.number} of '{attempt.step}': {how}."
     if node is None or not _is_in_doubt(state.step(node), attempt.number):

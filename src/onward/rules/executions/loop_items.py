@@ -3,8 +3,8 @@
 import json
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
-from itertools import count
+from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import count, islice
 from typing import Any
 from unicodedata import normalize
 
@@ -14,43 +14,98 @@ from onward.definitions.steps.control import AddItems
 from onward.definitions.templates.render import render
 from onward.definitions.workflows.plan import Node
 from onward.errors import Refused
-from onward.rules.executions.added_steps import set_items
+from onward.rules.executions.added_steps import append_items, set_items
 from onward.rules.executions.artifact_deps import needs_in
-from onward.rules.executions.preparation import Preparing, ReadRows
+from onward.rules.executions.preparation import NotYet, Preparation, Preparing, ReadRows
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import Scope
 from onward.rules.transitions import StepStatus
 
 MAX_UNROLLED_STEPS = 500_000
+SLICE = 1000  # items that one turn works out
+_PAUSE_SECONDS = 0.005
 _MAX_LIST_BYTES = 100_000_000
 _MAX_NAME_BYTES = 150  # it names a folder
 _NOT_IN_A_NAME = re.compile(r"^\.|[\x00-\x1f\x7f/\[\]%~]")
+
+_Slices = Generator[Preparation | None, None, None]
+"""A rule that also yields None, wherever other work may go first."""
 
 
 def list_items(
     state: ExecutionState, loop: Node, source: AddItems, scope: Scope
 ) -> Preparing[None]:
-    """Gives a loop its items. Raises Refused, TemplateError or NotYet, having changed nothing."""
+    """Gives a loop its items. Raises Refused or TemplateError, having changed nothing.
+
+    A long list takes many turns, so that other work goes on between them. After NotYet, a loop that
+    is in `state.listings` goes on with `go_on_listing`, and any other starts over.
+    """
+    state.listings[loop] = _list_in_slices(state, loop, source, scope)
+    yield from go_on_listing(state, loop)
+
+
+def go_on_listing(state: ExecutionState, loop: Node) -> Preparing[None]:
+    for preparation in (listing := state.listings.pop(loop)):
+        if preparation:
+            yield preparation
+        elif state.window.stored:
+            state.listings[loop] = listing
+            raise NotYet(_PAUSE_SECONDS)
+
+
+def _list_in_slices(state: ExecutionState, loop: Node, source: AddItems, scope: Scope) -> _Slices:
     assert loop.loop
-    rest = len(state.plan.nodes) - sum(1 for _ in loop.with_descendants())
-    room = (MAX_UNROLLED_STEPS - rest) // state.plan.size_of_item(loop)
-    if (path := source.file) is None:
-        values = list(encode_items(source.values, room))
+    values, by_key, folders = list[str](), dict[str, str](), dict[str, str]()
+    read_slice = _reader(state, loop, source)
+    while True:
+        more = yield from read_slice()
+        if loop.loop.key is not None:
+            names = _add_by_key(by_key, loop.loop.key, more, scope)
+            _refuse_shared_folders(names, folders)
+        values += more
+        if len(more) < SLICE:
+            break
+        yield None
+    state.unfold(loop)
+    earlier = (step for step in state.window.records_within(loop.path) if step.path != loop.path)
+    if len(values) >= SLICE and state.window.stored and not any(earlier):
+        named = zip(by_key or map(str, count()), values, strict=False)
+        for first in range(0, len(values), SLICE):
+            append_items(state, loop, dict(islice(named, SLICE)), first)
+            yield None
     else:
+        items = _by_value(state, loop, values) if loop.loop.key is None else by_key
+        # One that has run stays on record, even if the list no longer has it.
+        for old in loop.children:
+            if (
+                step := state.step(old)
+            ).started_at is not None or step.status != StepStatus.PENDING:
+                items.setdefault(old.name, step.item or "null")
+        _refuse_shared_folders(items, folders)
+        set_items(state, loop, items)
+    state.edit(loop).is_listed = True
+
+
+def _reader(
+    state: ExecutionState, loop: Node, source: AddItems
+) -> Callable[[], Preparing[list[str]]]:
+    """Returns a rule that gives the JSON of the next slice of items."""
+    assert loop.loop
+    free = MAX_UNROLLED_STEPS - state.window.size + 1
+    room = free // state.plan.size_of_item(loop) + state.window.count(loop)
+    if (path := source.file) is not None:
         needs = [need for listed in needs_in(state, path, loop).values() for need in listed]
         within, decimal = path.removeprefix(f"{state.folder}/"), loop.loop.decimal
-        values = yield from ReadRows(state.record.uid, within, within != path, needs, decimal, room)
-    if loop.loop.key is None:
-        items = _by_value(state, loop, values)
-    else:
-        items = _by_key(loop.loop.key, values, scope)
-    # One that has run stays on record, even if the list no longer has it.
-    for old in loop.children:
-        if (step := state.step(old)).started_at is not None or step.status != StepStatus.PENDING:
-            items.setdefault(old.name, step.item or "null")
-    _refuse_shared_folders(items)
-    set_items(state, loop, items)
-    state.edit(loop).is_listed = True
+        return ReadRows(
+            state.record.uid, within, within != path, needs, decimal, room, SLICE
+        ).__iter__
+    texts = encode_items(source.values, room)
+
+    def next_slice() -> Preparing[list[str]]:
+        yield from ()
+        return list(islice(texts, SLICE))
+
+    return next_slice
 
 
 def encode_items(values: Iterable[Any], room: int) -> Iterator[str]:
@@ -68,9 +123,10 @@ def encode_items(values: Iterable[Any], room: int) -> Iterator[str]:
         yield text
 
 
-def _by_key(template: str, values: list[str], scope: Scope) -> dict[str, str]:
-    items: dict[str, str] = {}
-    for number, value in enumerate(values):
+def _add_by_key(items: dict[str, str], template: str, values: list[str], scope: Scope) -> list[str]:
+    """Adds the values to `items`, each under the name that its key gives. Returns those names."""
+    names = []
+    for number, value in enumerate(values, len(items)):
         field = f"forEach.key of item {number}"
         key = render(template, scope | {"item": json.loads(value)}, field, is_text=True)
         if not key:
@@ -82,11 +138,11 @@ def _by_key(template: str, values: list[str], scope: Scope) -> dict[str, str]:
             first = list(items).index(name)
             raise Refused(f"forEach.key: items {first} and {number} both have {describe(key)}")
         items[name] = value
-    return items
+        names.append(name)
+    return names
 
 
-def _refuse_shared_folders(names: Iterable[str]) -> None:
-    seen: dict[str, str] = {}
+def _refuse_shared_folders(names: Iterable[str], seen: dict[str, str]) -> None:
     for name in names:
         if (first := seen.setdefault(normalize("NFD", name).casefold(), name)) != name:
             raise Refused(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from onward.core.attempts import AttemptNumber
 from onward.definitions.workflows.inputs import bind_inputs
-from onward.definitions.workflows.model import FINALLY, MAIN
+from onward.definitions.workflows.paths import FINALLY, MAIN
 from onward.definitions.workflows.plan import Node, Plan
 from onward.errors import Conflict
 from onward.rules.executions.end_execution import listed
@@ -19,8 +19,9 @@ from onward.rules.executions.reset import (
     runs_afresh,
     tolerant_loops,
 )
-from onward.rules.executions.state import ExecutionState, positions_in
+from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.verify import doubt_about, may_ask
+from onward.rules.executions.window import positions_in
 from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
 
 _NO_BEARING_ON_A_RESULT = {"description", "idempotent", "verify", "retry", "timeout", "forEach"}
@@ -45,7 +46,6 @@ class RetryPlan(NamedTuple):
 
 def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) -> RetryPlan:
     record = state.record
-    plan = latest.with_items(positions_in(state.steps)) if latest else state.plan
     if record.status not in FINISHED and record.status != Status.INTERRUPTED:
         raise Conflict(
             f"execution {record.id} is {record.status}; only a stopped one can be retried"
@@ -54,6 +54,8 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
         raise Conflict(
             f"execution {record.id} is COMPLETED; use --from STEP to run part of it again"
         )
+    state.unfold()
+    plan = latest.with_items(positions_in(state.steps)) if latest else state.plan
     starts = [] if start is None else [plan.find(start)]
     resets = {
         inner.path for node in (*starts, *downstream(starts)) for inner in node.with_descendants()

@@ -5,7 +5,7 @@ files. So a rule that starts steps is a generator. It yields a preparation, its 
 outcome, and the rule goes on from there.
 """
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -51,7 +51,7 @@ class MakeQuestion(_Needed[Question]):
 
 @dataclass
 class ReadRows(_Needed[list[str]]):
-    """The rows of a loop's file, as `encode_items` gives them. It may raise Refused or NotYet."""
+    """The JSON of the next rows of a loop's file. It may raise Refused or NotYet."""
 
     uid: str
     path: str  # if it is an artifact, within the execution's folder
@@ -59,10 +59,15 @@ class ReadRows(_Needed[list[str]]):
     needs: Sequence[ArtifactRef]
     decimal: str | None
     room: int  # for items
+    count: int  # to read each time, so that fewer means the end
+    rest: Iterator[str] | None = None  # its reader's place in the file
 
 
 class NotYet(Exception):
-    """The file is on its way to this host."""
+    """The step cannot start in this turn, as when a file is on its way to this host."""
+
+    def __init__(self, seconds: float = 0.5) -> None:
+        self.seconds = seconds
 
 
 Preparation = MakeJob | MakeQuestion | ReadRows

@@ -47,6 +47,7 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
 def note_artifacts(step: StepRecord, receipt: Receipt) -> None:
     if receipt.artifacts:
         step.artifacts = json.dumps(receipt.artifacts)
+        step.sizes = json.dumps(receipt.sizes) if receipt.sizes else None
     if receipt.is_stored:
         step.stored_by = step.last_attempt
 

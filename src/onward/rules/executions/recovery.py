@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from onward.definitions.steps.control import Parking
-from onward.definitions.workflows.model import MAIN, Policy
+from onward.definitions.workflows.model import Policy
+from onward.definitions.workflows.paths import MAIN
 from onward.definitions.workflows.plan import Node
-from onward.rules.executions.end_execution import listed
+from onward.rules.executions.end_execution import listed, listed_paths
 from onward.rules.executions.end_step import give_up, tolerable
 from onward.rules.executions.preparation import Preparing
 from onward.rules.executions.reset import forget_in_flight, reopen, reset
@@ -20,7 +21,7 @@ class Facts(NamedTuple):
     """What the decision needs to know of what lies outside the ledger."""
 
     definition: str | None  # the hash of the files as they are now; None if invalid or gone
-    missing_artifacts: list[Node]
+    missing_artifacts: list[str]  # the paths of their steps
 
 
 class Skip(NamedTuple):
@@ -59,7 +60,8 @@ def decide(state: ExecutionState, facts: Facts) -> Skip | Ask | None:
         why = f"it has used all {record.auto_resumes} of its maxAutoResumeAttempts"
         return Skip("attempts_exhausted", why)
     if missing := facts.missing_artifacts:
-        return Skip("artifacts_missing", f"files of {listed(missing)} are missing", missing[0])
+        why = f"files of {listed_paths(missing)} are missing"
+        return Skip("artifacts_missing", why, state.find(missing[0]))
     needed, because = _needs_mark(state, recovery.policy)
     if unmarked := [node for node in needed if _lacks_mark(node, recovery.policy)]:
         verb = "are" if unmarked[1:] else "is"
@@ -82,6 +84,8 @@ def _lacks_mark(node: Node, policy: Policy) -> bool:
 
 def _needs_mark(state: ExecutionState, policy: Policy) -> tuple[list[Node], str]:
     """Returns the steps that the policy needs to be safe to repeat, and why those."""
+    if policy == Policy.RESUME_FROM_START:
+        state.unfold()
     innermost = [node for node in _in_phase(state) if not node.is_group]
     in_doubt, given_up = state.having(StepStatus.INTERRUPTED), to_give_up(state)
     if policy == Policy.RESUME_FROM_START:
@@ -119,6 +123,7 @@ def _is_spared(node: Node) -> bool:
 
 def _first_processes(state: ExecutionState, nodes: Iterable[Node]) -> Iterator[Node]:
     for node in (node for node in nodes if not _is_spared(node)):
+        state.unfold(node)
         if not node.children:
             yield node
         waiting = {n for n in node.children if state.step(n).status == StepStatus.PENDING}
@@ -154,6 +159,7 @@ def resume(state: ExecutionState, owner: str, now: float) -> None:
     if recovery.policy == Policy.RESUME_FROM_START:
         what = "It starts" if record.phase == MAIN else f"Its {record.phase} steps start"
         message += f" {what} again from the beginning."
+        state.unfold()
         reset(state, _in_phase(state), new_keys=False)
         for node in (node for node in _in_phase(state) if node.idempotent):
             state.edit(node).doubt = None

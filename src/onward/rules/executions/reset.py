@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from onward.definitions.workflows.model import MAIN
+from onward.definitions.workflows.paths import MAIN
 from onward.definitions.workflows.plan import Node, Plan
 from onward.rules.executions.added_steps import set_items
 from onward.rules.executions.loop_items import has_had_effect

@@ -1,11 +1,11 @@
 """Resolving a step that stopped short: a person says that it had its effect, or gives it up."""
 
-from onward.definitions.workflows.model import MAIN
+from onward.definitions.workflows.paths import MAIN
 from onward.definitions.workflows.plan import Node
 from onward.errors import Conflict, Refused
 from onward.rules.executions.end_execution import listed
 from onward.rules.executions.end_step import end_step
-from onward.rules.executions.reset import handlers_in, outdated, requeue
+from onward.rules.executions.reset import downstream, handlers_in, outdated, requeue, tolerant_loops
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import STILL_TO_RESOLVE
 from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
@@ -15,7 +15,7 @@ def resolve(
     state: ExecutionState, actor: str, now: float, path: str, output: str | None, skip: bool
 ) -> None:
     """Completes a step with that output (JSON) on a person's word or, with `skip`, gives it up."""
-    record, node = state.record, state.plan.find(path)
+    record, node = state.record, state.find(path)
     if not node.is_process:
         instead = "name a step inside it" if node.is_group else "use approve, reject or retry"
         raise Conflict(f"step '{path}' has no effect of its own to resolve; {instead}")
@@ -28,6 +28,10 @@ def resolve(
         raise Conflict(f"execution {record.id} is {record.status}; resolve it once it has stopped")
     if output is None and not skip and node.output_is_used:
         raise Refused(f"the output of '{path}' is used later; give it with --output JSON (or null)")
+    for group in downstream(tolerant_loops(state, state.plan)):
+        state.unfold(group)
+    for handler in (top for top in state.plan.top if top.phase != MAIN):
+        state.unfold(handler)
     handlers = handlers_in(state.plan) if node.phase == MAIN else set()
     stale = outdated(state, state.plan, spares_steps=True)
     stale = {other for other in stale if state.plan.nodes[other].phase == node.phase}

@@ -16,7 +16,7 @@ from onward.rules.executions.end_step import (
     skip_if_unwanted,
 )
 from onward.rules.executions.launch import launch
-from onward.rules.executions.loop_items import list_items
+from onward.rules.executions.loop_items import go_on_listing, list_items
 from onward.rules.executions.parking import park
 from onward.rules.executions.preparation import MakeJob, NotYet, Preparing
 from onward.rules.executions.state import ExecutionState
@@ -24,7 +24,7 @@ from onward.rules.executions.template_scope import Scope, idempotency_key, scope
 from onward.rules.executions.verify import ask, doubt_about, settles_at
 from onward.rules.transitions import Status, StepStatus
 
-_FETCH_SECONDS = 0.5
+_STEPS_PER_TURN = 500  # those that need no slot could otherwise take a whole loop at once
 
 
 def claim(state: ExecutionState, owner: str, now: float) -> None:
@@ -44,20 +44,20 @@ def leave(state: ExecutionState, owner: str) -> None:
 
 def advance(state: ExecutionState, now: float, slots: int) -> Preparing[None]:
     """Starts what can start in an execution that an engine owns, in up to `slots` processes."""
-    phase = None
+    phase, left = None, _STEPS_PER_TURN
     while state.record.owner and state.record.phase != phase:
         phase = state.record.phase
         state.index.wake(now)
         end_control_steps(state, now)
-        while state.index.ready and not _is_held_back(state):
-            node = next(iter(state.index.ready))
+        while state.index.ready and not _is_held_back(state) and left:
+            node, left = next(iter(state.index.ready)), left - 1
             if not skip_if_unwanted(state, node, now):
                 if node.is_process and len(state.changes.launches) >= slots:
                     break
                 try:
                     yield from _start(state, node, now)
-                except NotYet:
-                    park(state, node, Parking.BEFORE_START, now + _FETCH_SECONDS)
+                except NotYet as delay:
+                    park(state, node, Parking.BEFORE_START, now + delay.seconds)
                 except (TemplateError, Refused) as error:
                     fail_step(state, node, now, str(error))
             close_finished(state, now)
@@ -81,7 +81,7 @@ def _start(state: ExecutionState, node: Node, now: float) -> Preparing[None]:
             yield from ask(state, node, now)
         return
     deadline, step = _deadline(state, node, now), state.edit(node)
-    scope = {} if step.is_listed else scope_of(state, node, node.uses)
+    scope = {} if step.is_listed or node in state.listings else scope_of(state, node, node.uses)
     key = None if node.loop else idempotency_key(state, node, scope)
     due_at = None
     if node.control:
@@ -89,7 +89,7 @@ def _start(state: ExecutionState, node: Node, now: float) -> Preparing[None]:
     elif isinstance(node.step, ProcessStep):
         job = yield from MakeJob(node.step, scope)
         launch(state, node, job, key or "", now, deadline and deadline - now)
-        step.artifacts, step.stored_by = "[]", None
+        step.artifacts, step.sizes, step.stored_by = "[]", None, None
     else:
         raise Refused(f"its type '{node.tree.get('type')}' is no longer installed as it was")
     step.attempts += 1
@@ -108,6 +108,8 @@ def _start_control(
     """Does what the step's type asks for. Returns the time at which the step is due to end."""
     step = state.edit(node)
     assert node.control
+    if node in state.listings:
+        yield from go_on_listing(state, node)
     if step.is_listed:  # a loop that starts again keeps the items that it has
         return deadline
     match node.control.start(StartContext(scope, now, deadline, state.plan.workflow.zone)):

@@ -1,7 +1,7 @@
 """One execution in memory, and what the rules have changed in it since it was last saved."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -9,7 +9,9 @@ from typing import Any
 from onward.core.attempts import ArtifactRef, AttemptNumber, Launch, Receipt, attempt_id
 from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.plan import Node, Plan
+from onward.rules.executions import window
 from onward.rules.executions.step_index import Nodes, StepIndex
+from onward.rules.executions.window import StoredSteps, Window
 from onward.rules.records import ONWARD, Ending, Event, ExecutionRecord, StepRecord
 from onward.rules.transitions import (
     EXECUTION_TRANSITIONS,
@@ -30,6 +32,7 @@ class Changes:
     events: list[Event] = field(default_factory=list)
     launched_at: float = 0
     has_moved: bool = False
+    is_new: bool = False  # it has never been saved
 
     def __bool__(self) -> bool:
         return bool(self.has_moved or self.steps or self.events)
@@ -42,33 +45,63 @@ def mark_of(uid: str, path: str) -> str:
 
 
 class ExecutionState:
-    """One execution in memory: its record, its plan and a record for each step.
+    """One execution in memory: its record, its plan and a record for each step in its window.
 
     Rules change it only through these methods and the records that `edit` returns. So every change
     of status is a legal one, and `changes` always holds what the next commit has to write.
     """
 
     def __init__(
-        self, record: ExecutionRecord, plan: Plan, steps: dict[str, StepRecord], folder: str
+        self,
+        record: ExecutionRecord,
+        plan: Plan,
+        steps: dict[str, StepRecord],
+        folder: str,
+        stored: StoredSteps | None = None,
     ) -> None:
         self.record = record
         self.steps = steps
         self.folder = folder
         self.changes = Changes(record.claim)
-        self.follow(plan)
+        self.window = Window(plan, steps, stored)
+        self.plan = self.window.plan
+        self.reindex()
 
     def follow(self, plan: Plan) -> None:
-        """Takes a plan as its own, and adds the steps that are new in it."""
-        self.plan = plan.with_items(positions_in(self.steps))
-        self.add_records(self.plan.nodes.values())
+        """Takes another plan as its own, and adds the steps that are new in it."""
+        self.window.follow(plan)
+        self.window.unfold(None)
+        self.plan = self.window.plan
         self.reindex()
 
     def reindex(self) -> None:
         """Works out anew all that is derived from the records."""
-        self.index = StepIndex(self.plan, self.steps, self.record.phase)
-        self.artifact_lists: dict[Node, tuple[str, Sequence[ArtifactRef]]] = {}
-        self.results: dict[Node, list[dict[str, Any]]] = {}
+        self.index = StepIndex(self.window, self.record.phase)
+        self.artifact_lists: dict[str, tuple[str, Sequence[ArtifactRef]]] = {}
+        self.results: dict[str, list[Mapping[str, Any]]] = {}
         """The outputs of completed loops, kept once a template has read them."""
+        self.listings: dict[Node, Generator[Any, None, None]] = {}
+        """Where each loop has got to that is part way through working out its items."""
+
+    def find(self, path: str) -> Node:
+        """Returns a step, even in an item that was left out. Raises NotFound if there is none."""
+        if self.window.reveal([path]):
+            self.reindex()
+        return self.plan.find(path)
+
+    def unfold(self, group: Node | None = None) -> None:
+        """Brings in every item inside a step, or in the execution, for a rule that needs all."""
+        if self.window.unfold(group):
+            self.reindex()
+
+    def fold(self) -> None:
+        """Drops finished items from memory. Call it only when all changes are committed."""
+        if len(self.index.finished_items) >= window.SIZE:
+            gone = self.window.fold(self.index.finished_items)
+            self.index.forget(gone)
+            for node in gone:
+                self.results.pop(node.path, None)
+                self.artifact_lists.pop(node.path, None)
 
     def step(self, node: Node) -> StepRecord:
         return self.steps[node.path]
@@ -87,11 +120,6 @@ class ExecutionState:
     @property
     def approvals(self) -> Nodes:
         return self.index.parked[Parking.FOR_PERSON]
-
-    def add_records(self, nodes: Iterable[Node]) -> None:
-        for node in nodes:
-            if node.path not in self.steps:
-                self.changes.steps[node.path] = self.steps[node.path] = StepRecord(node.path)
 
     def edit(self, node: Node) -> StepRecord:
         """Returns a step's record for changing, and notes that it has to be saved."""
@@ -172,7 +200,3 @@ class ExecutionState:
     def take_changes(self) -> Changes:
         changes, self.changes = self.changes, Changes(self.record.claim)
         return changes
-
-
-def positions_in(steps: Mapping[str, StepRecord]) -> dict[str, int]:
-    return {path: step.position for path, step in steps.items() if step.position is not None}

@@ -5,10 +5,12 @@ The indexes make the cost of a step independent of how many others there are.
 
 import heapq
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from typing import Any
 
 from onward.definitions.steps.control import Parking
-from onward.definitions.workflows.plan import Node, Plan
+from onward.definitions.workflows.plan import Node
+from onward.rules.executions.window import Window
 from onward.rules.records import StepRecord
 from onward.rules.transitions import DONE, STOPPED_SHORT, StepStatus
 
@@ -23,8 +25,13 @@ class StepIndex:
     step's status or time calls `remove` before that, and `add` after it.
     """
 
-    def __init__(self, plan: Plan, steps: Mapping[str, StepRecord], phase: str) -> None:
-        self._plan, self._steps, self._phase = plan, steps, phase
+    def __init__(self, window: Window, phase: str) -> None:
+        self._window, self._plan, self._steps, self._phase = (
+            window,
+            window.plan,
+            window.steps,
+            phase,
+        )
         self.ready: OrderedDict[Node, None] = OrderedDict()
         """PENDING steps that wait for nothing but a slot."""
         self.parked: dict[Parking, Nodes] = {parking: {} for parking in Parking}
@@ -32,6 +39,8 @@ class StepIndex:
         """Modules and loops with every step over, and waits whose time has come."""
         self.tolerated: Counter[Node] = Counter()
         """By loop, how many of its items it has gone on past."""
+        self.finished_items: list[Node] = []
+        """Those that the window may be able to drop."""
         self._having: defaultdict[StepStatus, Nodes] = defaultdict(dict)
         # The only parking that has a status of its own.
         self._having[StepStatus.AWAITING_APPROVAL] = self.parked[Parking.FOR_PERSON]
@@ -105,7 +114,25 @@ class StepIndex:
         self.tolerated[loop] = sum(self._step(item).is_tolerated for item in loop.children)
         begun = {item for item in loop.children if self._has_begun(item)}
         self._admitted[loop] = {item for item in begun if not self._has_ended(item)}
-        self._lined_up[loop] = deque(item for item in loop.children if item not in begun)
+        self._lined_up[loop] = deque(i for i in self._window.reached(loop) if i not in begun)
+
+    def _line_up_more(self, loop: Node) -> list[Node]:
+        """Has the window read the loop's next items, and returns the steps that are new."""
+        nodes, reached = self._window.move_on(loop)
+        self.count(nodes)
+        self._left[loop] += sum(node.parent is loop for node in nodes)
+        self._lined_up[loop] += (item for item in reached if not self._has_begun(item))
+        return nodes
+
+    def forget(self, nodes: Iterable[Node]) -> None:
+        """Drops the steps that have left the window."""
+        by_node: list[dict[Any, Any]] = [self._unmet, self._left, self._lined_up, self._admitted]
+        by_node += [self.tolerated, *self._having.values()]
+        for node in nodes:
+            self._over.discard(node)
+            for index in by_node:
+                index.pop(node, None)
+        self.finished_items.clear()
 
     def _has_begun(self, item: Node) -> bool:
         step = self._step(item)
@@ -167,14 +194,22 @@ class StepIndex:
             self._unmet[dependant] -= 1
         if node.parent and node.parent.loop:
             self._admitted[node.parent].discard(node)
+            self.finished_items.append(node)
         return [*node.dependants, *filter(None, [node.parent])]
 
     def _admit(self, group: Node) -> list[Node]:
-        items: list[Node] = []
+        """Lets in the items that a loop has room for. Returns the steps that have to be indexed."""
+        nodes: list[Node] = []
         if group.loop:
             lined_up, admitted = self._lined_up[group], self._admitted[group]
-            while lined_up and len(admitted) < group.loop.concurrency:
-                if not self._has_ended(item := lined_up.popleft()):
-                    items.append(item)
-                    admitted.add(item)
-        return items
+            while len(admitted) < group.loop.concurrency:
+                if lined_up:
+                    item = lined_up.popleft()
+                    if item.path in self._steps and not self._has_ended(item):
+                        nodes.append(item)
+                        admitted.add(item)
+                elif self._window.has_more(group):
+                    nodes += self._line_up_more(group)
+                else:
+                    break
+        return nodes

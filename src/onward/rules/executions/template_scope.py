@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
@@ -18,6 +18,7 @@ from onward.definitions.templates.render import (
     render,
 )
 from onward.definitions.workflows.model import Workflow
+from onward.definitions.workflows.paths import split_item
 from onward.definitions.workflows.plan import Node, output_references, path_in
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import StepRecord
@@ -28,6 +29,7 @@ Scope = dict[str, Any]
 
 MAX_KEY_CHARACTERS = 500
 _RESULT_BYTES = 60  # at least, around an item and its output
+_READ_AT_ONCE_BYTES = 8_000_000  # of a loop's outputs; any more are read only if they are used
 _parsed = lru_cache(maxsize=16)(json.loads)  # each of many items may read one large value
 
 
@@ -83,15 +85,15 @@ def _show_step(state: ExecutionState, node: Node, member: str | None, view: Scop
         elif step.status != StepStatus.COMPLETED:
             view["output"] = _results(state, node)
         else:
-            if node not in state.results:
-                state.results[node] = _results(state, node)
-            view["output"] = state.results[node]
+            if node.path not in state.results:
+                state.results[node.path] = _results(state, node)
+            view["output"] = state.results[node.path]
 
 
 def _output(step: StepRecord) -> Any:
     if why := _why_not_kept(step):
         raise TemplateError(why)
-    return _parsed(step.output or "null")
+    return _parsed(step.output_text)
 
 
 def _why_not_kept(step: StepRecord) -> str | None:
@@ -103,25 +105,54 @@ def _why_not_kept(step: StepRecord) -> str | None:
     )
 
 
-def _results(state: ExecutionState, loop: Node) -> list[Scope]:
-    return [_result(item, state.step(item)) for item in loop.children]
+def _results(state: ExecutionState, loop: Node) -> list[Mapping[str, Any]]:
+    items = list(state.window.items_of(loop))
+    if sum(step.output_size for step in items) > _READ_AT_ONCE_BYTES:
+        return [_LazyResult(step) for step in items]
+    outputs = state.window.outputs(items)
+    return [_result(step, json.loads(text)) for step, text in zip(items, outputs, strict=True)]
 
 
-def _result(item: Node, step: StepRecord) -> Scope:
+def _result(step: StepRecord, output: Any) -> Scope:
     return {
-        "key": unquote(item.name),
+        "key": unquote(split_item(step.path)[1]),
         "item": json.loads(step.item or "null"),
         "status": step.status.value,
-        "output": json.loads(step.output or "null"),
+        "output": output,
         "error": _why_not_kept(step) or step.error,
     }
 
 
+class _LazyResult(Mapping[str, Any]):
+    """An item's result, whose output is read from the ledger when a template asks for it."""
+
+    def __init__(self, step: StepRecord) -> None:
+        self._step, self._rest = step, _result(step, None)
+
+    def __getitem__(self, key: str) -> Any:
+        return json.loads(self._step.output_text) if key == "output" else self._rest[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._rest
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rest)
+
+    def __len__(self) -> int:
+        return len(self._rest)
+
+    def __deepcopy__(self, _: object) -> "_LazyResult":
+        return self
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
 def loop_output(state: ExecutionState, loop: Node) -> str | None:
     """Returns the output that is shown. Templates read the items, so its limit spares them."""
-    least = 0
-    for step in map(state.step, loop.children):
-        least += _RESULT_BYTES + len(step.item or "") + len(step.output or "")
+    least = _RESULT_BYTES * state.window.count(loop)
+    for step in state.window.items_of(loop):
+        least += len(step.item or "") + step.output_size
         if least > MAX_OUTPUT_BYTES:
             return None
     return kept(json.dumps(_results(state, loop), ensure_ascii=False))

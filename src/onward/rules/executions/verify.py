@@ -44,7 +44,7 @@ def note_inputs(state: ExecutionState, nodes: Iterable[Node]) -> None:
 
 def _digest_of_inputs(state: ExecutionState, node: Node) -> str:
     try:
-        text = json.dumps(scope_of(state, node, node.uses), sort_keys=True)
+        text = json.dumps(scope_of(state, node, node.uses), sort_keys=True, default=dict)
     except TemplateError:
         return ""
     return hashlib.sha256(text.encode()).hexdigest()[:16]
@@ -106,6 +106,7 @@ def take_answer(state: ExecutionState, node: Node, receipt: Receipt, now: float)
         end_step(state, node, StepStatus.COMPLETED, now)
         step.output = kept(json.dumps(answer.output, ensure_ascii=False))
         step.artifacts = json.dumps(receipt.artifacts)
+        step.sizes = json.dumps(receipt.sizes) if receipt.sizes else None
         step.stored_by = question if receipt.is_stored else None
         step.lacks_output = node.output_is_used and answer.output is None
     elif _is_over(state, node):

@@ -6,11 +6,10 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from onward.project.executions import Trigger
-from onward.project.paging import page_of
 from onward.project.retry import retry_at_once
 from onward.project.start import MAX_BATCH, StartRequest, batch_of
 from onward.project.timeline import Moment
-from onward.project.views import Execution, RetryPreview, Status
+from onward.project.views import Execution, RetryPreview, Status, Step, StepStatus
 from onward.web.api.replies import BYTES, LIMIT, Body, Cursor, Key, Limit, download, paged, reply
 from onward.web.auth import ApiOperator, ApiViewer
 
@@ -20,6 +19,7 @@ Revision = Annotated[int, Field(ge=0)]
 AttemptNumber = Annotated[
     int | None, Query(description="By default, the latest. -1 is the first question to `verify`.")
 ]
+WithSteps = Annotated[bool, Query(description="If false, the reply leaves out the steps.")]
 TRIGGERS = get_args(Trigger)
 
 
@@ -97,8 +97,23 @@ def run_workflows(caller: ApiOperator, batch: Batch, idempotency_key: Key = None
 
 
 @router.get("/{id}", response_model=Execution)
-def show_execution(caller: ApiViewer, id: str) -> Response:
-    return reply(caller.opened.executions.show(id))
+def show_execution(caller: ApiViewer, id: str, steps: WithSteps = True) -> Response:
+    executions = caller.opened.executions
+    return reply(executions.show(id) if steps else executions.without_steps(id))
+
+
+@router.get("/{id}/steps", response_model=list[Step])
+def list_steps(
+    request: Request,
+    caller: ApiViewer,
+    id: str,
+    parent: Annotated[str | None, Query(description="A loop or a module.")] = None,
+    status: StepStatus | None = None,
+    limit: Limit = LIMIT,
+    cursor: Cursor = None,
+) -> Response:
+    """The workflow's own steps or, with `parent`, those directly inside that step, in order."""
+    return paged(request, caller.opened.executions.steps(id, parent, status, limit, cursor))
 
 
 @router.get("/{id}/timeline", response_model=list[Moment])
@@ -106,8 +121,7 @@ def show_timeline(
     request: Request, caller: ApiViewer, id: str, limit: Limit = LIMIT, cursor: Cursor = None
 ) -> Response:
     """Its attempts and events, oldest first."""
-    moments = caller.opened.executions.timeline(id)
-    return paged(request, page_of(moments, limit, cursor))
+    return paged(request, caller.opened.executions.timeline(id, limit, cursor))
 
 
 @router.get("/{id}/logs", response_class=Response, responses=BYTES)

@@ -1,7 +1,7 @@
 """The parts that the API's routes share: bodies, paging, JSON and downloads."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from onward.errors import Refused, did_you_mean
 from onward.project.downloads import Content
+from onward.project.json_pieces import json_pieces
 from onward.project.paging import Page
 from onward.project.views import View
 
@@ -20,6 +21,7 @@ Cursor = Annotated[int | None, Query(ge=0, le=2**53, description="From the Link 
 Key = Annotated[str | None, Header(min_length=1, max_length=255)]
 
 LIMIT = 100
+_CHUNK_CHARACTERS = 1 << 20
 BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"application/octet-stream": {}}}}
 
 
@@ -37,8 +39,21 @@ async def refuse_unknown_parameters(request: Request) -> None:
 
 
 def reply(value: View | Sequence[View], status: int = 200) -> Response:
-    data = value.to_json() if isinstance(value, View) else [item.to_json() for item in value]
-    return Response(json.dumps(data), status, media_type="application/json")
+    """Sends a short reply whole, and streams a long one."""
+    chunks = _joined(json_pieces(value))
+    if len(first := next(chunks)) < _CHUNK_CHARACTERS:
+        return Response(first, status, media_type="application/json")
+    return StreamingResponse(chain([first], chunks), status, media_type="application/json")
+
+
+def _joined(pieces: Iterator[str]) -> Iterator[str]:
+    chunk, size = [], 0
+    for piece in pieces:
+        chunk.append(piece)
+        if (size := size + len(piece)) >= _CHUNK_CHARACTERS:
+            yield "".join(chunk)
+            chunk, size = [], 0
+    yield "".join(chunk)
 
 
 def next_url(request: Request, cursor: int | None) -> str | None:

@@ -7,13 +7,9 @@ from fastapi import APIRouter, Query, Request, Response
 
 from onward.errors import BucketError
 from onward.project.downloads import Log
-from onward.project.executions import ExecutionDetail
-from onward.project.paging import page_of
+from onward.project.execution_detail import URGENT, ExecutionDetail
 from onward.project.views import (
-    ON_FAILURE,
-    STOPPED_SHORT,
     Status,
-    Step,
     runs_processes,
 )
 from onward.web.api.executions import TRIGGERS, AttemptNumber
@@ -25,9 +21,7 @@ from onward.web.render import render
 
 router = APIRouter(prefix="/executions")
 
-_STEP_ROWS = 200
 _APPROVALS = 20
-_TIMELINE_ROWS = 100
 _TAIL_BYTES, _WINDOW_BYTES = 4_000, 100_000
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
@@ -70,48 +64,33 @@ def executions(
 def execution(
     request: Request, caller: Viewer, id: str, loop: str | None = None, cursor: Cursor = None
 ) -> Response:
-    detail = caller.opened.executions.detail(id)
-    shown, outline, timeline = detail.execution, detail.outline, detail.timeline
-    by_path = {step.id: step for step in shown.steps}
-    innermost = [step for step in shown.steps if not step.is_group]
-    asking = [step for step in innermost if step.status == "AWAITING_APPROVAL"]
-    counted = [s for s in innermost if (s.phase, s.status) != (ON_FAILURE, "PENDING")]
-    whole = None if loop is None else outline.step(loop).path
-    listed = step_rows.rows(outline, [whole] if whole else outline.top, by_path, whole)
-    rows = [by_path[path] for path in listed]
-    page = page_of(rows, _STEP_ROWS, cursor)
-    on_page = {step.id for step in page.items}
-    stopped = [s for s in rows if s.status in STOPPED_SHORT and not (s.is_group or whole)]
-    steps = [*(step for step in stopped[:_STEP_ROWS] if step.id not in on_page), *page.items]
-    bare = detail.outline_without_items
-    paths = {*bare.paths, *(step.id for step in steps)} & by_path.keys()
-    looks = {path: step_rows.look_of(outline, path, by_path) for path in paths}
-    brief = step_rows.in_brief(timeline, paths)[-_TIMELINE_ROWS:]
-    has_graph = len(bare.paths) > 1 and not whole
+    detail = caller.opened.executions.detail(id, loop, cursor)
+    outline, steps = detail.outline, detail.steps
+    planned = {step.id: outline.step(step.id) for step in steps}
+    shown = detail.outside_loops | {step.id: step for step in steps}
+    looks = {path: step_rows.look_of(detail, step) for path, step in shown.items()}
+    asking = [step for step in detail.urgent if step.status == "AWAITING_APPROVAL"]
+    has_graph = len(outline.paths) > 1 and not loop
     return render(
         "execution.html",
         frame=caller.frame,
-        execution=shown,
-        planned={step.id: outline.step(step.id) for step in steps},
+        execution=detail.execution,
+        planned=planned,
         looks=looks,
-        kinds={step.id: step_rows.kind_of(outline.step(step.id)) for step in steps},
+        kinds={path: step_rows.kind_of(step) for path, step in planned.items()},
         loop_shown=loop,
-        item_counts={
-            step.id: step_rows.tally(outline, outline.inside(step.id), by_path)
-            for step in steps
-            if step.item_count
-        },
+        item_counts={step.id: step_rows.tally(detail, [step]) for step in steps if step.item_count},
         artifacts={step.id: detail.artifact_names(step) for step in steps},
-        counts=step_rows.tally(outline, [step.id for step in counted], by_path),
-        in_doubt=[step.id for step in innermost if step.status == "INTERRUPTED"],
+        counts=step_rows.tally(detail, detail.outside_loops.values()),
+        in_doubt=[step.id for step in detail.urgent if step.status == "INTERRUPTED"],
         approvals=[(step, outline.step(step.id)) for step in asking[:_APPROVALS]],
-        interruption=next((m for m in timeline[::-1] if m.type == "execution.interrupted"), None),
-        drawing=step_rows.step_graph(bare, looks, has_links=True) if has_graph else None,
+        interruption=detail.interruption,
+        drawing=step_rows.step_graph(outline, looks, has_links=True) if has_graph else None,
         steps=steps,
-        more_steps=next_url(request, page.cursor),
-        log=_telling_log(detail, innermost),
-        timeline=brief,
-        left_out=len(timeline) - len(brief),
+        more_steps=next_url(request, detail.cursor),
+        log=_telling_log(detail),
+        timeline=detail.timeline,
+        left_out=detail.left_out,
     )
 
 
@@ -136,13 +115,12 @@ def log(
     )
 
 
-def _telling_log(detail: ExecutionDetail, steps: list[Step]) -> Window | None:
+def _telling_log(detail: ExecutionDetail) -> Window | None:
     """Returns the tail of the step that most needs a person, or else of the last that printed."""
-    begun = [step for step in steps if step.attempts and runs_processes(step)]
-    step = min(begun, key=step_rows.urgency, default=None)
-    if step and (step.status == "RUNNING" or step.status in STOPPED_SHORT):
+    begun = [step for step in detail.urgent if step.attempts and runs_processes(step)]
+    if step := min(begun, key=lambda step: URGENT.index(step.status), default=None):
         return _window(detail.latest_log(step), None, _TAIL_BYTES)
-    tails = (_window(detail.latest_log(s), None, _TAIL_BYTES) for s in begun[:-6:-1])
+    tails = (_window(detail.latest_log(step), None, _TAIL_BYTES) for step in detail.last_begun)
     return next((tail for tail in tails if tail.text), None)
 
 

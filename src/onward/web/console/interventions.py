@@ -70,7 +70,7 @@ def resolve(caller: Operator, id: str, step: str, revision: Revision, form: Form
 
 @router.get("/cancel")
 def confirm_cancel(caller: Operator, id: str) -> Response:
-    return _confirmation("cancel.html", caller, caller.project.show(id))
+    return _confirmation("cancel.html", caller, caller.opened.executions.without_steps(id))
 
 
 @router.post("/cancel")
@@ -98,8 +98,8 @@ def _from_json(text: str) -> Any:
 def _resolve_form(
     caller: Caller, id: str, step: str, output: str = "", error: str | None = None
 ) -> Response:
-    execution = caller.project.show(id)
-    node = caller.opened.executions.outline(execution.id).step(step)
+    execution = caller.opened.executions.without_steps(id)
+    node = caller.opened.executions.planned_step(execution.id, step)
     values = {"step": step, "is_used": node.output_is_used, "output": output, "error": error}
     return _confirmation("resolve.html", caller, execution, code=422 if error else 200, **values)
 

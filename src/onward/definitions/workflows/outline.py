@@ -1,0 +1,90 @@
+"""The shape of a workflow: which steps it has, what is inside each, and what each waits for.
+
+The ledger keeps it beside the definition, so that looking at an execution needs no models.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from onward.definitions.workflows.paths import generic
+from onward.errors import NotFound, did_you_mean
+
+
+class PlannedStep(NamedTuple):
+    """What the definition says of a step, whether or not it has run."""
+
+    path: str
+    type: str
+    phase: str
+    idempotent: bool
+    has_verify: bool
+    is_module: bool
+    is_loop: bool
+    is_wait: bool
+    is_process: bool
+    output_is_used: bool
+    approvers: Sequence[str]
+    queue: str | None
+    needs: Sequence[str]  # the ids of steps beside it
+    inside: Sequence[str]  # the ids of a module's steps
+
+
+class Outline:
+    """Describes a plan by the paths of its steps. One item, named `*`, stands for a loop's all."""
+
+    def __init__(self, workflow: str, steps: Iterable[PlannedStep]) -> None:
+        self.workflow = workflow
+        self._steps = {step.path: step for step in steps}
+        self.paths = [path for path in self._steps if "[" not in path]
+        """Those of the steps that are in no loop, in order."""
+        self.top = [path for path in self.paths if "/" not in path]
+
+    @classmethod
+    def from_stored(cls, text: str | None) -> "Outline | None":
+        """Returns None if there is none, or if another release wrote it with other fields."""
+        fields, workflow, steps = json.loads(text or "[[], null, []]")
+        if tuple(fields) != PlannedStep._fields:
+            return None
+        return cls(workflow, map(PlannedStep._make, steps))
+
+    def to_stored(self) -> str:
+        return json.dumps([PlannedStep._fields, self.workflow, list(self._steps.values())])
+
+    def like(self, path: str) -> PlannedStep | None:
+        """Returns what is planned for a step, whether or not its loop has such an item."""
+        return self._steps.get(generic(path))
+
+    def step(self, path: str) -> PlannedStep:
+        if (like := self.like(path)) is None:
+            raise self.no_step(path)
+        return like._replace(path=path)
+
+    def no_step(self, path: str) -> NotFound:
+        hint = did_you_mean(path, self.paths)
+        return NotFound(f"workflow '{self.workflow}' has no step '{path}'{hint}")
+
+    def inside(self, path: str) -> list[str]:
+        """Returns the steps of a module."""
+        return [f"{path}/{id}" for id in self._steps[generic(path)].inside]
+
+    def in_order(self) -> Iterator[PlannedStep]:
+        return (self._steps[path] for path in self.paths)
+
+    def edges(self) -> Iterator[tuple[str, str]]:
+        """Pairs each step with one that waits for it. A module is replaced by its own steps."""
+        for step in self.in_order():
+            beside = step.path[: step.path.rfind("/") + 1]
+            for need in step.needs:
+                yield from (
+                    (a, b) for a in self._last(beside + need) for b in self._first(step.path)
+                )
+
+    def _first(self, path: str) -> list[str]:
+        starts = [inner for inner in self.inside(path) if not self._steps[inner].needs]
+        return [first for inner in starts for first in self._first(inner)] or [path]
+
+    def _last(self, path: str) -> list[str]:
+        needed = {f"{path}/{id}" for inner in self.inside(path) for id in self._steps[inner].needs}
+        ends = [inner for inner in self.inside(path) if inner not in needed]
+        return [last for inner in ends for last in self._last(inner)] or [path]

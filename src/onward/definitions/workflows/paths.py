@@ -1,0 +1,34 @@
+"""The paths of steps, such as `bill[acme]/charge`, and the phases that steps belong to.
+
+A `/` leads into a module, and brackets hold the name of a loop's item. No name has either.
+"""
+
+import re
+from collections.abc import Iterator
+
+PHASES = MAIN, ON_FAILURE, FINALLY = ("steps", "onFailure", "finally")
+"""The lists of steps in a workflow, in the order that they run. Those after MAIN hold handlers."""
+ANY_ITEM = "*"
+
+_ITEM = re.compile(r"\[[^\]]*\]")
+
+
+def generic(path: str) -> str:
+    """Returns the path with `*` for the name of each item, as all items of a loop are alike."""
+    return _ITEM.sub(f"[{ANY_ITEM}]", path) if "[" in path else path
+
+
+def items_in(path: str) -> Iterator[str]:
+    """Yields the paths of the items that the step is, or is inside, outermost first."""
+    return (path[: found.end()] for found in _ITEM.finditer(path))
+
+
+def split_item(path: str) -> tuple[str, str]:
+    """Returns the path of an item's loop, and the item's name."""
+    loop, _, name = path[:-1].rpartition("[")
+    return loop, name
+
+
+def is_within(path: str, group: str) -> bool:
+    """Tells whether a step is that module or loop, or is inside it."""
+    return f"{path}/".startswith((f"{group}/", f"{group}["))

@@ -1,0 +1,18 @@
+-- From here on, a step that nothing has happened to has no row.
+
+ALTER TABLE definitions ADD COLUMN outline TEXT;
+CREATE INDEX executions_by_definition ON executions (definition);
+
+ALTER TABLE steps ADD COLUMN sizes TEXT;
+
+-- The expression is an item's path up to its last bracket, which names its loop.
+CREATE INDEX items_in_order ON steps (execution, rtrim(path, replace(path, '[', '')), "position")
+    WHERE "position" IS NOT NULL;
+CREATE INDEX items_by_status
+    ON steps (execution, rtrim(path, replace(path, '[', '')), status, "position")
+    WHERE "position" IS NOT NULL;
+CREATE INDEX steps_not_quiet ON steps (execution, status, path)
+    WHERE path LIKE '%[%' AND (status NOT IN ('PENDING', 'COMPLETED', 'SKIPPED')
+        OR is_tolerated OR in_flight OR doubt IS NOT NULL OR due_at IS NOT NULL);
+
+CREATE INDEX attempts_in_doubt ON attempts (execution, started_at) WHERE outcome = 'in_doubt';

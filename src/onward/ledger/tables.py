@@ -1,0 +1,66 @@
+"""The ledger's tables, for those who only read them, and so need no rules and no models."""
+
+from collections.abc import Callable
+
+from onward.errors import NotFound, Refused
+from onward.ledger.audit import Audit
+from onward.ledger.backends.base import Database
+from onward.ledger.definitions import Definitions
+from onward.ledger.executions import Executions
+from onward.ledger.migrate import migrate
+from onward.ledger.notifications import Notifications
+from onward.ledger.prune import Pruning
+from onward.ledger.steps import Steps
+from onward.rules.records import ExecutionRecord
+
+
+class Tables:
+    """One connection to the record of executions and events, with an attribute for each table."""
+
+    def __init__(
+        self,
+        database: Database,
+        folder_of: Callable[[str], str],
+        route: Callable[[str], list[str]],
+    ) -> None:
+        """`route` gives the channels for each type of notification."""
+        try:
+            migrate(database)
+        except BaseException:
+            database.close()
+            raise
+        self.database = database
+        self.transaction = database.transaction
+        self.folder_of = folder_of
+        self.definitions = Definitions(database)
+        self.executions = Executions(database)
+        self.notifications = Notifications(database, route)
+        self.audit = Audit(database, self.notifications)
+        self.pruning = Pruning(database)
+
+    @property
+    def id(self) -> str:
+        return str(self.database.rows("SELECT id FROM identity")[0][0])
+
+    def steps_of(self, id: str) -> Steps:
+        return Steps(self.database, id)
+
+    def record_of(self, id: str) -> ExecutionRecord:
+        if (record := self.executions.get(id)) is None:
+            raise NotFound(f"no execution has the id '{id}'")
+        return record
+
+    def full_id(self, prefix: str) -> str:
+        """Returns the id of the one execution whose id begins so, or refuses."""
+        if not isinstance(prefix, str):
+            raise Refused(f"an id is text, not {type(prefix).__name__}")
+        ids = self.executions.ids_starting(prefix, 6) if prefix else []
+        if ids[:1] == [prefix]:
+            return prefix
+        if pruned := self.pruning.with_id(prefix):
+            raise NotFound(f"execution {prefix} was {pruned.status}, and has been pruned")
+        if not ids:
+            raise NotFound(f"no execution has the id '{prefix}'; `onward list` shows them")
+        if len(ids) > 1:
+            raise Refused(f"'{prefix}' is the start of several ids: {', '.join(ids)}")
+        return ids[0]
