@@ -110,17 +110,16 @@ def test_a_job_needs_the_innermost_step_that_it_mentions(project):
     project.api.run("flow", id="x")
     with Workspace(project.folder).open() as services:
         state = services.ledger.load("x")
-        state.unfold()
 
-    def lists(path):
-        job = {"deep": [f"cat {state.folder}/artifacts/{path}"]}
-        return list(needs_in(state, job, state.plan.find("user")).values())
+        def lists(path):
+            job = {"deep": [f"cat {state.folder}/artifacts/{path}"]}
+            return list(needs_in(state, job, state.plan.find("user")).values())
 
-    both = ["each[a b]/in", "each[a]/in"]
-    expected = {"in, and more": ["in"], "each/a b/in/f": both[:1], "each/a*": both, "user": []}
-    for path, steps in expected.items():
-        assert [need.step for needs in lists(path) for need in needs] == steps
-    assert lists("each")[0] is lists("each/")[0]  # a loop's list is worked out once
+        both = ["each[a b]/in", "each[a]/in"]
+        expected = {"in, and more": ["in"], "each/a b/in/f": both[:1], "each/a*": both, "user": []}
+        for path, steps in expected.items():
+            assert [need.step for needs in lists(path) for need in needs] == steps
+        assert lists("each")[0] is lists("each/")[0]  # a loop's list is worked out once
 
 
 def test_a_later_attempt_on_another_host_replaces_what_is_here(project, hosts):

@@ -1,6 +1,5 @@
 """The rules alone, through seeded random workflows, crashes and requests."""
 
-from onward.rules.records import StepRecord
 import json
 import random
 from contextlib import suppress
@@ -23,7 +22,7 @@ from onward.rules.executions.interruption import lose_engine
 from onward.rules.executions.receipts import take_receipt
 from onward.rules.executions.start import advance, claim
 from onward.rules.executions.state import ExecutionState
-from onward.rules.records import ExecutionRecord
+from onward.rules.records import ExecutionRecord, StepRecord
 from onward.rules.transitions import DONE, STOPPED_SHORT
 
 

@@ -54,8 +54,6 @@ class View:
         return {_camel(field.name): _plain(getattr(self, field.name)) for field in fields(self)}
 
 
-
-
 def _plain(value: Any) -> Any:
     if isinstance(value, View):
         return value.to_json()

@@ -9,7 +9,6 @@ from onward.core.paths import execution_folder
 from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.live_catalog import workflows_of
-from onward.definitions.workflows.plan import Node
 from onward.engine.bucket_access import BRIEF_SECONDS
 from onward.errors import BucketError, Refused
 from onward.rules.executions.artifact_deps import artifact_ref_of
