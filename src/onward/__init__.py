@@ -1,8 +1,7 @@
 """Onward runs workflows, picks up after any crash, and never repeats a side effect by itself."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
+# Nothing is imported here: under `python -m onward`, the project's files are still on the path.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from onward.core.context import Context, context
     from onward.definitions.problems import Problem
@@ -59,6 +58,8 @@ _HOMES = (
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'onward' has no attribute '{name}'")
+    from importlib import import_module
+
     homes = (import_module(f"onward.{home}") for home in _HOMES)
     globals()[name] = next(getattr(home, name) for home in homes if hasattr(home, name))
     return globals()[name]

@@ -1,11 +1,14 @@
 """Making sure that what was written survives a power cut."""
 
+import errno
 import fcntl
 import itertools
 import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
 
 
 def flush(descriptor: int) -> None:
@@ -51,6 +54,29 @@ def has_files(folder: str, files: Iterable[str], sizes: Iterable[int]) -> bool:
         return all(os.lstat(f"{folder}/{file}").st_size >= next(least) for file in files)
     except OSError:
         return False
+
+
+def identity_of(path: str | int) -> str:
+    """Returns what a file keeps when it is renamed, and a copy lacks. Or nothing, if it is gone."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return f"{status.st_dev}:{status.st_ino}"
+
+
+def make_folders(path: str, top: str) -> None:
+    """Makes a folder and its parents below `top`. If that has been moved, it is not made anew."""
+    try:
+        os.mkdir(path)
+    except FileExistsError:
+        pass
+    except FileNotFoundError:
+        if len(parent := os.path.dirname(path)) <= len(top):
+            raise
+        make_folders(parent, top)
+        with suppress(FileExistsError):
+            os.mkdir(path)
 
 
 def remove_tree(folder: str) -> None:

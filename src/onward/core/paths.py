@@ -9,6 +9,10 @@ def execution_folder(state_dir: str, uid: str) -> str:
     return f"{state_dir}/executions/{uid}"
 
 
+def state_folder_of(folder: str) -> str:
+    return folder.rsplit("/", 2)[0]
+
+
 def artifacts_folder(folder: str, step: str) -> str:
     return f"{folder}/artifacts/{step_folder(step)}"
 

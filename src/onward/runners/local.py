@@ -1,7 +1,9 @@
 """Runs steps on this host, under keepers."""
 
+import math
 import os
 import select
+import signal
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
@@ -11,14 +13,16 @@ from onward.core import paths
 from onward.core.attempts import Attempt, Kill, Launch, Outcome, Receipt
 from onward.core.disk import has_files, remove_tree
 from onward.core.outputs import discard_output_file
+from onward.runners.keeper.fence import uptime
 from onward.runners.keeper.journal import JournalReader
-from onward.runners.keeper.processes import end_processes
+from onward.runners.keeper.processes import Quarry, end_processes, is_frozen_keeper
 from onward.runners.keeper_client import KeeperClient, start_resending
 from onward.runners.liveness import locks
 from onward.runners.wakeup import Wakeup
 
 _NO_RECEIPT = "was cut off, and left no receipt"
 _RESEND_SECONDS = 3
+_FROZEN_SECONDS = 2  # for which a keeper counts as frozen after it was seen so
 
 
 class LocalRunner:
@@ -32,12 +36,14 @@ class LocalRunner:
         self.wakeup = Wakeup()
         self._host = host
         self._project = project
-        self._state = state
-        self._keepers = keepers
+        # A link to the project may be moved to another release, while these stay where they are.
+        self._state = os.path.realpath(state)
+        self._keepers = os.path.realpath(keepers)
         self._link: KeeperClient | None = None
         self._withheld: list[str] = []
         self._resend_at: dict[str, float] = {}  # by keeper
         self._journals: dict[str, JournalReader] = {}
+        self._frozen: tuple[int, float] | None = None  # another's keeper, and when it was seen so
 
     def assign(self, launch: Launch, fence: Sequence[str] = ()) -> Launch:
         if self._link is None:
@@ -59,15 +65,20 @@ class LocalRunner:
     def wait(self, seconds: float) -> list[Receipt]:
         poll = select.poll()
         poll.register(self.wakeup, select.POLLIN)
-        if self._link:
-            poll.register(self._link, select.POLLIN)
+        if link := self._link:
+            poll.register(link, select.POLLIN | (select.POLLOUT if link.unsent else 0))
         ready = dict(poll.poll(seconds * 1000))
         if self.wakeup.fileno() in ready:
             self.wakeup.silence()
-        if self._link is None:
+        if link is None:
             return []
-        receipts = self._link.receive() if self._link.fileno() in ready else []
-        if not self._link.is_up or self._link.is_worn:
+        receipts = []
+        if link.fileno() in ready:
+            link.send_more()
+            receipts = link.receive()
+        else:
+            link.note_silence()
+        if not link.is_up or link.is_worn:
             self._dismiss_keeper()  # its attempts are now observed as any other keeper's are
         return receipts
 
@@ -78,11 +89,9 @@ class LocalRunner:
                 by_keeper.setdefault(attempt.keeper, []).append(attempt)
         receipts, lost, leaders = [], [], []
         for keeper, theirs in by_keeper.items():
-            path = self._files(keeper).journal
-            journal = self._journals.setdefault(keeper, JournalReader(path))
             # In this order: a keeper that was dead before the reading wrote nothing after it.
-            is_alive = locks.is_held(path)
-            journal.catch_up()
+            is_alive = locks.is_held(self._files(keeper).journal)
+            journal = self._journal_of(keeper)
             for attempt in theirs:
                 if attempt.id in journal.receipts:
                     receipts.append(journal.receipts[attempt.id])
@@ -93,10 +102,15 @@ class LocalRunner:
                     lost.append(attempt)
                     if not is_alive and attempt.id in journal.leaders:
                         leaders.append(journal.leaders[attempt.id])
+            if is_alive:
+                due = (
+                    journal.due.get(a.id, math.inf) for a in theirs if a.id not in journal.receipts
+                )
+                self._look_after(journal, must_act=min(due, default=math.inf) < uptime())
         killed = None
         if lost:
-            if end_processes([attempt.id for attempt in lost], leaders, grace_seconds):
-                killed = Kill.KEEPER_LOST
+            quarry = Quarry(self._state, [attempt.id for attempt in lost], leaders)
+            killed = Kill.KEEPER_LOST if end_processes(quarry, grace_seconds) else None
         for attempt in lost:
             discard_output_file(paths.output_file(self._state, attempt.id))
         return receipts + [
@@ -104,12 +118,23 @@ class LocalRunner:
         ]
 
     def stop(self, attempts: Iterable[Attempt]) -> None:
+        keepers = set()
         for attempt in attempts:
+            keepers.add(attempt.keeper)
             with suppress(OSError):  # it is asked again until the attempt has ended
                 Path(self._files(attempt.keeper).stop_request(attempt.id)).touch()
+        for keeper in keepers:
+            with suppress(OSError):
+                if locks.is_held(self._files(keeper).journal):
+                    self._look_after(self._journal_of(keeper), must_act=True)
 
     def stalled(self) -> str | None:
-        return self._link.stalled() if self._link else None
+        link, frozen = self._link, self._frozen
+        if link and link.is_stalled:
+            return f"the keeper (process {link.pid}) does not respond"
+        if frozen and time.monotonic() < frozen[1] + _FROZEN_SECONDS:
+            return f"the keeper of an earlier engine (process {frozen[0]}) is stopped"
+        return None
 
     def has_artifacts(
         self, uid: str, step: str, files: Iterable[str], sizes: Iterable[int] = ()
@@ -141,6 +166,19 @@ class LocalRunner:
         if self._link:
             self._link.close()
             self._link = None
+
+    def _journal_of(self, keeper: str) -> JournalReader:
+        journal = self._journals.setdefault(keeper, JournalReader(self._files(keeper).journal))
+        journal.catch_up()
+        return journal
+
+    def _look_after(self, journal: JournalReader, *, must_act: bool) -> None:
+        """Notes a live keeper that is frozen, or wakes it if it has a step to end."""
+        if journal.keeper and is_frozen_keeper(journal.keeper):
+            self._frozen = None if must_act else (journal.keeper, time.monotonic())
+            if must_act:
+                with suppress(OSError):
+                    os.kill(journal.keeper, signal.SIGCONT)
 
     def _resend(self, attempt: Attempt, journal: JournalReader) -> list[Receipt]:
         """Has the files uploaded of an attempt that ended, but whose keeper then died."""

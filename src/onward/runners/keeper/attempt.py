@@ -4,15 +4,14 @@ import errno
 import math
 import os
 import signal
-import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from onward.core import paths
 from onward.core.attempts import AttemptNumber, Kill, Kind, Launch, Outcome, Receipt, attempt_id
-from onward.core.disk import flush_parents, flush_tree, remove_tree
+from onward.core.disk import NO_SPACE, flush_parents, flush_tree, remove_tree
 from onward.core.outputs import (
     discard_output_file,
     output_from_file,
@@ -20,25 +19,29 @@ from onward.core.outputs import (
     take_output_file,
 )
 from onward.core.variables import MissingVariable
-from onward.runners.keeper.child import Child, Sink
+from onward.runners.keeper.child import Child
 from onward.runners.keeper.fence import has_lapsed
 from onward.runners.keeper.interpreter_pool import Interpreter
 from onward.runners.keeper.log import Log
-from onward.runners.keeper.processes import GRACE_SECONDS, MARK, end_processes
+from onward.runners.keeper.loop import TICK_SECONDS, Waiting, sleep
+from onward.runners.keeper.processes import GRACE_SECONDS, MARK, Hunt, Quarry, mark_of
 from onward.runners.keeper.rebase_paths import job_here, output_there
 from onward.runners.keeper.secrets import has_secrets, revealed, shown_as
 from onward.runners.keeper.shared import KeeperState
-from onward.runners.keeper.timeout import TICK_SECONDS, Watched, watch
+from onward.runners.keeper.surroundings import encoded
 
 if TYPE_CHECKING:
     from onward.core.masking import Mask
 
 _MAX_ERROR_CHARACTERS = 1000
 _LINGER_SECONDS = 1.0  # for a `tee` or an exit handler to finish before it is ended
-_LEASE_LOST = "as its host had lost touch with the others"
+_SPACE_SECONDS = 600  # for room to mark the gap at the end of a log
+_LEASE_LOST = (
+    "as its host's lease ran out: the host slept or lost touch, "
+    "and cannot tell whether another has taken the step over"
+)
+_STATE_LOST = "the state folder has been moved or removed"
 _SHUTDOWN_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
-
-C = TypeVar("C", bound=Child)
 
 
 class AttemptRun:
@@ -52,100 +55,118 @@ class AttemptRun:
     def __init__(self, launch: Launch, shared: KeeperState) -> None:
         self._launch = launch
         self._shared = shared
+        self._loop = shared.loop
+        self._id = launch.attempt
         self._folder = paths.execution_folder(shared.state_dir, launch.uid)
         self._artifacts = paths.artifacts_folder(self._folder, launch.step)
         self._checkpoint = paths.checkpoint_folder(self._folder, launch.mark, launch.resets)
-        self._output = paths.output_file(shared.state_dir, launch.attempt)
-        self._log = Log(paths.log_file(self._folder, launch.step, launch.number))
-        self._stop_request = shared.files.stop_request(launch.attempt)
-        self._deadline, self._has_lapsed = math.inf, False
+        self._output = paths.output_file(shared.state_dir, self._id)
+        self._log = Log(paths.log_file(self._folder, launch.step, launch.number), shared.state_dir)
+        self._child: Child | None = None
+        self._killed: Kill | None = None
+        self._has_lapsed = False
         self._mask: Mask | None = None
-        if has_secrets(launch) and (shown := shown_as(launch, shared.env)):
+        self.leftover: str | None = None
+        """Its checkpoint, if that is to be removed. Until the receipt is safe, it may be needed."""
+        if has_secrets(launch) and (shown := shown_as(launch, shared.project.env)):
             from onward.core import masking
 
             self._mask = masking.Mask(shown)
             self._log.mask_with(self._mask)
 
-    def run(self) -> Receipt:
+    def run(self) -> Waiting[Receipt]:
         """Returns once its processes are gone and its files are safe on disk."""
-        try:
-            receipt = self._run()
-        finally:
-            self._log.close(self._shared.state_dir)
+        receipt = yield from self._run()
+        yield from self._close_log()
         if receipt.outcome != Outcome.COMPLETED:
             discard_output_file(self._output)
         if receipt.outcome == Outcome.FAILED and self._shared.is_shutting_down():
             receipt = self._receipt(Outcome.IN_DOUBT, f"ended in a shutdown ({receipt.error})")
-        if receipt.never_started:
-            return receipt._replace(at=time.time())  # its folder may be a later attempt's by now
-        files = self._keep_artifacts()
-        return receipt._replace(
-            artifacts=files,
-            sizes=[os.lstat(f"{self._artifacts}/{file}").st_size for file in files],
-            lost_log_bytes=self._log.lost_bytes,
-            at=time.time(),
-        )
+        # The folder of one that never started may be a later attempt's by now.
+        if not receipt.never_started:
+            receipt = yield from self._with_artifacts(receipt)
+        is_done = receipt.outcome == Outcome.COMPLETED and not self._launch.is_question
+        if is_done and not self._shared.folders.take_back_if_unused(self._checkpoint):
+            self.leftover = self._checkpoint
+        lost = self._log.lost_bytes
+        return receipt._replace(at=time.time(), killed=self._killed, lost_log_bytes=lost)
 
-    def tidy(self, receipt: Receipt) -> None:
-        """Removes the checkpoint. Until the receipt is safe, a next attempt may need that."""
-        if receipt.outcome == Outcome.COMPLETED and not self._launch.is_question:
-            self._shared.folders.take_back(self._checkpoint)
-
-    def _run(self) -> Receipt:
-        job = job_here(self._launch.job, self._launch.folder, self._folder)
-        self._launch = self._launch._replace(job=job)
+    def abandon(self) -> Waiting[None]:
+        """Ends its processes and lets go of its files, after `run` has raised."""
+        self.leftover = None
+        discard_output_file(self._output)
+        if isinstance(child := self._child, Interpreter):
+            self._shared.interpreters.strike_off(child)
         try:
-            if self._launch.secrets and not self._is_fenced_out():
-                self._launch = self._launch._replace(job=revealed(self._launch, self._shared.env))
+            if child:
+                child.close()
+                with suppress(OSError):
+                    if child.code is None:
+                        os.killpg(child.pid, signal.SIGKILL)
+            yield from self._hunt([self._id], child, 0)
+        finally:
+            self._log.close()
+
+    def _run(self) -> Waiting[Receipt]:
+        launch = self._launch
+        if (job := job_here(launch.job, launch.folder, self._folder)) is not launch.job:
+            launch = self._launch = launch._replace(job=job)
+        try:
+            if launch.secrets and not self._is_fenced_out():
+                self._launch = launch._replace(job=revealed(launch, self._shared.project.env))
             while not self._is_unwanted():
                 if self._is_fenced_out():
                     receipt = self._receipt(Outcome.STOPPED, f"was not started, {_LEASE_LOST}")
                     return receipt._replace(is_harmless=True)
-                if self._prepare() and not self._is_fenced_out():
-                    self._deadline = time.monotonic() + (self._launch.timeout_seconds or math.inf)
-                    return self._call() if self._launch.job.call else self._command()
-                time.sleep(TICK_SECONDS)
+                if not (yield from self._prepare()):
+                    yield from sleep(TICK_SECONDS)
+                elif ended := (yield from self._call() if job.call else self._command()):
+                    return ended
         except (NotStarted, MissingVariable) as error:
             return self._receipt(Outcome.FAILED, f"could not start: {error}")
         return self._receipt(Outcome.STOPPED, "was stopped before it started")
 
     def _is_unwanted(self) -> bool:
-        return os.path.exists(self._stop_request)
+        return os.access(self._shared.files.stop_request(self._id), os.F_OK)
 
     def _is_fenced_out(self) -> bool:
         self._has_lapsed = self._has_lapsed or has_lapsed(self._launch.fence)
         return self._has_lapsed
 
-    def _prepare(self) -> bool:
+    def _must_yield(self) -> bool:
+        return self._launch.is_repeatable and self._is_fenced_out()
+
+    def _prepare(self) -> Waiting[bool]:
         """Returns False while the disk is full, which is no reason to fail a step."""
         launch, folders = self._launch, self._shared.folders
+        if self._shared.has_lost_state():
+            raise NotStarted(_STATE_LOST)
         try:
             if launch.attempts_before:
-                earlier = (
+                numbers = (
                     AttemptNumber(Kind.ATTEMPT, n + 1) for n in range(launch.attempts_before)
                 )
-                end_processes([attempt_id(launch.mark, number) for number in earlier])
+                yield from self._hunt([attempt_id(launch.mark, n) for n in numbers], None, 0)
             if launch.attempts_before and not launch.is_question:
-                remove_tree(self._artifacts)
-                remove_tree(paths.checkpoint_folder(self._folder, launch.mark, launch.resets - 1))
+                yield from self._loop.aside(self._clear_folders)
             if not (launch.is_question and os.path.isdir(self._artifacts)):
                 folders.provide(self._artifacts)
             if not launch.attempts_before or not os.path.isdir(self._checkpoint):
                 folders.provide(self._checkpoint)
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if error.errno in NO_SPACE:
                 return False
             raise NotStarted(error) from None
         return True
 
+    def _clear_folders(self) -> None:
+        launch = self._launch
+        remove_tree(self._artifacts)
+        remove_tree(paths.checkpoint_folder(self._folder, launch.mark, launch.resets - 1))
+
     def _variables(self) -> dict[str, str]:
         launch = self._launch
-        of_sync = {
-            "ONWARD_ASSET": launch.asset or "",
-            "NAGI_EXECUTION_ID": launch.execution,
-            "TRACEPARENT": f"00-{launch.uid:0>32}-{launch.mark[:16]}-01",
-        }
-        return (of_sync if launch.asset else {}) | {
+        variables = {
             "ONWARD_EXECUTION_ID": launch.execution,
             "ONWARD_STEP_ID": launch.step,
             "ONWARD_ATTEMPT": str(launch.attempts_before + (not launch.is_question)),
@@ -153,116 +174,120 @@ class AttemptRun:
             "ONWARD_ARTIFACTS": self._artifacts,
             "ONWARD_CHECKPOINT": self._checkpoint,
             "ONWARD_OUTPUT": self._output,
-            MARK: launch.attempt,
+            MARK: mark_of(self._id, self._shared.state_identity),
         }
+        if launch.asset:
+            variables["ONWARD_ASSET"] = launch.asset
+            variables["NAGI_EXECUTION_ID"] = launch.execution
+            variables["TRACEPARENT"] = f"00-{launch.uid:0>32}-{launch.mark[:16]}-01"
+        return variables
 
-    def _command(self) -> Receipt:
-        job, shared = self._launch.job, self._shared
-        child = _started(
-            lambda: Child(
-                job.argv, shared.env_for(self._launch) | self._variables(), shared.project
-            )
-        )
-        sinks = self._begin(child)
-        cut_short = self._watch(child, sinks, lambda: child.has_exited)
-        is_clean = not cut_short and child.process.returncode == 0
-        self._end(
-            child,
-            sinks,
-            linger=not cut_short,
-            hunt=bool(cut_short) or (not is_clean and self._may_have_effects),
-        )
+    def _command(self) -> Waiting[Receipt | None]:
+        """Like `_call`, it returns None if nothing has run, and all is to be checked again."""
+        if self._is_fenced_out():
+            return None
+        project = self._shared.project
+        try:
+            around = project.surroundings_of(self._launch)
+            env = project.environment_in(around) | encoded(self._variables())
+            child = Child(self._loop, self._launch.job.argv, env, around.folder)
+        except (OSError, ValueError) as error:
+            raise _not_started(error) from None
+        self._begin(child)
+        cut_short = yield from self._watch(lambda: child.code is not None)
+        must_hunt = bool(cut_short) or (child.code != 0 and self._may_have_effects)
+        yield from self._end(child, linger=not cut_short, hunt=must_hunt)
         self._log.end()
-        if not is_clean:
-            return cut_short or self._bad_exit(child.process.returncode)
+        if cut_short or child.code:
+            return cut_short or self._bad_exit(child.code or 0)
         return self._completed(output_from_stdout(self._log.stdout))
 
-    def _call(self) -> Receipt:
-        job = self._launch.job
-        interpreter = _started(
-            lambda: self._shared.interpreters.take(self._shared.env_for(self._launch))
+    def _call(self) -> Waiting[Receipt | None]:
+        job, pool = self._launch.job, self._shared.interpreters
+        try:
+            variables = encoded(self._variables())
+            around = self._shared.project.surroundings_of(self._launch)
+            interpreter = yield from pool.take((job.call.partition(":")[0], around))
+        except (OSError, ValueError) as error:
+            raise _not_started(error) from None
+        if self._is_fenced_out():
+            pool.put_back(interpreter)
+            return None
+        self._begin(interpreter)
+        interpreter.ask(job.call, job.arguments, variables)
+        cut_short = yield from self._watch(
+            lambda: bool(interpreter.reply) or interpreter.code is not None
         )
-        sinks = self._begin(interpreter) | {interpreter.channel: interpreter.hear}
-        interpreter.ask({"call": job.call, "arguments": job.arguments, "env": self._variables()})
-        cut_short = self._watch(
-            interpreter, sinks, lambda: interpreter.has_replied or interpreter.has_exited
-        )
-        interpreter.drain(sinks)
-        reply: dict[str, Any] = (
-            interpreter.reply() if interpreter.has_replied and not cut_short else {}
-        )
-        self._release(interpreter, sinks, reply)
+        interpreter.drain()
+        reply: dict[str, Any] = {} if cut_short else interpreter.reply
+        if reply.get("spent") is False:
+            self._child = None
+            pool.put_back(interpreter)
+        else:
+            pool.strike_off(interpreter)
+            must_hunt = "error" in reply or not reply
+            yield from self._end(interpreter, linger=bool(reply), hunt=must_hunt)
         if "stale" in reply:
-            return self._call()
+            return None
         if "output" in reply:
             return self._completed(reply["output"])
         if "error" in reply:
             return self._receipt(Outcome.FAILED, reply["error"])._replace(**reply["details"])
-        return cut_short or self._bad_exit(interpreter.process.returncode)
+        return cut_short or self._bad_exit(interpreter.code or 0)
 
-    def _release(
-        self, interpreter: Interpreter, sinks: Mapping[int, Sink], reply: dict[str, Any]
-    ) -> None:
-        if reply.get("spent") is False:
-            self._shared.interpreters.put_back(interpreter)
-        else:
-            interpreter.dismiss()
-            self._end(interpreter, sinks, linger=bool(reply), hunt="error" in reply or not reply)
+    def _begin(self, child: Child) -> None:
+        self._child, child.log, child.task = child, self._log, self._loop.current
+        if not self._launch.is_check:
+            with suppress(OSError):
+                self._shared.journal.started(self._id, child.leader, self._launch.timeout_seconds)
 
-    def _begin(self, child: Child) -> dict[int, Sink]:
-        with suppress(OSError):
-            self._shared.journal.started(self._launch.attempt, child.leader)
-        return {child.stdout: self._log.from_stdout, child.stderr: self._log.from_stderr}
-
-    def _watch(
-        self, child: Child, sinks: Mapping[int, Sink], is_over: Callable[[], bool]
-    ) -> Receipt | None:
+    def _watch(self, is_over: Callable[[], bool]) -> Waiting[Receipt | None]:
         """Returns a receipt only if the attempt has to be cut short."""
-        watched = watch(
-            child, sinks, self._deadline, is_over, lambda: self._must_yield() or self._is_unwanted()
-        )
-        if watched is Watched.ENDED:
-            return None
-        if watched is Watched.TIMED_OUT:
-            seconds = round(self._launch.timeout_seconds or 0, 3)
-            return self._receipt(Outcome.FAILED, f"timed out after {seconds:g}s")._replace(
-                killed=Kill.TIMEOUT
-            )
-        if self._must_yield():
-            self._kill(child)
-            return self._receipt(Outcome.STOPPED, f"was stopped, {_LEASE_LOST}")._replace(
-                killed=Kill.LEASE
-            )
-        return self._receipt(Outcome.STOPPED, "was stopped")._replace(killed=Kill.STOP)
+        seconds = self._launch.timeout_seconds or math.inf
+        deadline = time.monotonic() + seconds
+        while True:
+            yield min(TICK_SECONDS, deadline - time.monotonic())
+            if is_over():
+                return None
+            if time.monotonic() >= deadline:
+                self._killed = Kill.TIMEOUT
+                return self._receipt(Outcome.FAILED, f"timed out after {round(seconds, 3):g}s")
+            if self._must_yield():
+                self._killed = Kill.LEASE
+                return self._receipt(Outcome.STOPPED, f"was stopped, {_LEASE_LOST}")
+            if self._is_unwanted():
+                self._killed = Kill.STOP
+                return self._receipt(Outcome.STOPPED, "was stopped")
 
-    def _must_yield(self) -> bool:
-        return self._launch.is_repeatable and self._is_fenced_out()
-
-    def _kill(self, child: Child) -> None:
-        """Kills with no grace, since another host may be about to start its step again."""
-        end_processes([self._launch.attempt], [child.leader])
-
-    def _end(self, child: Child, sinks: Mapping[int, Sink], *, linger: bool, hunt: bool) -> None:
+    def _end(self, child: Child, *, linger: bool, hunt: bool) -> Waiting[None]:
         """Ends what is left in its process group or, with `hunt`, anywhere."""
         until = time.monotonic() + (_LINGER_SECONDS if linger else 0)
         while (
-            is_left := not child.has_exited or child.has_left_processes
+            is_left := child.code is None or child.has_left_processes
         ) and time.monotonic() < until:
-            child.pump(sinks, 0.01)
+            yield 0.01
         if is_left or hunt:
-            arguments = ([self._launch.attempt], [child.leader], GRACE_SECONDS)
-            hunter = threading.Thread(target=end_processes, args=arguments)
-            hunter.start()
-            while hunter.is_alive():  # a process that cannot write its last words cannot end
-                child.pump(sinks, 0.005)
-                if self._must_yield():
-                    self._kill(child)
+            yield from self._hunt([self._id], child, GRACE_SECONDS)
             if child.has_left_processes:
                 with suppress(OSError):
-                    os.killpg(child.process.pid, signal.SIGKILL)
-        child.process.wait()
-        child.drain(sinks)
+                    os.killpg(child.pid, signal.SIGKILL)
+        while child.code is None:
+            yield math.inf
+        child.drain()
         child.close()
+        self._child = None
+
+    def _hunt(self, attempts: list[str], child: Child | None, grace: float) -> Waiting[None]:
+        leaders = [child.leader] if child else []
+        hunt = Hunt(Quarry(self._shared.state_dir, attempts, leaders), grace)
+        while True:
+            if self._must_yield():
+                hunt.kill_at = 0  # another host may be about to start its step again
+            if not (pause := (yield from self._loop.aside(hunt.go_round))):
+                break
+            yield pause
+        if hunt.has_found:
+            self._killed = self._killed or Kill.LEFT_BEHIND
 
     def _completed(self, output: str | None) -> Receipt:
         try:
@@ -273,7 +298,7 @@ class AttemptRun:
         if output and self._mask and self._launch.secrets:
             output = self._mask.on_json(output)
         output = output and output_there(output, self._launch.folder, self._folder)
-        return Receipt(self._launch.attempt, Outcome.COMPLETED, output=output)
+        return Receipt(self._id, Outcome.COMPLETED, output=output)
 
     def _bad_exit(self, code: int) -> Receipt:
         if code < 0:
@@ -285,36 +310,54 @@ class AttemptRun:
         error = f"exit code {code}: {self._log.last_complaint}".removesuffix(": ")
         return self._receipt(Outcome.FAILED, error)._replace(causes=[code])
 
-    def _keep_artifacts(self) -> list[str]:
+    def _close_log(self) -> Waiting[None]:
+        self._log.end()
+        if not self._log.is_at_rest:
+            yield from self._loop.aside(self._log.close)
+            if self._log.waits_for_space:
+                self._loop.start(self._mark_gap_later())
+
+    def _mark_gap_later(self) -> Waiting[None]:
+        until = time.monotonic() + _SPACE_SECONDS
+        while self._log.waits_for_space and time.monotonic() < until:
+            yield from sleep(TICK_SECONDS)
+            yield from self._loop.aside(self._log.close)
+
+    def _with_artifacts(self, receipt: Receipt) -> Waiting[Receipt]:
+        if self._shared.has_lost_state():
+            why = f"it ran to its end, but {_STATE_LOST}, and its files may be lost"
+            is_completed = receipt.outcome == Outcome.COMPLETED
+            return self._receipt(Outcome.FAILED, why) if is_completed else receipt
         may_go = not self._launch.keep_artifacts_folder
         if may_go and self._shared.folders.take_back_if_unused(self._artifacts):
-            return []
+            return receipt
+        files, sizes = yield from self._loop.aside(self._flush_artifacts)
+        return receipt._replace(artifacts=files, sizes=sizes)
+
+    def _flush_artifacts(self) -> tuple[list[str], list[int]]:
         if not os.path.isdir(self._artifacts):
-            return []
+            return [], []
         files = flush_tree(self._artifacts)
         flush_parents(self._artifacts, self._shared.state_dir)
-        return files
+        return files, [os.lstat(f"{self._artifacts}/{file}").st_size for file in files]
 
     def _concealed(self, text: str) -> str:
         return self._mask.on_text(text) if self._mask else text
 
     def _receipt(self, outcome: Outcome, error: str) -> Receipt:
         storable = self._concealed(error).encode(errors="replace").decode().replace("\0", "")
-        return Receipt(self._launch.attempt, outcome, error=storable[:_MAX_ERROR_CHARACTERS])
+        return Receipt(self._id, outcome, error=storable[:_MAX_ERROR_CHARACTERS])
 
 
 class NotStarted(Exception):
     pass
 
 
-def _started(start: Callable[[], C]) -> C:
-    try:
-        return start()
-    except OSError as error:
-        if error.errno == errno.E2BIG:
-            raise NotStarted("an argument or env value is too long; pass it as a file") from None
-        raise NotStarted(f"{error.filename or 'it'}: {error.strerror}") from None
-    except MissingVariable:
-        raise
-    except ValueError as error:
-        raise NotStarted(f"an argument or env value cannot be passed ({error})") from None
+def _not_started(error: OSError | ValueError) -> NotStarted:
+    if isinstance(error, MissingVariable):
+        return NotStarted(error)
+    if not isinstance(error, OSError):
+        return NotStarted(f"an argument or env value cannot be passed ({error})")
+    if error.errno == errno.E2BIG:
+        return NotStarted("an argument or env value is too long; pass it as a file")
+    return NotStarted(f"{error.filename or 'it'}: {error.strerror}")

@@ -1,8 +1,5 @@
 """Seeing an attempt through where there is a bucket: files come before it, and go after it."""
 
-import errno
-import queue
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -19,11 +16,12 @@ from onward.core.attempts import (
 )
 from onward.core.backoff import backoff
 from onward.core.bucket_layout import ExecutionObjects
+from onward.core.disk import NO_SPACE
 from onward.errors import BucketError, NotFound
 from onward.runners.keeper import download
 from onward.runners.keeper.attempt import AttemptRun, NotStarted
+from onward.runners.keeper.loop import TICK_SECONDS, Waiting, sleep
 from onward.runners.keeper.shared import KeeperState
-from onward.runners.keeper.timeout import TICK_SECONDS
 from onward.runners.keeper.upload import Upload
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 5
@@ -40,37 +38,41 @@ class BucketAttemptRun(AttemptRun):
         self._upload = Upload(self._stored, launch.attempt, log, self._artifacts)
         self._is_fetched = False
 
-    def run(self) -> Receipt:
+    def run(self) -> Waiting[Receipt]:
         """Runs the attempt and uploads its files. A stop during an outage leaves them here."""
         self._upload.follow_log()
         try:
-            receipt = super().run()
+            receipt = yield from super().run()
         finally:
             self._upload.stop_following()
         if receipt.never_started or self._upload.is_empty:
             return receipt
         with suppress(OSError):
             self._shared.journal.unsent(self._launch, self._shared.state_dir, receipt)
+            yield from self._loop.aside(self._shared.journal.flush)
         try:
-            self._persist(self._upload.rest, "to upload this step's files", _GRACE_SECONDS)
+            yield from self._persist(
+                self._upload.rest, "to upload this step's files", _GRACE_SECONDS
+            )
         except OSError as error:
+            self.leftover = None
             return unreadable(receipt, error)
         return receipt._replace(is_stored=self._upload.has_artifacts)
 
-    def _prepare(self) -> bool:
+    def _prepare(self) -> Waiting[bool]:
         launch = self._launch
         try:
             if (launch.needs or launch.is_question) and not self._is_fetched:
-                self._is_fetched = self._persist(self._fetch, "to fetch artifacts", 0)
+                self._is_fetched = yield from self._persist(self._fetch, "to fetch artifacts", 0)
                 if not self._is_fetched or self._is_unwanted() or self._is_fenced_out():
                     return False
             download.note_holder(self._folder, launch.attempt, is_added=launch.is_question)
         except (OSError, NotFound) as error:
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                time.sleep(_LONGEST_PAUSE_SECONDS)  # each try fetches it all again
+            if isinstance(error, OSError) and error.errno in NO_SPACE:
+                yield from sleep(_LONGEST_PAUSE_SECONDS)  # each try fetches it all again
                 return False
             raise NotStarted(error) from None
-        return super()._prepare()
+        return (yield from super()._prepare())
 
     def _fetch(self) -> Iterator[None]:
         launch, shared = self._launch, self._shared
@@ -88,12 +90,12 @@ class BucketAttemptRun(AttemptRun):
             except NotFound:
                 yield from download.fetch(self._stored, self._folder, own._replace(is_stored=False))
 
-    def _persist(self, transfer: Transfer, purpose: str, grace_seconds: float) -> bool:
+    def _persist(self, transfer: Transfer, purpose: str, grace_seconds: float) -> Waiting[bool]:
         """Tries until it is done, or the attempt is told to stop. Returns whether it is done."""
         failures, told = 0, set[str]()
         while True:
             try:
-                return self._try(transfer, grace_seconds)
+                return (yield from self._try(transfer, grace_seconds))
             except BucketError as error:
                 if str(error) not in told:
                     told.add(str(error))
@@ -105,26 +107,22 @@ class BucketAttemptRun(AttemptRun):
             while time.monotonic() < until:
                 if self._is_unwanted():
                     return False
-                time.sleep(TICK_SECONDS)
+                yield TICK_SECONDS
 
-    def _try(self, transfer: Transfer, grace_seconds: float) -> bool:
-        """Transfers in a thread, since a request cannot be broken off."""
-        ends, is_given_up = queue.SimpleQueue[BaseException | None](), False
+    def _try(self, transfer: Transfer, grace_seconds: float) -> Waiting[bool]:
+        """Transfers on a thread, and waits for one, since a request cannot be broken off."""
+        errand, is_given_up = None, False
 
         def work() -> None:
-            try:
-                for _ in transfer():
-                    if is_given_up:
-                        break
-                ends.put(None)
-            except BaseException as error:
-                ends.put(error)
+            for _ in transfer():
+                if is_given_up:
+                    break
 
-        threading.Thread(target=work, daemon=True).start()
         while grace_seconds >= 0:
-            with suppress(queue.Empty):
-                if error := ends.get(timeout=TICK_SECONDS):
-                    raise error
+            errand = errand or self._loop.send_errand(work)
+            yield TICK_SECONDS
+            if errand and errand.is_done:
+                errand.result()
                 return True
             grace_seconds -= TICK_SECONDS * self._is_unwanted()
         is_given_up = True

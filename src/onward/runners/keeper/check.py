@@ -4,9 +4,9 @@ import time
 
 from onward.core.attempts import Launch, Outcome, Receipt
 from onward.runners.keeper.attempt import AttemptRun
-from onward.runners.keeper.child import Child, Sink
 from onward.runners.keeper.log import Log
-from onward.runners.keeper.processes import MARK
+from onward.runners.keeper.loop import Waiting
+from onward.runners.keeper.processes import MARK, mark_of
 from onward.runners.keeper.shared import KeeperState
 
 _TAIL_CHARACTERS = 2000
@@ -17,30 +17,26 @@ class CheckRun(AttemptRun):
 
     def __init__(self, launch: Launch, shared: KeeperState) -> None:
         super().__init__(launch, shared)
-        self._log = Log(None)  # not masked, since what it prints may be a version
+        self._log = Log(None, "")  # not masked, since what it prints may be a version
 
-    def run(self) -> Receipt:
+    def run(self) -> Waiting[Receipt]:
         """The output of one that fails is the end of what it printed, since it has no log."""
-        receipt = self._run()._replace(at=time.time())
+        receipt = (yield from self._run())._replace(at=time.time(), killed=self._killed)
         if receipt.outcome == Outcome.COMPLETED:
             return receipt
         printed = self._concealed(self._log.stdout.decode(errors="replace"))
         return receipt._replace(output=printed[-_TAIL_CHARACTERS:])
 
-    def tidy(self, receipt: Receipt) -> None:
-        pass
-
     def _is_unwanted(self) -> bool:
         return not self._shared.has_engine or super()._is_unwanted()
 
-    def _prepare(self) -> bool:
+    def _prepare(self) -> Waiting[bool]:
+        yield from ()
         return True
 
     def _variables(self) -> dict[str, str]:
-        return {"ONWARD_ASSET": self._launch.asset or "", MARK: self._launch.attempt}
-
-    def _begin(self, child: Child) -> dict[int, Sink]:
-        return {child.stdout: self._log.from_stdout, child.stderr: self._log.from_stderr}
+        mark = mark_of(self._id, self._shared.state_identity)
+        return {"ONWARD_ASSET": self._launch.asset or "", MARK: mark}
 
     def _completed(self, output: str | None) -> Receipt:
-        return Receipt(self._launch.attempt, Outcome.COMPLETED, output=output)
+        return Receipt(self._id, Outcome.COMPLETED, output=output)

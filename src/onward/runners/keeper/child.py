@@ -1,95 +1,113 @@
 """A process that the keeper started, and the output that comes from it."""
 
+import errno
 import os
 import select
-import subprocess
+import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from functools import partial
 
+from onward.runners.keeper.log import Log
+from onward.runners.keeper.loop import Loop, Task
 from onward.runners.keeper.processes import MARK, SessionLeader
 
 _CHUNK_BYTES = 1 << 16
 _PIPE_CHUNKS = 32  # more than a pipe can hold
-_EXIT_POLL_SECONDS = 0.005
-
-Sink = Callable[[bytes], None]
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_MARK = MARK.encode()
+CHANNEL = 3
 
 
 class Child:
+    """A process in a session of its own. Its output goes to `log`, and its end wakes `task`."""
+
     def __init__(
-        self, argv: Sequence[str], env: Mapping[str, str], cwd: str, pass_fds: Sequence[int] = ()
+        self,
+        loop: Loop,
+        argv: Sequence[str],
+        env: Mapping[bytes, bytes],
+        folder: str,
+        channel: int | None = None,
     ) -> None:
-        self.process = subprocess.Popen(
-            argv,
-            env=env,
-            cwd=cwd,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            pass_fds=pass_fds,
-            start_new_session=True,
-        )
-        assert self.process.stdout and self.process.stderr
-        self.leader = SessionLeader(self.process.pid, time.time(), env[MARK])
-        self._pipes = (self.process.stdout, self.process.stderr)
-        self.stdout, self.stderr = (pipe.fileno() for pipe in self._pipes)
+        """Raises OSError or ValueError. It finds `channel` as its descriptor `CHANNEL`."""
+        self.log: Log | None = None
+        self.task: Task | None = None
+        self.code: int | None = None
+        self._loop = loop
+        ends: list[int] = []
+        try:
+            ends += os.pipe()
+            ends += os.pipe()
+            passed = [ends[1], ends[3]] if channel is None else [ends[1], ends[3], channel]
+            self.pid = _spawn(argv, env, folder, passed)
+        except BaseException:
+            for end in ends[::2]:
+                os.close(end)
+            raise
+        finally:
+            for end in ends[1::2]:
+                os.close(end)
+        self.leader = SessionLeader(self.pid, time.time(), env[_MARK].decode())
+        self._stdout, self._pipes = ends[0], ends[::2]
         self._poll = select.poll()
-        self._open: set[int] = set()
-        self.listen_to(self.stdout)
-        self.listen_to(self.stderr)
-        self._exit = _exit_descriptor(self.process.pid)
-        if self._exit is not None:
-            self._poll.register(self._exit, select.POLLIN)
+        for pipe in self._pipes:
+            self._poll.register(pipe, select.POLLIN)
+            loop.listen(pipe, partial(self._read, pipe))
+        loop.await_exit(self.pid, self._note_exit)
 
-    def listen_to(self, descriptor: int) -> None:
-        self._poll.register(descriptor, select.POLLIN)
-        self._open.add(descriptor)
-
-    def pump(self, sinks: Mapping[int, Sink], seconds: float) -> bool:
-        """Waits until there is output or the process ends. Returns whether there was output."""
-        if self._exit is None and not self._open & {self.stdout, self.stderr}:
-            seconds = min(seconds, _EXIT_POLL_SECONDS)
-        was_heard = False
-        for descriptor, _ in self._poll.poll(max(seconds, 0) * 1000):
-            data = os.read(descriptor, _CHUNK_BYTES) if descriptor != self._exit else b""
-            if data:
-                sinks[descriptor](data)
-                was_heard = True
-            else:
-                self._poll.unregister(descriptor)
-                self._open.discard(descriptor)
-        return was_heard
-
-    def drain(self, sinks: Mapping[int, Sink]) -> None:
+    def drain(self) -> None:
         """Takes what is in the pipes now. Something left behind may keep them open for ever."""
         for _ in range(_PIPE_CHUNKS):
-            if not self.pump(sinks, 0):
+            if not (self._pipes and (ready := self._poll.poll(0))):
                 return
-
-    @property
-    def has_exited(self) -> bool:
-        return self.process.poll() is not None
+            for pipe, _ in ready:
+                self._read(pipe)
 
     @property
     def has_left_processes(self) -> bool:
         try:
-            os.killpg(self.process.pid, 0)
+            os.killpg(self.pid, 0)
         except (ProcessLookupError, PermissionError):
             return False
         return True
 
     def close(self) -> None:
-        for pipe in self._pipes:
-            pipe.close()
-        if self._exit is not None:
-            os.close(self._exit)
+        for pipe in self._pipes[:]:
+            self._close(pipe)
+
+    def _read(self, pipe: int) -> None:
+        if not (data := os.read(pipe, _CHUNK_BYTES)):
+            self._close(pipe)
+        elif self.log:
+            (self.log.from_stdout if pipe == self._stdout else self.log.from_stderr)(data)
+
+    def _close(self, pipe: int) -> None:
+        self._pipes.remove(pipe)
+        self._poll.unregister(pipe)
+        self._loop.forget(pipe)
+        os.close(pipe)
+
+    def _note_exit(self, code: int) -> None:
+        self.code = code
+        self._loop.wake(self.task)
 
 
-def _exit_descriptor(pid: int) -> int | None:
-    """Opens a descriptor that becomes readable when the process ends, if the system can."""
-    if hasattr(os, "pidfd_open"):
-        with suppress(OSError):
-            return os.pidfd_open(pid)
-    return None
+def _spawn(argv: Sequence[str], env: Mapping[bytes, bytes], folder: str, passed: list[int]) -> int:
+    """Its standard input is the keeper's own, which is empty."""
+    os.chdir(folder)  # `posix_spawn` cannot, and the keeper itself names no relative path
+    copies = [(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in enumerate(passed, 1)]
+    program = argv[0] if "/" in argv[0] else _on_path(argv[0], env)
+    return os.posix_spawn(
+        program, [*argv], env, file_actions=copies, setsid=True, setsigdef=_IGNORED_BY_PYTHON
+    )
+
+
+def _on_path(name: str, env: Mapping[bytes, bytes]) -> str:
+    failure = errno.ENOENT
+    for folder in os.fsdecode(env.get(b"PATH", os.defpath)).split(":"):
+        if os.access(path := f"{folder or '.'}/{name}", os.F_OK):
+            if os.access(path, os.X_OK) and not os.path.isdir(path):
+                return path
+            failure = errno.EACCES
+    raise OSError(failure, os.strerror(failure), name)

@@ -12,13 +12,13 @@ from contextlib import contextmanager, suppress
 from onward.core import paths
 from onward.core.attempts import ArtifactRef
 from onward.core.bucket_layout import ExecutionObjects, ManifestEntry
-from onward.core.disk import flush_parents, flush_tree, remove_tree
+from onward.core.disk import flush_parents, flush_tree, make_folders, remove_tree
 from onward.errors import NotFound
 
 
 def note_holder(folder: str, attempt: str, *, is_added: bool = False) -> None:
     note = paths.holder_file(folder, attempt)
-    os.makedirs(os.path.dirname(note), exist_ok=True)
+    _make_parent(note, folder)
     with open(note, "a" if is_added else "w") as file:
         file.write(f"{attempt}\n")
 
@@ -40,6 +40,7 @@ def fetch(stored: ExecutionObjects, folder: str, need: ArtifactRef) -> Iterator[
         return
     note = paths.holder_file(folder, need.attempt)
     target, partial = paths.artifacts_folder(folder, need.step), f"{note}.partial"
+    _make_parent(note, folder)
     with _locked(f"{note}.lock"):
         if is_here(folder, need):
             return
@@ -53,7 +54,7 @@ def fetch(stored: ExecutionObjects, folder: str, need: ArtifactRef) -> Iterator[
             flush_tree(partial)
             forget_holder(folder, need.attempt)
             remove_tree(target)
-            os.makedirs(os.path.dirname(target), exist_ok=True)
+            _make_parent(target, folder)
             os.rename(partial, target)
         finally:
             remove_tree(partial)
@@ -84,6 +85,10 @@ def _fill(
                     yield
 
 
+def _make_parent(path: str, folder: str) -> None:
+    make_folders(os.path.dirname(path), paths.state_folder_of(folder))
+
+
 def _holders(folder: str, attempt: str) -> list[str]:
     with suppress(FileNotFoundError), open(paths.holder_file(folder, attempt)) as file:
         return file.read().split()
@@ -92,7 +97,6 @@ def _holders(folder: str, attempt: str) -> list[str]:
 
 @contextmanager
 def _locked(path: str) -> Iterator[None]:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield

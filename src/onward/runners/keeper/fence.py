@@ -21,8 +21,8 @@ def uptime() -> float:
 def read_term(file: str) -> tuple[str, float] | None:
     """Returns the current term and when it ends, or None if it is over."""
     try:
-        with open(file) as fence:
-            term, until = fence.read().split()
+        with open(file, "rb", buffering=0) as fence:
+            term, until = fence.read(256).decode().split()
         return (term, float(until)) if uptime() < float(until) else None
     except (OSError, ValueError):
         return None

@@ -13,7 +13,7 @@ from onward.core.bucket import Bucket
 from onward.core.bucket_layout import ExecutionObjects
 from onward.errors import BucketError
 from onward.runners.keeper.bucket_attempt import unreadable
-from onward.runners.keeper.journal import JournalReader, JournalWriter
+from onward.runners.keeper.journal import JournalReader, JournalWriter, receipt_line
 from onward.runners.keeper.upload import Upload
 
 _TIMEOUT_SECONDS = 20
@@ -34,7 +34,8 @@ def main(path: str, descriptor: str) -> None:
                 pass
         except OSError as error:
             receipt = unreadable(receipt, error)
-        writer.flush_up_to(writer.add_receipt(receipt._replace(is_stored=upload.has_artifacts)))
+        writer.append(receipt_line(receipt._replace(is_stored=upload.has_artifacts)))
+        writer.flush()
 
 
 if __name__ == "__main__":

@@ -1,77 +1,155 @@
 """The keeper's pool of warm interpreters."""
 
-import json
 import os
 import socket
 import sys
-import threading
+import time
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
-from onward.runners.keeper.child import Child
+from onward.runners.interpreter import messages
+from onward.runners.keeper.channel import Channel
+from onward.runners.keeper.child import CHANNEL, Child
+from onward.runners.keeper.loop import Loop, Task, Waiting
 from onward.runners.keeper.processes import MARK
+from onward.runners.keeper.surroundings import Project, Surroundings
 
+_START = os.path.realpath(f"{os.path.dirname(messages.__file__)}/start.py")
 _MAX_IDLE = 16
+_PATIENCE_SECONDS = 0.02  # about half of what it takes to start one
+_SLOW_START_SECONDS = 0.5
+
+Purpose = tuple[str, Surroundings]
+"""The module whose functions an interpreter runs, or none so far, and where."""
 
 
 class Interpreter(Child):
-    def __init__(self, env: Mapping[str, str], project: str) -> None:
-        self.env = env
-        self._channel, theirs = socket.socketpair()
-        self._reply = bytearray()
-        with theirs:
-            module = "onward.runners.keeper.interpreter"
-            argv = [sys.executable, "-u", "-P", "-m", module, str(theirs.fileno())]
-            # The step's own mark comes too late to be seen from outside, so this has one too.
-            marked = {**env, MARK: os.urandom(12).hex()}
-            super().__init__(argv, marked, project, [theirs.fileno()])
-        self.channel = self._channel.fileno()
-        self.listen_to(self.channel)
+    def __init__(self, loop: Loop, python: str, env: Mapping[bytes, bytes], folder: str) -> None:
+        self.purpose: Purpose
+        self.reply: dict[str, Any] = {}
+        self.expected_at = time.monotonic() + _SLOW_START_SECONDS
+        """When it was ready, or until when it is taken to be starting."""
+        self._is_ready = False
+        self._received = bytearray()
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            argv = [python, "-u", "-P", _START, str(CHANNEL)]
+            super().__init__(loop, argv, env, folder, theirs.fileno())
+            self._channel = Channel(loop, ours.detach(), self._hear)
 
-    def ask(self, request: dict[str, Any]) -> None:
-        self._reply.clear()
-        with suppress(OSError):  # if it has died, its exit code will say more
-            self._channel.sendall(json.dumps(request).encode() + b"\n")
-
-    def hear(self, data: bytes) -> None:
-        self._reply += data
-
-    @property
-    def has_replied(self) -> bool:
-        return self._reply.endswith(b"\n")
-
-    def reply(self) -> dict[str, Any]:
-        reply: dict[str, Any] = json.loads(self._reply)
-        return reply
-
-    def dismiss(self) -> None:
-        """Tells it to exit as any Python program does, running its exit handlers."""
-        with suppress(OSError):
-            self._channel.shutdown(socket.SHUT_WR)
+    def ask(self, call: str, arguments: Mapping[str, Any], variables: dict[bytes, bytes]) -> None:
+        self.reply = {}
+        self._channel.send(messages.packed((call, arguments, variables)))
 
     def close(self) -> None:
+        """Closing its channel tells it to exit, as any Python program does."""
         self._channel.close()
         super().close()
 
+    def _hear(self, data: bytes) -> None:
+        if not self._is_ready:
+            self._is_ready, self.expected_at = True, time.monotonic()
+            data = data.removeprefix(messages.READY)
+        self._received += data
+        try:
+            reply = messages.unpacked(self._received)
+        except Exception:
+            reply = ()
+        if reply is not None:
+            self._received.clear()
+            self.reply = reply if isinstance(reply, dict) else {"garbled": True}
+            self._loop.wake(self.task)
+
+
+class _Crew:
+    """The interpreters of one purpose, and the attempts that wait for one."""
+
+    def __init__(self) -> None:
+        self.idle: list[Interpreter] = []
+        self.busy: set[Interpreter] = set()
+        self.waiting: dict[Task, None] = {}
+        self._most = 1
+
+    def may_grow(self, waited_since: float) -> bool:
+        """Quick steps take turns sooner than a new one starts. For slow ones, the crew doubles."""
+        if not self.busy:
+            return True
+        if len(self.busy) >= self._most:
+            waited_since = max(waited_since, *(one.expected_at for one in self.busy))
+        if time.monotonic() < waited_since + _PATIENCE_SECONDS:
+            return False
+        if len(self.busy) >= self._most:
+            self._most = 2 * len(self.busy)
+        return True
+
 
 class Interpreters:
-    def __init__(self, project: str) -> None:
+    def __init__(self, loop: Loop, project: Project) -> None:
+        self._loop = loop
         self._project = project
-        self._idle: list[Interpreter] = []
-        self._lock = threading.Lock()
+        self._crews: dict[Purpose, _Crew] = {}
+        self._idle: dict[Interpreter, None] = {}  # the longest idle first
+        self._blank: Interpreter | None = None
 
-    def take(self, env: Mapping[str, str]) -> Interpreter:
-        """Modules read their environment once, so only steps with the same `env` share one."""
-        with self._lock:
-            for interpreter in reversed(self._idle):
-                if interpreter.env == env and not interpreter.has_exited:
-                    self._idle.remove(interpreter)
-                    return interpreter
-        return Interpreter(env, self._project)
+    def start_first(self) -> None:
+        """Starts one ahead of need, for the first step that asks for no surroundings of its own."""
+        self._blank = self._start(("", self._project.plain()))
+
+    def take(self, purpose: Purpose) -> Waiting[Interpreter]:
+        """Raises OSError or ValueError if one has to be started, and cannot be."""
+        asked_at, task = time.monotonic(), self._loop.current
+        while True:
+            crew = self._crews.get(purpose) or self._crews.setdefault(purpose, _Crew())
+            if crew.idle:
+                del self._idle[interpreter := crew.idle.pop()]
+            elif crew.may_grow(asked_at):
+                interpreter = self._new(purpose)
+            else:
+                crew.waiting[task] = None
+                yield _PATIENCE_SECONDS
+                crew.waiting.pop(task, None)
+                continue
+            if interpreter.code is None:
+                crew.busy.add(interpreter)
+                return interpreter
+            interpreter.close()
 
     def put_back(self, interpreter: Interpreter) -> None:
-        with self._lock:
-            self._idle.append(interpreter)
-            if len(self._idle) > _MAX_IDLE:
-                self._idle.pop(0).close()
+        interpreter.log = interpreter.task = None
+        self._crews[interpreter.purpose].idle.append(interpreter)
+        self._idle[interpreter] = None
+        self.strike_off(interpreter)
+        if len(self._idle) > _MAX_IDLE:
+            del self._idle[oldest := next(iter(self._idle))]
+            self._crews[oldest.purpose].idle.remove(oldest)
+            self.strike_off(oldest)
+            oldest.close()
+
+    def strike_off(self, interpreter: Interpreter) -> None:
+        """Notes that it is busy no more, so that no attempt waits for it."""
+        if crew := self._crews.get(interpreter.purpose):
+            crew.busy.discard(interpreter)
+            if crew.waiting:
+                del crew.waiting[task := next(iter(crew.waiting))]
+                self._loop.wake(task)
+            elif not (crew.idle or crew.busy):
+                del self._crews[interpreter.purpose]
+
+    def _new(self, purpose: Purpose) -> Interpreter:
+        blank, self._blank = self._blank, None
+        if blank and blank.purpose[1] == purpose[1]:
+            blank.purpose = purpose
+            return blank
+        if blank:
+            blank.close()
+        return self._start(purpose)
+
+    def _start(self, purpose: Purpose) -> Interpreter:
+        around = purpose[1]
+        # The step's own mark comes too late to be seen from outside, so this has one too.
+        mark = {MARK.encode(): b"%s@" % os.urandom(12).hex().encode()}
+        env = self._project.environment_in(around) | mark
+        python = self._project.pinned(sys.executable, around)
+        interpreter = Interpreter(self._loop, python, env, around.folder)
+        interpreter.purpose = purpose
+        return interpreter

@@ -5,57 +5,79 @@ Every line carries its own checksum, so a torn one is lost alone. Newer releases
 """
 
 import json
+import math
 import os
-import threading
 import zlib
 from typing import Any
 
 from onward.core.attempts import Launch, Outcome, Receipt
-from onward.core.disk import flush
+from onward.core.disk import flush, identity_of
+from onward.runners.keeper.fence import uptime
 from onward.runners.keeper.processes import SessionLeader
+
+_DEFAULTS = Receipt._field_defaults
+
+
+def line_of(entry: dict[str, Any]) -> bytes:
+    return _checked(json.dumps(entry).encode())
+
+
+def receipt_line(receipt: Receipt) -> bytes:
+    """Returns the line that both the journal and the engine get. It leaves defaults out."""
+    fields = zip(Receipt._fields, receipt, strict=True)
+    return line_of({"receipt": {k: v for k, v in fields if v != _DEFAULTS.get(k)}})
+
+
+def entry_in(line: bytes | bytearray) -> dict[str, Any]:
+    """Returns nothing for a line that is empty or torn."""
+    checksum, _, body = line.partition(b" ")
+    is_whole = body and checksum == b"%08x" % zlib.crc32(body)
+    entry: dict[str, Any] = json.loads(body.decode()) if is_whole else {}
+    return entry
+
+
+def _checked(body: bytes) -> bytes:
+    return b"\n%08x %s\n" % (zlib.crc32(body), body)
 
 
 class JournalWriter:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._lock, self._flushing = threading.Lock(), threading.Lock()
-        self._appended = self._flushed = 0  # entries
+        self._identity = identity_of(descriptor)
 
-    def started(self, attempt: str, leader: SessionLeader) -> None:
+    def opened(self, keeper: int) -> None:
+        self.append(line_of({"keeper": keeper}))
+
+    def started(self, attempt: str, leader: SessionLeader, timeout: float | None) -> None:
         """Notes an attempt's process. That needs no flush, as a power cut ends the process."""
-        self._append({"started": attempt, "leader": leader._asdict()})
-
-    def add_receipt(self, receipt: Receipt) -> int:
-        """Returns its entry, for `flush_up_to`."""
-        return self._append({"receipt": receipt._asdict()})
+        # Ids and marks need no escapes, and this takes a fifth of the time of `json.dumps`.
+        process = '"pid": %d, "started_at": %.3f, "mark": "%s"' % leader  # noqa: UP031
+        due = f', "due": {uptime() + timeout:.3f}' if timeout else ""
+        entry = (
+            f'{{"started": "{attempt}", "leader": {{{process}}}, "in": "{self._identity}"{due}}}'
+        )
+        self.append(_checked(entry.encode()))
 
     def unsent(self, launch: Launch, state: str, receipt: Receipt) -> None:
         """Notes how an attempt ended, which is no receipt until the bucket has its files."""
         place = {name: getattr(launch, name) for name in ("bucket", "uid", "step")}
         place |= {"number": launch.number.stored, "state": state}
-        entry = {"unsent": receipt._asdict(), "place": place}
-        self.flush_up_to(self._append(entry))
+        self.append(line_of({"unsent": receipt._asdict(), "place": place}))
 
     def closed(self, running: list[str]) -> None:
         """Notes that the last launch has been read: what is not running now never will."""
-        self._append({"closed": running})
+        self.append(line_of({"closed": running}))
 
-    def _append(self, entry: dict[str, Any]) -> int:
-        body = json.dumps(entry).encode()
-        line = b"\n%08x %s\n" % (zlib.crc32(body), body)
-        with self._lock:
-            while line:
-                line = line[os.write(self._descriptor, line) :]
-            self._appended += 1
-            return self._appended
+    def append(self, lines: bytes) -> None:
+        while lines:
+            lines = lines[os.write(self._descriptor, lines) :]
 
-    def flush_up_to(self, entry: int) -> None:
-        """Returns once that entry is on disk. Those that come during one flush share the next."""
-        with self._flushing:
-            if self._flushed < entry:
-                appended = self._appended
-                flush(self._descriptor)
-                self._flushed = appended
+    def flush(self) -> None:
+        flush(self._descriptor)
+
+    @property
+    def is_removed(self) -> bool:
+        return not os.fstat(self._descriptor).st_nlink
 
 
 class JournalReader:
@@ -63,13 +85,18 @@ class JournalReader:
         self.receipts: dict[str, Receipt] = {}
         self.unsent: dict[str, tuple[Receipt, dict[str, Any]]] = {}
         self.leaders: dict[str, SessionLeader] = {}
+        """The attempts' processes. A copy of a journal has none: they are its original's."""
+        self.due: dict[str, float] = {}  # the uptime at which each times out
+        self.keeper: int | None = None  # its process
         self.running_at_close: set[str] | None = None
         self._path = path
         self._offset = 0
+        self._identity = ""
 
     def catch_up(self) -> None:
         try:
             with open(self._path, "rb") as file:
+                self._identity = identity_of(file.fileno())
                 file.seek(self._offset)
                 for line in file:
                     if line.endswith(b"\n"):
@@ -79,10 +106,7 @@ class JournalReader:
             pass
 
     def _take(self, line: bytes) -> None:
-        checksum, _, body = line.partition(b" ")
-        if not body or checksum != b"%08x" % zlib.crc32(body):
-            return
-        entry = json.loads(body)
+        entry = entry_in(line)
         if "receipt" in entry:
             receipt = receipt_from(entry["receipt"])
             self.receipts[receipt.attempt] = receipt
@@ -90,12 +114,15 @@ class JournalReader:
         elif "unsent" in entry:
             receipt = receipt_from(entry["unsent"])
             self.unsent[receipt.attempt] = receipt, entry["place"]
-        elif "started" in entry:
+        elif "started" in entry and entry.get("in", self._identity) == self._identity:
             self.leaders[entry["started"]] = SessionLeader(**entry["leader"])
+            self.due[entry["started"]] = entry.get("due", math.inf)
+        elif "keeper" in entry:
+            self.keeper = entry["keeper"]
         elif "closed" in entry:
             self.running_at_close = set(entry["closed"])
 
 
 def receipt_from(fields: dict[str, Any]) -> Receipt:
-    known = {name: fields[name] for name in Receipt._fields if name in fields}
-    return Receipt(**known)._replace(outcome=Outcome(fields["outcome"]))
+    known = {name: value for name, value in fields.items() if name in _DEFAULTS}
+    return Receipt(fields["attempt"], Outcome(fields["outcome"]), **known)

@@ -8,11 +8,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from onward.core.backoff import backoff
+from onward.core.disk import identity_of
 
 if TYPE_CHECKING:
     import psutil
 
 MARK = "ONWARD_MARK"
+KEEPER = "onward.runners.keeper"
 GRACE_SECONDS = 5.0
 
 
@@ -24,24 +26,64 @@ class SessionLeader(NamedTuple):
     mark: str
 
 
-def end_processes(
-    marks: Collection[str], leaders: Collection[SessionLeader] = (), grace_seconds: float = 0
-) -> bool:
+class Quarry(NamedTuple):
+    """The processes of some attempts, as far as they work for one state folder.
+
+    A copy of a project has the same attempts, so a process's mark also names its state folder.
+    """
+
+    state_dir: str
+    attempts: Collection[str]
+    leaders: Collection[SessionLeader] = ()
+
+    @property
+    def marks(self) -> set[str]:
+        identity = identity_of(self.state_dir)
+        marks = {mark_of(attempt, identity) for attempt in self.attempts}
+        return marks | {*self.attempts, *(leader.mark for leader in self.leaders)}
+
+
+def mark_of(attempt: str, state_identity: str) -> str:
+    return f"{attempt}@{state_identity}"
+
+
+def end_processes(quarry: Quarry, grace_seconds: float = 0) -> bool:
     """Returns whether there were any, once they are gone. With a grace, SIGTERM comes first."""
-    marks = {*marks, *(leader.mark for leader in leaders)}
-    kill_at = time.monotonic() + grace_seconds
-    asked: set[psutil.Process] = set()
-    known: set[psutil.Process] = set()
-    rounds = 0
-    while known := _find(marks, leaders, known):
-        is_late = time.monotonic() >= kill_at
+    hunt = Hunt(quarry, grace_seconds)
+    while pause := hunt.go_round():
+        time.sleep(pause)
+    return hunt.has_found
+
+
+class Hunt:
+    def __init__(self, quarry: Quarry, grace_seconds: float) -> None:
+        self.has_found = False
+        self.kill_at = time.monotonic() + grace_seconds
+        self._quarry = quarry
+        self._known: set[psutil.Process] = set()
+        self._rounds = 0
+
+    def go_round(self) -> float:
+        """Signals those that are due for it. Returns how long to pause, or 0 if all are gone."""
+        self._known = _find(self._quarry, self._known)
+        if not self._known:
+            return 0
+        is_late = time.monotonic() >= self.kill_at
         # What a step starts to clean up after its SIGTERM is left alone until the grace is over.
-        for process in known if is_late or not asked else ():
+        for process in self._known if is_late or not self.has_found else ():
             _send(process, signal.SIGKILL if is_late else signal.SIGTERM)
-            asked.add(process)
-        rounds += 1
-        time.sleep(backoff(rounds, 0.002, 0.05))
-    return bool(asked)
+        self.has_found = True
+        self._rounds += 1
+        return backoff(self._rounds, 0.002, 0.05)
+
+
+def is_frozen_keeper(pid: int) -> bool:
+    import psutil
+
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return process.status() == psutil.STATUS_STOPPED and KEEPER in process.cmdline()
+    return False
 
 
 def _send(process: "psutil.Process", number: int) -> None:
@@ -52,9 +94,7 @@ def _send(process: "psutil.Process", number: int) -> None:
         process.send_signal(signal.SIGCONT)
 
 
-def _find(
-    marks: set[str], leaders: Collection[SessionLeader], known: "set[psutil.Process]"
-) -> "set[psutil.Process]":
+def _find(quarry: Quarry, known: "set[psutil.Process]") -> "set[psutil.Process]":
     """Finds the marked processes, the leaders, and all in their sessions or descended from them.
 
     A step can clear its environment, leave its session or lose its parent; it is lost only if it
@@ -62,7 +102,8 @@ def _find(
     """
     import psutil
 
-    started_at = {leader.pid: leader.started_at for leader in leaders}
+    marks, started_at = quarry.marks, {leader.pid: leader.started_at for leader in quarry.leaders}
+    legacy = {leader.pid for leader in quarry.leaders if "@" not in leader.mark}
     relatives: dict[int, list[psutil.Process]] = {}
     sessions: dict[int, int] = {}
     found = []
@@ -80,8 +121,12 @@ def _find(
             sessions[pid] = os.getsid(pid)
             for elder in {process.ppid(), sessions[pid]}:
                 relatives.setdefault(elder, []).append(process)
-            if is_leader or process in known or process.environ().get(MARK) in marks:
+            if process in known or (is_leader and pid not in legacy):
                 found.append(process)
+            elif is_leader or (mark := process.environ().get(MARK)) in marks:
+                is_sure = not is_leader and "@" in (mark or "")
+                if is_sure or not _works_elsewhere(process, quarry.state_dir):
+                    found.append(process)
     ours = set(found)
     for process in found:
         for relative in relatives.pop(process.pid, []) + relatives.pop(sessions[process.pid], []):
@@ -89,6 +134,18 @@ def _find(
                 ours.add(relative)
                 found.append(relative)
     return {process for process in ours if process.pid != os.getpid() and not _is_gone(process)}
+
+
+def _works_elsewhere(process: "psutil.Process", state_dir: str) -> bool:
+    """Tells it of a process of an earlier release, whose mark names no state folder."""
+    import psutil
+
+    theirs = ""
+    with suppress(psutil.Error):
+        theirs = os.path.dirname(process.environ().get("ONWARD_OUTPUT", ""))
+        if (words := psutil.Process(process.ppid()).cmdline())[3:4] == [KEEPER]:
+            theirs = words[5]
+    return identity_of(theirs) not in ("", identity_of(state_dir))
 
 
 def _is_gone(process: "psutil.Process") -> bool:

@@ -4,11 +4,12 @@ import itertools
 import os
 from contextlib import suppress
 
-from onward.core.disk import remove_tree
+from onward.core.disk import make_folders
 
 
 class SpareFolders:
-    def __init__(self, home: str) -> None:
+    def __init__(self, home: str, state_dir: str) -> None:
+        self._state_dir = state_dir
         self._home = home
         self._spares: list[str] = []
         self._numbers = itertools.count()
@@ -22,11 +23,11 @@ class SpareFolders:
         with suppress(IndexError):
             spare = self._spares.pop()
             try:
-                _move(spare, path)
+                self._move(spare, path)
                 return
             except OSError:
                 self._spares.append(spare)
-        os.makedirs(path, exist_ok=True)
+        make_folders(path, self._state_dir)
 
     def take_back_if_unused(self, path: str) -> bool:
         spare = f"{self._home}/{next(self._numbers)}"
@@ -37,16 +38,9 @@ class SpareFolders:
                 return True
         return False
 
-    def take_back(self, path: str) -> None:
-        """Removes the folder, and all in it."""
-        if not self.take_back_if_unused(path):
-            with suppress(OSError):
-                remove_tree(path)
-
-
-def _move(folder: str, path: str) -> None:
-    try:
-        os.rename(folder, path)
-    except FileNotFoundError:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        os.rename(folder, path)
+    def _move(self, folder: str, path: str) -> None:
+        try:
+            os.rename(folder, path)
+        except FileNotFoundError:
+            make_folders(os.path.dirname(path), self._state_dir)
+            os.rename(folder, path)

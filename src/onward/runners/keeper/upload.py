@@ -33,7 +33,8 @@ class Upload:
                 with suppress(BucketError, OSError):
                     self._send_log()
 
-        threading.Thread(target=keep_sending, daemon=True).start()
+        with suppress(RuntimeError):  # with no thread to be had, it is all sent at the end
+            threading.Thread(target=keep_sending, daemon=True).start()
 
     def stop_following(self) -> None:
         self._has_ended.set()

@@ -6,13 +6,15 @@ laptop or a jumping clock declares nobody dead.
 
 import fcntl
 import os
+from contextlib import suppress
 
 
 def hold(path: str) -> int:
     """Makes a file that is locked from the moment it can be seen. Returns its descriptor."""
     folder, name = os.path.split(path)
     unseen = f"{folder}/.{name}"
-    os.makedirs(folder, mode=0o700, exist_ok=True)
+    with suppress(FileExistsError):
+        os.mkdir(folder, 0o700)  # not its parents, which are missing only if they were moved
     descriptor = os.open(unseen, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
     os.rename(unseen, path)

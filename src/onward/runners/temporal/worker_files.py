@@ -39,9 +39,9 @@ def bring_home(state: str, attempt: Attempt, result: Result, *, warns: bool) -> 
         text += f"\n[onward: its artifacts stay on the worker; {_NEEDS_BUCKET}]\n".encode()
     if not os.path.exists(path := paths.log_file(folder, attempt.step, attempt.number)):
         # Several processes may be told at once, so each writes a whole file and renames it.
-        draft = Log(draft_path := f"{path}.{os.urandom(4).hex()}")
+        draft = Log(draft_path := f"{path}.{os.urandom(4).hex()}", state)
         draft.from_stderr(text)
-        draft.close(state)
+        draft.close()
         with suppress(OSError):
             os.replace(draft_path, path)
             flush_path(os.path.dirname(path))

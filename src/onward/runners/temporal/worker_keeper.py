@@ -11,7 +11,7 @@ from pathlib import Path
 from onward.core.attempts import Attempt, Launch, Outcome, Receipt
 from onward.core.disk import remove_tree
 from onward.runners.keeper.journal import JournalReader
-from onward.runners.keeper.processes import end_processes
+from onward.runners.keeper.processes import Quarry, end_processes
 from onward.runners.liveness import locks
 from onward.runners.local import LocalRunner
 
@@ -115,7 +115,8 @@ class WorkerKeeper:
                 receipts |= {id: unsent[0] for id, unsent in journal.unsent.items()}
                 receipts |= journal.receipts
                 if left := journal.leaders.keys() - journal.receipts.keys():
-                    end_processes(list(left), [journal.leaders[attempt] for attempt in left])
+                    leaders = [journal.leaders[attempt] for attempt in left]
+                    end_processes(Quarry(self.state, left, leaders))
             with suppress(OSError):
                 self._tell_the_untold(Path(f"{lock}.files"), receipts)
                 remove_tree(f"{lock}.files")

@@ -1,0 +1,158 @@
+"""An interpreter's main loop: a call of a step's function for each request."""
+
+import importlib
+import os
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from onward.core.outputs import encode_output
+from onward.errors import StepFailed
+from onward.runners.interpreter.messages import READY, packed, unpacked
+from onward.runners.interpreter.process_state import ProcessState
+from onward.runners.interpreter.sources import ProjectFinder, Sources
+
+_MAX_ERROR_CHARACTERS = 100_000  # the keeper cuts it further, once secrets are masked
+_HERE = os.path.dirname(__file__)
+
+
+def serve(channel: int) -> None:
+    """Answers requests until the keeper closes the channel. All are for one module."""
+    os.set_inheritable(channel, False)
+    project, pid = os.getcwd(), os.getpid()
+    sys.path_importer_cache[project] = ProjectFinder(project, _run.__code__)
+    # Cached bytecode is checked to the second only, and would hide a quick edit.
+    sys.dont_write_bytecode = True
+    with suppress(OSError):
+        os.write(channel, READY)
+    request = _receive(channel)
+    if request and not request[0].startswith(("onward.", "onward:")):
+        sys.path.insert(0, project)
+    sources, state, is_first = Sources(), ProcessState(), True
+    while request:
+        if sources.have_changed():
+            reply: dict[str, Any] = {"stale": True}
+        else:
+            (target, arguments, variables), began = request, time.time_ns()
+            state.begin(variables)
+            reply = _call(target, arguments, state if is_first else None)
+            if os.getpid() != pid:
+                os._exit(0)  # a fork of the step has come back here
+            sources.note_imports(began)
+            reply["spent"], is_first = "raised" in reply or not state.restore(), False
+        unsent = packed(reply)
+        while unsent:
+            unsent = unsent[os.write(channel, unsent) :]
+        request = None if reply.get("spent") else _receive(channel)
+
+
+def _receive(channel: int) -> Any:
+    received = bytearray()
+    with suppress(ConnectionError):
+        while data := os.read(channel, 1 << 16):
+            received += data
+            if request := unpacked(received):
+                return request
+    return None
+
+
+def _call(target: str, arguments: dict[str, Any], fresh: ProcessState | None) -> dict[str, Any]:
+    try:
+        value = _run(target, arguments, fresh)
+    except StepFailed as failure:
+        return _stated_failure(failure)
+    except BaseException as error:
+        return _failure(error)
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+    try:
+        return {"output": encode_output(value, _plain)}
+    except Exception as error:
+        return {"error": f"it ran to its end, but its result is not JSON: {error}", "details": {}}
+
+
+def _run(target: str, arguments: dict[str, Any], fresh: ProcessState | None) -> Any:
+    module, _, path = target.partition(":")
+    if fresh:
+        importlib.invalidate_caches()
+        with fresh.importing_step():
+            importlib.import_module(module)
+    function: Any = sys.modules.get(module) or importlib.import_module(module)
+    for name in path.split("."):
+        function = getattr(function, name)
+    try:
+        value = function(**arguments)
+        return _asyncio().run(value) if hasattr(value, "__await__") else value
+    except SystemExit as exit:
+        if exit.code:
+            raise
+        return None
+
+
+def _asyncio() -> Any:
+    """Imports it apart from `_run`, so that no file of the project can stand in for it."""
+    import asyncio
+
+    return asyncio
+
+
+def _plain(value: object) -> str:
+    if _is_any(value, "datetime", "date", "time"):
+        return str(value.isoformat())  # type: ignore[attr-defined]
+    is_number_or_id = _is_any(value, "decimal", "Decimal") or _is_any(value, "uuid", "UUID")
+    if is_number_or_id or isinstance(value, os.PathLike):
+        return str(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def _is_any(value: object, module: str, *classes: str) -> bool:
+    """Imports nothing, since there can be no instance of a class that is not loaded."""
+    return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in classes)
+
+
+def _stated_failure(failure: StepFailed) -> dict[str, Any]:
+    seconds = failure.retry_after_seconds
+    details = {
+        "causes": [cause if type(cause) is int else _text(cause) for cause in failure.causes],
+        "is_harmless": failure.is_harmless is True,
+        "retry_after_seconds": float(seconds) if isinstance(seconds, int | float) else None,
+    }
+    return {"error": _text(failure), "details": details}
+
+
+def _failure(error: BaseException) -> dict[str, Any]:
+    sys.stderr = sys.__stderr__
+    _drop_own_frames(error)
+    sys.__excepthook__(type(error), error, error.__traceback__)
+    kinds = type(error).__mro__[:-1]
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return {
+        "error": _text(text),
+        "details": {"causes": [name for kind in kinds for name in _names_of(kind)]},
+        "raised": True,
+    }
+
+
+def _names_of(kind: type) -> list[str]:
+    """`HTTPError`, `requests.HTTPError` and `requests.exceptions.HTTPError` all name one class."""
+    package = kind.__module__.partition(".")[0]
+    return [kind.__name__, f"{package}.{kind.__name__}", f"{kind.__module__}.{kind.__name__}"]
+
+
+def _text(value: object) -> str:
+    """Returns a plain `str`, which is all that a message can hold, even of a subclass."""
+    return str(value)[:_MAX_ERROR_CHARACTERS].encode(errors="replace").decode()
+
+
+def _drop_own_frames(error: BaseException) -> None:
+    frames, kept = error.__traceback__, []
+    while frames:
+        if not frames.tb_frame.f_code.co_filename.startswith((_HERE, "<frozen importlib")):
+            kept.append(frames)
+        frames = frames.tb_next
+    error.__traceback__ = None
+    for frames in reversed(kept):
+        frames.tb_next, error.__traceback__ = error.__traceback__, frames

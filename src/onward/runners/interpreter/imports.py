@@ -1,0 +1,38 @@
+"""Telling what the import of a library does to the process from what a step does to it."""
+
+import sys
+from _thread import get_ident
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from onward.runners.interpreter.sources import is_library
+
+
+def watch_imports(
+    around_library: Callable[[], AbstractContextManager[None]], before_own: Callable[[], None]
+) -> None:
+    """Wraps each first import of a library by this thread, and tells of each of the user's own."""
+    # No public hook sees both the start and the end of an import.
+    machinery: Any = sys.modules["_frozen_importlib"]
+    load, thread, is_within = machinery._find_and_load, get_ident(), False
+
+    def watched(name: str, importer: Any) -> Any:
+        nonlocal is_within
+        if is_within or name in sys.modules or get_ident() != thread:
+            return load(name, importer)
+        top = name.partition(".")[0]
+        spec = getattr(sys.modules.get(top), "__spec__", None) or machinery._find_spec(top, None)
+        if spec is None:
+            return load(name, importer)
+        if not is_library(spec.origin or next(iter(spec.submodule_search_locations or ()), "")):
+            before_own()
+            return load(name, importer)
+        with around_library():
+            is_within = True
+            try:
+                return load(name, importer)
+            finally:
+                is_within = False
+
+    machinery._find_and_load = watched
