@@ -2,13 +2,13 @@
 
 import logging
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from onward.core.disk import flush_path
 from onward.definitions.settings.model import POSTGRES, Settings
-from onward.errors import Refused
+from onward.errors import LedgerUnavailable, Refused
 from onward.ledger.backends import connect
 from onward.ledger.backends.base import Database
 from onward.ledger.backends.copy import copy_ledger
@@ -27,6 +27,8 @@ _log = logging.getLogger("onward")
 def open_database(project: Path, settings: Settings, *, create: bool) -> Database:
     """Without `create`, a project that has no SQLite file yet gets an empty one in memory."""
     state, seconds = settings.state_folder(project), settings.lease_duration
+    if not project.is_dir():  # or the state folder would make it anew
+        raise LedgerUnavailable(f"the project {project} has been moved or removed")
     try:
         if settings.is_postgres:
             database = connect(settings.database or "", seconds)
@@ -36,6 +38,9 @@ def open_database(project: Path, settings: Settings, *, create: bool) -> Databas
             if create and not (settings.require_existing_ledger and not file.exists()):
                 make_private(state)
                 _make_file(file, state)
+            elif file.exists() and not state.exists():  # the ledger lies elsewhere
+                with suppress(OSError):  # whoever only looks has no need of it
+                    make_private(state)
             database = Sqlite(file if file.exists() else ":memory:")
     except OSError as error:
         raise Refused(f"cannot keep state in {error.filename}: {error.strerror}") from None
