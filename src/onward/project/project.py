@@ -40,6 +40,7 @@ from onward.project.views import (
 from onward.rules.executions import answers, resolution
 from onward.rules.records import TriggerInfo
 from onward.rules.transitions import Status
+from onward.runners.keeper_process import EarlyKeeper
 
 if TYPE_CHECKING:  # what `run` does not need is imported where it is used
     from onward.project.assets import Assets
@@ -139,7 +140,8 @@ class Project:
         if detach:
             return queue_executions(self._workspace, [request], self._actor)[0].execution
         driver = partial(self._drive, defers_to_server=False)
-        return drive_execution(self._workspace, request, self._actor, driver)
+        with EarlyKeeper(self.folder):
+            return drive_execution(self._workspace, request, self._actor, driver)
 
     def run_many(self, runs: Iterable[Mapping[str, Any]]) -> Sequence[Execution]:
         """Queues up to 1,000 executions for a server in one commit, or none if one is refused.

@@ -32,7 +32,7 @@ def serve(channel: int) -> None:
     sources, state, is_first = Sources(), ProcessState(), True
     while request:
         if sources.have_changed():
-            reply: dict[str, Any] = {"stale": True}
+            reply: dict[str, Any] = {"stale": True, "spent": True}
         else:
             (target, arguments, variables), began = request, time.time_ns()
             state.begin(variables)
@@ -44,7 +44,7 @@ def serve(channel: int) -> None:
         unsent = packed(reply)
         while unsent:
             unsent = unsent[os.write(channel, unsent) :]
-        request = None if reply.get("spent") else _receive(channel)
+        request = None if reply["spent"] else _receive(channel)
 
 
 def _receive(channel: int) -> Any:

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from onward.runners.interpreter.imports import watch_imports
-from onward.runners.interpreter.settings import environment, namespaces, settings
+from onward.runners.interpreter.settings import environment, settings
 
 _MARK = b"ONWARD_MARK"
 _SET_ON_FIRST_USE = (
@@ -39,6 +39,7 @@ class ProcessState:
             str, Any
         ] = {}  # the state of each, when it was last seeded by chance
         self._seeded: set[str] = set()
+        del sys.modules["resource"]  # so that limits are read only if a step imports it too
         self._accept()
         watch_imports(self._importing_library, self._note_own_import)
 
@@ -98,7 +99,7 @@ class ProcessState:
                 self._generators[name] = _generator(name)
 
     def _has_changed(self) -> bool:
-        return settings() | namespaces() != self._expected
+        return settings() != self._expected
 
     @contextmanager
     def _importing_library(self) -> Iterator[None]:
@@ -154,7 +155,7 @@ class ProcessState:
 
 def _reading() -> dict[str, Any]:
     with suppress(Exception):
-        return settings() | {name: dict(values) for name, values in namespaces().items()}
+        return settings()
     return {}
 
 

@@ -1,49 +1,37 @@
 """The settings that a whole process shares, read so that two readings can be compared."""
 
-import gc
 import os
-import resource
 import sys
 from collections.abc import Callable
-from contextvars import copy_context
 from typing import Any
 
-# Their public faces take longer to import, and to ask, than all the rest.
-_signal: Any = __import__("_signal")
-_locale: Any = __import__("_locale")
-
 _SIGNALS = range(1, 32)
-_LIMITS = sorted({value for name, value in vars(resource).items() if name.startswith("RLIMIT_")})
+_LIMITS = range(9)  # the numbers that every system has
 _OFTEN_PATCHED = (
-    *("builtins", "sys", "os", "time", "datetime", "json", "warnings", "logging"),
+    *("builtins", "sys", "time", "datetime", "json", "warnings", "logging"),
     *("socket", "ssl", "subprocess", "threading"),
 )
 
 
 def settings() -> dict[str, Any]:
+    """Reads those that a module changes only once it is imported, so a plain step pays little."""
     modules = sys.modules
     os.umask(umask := os.umask(0o077))
-    return {
+    found: dict[str, Any] = {
         "process": (umask, os.getcwd(), os.geteuid(), os.getpriority(os.PRIO_PROCESS, 0)),
-        "limits": [*map(resource.getrlimit, _LIMITS)],
-        "handlers": [*map(_signal.getsignal, _SIGNALS)],
-        "signals": (_signal.pthread_sigmask(0, ()), _signal.getitimer(_signal.ITIMER_REAL)),
         "descriptors": (os.fstat(0).st_ino, os.fstat(1).st_ino, os.fstat(2).st_ino),
         "streams": (_stream(sys.stdin), _stream(sys.stdout), _stream(sys.stderr)),
         "imports": (sys.path[:], sys.argv[:], sys.meta_path[:], sys.path_hooks[:]),
         "bounds": (sys.getrecursionlimit(), sys.get_int_max_str_digits(), sys.getswitchinterval()),
-        "hooks": (sys.gettrace(), sys.getprofile(), gc.isenabled(), gc.get_threshold()),
-        "locale": _locale.setlocale(_locale.LC_ALL),
-        "context": [item for item in copy_context().items() if item[0].name != "decimal_context"],
-        **{name: read(modules[name]) for name, read in _OF_MODULES.items() if name in modules},
+        "hooks": (sys.gettrace(), sys.getprofile()),
+        "environment": environment().copy(),
     }
-
-
-def namespaces() -> dict[str, dict[Any, Any]]:
-    """Returns the environment, and the globals of standard modules that programs assign to."""
-    modules = sys.modules
-    found = {f"{name}.*": vars(modules[name]) for name in _OFTEN_PATCHED if name in modules}
-    return found | {"environment": environment()}
+    for name in _OF_MODULES.keys() & modules.keys():
+        found[name] = _OF_MODULES[name](modules[name])
+    for name in _OFTEN_PATCHED:
+        if name in modules:
+            found[f"{name}.*"] = [*vars(modules[name]).values()]
+    return found
 
 
 def environment() -> dict[bytes, bytes]:
@@ -80,6 +68,12 @@ def _logging(logging: Any) -> Any:
     ]
 
 
+def _signals(signal: Any) -> Any:
+    plain = signal._signal  # which does not make an enum of each answer
+    timer = plain.getitimer(plain.ITIMER_REAL)
+    return [*map(plain.getsignal, _SIGNALS)], plain.pthread_sigmask(plain.SIG_BLOCK, ()), timer
+
+
 def _decimal(decimal: Any) -> Any:
     return [
         (c.prec, c.rounding, c.Emin, c.Emax, c.capitals, c.clamp, c.traps.copy())
@@ -88,13 +82,20 @@ def _decimal(decimal: Any) -> Any:
 
 
 _OF_MODULES: dict[str, Callable[[Any], Any]] = {
+    "_contextvars": lambda module: [
+        item for item in module.copy_context().items() if item[0].name != "decimal_context"
+    ],
     "calendar": lambda calendar: calendar.firstweekday(),
     "csv": lambda csv: (csv.field_size_limit(), csv.list_dialects()),
     "decimal": _decimal,
     "faulthandler": lambda faulthandler: faulthandler.is_enabled(),
+    "gc": lambda gc: (gc.isenabled(), gc.get_threshold()),
+    "locale": lambda locale: locale.setlocale(locale.LC_ALL),
     "logging": _logging,
     "multiprocessing": lambda package: package.get_start_method(allow_none=True),
     "numpy": lambda numpy: (numpy.geterr(), numpy.get_printoptions()),
+    "resource": lambda resource: [*map(resource.getrlimit, _LIMITS)],
+    "signal": _signals,
     "socket": lambda socket: socket.getdefaulttimeout(),
     "sqlite3": lambda sqlite3: (dict(sqlite3.adapters), dict(sqlite3.converters)),
     "tracemalloc": lambda tracemalloc: tracemalloc.is_tracing(),

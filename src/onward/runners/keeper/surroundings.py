@@ -1,12 +1,14 @@
 """Where a step's process starts, and with which environment."""
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from onward.core.attempts import Launch
 from onward.core.variables import expand
 
+_ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _PASSED_TO_ISOLATED = (
     *("PATH", "HOME", "USER", "LOGNAME"),
     *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"),
@@ -66,4 +68,7 @@ class Project:
 
 
 def encoded(variables: Mapping[str, str]) -> dict[bytes, bytes]:
-    return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+    return {
+        name.encode(_ENCODING, _ERRORS): value.encode(_ENCODING, _ERRORS)
+        for name, value in variables.items()
+    }
