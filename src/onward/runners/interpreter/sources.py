@@ -59,7 +59,7 @@ class Sources:
         self._versions: dict[str, tuple[int, int] | None] = {}
 
     def note_imports(self, since_nanoseconds: int) -> None:
-        if len(sys.modules) == len(self._seen):
+        if len(sys.modules) == len(self._seen) and next(reversed(sys.modules)) in self._seen:
             return
         for name in sys.modules.keys() - self._seen:
             file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
