@@ -2,7 +2,18 @@ import os
 import platform
 import sys
 
-from bench import assets, capacity, downloads, loops, repeats, reports, restarts, server, workflows
+from bench import (
+    assets,
+    capacity,
+    downloads,
+    loops,
+    overload,
+    repeats,
+    reports,
+    restarts,
+    server,
+    workflows,
+)
 
 ROWS = {
     "floors": workflows.floors,
@@ -18,6 +29,8 @@ ROWS = {
     "downloads": downloads.downloads,
     "assets": assets.assets,
     "server": server.server,
+    "queueing": overload.queueing,
+    "overload": overload.overload,
     "capacity": capacity.capacity,
 }
 

@@ -22,6 +22,8 @@ spec:
             # Named, so that no pod starts without it and falls back to a SQLite ledger of its own.
             - name: ONWARD_DATABASE_URL
               valueFrom: {secretKeyRef: {name: onward, key: ONWARD_DATABASE_URL}}
+          # For the server alone; add what your steps need.
+          resources: {requests: {cpu: 250m, memory: 512Mi}}
           # No liveness probe: a restart would kill steps that can outlast a database outage.
           readinessProbe: {httpGet: {path: /healthz, port: 8420}, timeoutSeconds: 10}
           volumeMounts: [{name: state, mountPath: /var/lib/onward}]

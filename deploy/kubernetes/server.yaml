@@ -26,6 +26,8 @@ spec:
         - name: onward
           image: my-project:1
           envFrom: [{secretRef: {name: onward, optional: true}}]
+          # For the server alone; add what your steps need.
+          resources: {requests: {cpu: 250m, memory: 512Mi}}
           # No liveness probe: a restart would kill steps that can outlast a full disk.
           readinessProbe: {httpGet: {path: /healthz, port: 8420}, timeoutSeconds: 10}
           volumeMounts: [{name: state, mountPath: /var/lib/onward}]

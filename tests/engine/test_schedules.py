@@ -2,6 +2,8 @@
 
 import json
 import signal
+import subprocess
+import sys
 import time
 from datetime import UTC, datetime
 
@@ -286,3 +288,48 @@ def test_looking_for_work_costs_the_same_however_long_the_history(project):
         " iif(i % 2, 'COMPLETED', 'INTERRUPTED'), 'any', 0, 0, 0 FROM n, executions",
     )
     assert instructions() < 2 * before
+
+
+FAULTY_SERVER = """
+import os
+from onward.__main__ import main
+from onward.engine.triggers import scheduler
+
+def ticks_due(trigger, *rest, ticks_due=scheduler.ticks_due):
+    if trigger.timezone == "Asia/Tokyo" and os.path.exists("fault"):
+        raise ZeroDivisionError
+    return ticks_due(trigger, *rest)
+
+scheduler.ticks_due = ticks_due
+main()
+"""
+
+
+def test_a_schedule_that_raises_stops_no_other_and_loses_no_tick(project):
+    for name, zone in {"early": "UTC", "faulty": "Asia/Tokyo", "late": "UTC"}.items():
+        scheduled(project, name, EACH_SECOND, timezone=zone, overlap="allow")
+    command = [sys.executable, "-c", FAULTY_SERVER, "serve", "--port", "0"]
+    server = subprocess.Popen(command, cwd=project.folder, stderr=subprocess.DEVNULL)
+    wait_for_more(project, "faulty", 1)
+    fault = project.write("fault", "")
+    until(lambda: notes(project, "trigger.failed"), "a note")
+    wait_for_more(project, "late", 2)
+    fault.unlink()
+    wait_for_more(project, "faulty", 3)
+    server.terminate()
+    assert server.wait() == 0
+    for name in ("early", "faulty", "late"):
+        seen = instants(project, name)
+        assert seen == list(range(seen[0], seen[0] + len(seen)))
+    (event,) = project.api.audit(type="trigger.failed")
+    assert "The schedule of 'faulty' failed" in event.message
+
+
+def test_a_tick_touches_no_other_schedule(project):
+    for number in range(60):
+        scheduled(project, f"rare{number}", "@yearly")
+    scheduled(project, "flow", EACH_SECOND)
+    project.serve()
+    before = until(lambda: len(served := cursors(project)) == 61 and served, "all to be served")
+    wait_for_more(project, "flow", 2)
+    assert [name for name, at in cursors(project).items() if at != before[name]] == ["flow"]

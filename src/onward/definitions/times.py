@@ -71,6 +71,6 @@ def parse_time(time: Time, zone: str = "UTC") -> float:
         at = with_zone(time, here) if isinstance(time, datetime) else read_time(time.strip(), here)
         if 1900 < at.year < 9000:
             return at.timestamp()
-    except ValueError:
+    except (AttributeError, ValueError):
         pass
     raise Refused(f"{time!r} is not a time such as 2026-03-01 or 2026-03-01T06:30+01:00")

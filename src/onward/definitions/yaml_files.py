@@ -76,7 +76,7 @@ class Document:
 
 
 def short_path(path: Path, project: Path) -> str:
-    return str(path.relative_to(project) if path.is_relative_to(project) else path)
+    return "." if path == project else str(path).removeprefix(f"{str(project).rstrip('/')}/")
 
 
 def read_documents(path: Path, project: Path) -> list[Document]:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onward.definitions.problems import InvalidDefinition, Problem, errors_among
+from onward.definitions.folders import list_folder
+from onward.definitions.problems import InvalidDefinition, Problem, Unreadable, errors_among
 from onward.definitions.settings.temporal import why_no_queues
 from onward.definitions.workflows.catalog import Catalog
 from onward.definitions.yaml_files import read_documents
@@ -12,7 +13,7 @@ from onward.definitions.yaml_files import read_documents
 if TYPE_CHECKING:  # every command imports this module, to know an invalid definition
     from onward.engine.workspace import Workspace
 
-__all__ = ["InvalidDefinition", "errors_among", "find_problems"]
+__all__ = ["InvalidDefinition", "Unreadable", "errors_among", "find_problems"]
 
 
 def find_problems(workspace: "Workspace", files: Sequence[Path]) -> list[Problem]:
@@ -26,6 +27,11 @@ def find_problems(workspace: "Workspace", files: Sequence[Path]) -> list[Problem
         queueless = why_no_queues(workspace.settings.temporal)
         if not workspace.has_assets:
             assets = []
+            if not files:  # there may be something else of that name
+                found = list_folder(
+                    workspace.folder / workspace.settings.resources_dir, workspace.folder
+                )
+                problems = [*found.passed_over, *found.failures]
         elif asset_files or not files:
             graph = workspace.graph(launches=True)
             problems, assets = [*graph.warnings], list(graph.assets)

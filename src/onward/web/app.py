@@ -1,5 +1,7 @@
 """Putting the web application together from its routes."""
 
+import asyncio
+import socket
 import threading
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +15,7 @@ from onward.web import errors, monitoring, webhooks
 from onward.web.api import assets, audit, executions, workflows
 from onward.web.api.replies import refuse_unknown_parameters
 from onward.web.auth import AppState
+from onward.web.clients import WebServer
 from onward.web.console import accounts, events, interventions
 from onward.web.console import assets as asset_pages
 from onward.web.console import executions as execution_pages
@@ -21,6 +24,7 @@ from onward.web.console import workflows as workflow_pages
 from onward.web.middleware import Guard
 from onward.web.throttle import Throttle
 
+_PULSES_AT_ONCE = 2
 _API = (executions, workflows, assets, audit)
 _CONSOLE = (
     overview_pages,
@@ -33,7 +37,7 @@ _CONSOLE = (
 )
 
 
-def web_server(server: Server, stopped: threading.Event) -> uvicorn.Server:
+def web_server(server: Server, bound: socket.socket, stopped: threading.Event) -> WebServer:
     app = FastAPI(
         title="Onward",
         version=version("onward"),
@@ -44,7 +48,7 @@ def web_server(server: Server, stopped: threading.Event) -> uvicorn.Server:
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.shared = AppState(server, Throttle(), stopped)
+    app.state.shared = AppState(server, Throttle(), stopped, asyncio.Semaphore(_PULSES_AT_ONCE))
     strict = [Depends(refuse_unknown_parameters)]
     for module in _API:
         app.include_router(
@@ -57,6 +61,7 @@ def web_server(server: Server, stopped: threading.Event) -> uvicorn.Server:
     errors.answer_errors(app)
     config = uvicorn.Config(
         Guard(app),
+        http="h11",
         ws="none",
         lifespan="off",
         log_config=None,
@@ -64,4 +69,4 @@ def web_server(server: Server, stopped: threading.Event) -> uvicorn.Server:
         access_log=False,
         server_header=False,
     )
-    return uvicorn.Server(config)
+    return WebServer(config, bound)

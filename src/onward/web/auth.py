@@ -1,5 +1,6 @@
 """Who is asking, and whether they may."""
 
+import asyncio
 import hashlib
 import hmac
 import threading
@@ -20,6 +21,8 @@ from onward.project.start import Started, StartRequest
 from onward.web.throttle import Throttle
 
 _MAX_UNREAD = 100
+_NO_SESSION = "send Authorization: Bearer TOKEN; `onward tokens create` makes one"
+_NO_TOKEN = "the token is missing or unknown; `onward tokens create` makes one"
 
 
 class AppState(NamedTuple):
@@ -28,6 +31,7 @@ class AppState(NamedTuple):
     server: Server
     throttle: Throttle
     stopped: threading.Event
+    pulses: asyncio.Semaphore  # bounds the connections that open pages take
 
     @property
     def cookie(self) -> str:
@@ -123,10 +127,27 @@ def _is_same(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(), expected.encode())
 
 
-def _in_browser(request: Request, app: ThisApp, opened: Opened, form: Form) -> Caller:
-    session = request.cookies.get(app.cookie, "")
+async def _session(request: Request, app: ThisApp, _: Form) -> str:
+    """Refuses a caller who shows no secret at all, before a connection is taken to judge it."""
+    if not (session := request.cookies.get(app.cookie)):
+        raise unauthorized(_NO_SESSION)
+    return session
+
+
+async def _token_or_session(request: Request, app: ThisApp, bearer: Bearer) -> str:
+    """A browser's session may read too, since the console links to logs and artifacts."""
+    if bearer:
+        return bearer.credentials
+    if request.method != "GET":
+        raise unauthorized(_NO_TOKEN)
+    return await _session(request, app, {})
+
+
+def _in_browser(
+    request: Request, session: Annotated[str, Depends(_session)], opened: Opened, form: Form
+) -> Caller:
     if (user := opened.access().holder("session", session)) is None:
-        raise unauthorized("send Authorization: Bearer TOKEN; `onward tokens create` makes one")
+        raise unauthorized(_NO_SESSION)
     caller = Caller(opened, user, session)
     request.state.frame = caller.frame
     if request.method == "POST" and not _is_same(form.get("csrf", ""), caller.csrf):
@@ -134,13 +155,16 @@ def _in_browser(request: Request, app: ThisApp, opened: Opened, form: Form) -> C
     return caller
 
 
-def _by_program(request: Request, app: ThisApp, opened: Opened, bearer: Bearer) -> Caller:
-    """A browser's session may read too, since the console links to logs and artifacts."""
-    if bearer is None and request.method == "GET":
-        return _in_browser(request, app, opened, {})
-    token = bearer and opened.access().holder("token", bearer.credentials)
-    if not token:
-        raise unauthorized("the token is missing or unknown; `onward tokens create` makes one")
+def _by_program(
+    request: Request,
+    secret: Annotated[str, Depends(_token_or_session)],
+    opened: Opened,
+    bearer: Bearer,
+) -> Caller:
+    if bearer is None:
+        return _in_browser(request, secret, opened, {})
+    if (token := opened.access().holder("token", secret)) is None:
+        raise unauthorized(_NO_TOKEN)
     return Caller(opened, token, "")
 
 

@@ -1,5 +1,6 @@
 """Errors as replies: problem details (RFC 9457) for programs, and pages for people."""
 
+import errno
 import json
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -19,14 +20,20 @@ from onward.errors import (
     OnwardError,
     Refused,
 )
+from onward.project.validate import Unreadable
 from onward.web.render import redirect, render, url
 
+BUSY = "the server is too busy, and has done nothing with this request; send it again"
+RETRY_AFTER = {"Retry-After": "5"}
+
+_EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 _TYPE = "application/problem+json"
 _STATUSES = (
     (BucketError, 503),
     (NotFound, 404),
     (Conflict, 409),
     (Forbidden, 403),
+    (Unreadable, 503),
     (Refused, 422),
     (LedgerUnavailable, 503),
 )
@@ -90,4 +97,6 @@ def _explain(error: Exception) -> tuple[int, str]:
         return 422, "; ".join(f"{'.'.join(map(str, m['loc']))}: {m['msg']}" for m in mistakes)
     if isinstance(error, OnwardError):
         return status_of(error), str(error)
+    if isinstance(error, OSError) and error.errno in _EXHAUSTED:
+        return 503, f"the server has run short: {error.strerror}"
     return 500, "Onward has a fault; the server's log has the details"

@@ -2,6 +2,7 @@
 
 import select
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from functools import partial
 from onward.errors import Refused
 from onward.project.server import Listener, Server
 
+_BACKLOG = 4096
+_UNREAD_REPLY_SECONDS = 60
 _LOOK_SECONDS = 1
 _LAST_REPLIES_SECONDS = 1
 
@@ -24,12 +27,14 @@ def listening(host: str, port: int) -> Iterator[Listener]:
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        bound = socket.create_server((host, port), family=family, backlog=1024)
+        bound = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except (OSError, OverflowError, TypeError, ValueError) as error:
         why = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise Refused(f"cannot listen on {host}:{port}: {why}; see --host and --port") from None
     # Connections inherit it. Without it, a reply's body waits 40 ms for its headers' ACK.
     bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if sys.platform == "linux":
+        bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_REPLY_SECONDS * 1000)
     return bound
 
 
@@ -51,9 +56,9 @@ def _answering(bound: socket.socket, server: Server) -> Iterator[None]:
         if not stopped.is_set():
             from onward.web.app import web_server
 
-            started.append(web_server(server, stopped))
+            started.append(web_server(server, bound, stopped))
             started[0].should_exit = stopped.is_set()
-            started[0].run([bound])
+            started[0].run(sockets=[])
 
     thread = threading.Thread(target=answer, daemon=True)
     thread.start()
@@ -62,5 +67,5 @@ def _answering(bound: socket.socket, server: Server) -> Iterator[None]:
     finally:
         stopped.set()
         for web in started:
-            web.should_exit = True
+            web.stop()
             thread.join(_LAST_REPLIES_SECONDS)

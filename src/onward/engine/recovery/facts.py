@@ -6,6 +6,7 @@ from pathlib import Path
 from onward.core.attempts import ArtifactRef
 from onward.core.bucket_layout import ExecutionObjects
 from onward.core.paths import execution_folder
+from onward.definitions.problems import Unreadable
 from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.live_catalog import workflows_of
@@ -36,6 +37,7 @@ class FactFinder:
         self._bucket = settings.open_bucket(BRIEF_SECONDS)
         self._outage: BucketError | None = None  # met once a round, since that takes time
         self._hashes: dict[tuple[str | None, str], str | None] = {}
+        self._unread: dict[tuple[str | None, str], str] = {}
 
     def facts(self, state: ExecutionState) -> Facts:
         """Raises BucketError while the bucket cannot say what it has."""
@@ -45,9 +47,12 @@ class FactFinder:
         """Raises FactsUnavailable in an outage, but not for an execution that never resumes."""
         may_resume = state.plan.workflow.recovery.auto_resume_on_restart
         try:
-            return self.facts(state) if may_resume else Facts(None, [])
+            facts = self.facts(state) if may_resume else Facts(None, [])
         except BucketError as error:
             raise FactsUnavailable(str(error)) from None
+        if may_resume and (why := self._unread.get((state.record.file, state.record.workflow))):
+            raise FactsUnavailable(why)  # which is no sign that the file has changed
+        return facts
 
     def latest(self, record: ExecutionRecord) -> Definition:
         """Returns its definition as the file is now. Raises Refused if that is invalid or gone."""
@@ -66,8 +71,10 @@ class FactFinder:
         if source not in self._hashes:
             try:
                 self._hashes[source] = self.latest(record).hash
-            except Refused:
+            except Refused as error:
                 self._hashes[source] = None
+                if isinstance(error, Unreadable):
+                    self._unread[source] = str(error)
         return self._hashes[source]
 
     def _missing_artifacts(self, state: ExecutionState) -> list[str]:

@@ -20,7 +20,9 @@ def events(app: ThisApp, caller: Viewer) -> Response:
         yield "retry: 1000\n\n"
         last = None
         while not app.stopped.is_set():
-            if (pulse := await run_in_threadpool(app.server.pulse, caller.session)) is None:
+            async with app.pulses:
+                pulse = await run_in_threadpool(app.server.pulse, caller.session)
+            if pulse is None:
                 return
             if pulse != last:
                 last = pulse
