@@ -286,6 +286,15 @@ def test_a_step_inherits_no_descriptor_and_no_ignored_signal(project, driven):
     os.close(ours)
 
 
+def test_a_step_does_not_get_the_early_interpreter_if_that_holds_a_credential(project, monkeypatch):
+    monkeypatch.setenv("HOOK_SECRET", "hush")
+    project.write("jobs.py", "import os\ndef look(): return os.getenv('HOOK_SECRET')")
+    hook = {"webhook": {"secretEnv": "HOOK_SECRET"}}
+    project.workflow(PYTHON | {"call": "jobs:look"}, triggers=[hook])
+    ended = project.api.run("flow").step("a")
+    assert (ended.status, ended.output) == ("COMPLETED", None)
+
+
 def test_a_keeper_that_was_started_ahead_of_need_does_not_stay(project):
     project.workflow(step("a"))
     before = set(psutil.Process().children())

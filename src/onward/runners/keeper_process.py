@@ -6,7 +6,10 @@ This file imports next to nothing, so that it can come first.
 import os
 import sys
 
-_socket = __import__("_socket")  # `socket` takes 5 ms to import
+# Their public faces take 8 ms to import.
+_signal, _socket = __import__("_signal"), __import__("_socket")
+
+_NEVER_IGNORED = (_signal.SIGCHLD, _signal.SIGHUP, _signal.SIGINT, _signal.SIGTERM)
 _NOT_FOR_STEPS = (b"ONWARD_DATABASE_URL", b"ONWARD_MARK")
 
 _early: "list[KeeperProcess]" = []
@@ -34,6 +37,7 @@ class KeeperProcess:
                     (os.POSIX_SPAWN_DUP2, 1, 2),
                 ],
                 setsid=True,
+                setsigdef=_NEVER_IGNORED,
             )
             self.socket: int = ours.detach()
         finally:
@@ -44,7 +48,7 @@ class KeeperProcess:
         """Ends one that has been told nothing."""
         os.close(self.socket)
         try:
-            os.kill(self.pid, 9)
+            os.kill(self.pid, _signal.SIGKILL)
             os.waitpid(self.pid, 0)
         except OSError:  # the program that uses Onward reaps its children itself
             return

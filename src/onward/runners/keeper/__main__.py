@@ -1,29 +1,44 @@
 """A keeper's start. Its standard input is a socket, over which its engine sends it its journal."""
 
 import gc
-import json
 import os
-import signal
-import socket
 import sys
 from contextlib import suppress
 
-from onward.core.paths import KeeperFiles
-from onward.runners.keeper.keeper import Keeper
-from onward.runners.keeper.shared import KeeperState
+from onward.runners.keeper.spawn import Spawned, spawn_interpreter
 
 
 def main(project: str, *, is_early: bool) -> None:
+    gc.disable()  # imports make no garbage
     _close_inherited()
-    engine = socket.socket(fileno=os.dup(0))
+    engine, first = os.dup(0), None
     os.dup2(1, 0)  # now the null device, which steps inherit
-    shared = KeeperState(project)
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        signal.signal(number, shared.note_signal)
     if is_early:
         with suppress(OSError):
-            shared.interpreters.start_first()
+            inode = os.stat(folder := os.path.realpath(project)).st_ino
+            env = {**os.environb, b"PWD": os.fsencode(folder)}
+            first = spawn_interpreter(project, folder, env), inode
+    _serve(project, engine, first)
+    os._exit(0)  # idle interpreters leave when their channels close
+
+
+def _serve(project: str, descriptor: int, first: tuple[Spawned, int] | None) -> None:
+    """Loads the keeper, while its first interpreter loads too."""
+    import json
+    import signal
+    import socket
+
+    from onward.core.paths import KeeperFiles
+    from onward.runners.keeper.keeper import Keeper
+    from onward.runners.keeper.shared import KeeperState
+
+    shared, engine = KeeperState(project), socket.socket(fileno=descriptor)
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, shared.note_signal)
+    if first:
+        shared.interpreters.take_in(*first)
     gc.freeze()
+    gc.enable()
     length, journals, *_ = socket.recv_fds(engine, 4, 1)
     if journals:
         os.set_inheritable(journal := journals[0], False)
@@ -32,7 +47,6 @@ def main(project: str, *, is_early: bool) -> None:
         state, folder, name = json.loads(place)
         shared.settle_in(state, KeeperFiles(folder, name), journal)
         Keeper(shared, engine.detach()).serve()
-    os._exit(0)  # idle interpreters leave when their channels close
 
 
 def _close_inherited() -> None:

@@ -24,10 +24,11 @@ from onward.runners.keeper.fence import has_lapsed
 from onward.runners.keeper.interpreter_pool import Interpreter
 from onward.runners.keeper.log import Log
 from onward.runners.keeper.loop import TICK_SECONDS, Waiting, sleep
-from onward.runners.keeper.processes import GRACE_SECONDS, MARK, Hunt, Quarry, mark_of
+from onward.runners.keeper.processes import GRACE_SECONDS, Hunt, Quarry, mark_of
 from onward.runners.keeper.rebase_paths import job_here, output_there
 from onward.runners.keeper.secrets import has_secrets, revealed, shown_as
 from onward.runners.keeper.shared import KeeperState
+from onward.runners.keeper.spawn import MARK, Spawned
 from onward.runners.keeper.surroundings import encoded
 
 if TYPE_CHECKING:
@@ -190,7 +191,7 @@ class AttemptRun:
         try:
             around = project.surroundings_of(self._launch)
             env = project.environment_in(around) | encoded(self._variables())
-            child = Child(self._loop, self._launch.job.argv, env, around.folder)
+            child = Child(self._loop, Spawned(self._launch.job.argv, env, around.folder))
         except (OSError, ValueError) as error:
             raise _not_started(error) from None
         self._begin(child)

@@ -6,8 +6,9 @@ from onward.core.attempts import Launch, Outcome, Receipt
 from onward.runners.keeper.attempt import AttemptRun
 from onward.runners.keeper.log import Log
 from onward.runners.keeper.loop import Waiting
-from onward.runners.keeper.processes import MARK, mark_of
+from onward.runners.keeper.processes import mark_of
 from onward.runners.keeper.shared import KeeperState
+from onward.runners.keeper.spawn import MARK
 
 _TAIL_CHARACTERS = 2000
 

@@ -1,20 +1,16 @@
 """The keeper's pool of warm interpreters."""
 
-import os
-import socket
-import sys
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from onward.runners.interpreter import messages
 from onward.runners.keeper.channel import Channel
-from onward.runners.keeper.child import CHANNEL, Child
+from onward.runners.keeper.child import Child
 from onward.runners.keeper.loop import Loop, Task, Waiting
-from onward.runners.keeper.processes import MARK
+from onward.runners.keeper.spawn import Spawned, spawn_interpreter
 from onward.runners.keeper.surroundings import Project, Surroundings
 
-_START = os.path.realpath(f"{os.path.dirname(messages.__file__)}/start.py")
 _MAX_IDLE = 16
 _PATIENCE_SECONDS = 0.02  # about half of what it takes to start one
 _SLOW_START_SECONDS = 0.5
@@ -24,18 +20,15 @@ Purpose = tuple[str, Surroundings]
 
 
 class Interpreter(Child):
-    def __init__(self, loop: Loop, python: str, env: Mapping[bytes, bytes], folder: str) -> None:
-        self.purpose: Purpose
+    def __init__(self, loop: Loop, spawned: Spawned, purpose: Purpose) -> None:
+        super().__init__(loop, spawned)
+        self.purpose = purpose
         self.reply: dict[str, Any] = {}
         self.expected_at = time.monotonic() + _SLOW_START_SECONDS
         """When it was ready, or until when it is taken to be starting."""
         self._is_ready = False
         self._received = bytearray()
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            argv = [python, "-u", "-P", _START, str(CHANNEL)]
-            super().__init__(loop, argv, env, folder, theirs.fileno())
-            self._channel = Channel(loop, ours.detach(), self._hear)
+        self._channel = Channel(loop, spawned.channel, self._hear)
 
     def ask(self, call: str, arguments: Mapping[str, Any], variables: dict[bytes, bytes]) -> None:
         self.reply = {}
@@ -91,9 +84,9 @@ class Interpreters:
         self._idle: dict[Interpreter, None] = {}  # the longest idle first
         self._blank: Interpreter | None = None
 
-    def start_first(self) -> None:
-        """Starts one ahead of need, for the first step that asks for no surroundings of its own."""
-        self._blank = self._start(("", self._project.plain()))
+    def take_in(self, first: Spawned, inode: int) -> None:
+        """Keeps one that began ahead of need, for a step with no surroundings of its own."""
+        self._blank = Interpreter(self._loop, first, ("", Surroundings(first.folder, inode)))
 
     def take(self, purpose: Purpose) -> Waiting[Interpreter]:
         """Raises OSError or ValueError if one has to be started, and cannot be."""
@@ -142,14 +135,6 @@ class Interpreters:
             return blank
         if blank:
             blank.close()
-        return self._start(purpose)
-
-    def _start(self, purpose: Purpose) -> Interpreter:
-        around = purpose[1]
-        # The step's own mark comes too late to be seen from outside, so this has one too.
-        mark = {MARK.encode(): b"%s@" % os.urandom(12).hex().encode()}
-        env = self._project.environment_in(around) | mark
-        python = self._project.pinned(sys.executable, around)
-        interpreter = Interpreter(self._loop, python, env, around.folder)
-        interpreter.purpose = purpose
-        return interpreter
+        env = self._project.environment_in(around := purpose[1])
+        spawned = spawn_interpreter(self._project.path, around.folder, env)
+        return Interpreter(self._loop, spawned, purpose)

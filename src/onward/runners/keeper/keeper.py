@@ -19,6 +19,7 @@ from onward.runners.keeper.shared import KeeperState
 
 _DESCRIPTORS_PER_ATTEMPT = 10
 _RETRY_SECONDS = 0.5
+_BETWEEN_FLUSHES_SECONDS = 0.005  # the engine's commits make results safe meanwhile
 _NUMBER, _JOB = map(Launch._fields.index, ("number", "job"))
 
 
@@ -137,6 +138,8 @@ class Keeper:
             else:
                 for folder in filter(None, (one.leftover for one in ended)):
                     self._loop.start(self._remove(folder))
+                if self._shared.has_engine:
+                    yield from sleep(_BETWEEN_FLUSHES_SECONDS)
         self._is_flushing = False
 
     def _remove(self, folder: str) -> Waiting[None]:

@@ -73,6 +73,7 @@ class Loop:
         self.listen(self._heard, self._answer_bell)
         signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.raise_signal(signal.SIGCHLD)  # for a child that has ended already
 
     def start(self, steps: Waiting[None]) -> None:
         self.tasks.add(task := Task(steps))

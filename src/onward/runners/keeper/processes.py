@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from onward.core.backoff import backoff
 from onward.core.disk import identity_of
+from onward.runners.keeper.spawn import MARK
 
 if TYPE_CHECKING:
     import psutil
 
-MARK = "ONWARD_MARK"
 KEEPER = "onward.runners.keeper"
 GRACE_SECONDS = 5.0
 

@@ -35,21 +35,14 @@ class Project:
         self._version = (0, 0)
         self._folder = path
 
-    def plain(self) -> Surroundings:
+    def surroundings_of(self, launch: Launch) -> Surroundings:
         """Raises OSError if the folder is gone."""
-        status = os.stat(self.path)
+        job, status = launch.job, os.stat(self.path)
         if (version := (status.st_ino, status.st_ctime_ns)) != self._version:
             self._version, self._folder = version, os.path.realpath(self.path)
-        return Surroundings(self._folder, status.st_ino)
-
-    def surroundings_of(self, launch: Launch) -> Surroundings:
-        job, plain = launch.job, self.plain()
         withheld = () if job.is_trusted else tuple(filter(self.env.__contains__, launch.withheld))
-        if not (withheld or job.env or job.is_isolated):
-            return plain
-        return Surroundings(
-            plain.folder, plain.inode, withheld, (*job.env.items(),), job.is_isolated
-        )
+        own = tuple(job.env.items())
+        return Surroundings(self._folder, status.st_ino, withheld, own, job.is_isolated)
 
     def environment_in(self, around: Surroundings) -> dict[bytes, bytes]:
         """Raises ValueError if it names a variable that is not set."""
@@ -60,11 +53,6 @@ class Project:
         for name in around.withheld:
             del inherited[os.fsencode(name)]
         return inherited | encoded(dict(around.own)) if around.own else inherited
-
-    def pinned(self, path: str, around: Surroundings) -> str:
-        """Returns a path that leads into the project as one that leads into the same release."""
-        is_within = path.startswith(f"{self.path}/")
-        return around.folder + path[len(self.path) :] if is_within else path
 
 
 def encoded(variables: Mapping[str, str]) -> dict[bytes, bytes]:
