@@ -1,6 +1,7 @@
 """A keeper in trouble, or in a project that is copied or moved, harms nobody and says so."""
 
 import json
+import math
 import os
 import resource
 import subprocess
@@ -13,6 +14,7 @@ from harness import Scratch, is_alive, step, until
 
 from onward import Refused
 from onward.core.attempts import AttemptNumber, Job, Kill, Kind, Launch, Outcome
+from onward.runners.keeper.fence import write_term
 from onward.runners.keeper.journal import JournalReader, line_of
 from onward.runners.local import LocalRunner
 
@@ -257,6 +259,20 @@ def test_a_launch_that_breaks_the_keepers_code_gets_a_receipt(project, driven, k
     assert "Error(" in broken.error
     project.release("a")
     assert driven.receipt(held).outcome == Outcome.COMPLETED
+
+
+def test_a_step_that_is_killed_for_a_lapsed_lease_says_why_though_it_was_renewed(project, driven):
+    write_term(lease := str(project.folder / "lease"), "before-the-sleep", math.inf)
+    project.hold("a", "b")
+    marked = driven.launch("a", fence=(lease, "before-the-sleep"), is_repeatable=True)
+    plain = driven.launch("b", fence=(lease, "before-the-sleep"))
+    until(lambda: len(project.effects) == 2)
+    write_term(lease, "after-it", math.inf)
+    receipt = driven.receipt(marked)
+    assert receipt.killed == Kill.LEASE
+    assert "slept or lost touch, and cannot tell whether another has taken" in receipt.error
+    project.release("b")
+    assert driven.receipt(plain).outcome == Outcome.COMPLETED
 
 
 def test_edited_code_gets_a_new_interpreter_and_the_old_one_leaves_by_itself(project, driven):

@@ -35,4 +35,10 @@ class Courier:
             )
         finally:
             os.close(lock)
-        threading.Thread(target=process.communicate, args=[orders.encode()], daemon=True).start()
+        try:
+            threading.Thread(
+                target=process.communicate, args=[orders.encode()], daemon=True
+            ).start()
+        except RuntimeError:  # there is no thread to be had, so a later start tries again
+            with process:
+                process.kill()

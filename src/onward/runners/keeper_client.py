@@ -168,7 +168,8 @@ def start_resending(journal: str) -> None:
         )
     finally:
         os.close(lock)
-    threading.Thread(target=process.wait, daemon=True).start()
+    with suppress(RuntimeError):
+        threading.Thread(target=process.wait, daemon=True).start()
 
 
 def _reap(pid: int) -> threading.Thread | None:
