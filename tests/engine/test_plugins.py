@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from harness import until
 
 BLOCKS = dict(
     re.findall(
@@ -129,3 +130,12 @@ def test_what_is_wrong_with_a_plug_in_or_its_use_is_named(project):
     lines = project.cli("validate", code=2).stdout.splitlines()
     for said, line in zip(cases, lines, strict=True):
         assert said in line
+
+
+@pytest.mark.long
+def test_a_plug_in_that_is_installed_later_needs_no_edit_and_no_restart(project):
+    project.workflow({"id": "a", "type": "slow"}, triggers=[{"schedule": "* * * * * *"}])
+    project.serve()
+    until(lambda: project.api.audit(type="workflows.invalid"), "the workflow to be refused")
+    install(project, "others", {"slow": "others:Slow"})
+    project.wait_for("a")

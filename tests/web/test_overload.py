@@ -5,6 +5,7 @@ import resource
 import socket
 import sqlite3
 import threading
+from collections import Counter
 from contextlib import ExitStack, closing
 
 import httpx2
@@ -124,7 +125,7 @@ def test_requests_that_get_no_turn_are_refused_and_start_nothing(project):
     with ExitStack() as stack:
         with closing(sqlite3.connect(project.folder / ".onward/ledger.db")) as other:
             other.execute("BEGIN IMMEDIATE")
-            clients = [stack.enter_context(connect(server, one)) for one in hooks(10)]
+            clients = [stack.enter_context(connect(server, one)) for one in hooks(24)]
             last = head_of(clients.pop())
         statuses = [status(head_of(client)) for client in clients]
     assert (status(last), "retry-after" in last) == (503, True)
@@ -180,3 +181,15 @@ def test_a_read_that_fails_is_no_missing_file_and_is_not_remembered(project):
         assert [(r.status_code, "retry-after" in r.headers) for r in refused] == [(503, True)] * 3
         assert [reply.status_code for reply in ask()] == [202, 202, 200]
     until(lambda: len(project.api.list(status="COMPLETED")) == 4)
+
+
+@pytest.mark.both_ledgers
+def test_webhooks_that_share_a_commit_are_each_judged_alone(project):
+    project.workflow(NOTE, triggers=[HOOK], inputs={"n": {"type": "integer"}}, key="{{ inputs.n }}")
+    server = project.serve()
+    bodies = [json.dumps({"n": "many" if n % 10 == 0 else n // 2}) for n in range(100)]
+    heads = at_once(server.address, [request("/hooks/flow", SECRET, body) for body in bodies])
+    assert Counter(map(status, heads)) == {422: 10, 202: 50, 200: 40}
+    until(lambda: len(project.api.list(status="COMPLETED")) == 50, "all to run")
+    assert sorted(map(int, project.effects)) == list(range(50))
+    assert len(project.api.audit(type="trigger.failed")) == 10

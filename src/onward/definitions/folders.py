@@ -1,6 +1,7 @@
 """Finding the YAML files below a folder, and telling of all else that is there."""
 
 import os
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from onward.definitions.problems import Problem, Unreadable
 from onward.definitions.yaml_files import failed_read, short_path
 
 _YAML = (".yaml", ".yml")
+_NAME = attrgetter("name")
 
 
 class Contents(NamedTuple):
@@ -26,17 +28,16 @@ def list_folder(folder: Path, project: Path) -> Contents:
 def _walk(folder: str, shown: str, found: Contents) -> None:
     try:
         with os.scandir(folder) as listed:
-            entries = sorted(listed, key=lambda entry: entry.name)
+            entries = [(entry, _is_folder(entry)) for entry in sorted(listed, key=_NAME)]
     except OSError as error:
         if isinstance(failure := failed_read(error, folder, shown), Unreadable):
             found.failures.extend(failure.problems)
         elif os.path.lexists(folder):
             found.passed_over.extend(p._replace(severity="warning") for p in failure.problems)
         return
-    for entry in entries:
+    for entry, is_folder in entries:
         name, why = entry.name, None
         is_yaml = name.lower().endswith(_YAML)
-        is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
         if name.startswith("..") or name == "lost+found":
             continue  # the workings of a Kubernetes volume, or of a disk
         if name.startswith("."):
@@ -56,3 +57,7 @@ def _walk(folder: str, shown: str, found: Contents) -> None:
         if why:
             message = f"this is not read, because {why}"
             found.passed_over.append(Problem(f"{shown}/{name}", 1, message, "warning"))
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # links may form a circle

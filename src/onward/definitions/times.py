@@ -1,5 +1,6 @@
 """Cron schedules, time zones, and times as people write them."""
 
+import errno
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated
@@ -36,7 +37,9 @@ def _cron(text: str) -> str:
 def _zone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except (KeyError, ValueError, OSError) as error:
+        if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO):
+            raise  # which says nothing about the name
         hint = did_you_mean(name, available_timezones()) or "; write it as in Europe/Berlin"
         raise ValueError(f"unknown time zone '{name}'{hint}") from None
     return name

@@ -12,6 +12,7 @@ from onward.engine.engine import Engine
 from onward.engine.pruner import pruning_regularly
 from onward.engine.signals import noting_signals
 from onward.engine.triggers.fire import Triggers
+from onward.engine.triggers.intake import Intake
 from onward.engine.workspace import Workspace
 from onward.errors import LedgerUnavailable, OnwardError
 from onward.project.accounts import Access
@@ -41,6 +42,7 @@ class Server:
         self._workspace = workspace
         self._health = health
         self._on_queued = on_queued
+        self._intake = Intake(self._queueing)
         self.folder = workspace.folder
         self.public_url = workspace.settings.public_url or ""
 
@@ -60,7 +62,7 @@ class Server:
     def webhook(self, workflow: str) -> "Webhook":
         from onward.project.webhooks import Webhook
 
-        return Webhook(self._workspace, workflow, self._queueing)
+        return Webhook(self._workspace, workflow, self._intake)
 
     def pulse(self, session: str) -> tuple[float, ...] | None:
         """Returns a value that changes whenever what this session sees may have changed.

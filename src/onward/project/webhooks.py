@@ -3,18 +3,13 @@
 import hmac
 import json
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 from onward.definitions.problems import InvalidDefinition
-from onward.engine.triggers.fire import Triggers
+from onward.engine.triggers.intake import Intake
 from onward.engine.workspace import Workspace
 from onward.errors import NotFound, OnwardError
 from onward.rules.records import TriggerInfo
-
-Queueing = Callable[[], AbstractContextManager[Triggers]]
-"""Opens the ledger, which is not done for a sender that lacks the secret."""
 
 
 class WebhookUnavailable(OnwardError):
@@ -24,7 +19,7 @@ class WebhookUnavailable(OnwardError):
 class Webhook:
     """The webhook of one workflow. Its secret is read from the environment, and never given out."""
 
-    def __init__(self, workspace: Workspace, workflow: str, queueing: Queueing) -> None:
+    def __init__(self, workspace: Workspace, workflow: str, intake: Intake) -> None:
         catalog = workspace.workflows.for_name(workflow, is_watched=True)
         listed = catalog.listed(workflow) if workflow in catalog else None
         if listed is None and catalog.listing.has_unread_files:
@@ -33,7 +28,7 @@ class Webhook:
             )
         if listed is None or len(listed.workflow.credentials) != 1:
             raise NotFound("no valid workflow of that name has a webhook")
-        self._queueing = queueing
+        self._intake = intake
         self._listed = listed
         self._secret = os.fsencode(os.environ.get(listed.workflow.credentials[0], ""))
 
@@ -48,8 +43,7 @@ class Webhook:
         """Commits the execution for a payload, and returns its id and whether it is new."""
         trigger = TriggerInfo("webhook", None, payload, delivery and f"hook:{delivery}")
         try:
-            with self._queueing() as triggers:
-                return triggers.receive(self._listed, trigger)
+            return self._intake.receive(self._listed, trigger)
         except InvalidDefinition as error:
             raise WebhookUnavailable(str(error)) from None
 

@@ -11,7 +11,7 @@ from onward.web.errors import BUSY, RETRY_AFTER, problem
 
 MAX_BODY_BYTES = 1_000_000
 
-_AT_ONCE = {"/hooks/": 2, "/healthz": 1, "": 8}
+_AT_ONCE = {"/hooks/": 16, "/healthz": 1, "": 8}
 """Requests by the start of their path, so that slow pages hold up no webhook and no probe."""
 _TURN_SECONDS = 20
 _HEADERS = {

@@ -1,5 +1,6 @@
 """Workflow files as they were read, which can tell cheaply whether they are still so."""
 
+import math
 import os
 import re
 import time
@@ -9,13 +10,14 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from onward.definitions.folders import list_folder
-from onward.definitions.problems import Finding, InvalidDefinition, Problem
+from onward.definitions.problems import FailedRead, Finding, InvalidDefinition, Problem
 from onward.definitions.workflows.model import Workflow, parse_workflow
 from onward.definitions.workflows.validate import validate_workflow
 from onward.definitions.workflows.validate_modules import calls_of
 from onward.definitions.yaml_files import Document, parse_documents, read_content
 
 _CLOCK_STEP_SECONDS = 2  # of the coarsest file system: two edits within it may get the same time
+_DOUBT_SECONDS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +50,23 @@ class WorkflowFile:
         self.identity: object = path
         """The same for each path that leads to the same file."""
         self._content: bytes | None = None
+        self._doubt_at = math.inf
         self._stamp = self._read_stamp()
         try:
             self._content = read_content(path, name)
             self._parse(self._content)
         except InvalidDefinition as invalid:
             self.problems = invalid.problems
+        except OSError as error:  # as when a step type's module or a time zone is opened
+            self._content, self.entries = None, []
+            self.problems = [FailedRead(name, 1, f"cannot be read: {error}")]
+        except Exception as error:  # a plug-in's fault, which must spoil no other file
+            self.entries, self.problems = [], [Problem(name, 1, f"cannot be parsed: {error!r}")]
 
     def is_current(self) -> bool:
         """Tells whether a new read would give the same. A failed one is always made again."""
+        if time.monotonic() >= self._doubt_at and not self._has_same_mistakes():
+            return False
         stamp = self._read_stamp()
         if stamp and stamp == self._stamp and self._content is not None:
             return True
@@ -85,11 +95,21 @@ class WorkflowFile:
             return None
         return status.st_dev, status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
 
+    def _has_same_mistakes(self) -> bool:
+        """A mistake can pass with no edit, as when a missing plug-in is installed."""
+        again = WorkflowFile(self.path, self.name)
+        is_same = [e.findings for e in again.entries] == [e.findings for e in self.entries]
+        if is_same:
+            self._doubt_at = again._doubt_at
+        return is_same
+
     def _parse(self, content: bytes) -> None:
         for document in parse_documents(content, self.name):
             findings: list[Finding] = []
             workflow = parse_workflow(document.tree, findings)
             self.entries.append(Entry(self, document, workflow, findings))
+        if any(entry.findings for entry in self.entries):
+            self._doubt_at = time.monotonic() + _DOUBT_SECONDS
         if not self.entries:
             self.problems = [Problem(self.name, 1, "the file is empty")]
 
