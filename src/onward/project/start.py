@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 from onward.definitions.times import Time
 from onward.definitions.workflows.catalog import is_file_name
+from onward.definitions.workflows.plan import Plan
 from onward.engine import submission
 from onward.engine.services import Services
 from onward.engine.submission import Submission, Submitter
@@ -15,7 +17,7 @@ from onward.engine.workspace import Workspace
 from onward.errors import Refused, did_you_mean
 from onward.ledger.ledger import Ledger
 from onward.project.reader import ExecutionReader
-from onward.project.views import Execution
+from onward.project.views import Execution, Step, execution_view
 from onward.rules.records import TriggerInfo
 from onward.rules.transitions import FINISHED
 
@@ -27,6 +29,7 @@ MAX_BATCH = 1000
 
 _RUN_KEYS = ("workflow", "inputs", "id", "at")
 _DELIVERY_PREFIXES = {"manual": "form", "api": "api"}
+_UNSTARTED: WeakKeyDictionary[Plan, tuple[Step, ...]] = WeakKeyDictionary()
 
 
 class StartRequest(NamedTuple):
@@ -64,12 +67,21 @@ def queue_executions(
         for request, one in zip(requests, wanted, strict=True):
             with _naming(request):
                 id, is_new = _submit(submitter, one, request, None, actor)
-            submitted.append((id, is_new and ExecutionReader(submitter.ledger, id).read()))
+            submitted.append((id, is_new and _just_queued(submitter.ledger, id)))
     old: dict[str, Execution] = {}
     if ids := {id for id, new in submitted if not new}:
         with workspace.open(record_orphans=not workspace.is_served) as services:
             old = {id: ExecutionReader(services.ledger, id).read() for id in ids}
     return [Started(new or old[id], bool(new)) for id, new in submitted]
+
+
+def _just_queued(ledger: Ledger, id: str) -> Execution:
+    """Reads a new execution, whose steps look as they do in any new one of its definition."""
+    record = ledger.record_of(id)
+    plan = ledger.definitions.plan(record.definition)
+    if plan not in _UNSTARTED:
+        _UNSTARTED[plan] = ExecutionReader(ledger, id).read().steps
+    return execution_view(record, _UNSTARTED[plan])
 
 
 def drive_execution(
