@@ -299,3 +299,35 @@ def test_a_halt_of_everything_holds_for_an_asset_added_later(site):
     site.api.resume()
     site.declare(asset("a"), asset("new"), asset("newer"))
     site.converge()
+
+
+def test_a_server_reloads_its_assets_only_for_a_workflow_that_a_sync_names(project):
+    def reloads():
+        return server.stderr.count("The edited resources are in force")
+
+    project.workflow({"id": "a", "run": "touch made"})
+    project.write(
+        "resources/a.yaml",
+        """
+        kind: Conditions
+        metadata: {name: made}
+        spec: [{name: made, type: Command, run: [test, -f, made]}]
+        ---
+        kind: Sync
+        metadata: {name: make}
+        spec: {workflow: flow}
+        ---
+        kind: Asset
+        metadata: {name: a}
+        spec: {onDrift: [{conditions: made, sync: make}]}
+        """,
+    )
+    server = project.serve()
+    until((project.folder / "made").exists, "the sync")
+    project.write("workflows/other.yaml", "name: other\nsteps: []")
+    until(lambda: project.api.audit(type="workflows.invalid"), "the edit to be seen")
+    project.workflow({"id": "a", "run": "touch made"}, key="once")
+    until(lambda: project.api.audit(type="resources.invalid"), "the sync to be refused")
+    assert reloads() == 0
+    project.workflow({"id": "a", "run": "touch made"})
+    until(reloads, "the mended sync")

@@ -37,6 +37,7 @@ def test_a_batch_is_queued_whole_and_each_runs_once(project):
     queued = project.api.run_many(iter(batch))
     assert [(e.status, e.inputs["n"]) for e in queued] == [("QUEUED", n) for n in (0, 1, 2, 0, 0)]
     assert queued[3] == queued[4] == project.api.show("x")
+    assert [e.to_json() for e in queued] == [project.api.show(e.id).to_json() for e in queued]
     assert project.api.run_many([]) == []
     project.serve()
     until(lambda: len(project.api.list(status="COMPLETED")) == 4)

@@ -1,6 +1,7 @@
 """`onward serve`: an engine that runs until a signal, with a listener that answers beside it."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+# While one thread computes, another waits this long after each system call. Python's own is 5 ms.
+_SWITCH_SECONDS = 0.001
 _QUIET_SECONDS = 10  # edited files and evaluations leave no event
 
 _log = logging.getLogger("onward")
@@ -115,6 +118,8 @@ def serve(
 ) -> None:
     with ExitStack() as stack:
         signals = stack.enter_context(noting_signals())
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(_SWITCH_SECONDS)
         verify_bucket(workspace.settings)
         listener = stack.enter_context(listening)
         services = stack.enter_context(workspace.open(create=True, record_orphans=False))
