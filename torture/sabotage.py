@@ -62,6 +62,24 @@ SABOTAGES = [
             )
         ],
     ),
+    Sabotage(
+        "trust a ledger that has gone back",
+        SIMULATOR,
+        "2: an unsafe repeat",
+        [("ledger/hold.py", "return commits or 0,", "return 2**62,"), ("ledger/ledger.py", "commits <= mark.commits or ", "")],
+    ),
+    Sabotage(
+        "confirm a ledger, and doubt only the steps that it saw start",
+        SIMULATOR,
+        "2: an unsafe repeat",
+        [("engine/time_repairs.py", "went_back.doubt_unfinished(state, actor, now)", "pass")],
+    ),
+    Sabotage(
+        "end a loop at the edge of its window",
+        SIMULATOR,
+        "it completed without an item",
+        [("rules/executions/step_index.py", "self._window.has_more(group)", "False")],
+    ),
     Sabotage("resume without a mark", SIMULATOR, "2: an unsafe repeat", [_NO_MARK_NEEDED]),
     Sabotage("the same, in real processes", KILLS, "2: ", [_NO_MARK_NEEDED]),
     Sabotage(

@@ -34,6 +34,18 @@ class LedgerUnavailable(OnwardError):
     """The ledger cannot be read or written now. Trying again is safe."""
 
 
+class LedgerHeld(LedgerUnavailable):
+    """The ledger has gone back in time, so nothing starts until a person confirms it."""
+
+
+class LedgerGone(LedgerUnavailable):
+    """The ledger is no longer the one that was opened, so whoever holds it must start anew."""
+
+
+class LedgerUnusable(Refused):
+    """The ledger is damaged, or refuses this user."""
+
+
 class LeaseLapsed(LedgerUnavailable):
     """This host's lease has run out, so it starts nothing until that is renewed."""
 

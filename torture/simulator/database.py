@@ -32,13 +32,17 @@ class WatchedDatabase(Sqlite):
     def __init__(self, gap, mishap, on_commit):
         super().__init__(":memory:")
         self._gap, self._mishap, self._on_commit, self._seen = gap, mishap, on_commit, []
-        self._connection.deserialize("main", _empty())
         self._connection.create_scalar_function("seen", lambda *row: self._seen.append(row))
+        self._connection.deserialize("main", _empty())
         self.run(_WATCHES)
 
-    @property
-    def is_in_transaction(self):
-        return self._connection.in_transaction
+    def contents(self):
+        return self._connection.serialize("main")
+
+    def replace(self, contents):
+        self.run("".join(f"DROP TRIGGER {name};" for name in "abcde"))
+        self._connection.deserialize("main", contents)
+        self.run(_WATCHES)
 
     @contextmanager
     def transaction(self, *, writes=True, is_shared=False):

@@ -1,5 +1,6 @@
 """One history: a storm of crashes and requests, then a calm in which everything must finish."""
 
+from onward.errors import LedgerGone
 import logging
 import random
 from collections import Counter
@@ -9,17 +10,19 @@ from pathlib import Path
 from unittest.mock import patch
 
 from onward.core.clock import Clock
-from onward.engine import submission
+from onward.engine import submission, time_repairs
 from onward.engine.preparer import Preparer
 from onward.engine.services import Services
 from onward.engine.work_source import WorkSource
 from onward.errors import LedgerUnavailable, Refused
+from onward.ledger.hold import Mark
 from onward.ledger.ledger import Ledger
 from onward.project import assets
 from onward.rules.assets import guardrails
 from onward.rules.assets.reconcile import Limits
 from onward.rules.executions import answers, resolution
 from onward.rules.records import TriggerInfo
+from onward.rules.transitions import DONE
 from torture.simulator.database import WatchedDatabase
 from torture.simulator.host import Host, Leader, LiveEngines, Runner
 from torture.simulator.projects import project_of
@@ -36,6 +39,17 @@ class Death(BaseException):
     """Unwinds a process that has been killed."""
 
 
+class _MarkInMemory:
+    def __init__(self):
+        self._mark = Mark("host", 0)
+
+    def read(self):
+        return self._mark
+
+    def write(self, mark):
+        self._mark = mark
+
+
 class History:
     def __init__(self, seed):
         self.dice = dice = random.Random(seed)
@@ -46,7 +60,9 @@ class History:
         self.risk, self.trace, self.tally = 0, [], Counter()
         self.engines, self.ids, self._acting, self._names = {}, [], [], 0
         self.database = WatchedDatabase(self._gap, self._mishap, self._on_commit)
-        self.ledger = Ledger(self.database, str, lambda _: [])
+        self.ledger = Ledger(self.database, str, lambda _: [], _MarkInMemory())
+        self._may_go_back = not self.project.graph and dice.random() < 0.15
+        self._backup, self._room = None, 2
         self.ledger.definitions._plans = self.project.plans
 
     def play(self):
@@ -122,7 +138,7 @@ class History:
         self._acting.append(name)
         try:
             yield
-        except Death:
+        except (Death, LedgerGone):
             self._kill(name)
         finally:
             self._acting.pop()
@@ -138,6 +154,7 @@ class History:
         moves = [self._turn] * 20 + [self._run_a_process] * 12 + [self._look, self._disaster] * 2
         moves += [self._answer, self._retry] * 2 + [self._resolve, self._drain, self._change]
         moves += [self.dice.choice([self._cancel, self._submit])]
+        moves += [self._go_back, self._go_back, self._confirm] * self._may_go_back
         move = self.dice.choice(moves)
         self.trace.append(move.__name__)
         self.host.time += self.dice.choice([0, 0.1, 0.1, 1])
@@ -159,7 +176,7 @@ class History:
         executions, graph = self.ledger.executions, self.project.graph
         reconciler = graph and services.reconciler(name, graph, Limits())
         source = WorkSource(executions.undecided, executions.queued)
-        self.engines[name] = services.engine(name, source, reconciler), services
+        self.engines[name] = services.engine(name, source, reconciler, is_server=self._names % 2 == 0), services
         return name
 
     def _kill(self, name):
@@ -179,6 +196,25 @@ class History:
             self.host.lose_power()
             for name in sorted(self.host.engines):
                 self._kill(name)
+
+    def _go_back(self):
+        """Takes a backup the first time. After that, it puts the backup in place by hand."""
+        if self._backup is None:
+            self._backup = self.database.contents(), self.witness.note_backup()
+        elif not self._acting:
+            self.host.lose_power()
+            for name in sorted(self.host.engines):
+                self._kill(name)
+            (contents, noted), self._backup, self._room = self._backup, None, 0
+            self.database.replace(contents)
+            self.witness.on_going_back(noted)
+            self.ids = [id for id in self.ids if self.ledger.executions.get(id)]
+            self.tally["ledgers put back"] += 1
+
+    def _confirm(self):
+        with self._command() as services:
+            services.orphans.record()
+            time_repairs.confirm(self.ledger, [], "person", services.clock.now())
 
     def _drain(self):
         for engine, _ in list(self.engines.values())[:1]:
@@ -207,7 +243,7 @@ class History:
             hold(dead.isdisjoint(self.ledger.executions.owners()), "4: RUNNING, with nobody")
 
     def _submit(self):
-        if len(self.ids) < 2:
+        if len(self.ids) < self._room:
             with self._command() as services:
                 wanted = submission.bind(
                     self.project.plan, {}, TriggerInfo("manual"), services.clock.now()
@@ -266,6 +302,8 @@ class History:
     def _calm_round(self):
         for process in list(self.host.processes.values()):
             self.work.advance(process)
+        if self.ledger.is_behind_or_held():
+            self._confirm()
         for _ in self.engines.copy() or [None]:
             self._turn()
         for record in filter(None, map(self.ledger.executions.get, self.ids)):
@@ -291,4 +329,6 @@ class History:
         steps = {(id, s.path): s for id in self.ids for s in self.ledger.steps_of(id).within(None)}
         for key, output in self.witness.results.items():
             hold(steps[key].output == output, "1: a result was lost")
+        items = (step for step in steps.values() if step.position is not None)
+        hold(all(item.status in DONE for item in items), "it completed without an item")
         hold(all(p.launch.asset for p in self.host.processes.values()), "a process is left over")

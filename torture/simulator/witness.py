@@ -26,6 +26,17 @@ class Witness:
         self._processes = set()
         self._last_keys = {}
         self._may_be_new_work = set()  # handlers, if a person's request gives them a new key
+        self._forgotten = set()  # suspects from before the ledger last went back
+
+    def note_backup(self):
+        return set(self._cancelled)
+
+    def on_going_back(self, cancelled):
+        """What the steps did still counts, though their results and the requests since are lost."""
+        self._cancelled, self._forgotten = cancelled, set(self.suspect)
+        self.results.clear()
+        self.keys.clear()
+        self.ended_at.clear()
 
     def node(self, path):
         """Without items, a plan has one node for a loop and all that is inside it."""
@@ -62,9 +73,12 @@ class Witness:
             by_execution[id][kind].append(rest)
         for id, seen in by_execution.items():
             events = {type: reason for _, type, reason in seen["event"]}
+            hold("internal_error" not in events.values(), "a rule broke down")
             self._check_audit(seen, events)
             self._follow_cancel(id, seen, events)
             self._follow_steps(id, seen["step"], events)
+            if "execution.retried" in events:
+                self._allow_forgotten(id, seen["step"])
             for path, mark, number in seen["attempt"]:
                 self._committed.add((mark, number))
                 if number > 0:
@@ -88,6 +102,13 @@ class Witness:
                 hold(path.startswith("finally"), "5: a cancelled execution went on")
         if "execution.cancelled" in events or events.get("execution.ending") == "cancelled":
             self._cancelled.add(id)
+
+    def _allow_forgotten(self, id, moves):
+        """A retry also allows what the ledger has no record of, but not past a verify."""
+        asked = {path for path, old, _ in moves if old == "INTERRUPTED" and self.node(path)[1]}
+        allowed = {step for step in self._forgotten if step[0] == id}
+        self.suspect -= {step for step in allowed if step[1] not in asked}
+        self._forgotten -= allowed
 
     def _follow_steps(self, id, moves, events):
         is_retry, is_resolve = "execution.retried" in events, "step.resolved" in events

@@ -12,13 +12,15 @@ _COMMANDS = {
     "Step in": "run.retry run.resolve run.approve run.reject run.cancel",
     "Look": "inspect.list_executions inspect.show inspect.logs inspect.audit inspect.inbox",
     "Rehearse": "drill.explain drill.drill",
-    "Look after": "admin.prune admin.backup",
+    "Look after": "admin.prune admin.backup admin.restore",
     "Set up": "author.demo author.init author.validate author.schema author.completion",
 }
 
+_NAMES = {"reset_clock": "reset-clock"}
+
 _FAMILIES = {
     "assets": ("Run", "Keep data assets Ready.", "assets.COMMANDS"),
-    "ledger": ("Look after", "Make a ledger, or copy it to PostgreSQL.", "admin.LEDGER"),
+    "ledger": ("Look after", "Make, copy or confirm a ledger.", "admin.LEDGER"),
     "users": ("Look after", "Say who may sign in to the console.", "admin.USERS"),
     "tokens": ("Look after", "Say which programs may use the HTTP API.", "admin.TOKENS"),
 }
@@ -48,7 +50,8 @@ def app_for(words: list[str]) -> App:
 
 
 def _name(path: str) -> str:
-    return path.rpartition(".")[2].partition("_")[0]
+    function = path.rpartition(".")[2]
+    return _NAMES.get(function) or function.partition("_")[0]
 
 
 def _load(path: str) -> Any:

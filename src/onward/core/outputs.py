@@ -9,6 +9,7 @@ from typing import Any
 from onward.core.attempts import MAX_OUTPUT_BYTES
 
 _MAX_DEPTH = 100
+_SAFE_DIGITS = 640  # the lowest that Python's limit can be set
 
 
 def encode_output(value: Any, convert: Callable[[Any], Any] | None = None) -> str | None:
@@ -28,6 +29,14 @@ def encode_output(value: Any, convert: Callable[[Any], Any] | None = None) -> st
     if text.count("[") + text.count("{") > _MAX_DEPTH and _is_too_deep(json.loads(text)):
         raise ValueError(f"it is nested deeper than the limit of {_MAX_DEPTH} levels")
     return content.decode()
+
+
+def decode_output(text: str) -> Any:
+    """Reads a stored output for showing. A number that is too long for Python is given as text."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return json.loads(text, parse_int=lambda n: int(n) if len(n) <= _SAFE_DIGITS else n)
 
 
 def _is_too_deep(value: Any) -> bool:

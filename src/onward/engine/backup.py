@@ -1,13 +1,18 @@
-"""Copying a ledger that is in use."""
+"""Copying a ledger that is in use, and putting such a copy in its place."""
 
 import os
+from contextlib import closing, suppress
 from pathlib import Path
 
 from onward.core.disk import flush_path
-from onward.errors import Refused
+from onward.definitions.settings.model import Settings
+from onward.errors import Conflict, Refused
 from onward.ledger.backends.sqlite import Sqlite
+from onward.ledger.hold import mark_file_in
 from onward.ledger.ledger import Ledger
+from onward.ledger.migrate import is_current
 from onward.rules.records import Event
+from onward.runners.liveness import locks
 
 
 def back_up(ledger: Ledger, project: Path, target: Path, actor: str, now: float) -> None:
@@ -33,3 +38,56 @@ def back_up(ledger: Ledger, project: Path, target: Path, actor: str, now: float)
         raise Refused(f"cannot write {target}: {error.strerror}") from None
     message = f"Copied the ledger to {target}."
     ledger.audit.add(Event(now, "ledger.backed_up", None, None, actor, "requested", message))
+
+
+def restore(
+    backup: Path, file: Path, state_dir: str, settings: Settings, actor: str, now: float
+) -> Path | None:
+    """Puts a held copy of the backup in the ledger's place. Returns where the old one is kept."""
+    for kind in ("engine", "keeper"):
+        folder = f"{file}-{kind}s"
+        if any(locks.is_held(f"{folder}/{name}") for name in locks.names_in(folder)):
+            what = (
+                "an engine is using the ledger; stop it"
+                if kind == "engine"
+                else "steps still run; let them end"
+            )
+            raise Conflict(f"{what} first")
+    if not backup.is_file():
+        raise Refused(f"{backup} is not a file")
+    partial = file.with_name(f".{file.name}.{os.urandom(4).hex()}")
+    kept = file.with_name(f"{file.name}.replaced-{int(now)}") if file.exists() else None
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        partial.touch(mode=0o600)
+        _copy_and_hold(backup, partial, state_dir, settings, actor, now)
+        if kept:
+            os.link(file, kept)
+        # A crash from here on leaves the old ledger without its last commits, which holds it too.
+        for suffix in ("-wal", "-shm"):
+            with suppress(FileNotFoundError):
+                os.rename(f"{file}{suffix}", f"{kept or file.with_suffix('.lost')}{suffix}")
+        flush_path(str(file.parent))
+        partial.rename(file)
+        flush_path(str(file.parent))
+    except OSError as error:
+        raise Refused(f"cannot restore {file}: {error.strerror}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+    return kept
+
+
+def _copy_and_hold(
+    backup: Path, copy: Path, state_dir: str, settings: Settings, actor: str, now: float
+) -> None:
+    with closing(Sqlite(backup)) as source:
+        if not {"migrations", "executions"} <= source.tables():
+            raise Refused(f"{backup} is not a ledger")
+        is_current(source)  # which refuses one from a newer release
+        source.copy_to(copy)  # this reads all of it, and so finds any damage
+    with closing(Sqlite(copy)) as database:
+        ledger = Ledger(database, str, settings.notify.route)
+        mark = mark_file_in(state_dir, settings.database).read()
+        with ledger.transaction():
+            ledger.begin_hold(mark, "restored", f"It was restored from {backup}", actor, now)
+    flush_path(str(copy))

@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING
 
 from onward.core.attempts import Attempt, Launch, Receipt
 from onward.core.clock import LOOK_SECONDS, Clock
+from onward.engine.containment import PASSING, Broken, blaming, fail_broken
 from onward.engine.notifications.outbox import Outbox
 from onward.engine.owned import OwnedExecutions
 from onward.engine.preparer import Preparer, receipts_for
 from onward.engine.recovery.orphans import AT_ONCE, Orphans
 from onward.engine.recovery.undecided import Decisions
+from onward.engine.troubles import Troubles
 from onward.engine.work_source import WorkSource
-from onward.errors import LedgerUnavailable, NotFound, Overtaken
+from onward.errors import LedgerGone, Overtaken, in_words
+from onward.ledger.hold import HELD
 from onward.ledger.ledger import Ledger
 from onward.rules.executions.end_execution import note_in_flight
 from onward.rules.executions.interruption import lose_engine
@@ -29,6 +32,9 @@ if TYPE_CHECKING:
 
 _TIDY_SECONDS = 60
 _IDLE_AFTER_SECONDS = 5
+_IDLE_LOOK_SECONDS = 0.4  # looking is nearly all that an idle server spends
+_ASSETS_REST_SECONDS = 5
+_SOME = ""  # is blamed for a save of several executions
 
 _log = logging.getLogger("onward")
 
@@ -57,12 +63,15 @@ class Engine:
         queue_news: threading.Event,
         clock: Clock,
         slots: int,
-        idle_look_seconds: float = LOOK_SECONDS,
+        is_server: bool = False,
     ) -> None:
         self.name = name
         self.owned = OwnedExecutions(ledger, name)
         self.trouble: str | None = None
         """Why the ledger cannot be written, while it cannot."""
+        self.troubles = Troubles(ledger, clock)
+        self.is_held = False
+        """Whether the ledger has gone back in time, and waits for a person."""
         self._source = source
         self._assets = assets
         self._ledger = ledger
@@ -75,7 +84,7 @@ class Engine:
         self._queue_news = queue_news
         self._clock = clock
         self._slots = slots
-        self._idle_look_seconds = idle_look_seconds
+        self._is_server = is_server
         self._busy_at = clock.monotonic()
         self._receipts: dict[str, Receipt] = {}
         self._has_queue = False
@@ -84,6 +93,8 @@ class Engine:
         """The launches of failed transactions. One that failed as it committed may have landed."""
         self._next_look = self._next_tidy = -math.inf
         self._stop_at: float | None = None
+        self._saves_singly = False  # after a save broke, to find out whose did
+        self._assets_rest_until = -math.inf
         self.owned.compare_with_ledger()
         # A locked ledger is tried again next turn, so that signals are heard meanwhile.
         self._ledger.database.wait_for_locks(0.5)
@@ -91,6 +102,12 @@ class Engine:
     @property
     def is_draining(self) -> bool:
         return self._stop_at is not None
+
+    @property
+    def complaints(self) -> list[str]:
+        """All that is wrong just now, in words."""
+        lasting = [self.trouble, HELD if self.is_held else None, *self.troubles.current.values()]
+        return list(filter(None, lasting))
 
     @property
     def has_stopped(self) -> bool:
@@ -122,10 +139,11 @@ class Engine:
         try:
             if has_news:
                 self._look()
-            if self._decisions and not self.is_draining:
-                self._decide()
-            has_news |= self._work()
-        except (Overtaken, NotFound, LedgerUnavailable, OSError) as error:
+            if not self.is_held:
+                has_news |= self._contained_work()
+        except LedgerGone:
+            raise
+        except PASSING as error:
             self._roll_back(error)
         else:
             if self.trouble and has_news:
@@ -133,8 +151,26 @@ class Engine:
                 self.trouble = None
         return has_news
 
+    def _contained_work(self) -> bool:
+        try:
+            if self._decisions and not self.is_draining:
+                self._decide()
+            return self._work()
+        except Broken as broken:
+            self._roll_back(None)
+            if broken.id is None:
+                self._assets_rest_until = self._clock.now() + _ASSETS_REST_SECONDS
+                why = f"Assets are not reconciled just now: {in_words(broken.error)}"
+                self.troubles.note("assets_failed", why)
+            elif broken.id == _SOME:
+                self._saves_singly = True
+            else:
+                fail_broken(self._ledger, broken, self.name, self._receipts, self._clock.now())
+                self.owned.distrust(broken.id)
+            return True
+
     def _patience(self) -> float:
-        if self.trouble:
+        if self.trouble or self.is_held:
             return LOOK_SECONDS
         owned, now = self.owned, self._clock.now()
         if owned.due or (not self.is_draining and (self._decisions or self._can_start())):
@@ -144,7 +180,9 @@ class Engine:
         return max(0, min(self._next_look - self._clock.monotonic(), until_timer))
 
     def _assets_due_at(self) -> float:
-        return self._assets.due_at if self._assets and not self.is_draining else math.inf
+        if self._assets is None or self.is_draining:
+            return math.inf
+        return max(self._assets.due_at, self._assets_rest_until)
 
     def _can_start(self) -> bool:
         owned, limit = self.owned, self._slots
@@ -153,7 +191,10 @@ class Engine:
     def _look(self) -> None:
         owned, began = self.owned, self._clock.monotonic()
         is_idle = began > self._busy_at + _IDLE_AFTER_SECONDS
-        self._next_look = began + (self._idle_look_seconds if is_idle else LOOK_SECONDS)
+        self._next_look = began + (
+            _IDLE_LOOK_SECONDS if is_idle and self._is_server else LOOK_SECONDS
+        )
+        self._require_same_ledger()
         owned.compare_with_ledger()
         known = self._receipts.keys() | self._unsent.keys()
         unheard = [attempt for id, attempt in owned.attempts.items() if id not in known]
@@ -162,16 +203,28 @@ class Engine:
             self._next_look = -math.inf
         if self._stop_at is not None and self._clock.monotonic() >= self._stop_at:
             owned.due |= dict.fromkeys(owned.states)
-        if self._assets and not self.is_draining:
+        if self._assets and not (self.is_draining or self.is_held):
             self._assets.look()
         if not self._decisions:
             self._decisions.line_up(self._source.undecided())
         self._has_queue = bool(self._source.queued(1))
         self._runner.report_waits(owned.attempts, self._tell_of_wait)
+        self.troubles.note("keeper_stalled", self._runner.stalled())
         self._outbox.post()
         if self._clock.monotonic() >= self._next_tidy:
             self._next_tidy = self._clock.monotonic() + _TIDY_SECONDS
             self._runner.tidy(self._ledger.executions.keepers_in_use)
+
+    def _require_same_ledger(self) -> None:
+        self._ledger.require_same()
+        if not self._orphans.engines.is_alive(self.name):
+            raise LedgerGone("the state folder was removed or replaced, so this engine stops")
+        hold = self._ledger.check_hold(self._clock.now())
+        if hold and (self.owned or not self._is_server):
+            raise LedgerGone(hold)  # what it remembers is of a time that the ledger does not know
+        if hold and not self.is_held:
+            _log.warning("%s", hold)
+        self.is_held = bool(hold)
 
     def _decide(self) -> None:
         decided = self._decisions.take(self.name)
@@ -198,10 +251,9 @@ class Engine:
             self._receipts.clear()
             return False
         with self._ledger.transaction(is_shared=not (self._assets and self._assets.is_leading)):
-            for state in filter(None, map(owned.get, due)):
-                self._touched[state.record.id] = state
-                for node, receipt in receipts_for(state, self._receipts).items():
-                    take_receipt(state, node, receipt, now)
+            for id in due:
+                with blaming(id):
+                    self._take_receipts(id, now)
             in_use = sum(id not in self._receipts for id in owned.attempts)
             slots = self._slots - in_use
             self._let_go(now) if self.is_draining else self._start(slots, now)
@@ -213,6 +265,19 @@ class Engine:
             self._runner.launch([*launches, *checks])
         return self._after_commit(launches)
 
+    def _take_receipts(self, id: str, now: float) -> None:
+        if state := self.owned.get(id):
+            self._touched[id] = state
+            for node, receipt in receipts_for(state, self._receipts).items():
+                take_receipt(state, node, receipt, now)
+
+    def _advance(self, state: ExecutionState, now: float, slots: int) -> int:
+        """Starts what can start in the execution, and returns how many slots that leaves."""
+        self._touched[state.record.id] = state
+        with blaming(state.record.id):
+            self._preparer.run(advance(state, now, slots))
+        return slots - len(state.changes.launches)
+
     def _save(self, states: Collection[ExecutionState]) -> list[Launch]:
         launches = []
         for state in states:
@@ -221,7 +286,13 @@ class Engine:
             state.changes.launches[:] = map(self._runner.assign, state.changes.launches)
             launches += state.changes.launches
         self._unsent |= {launch.attempt: launch for launch in launches}
-        self._ledger.save(*states)
+        if self._saves_singly:
+            for state in states:
+                with blaming(state.record.id):
+                    self._ledger.save(state)
+        else:
+            with blaming(_SOME):
+                self._ledger.save(*states)
         return launches
 
     def _landed_unsent(self, launches: list[Launch]) -> list[Launch]:
@@ -237,36 +308,33 @@ class Engine:
 
     def _reconcile(self, launches: list[Launch], slots: int, now: float) -> list[Launch]:
         """Steps the assets once executions are saved, in the same commit as a sync's end."""
-        if self._assets is None or self.is_draining:
+        if self._assets is None or self.is_draining or now < self._assets_rest_until:
             return []
-        syncs, checks = self._assets.step(now)
+        with blaming(None):
+            syncs, checks = self._assets.step(now)
         slots -= len(launches)
         for state in syncs:
-            self._touched[state.record.id] = state
             self.owned.hold(state)
-            self._preparer.run(advance(state, now, slots))
-            slots -= len(state.changes.launches)
+            slots = self._advance(state, now, slots)
         launches += self._save(syncs)
         return checks
 
     def _let_go(self, now: float) -> None:
         is_late = self._clock.monotonic() >= (self._stop_at or 0)
         for state in self._touched.values():
-            note_in_flight(state)
-            if is_late or not state.running:
-                lose_engine(state, {}, now, "engine_stopped")
+            with blaming(state.record.id):
+                note_in_flight(state)
+                if is_late or not state.running:
+                    lose_engine(state, {}, now, "engine_stopped")
 
     def _start(self, slots: int, now: float) -> None:
         due = dict(self._touched)
         for state in self._waiting(slots, now):
             due.pop(state.record.id, None)
-            self._touched[state.record.id] = state
-            self._preparer.run(advance(state, now, slots))
-            if (slots := slots - len(state.changes.launches)) <= 0:
+            if (slots := self._advance(state, now, slots)) <= 0:
                 break
         for state in due.values():
-            self._preparer.run(advance(state, now, slots))
-            slots -= len(state.changes.launches)
+            slots = self._advance(state, now, slots)
 
     def _waiting(self, slots: int, now: float) -> Iterator[ExecutionState]:
         """Yields who gets free slots: the queue while few compete, and then the longest waiting.
@@ -280,7 +348,9 @@ class Engine:
             room = min(slots, limit - owned.competing())
             queued = self._source.queued(room) if room > 0 else []
             self._has_queue = room <= 0 or len(queued) == room
-            for state in map(self._ledger.load, queued):
+            for id in queued:
+                with blaming(id):
+                    state = self._ledger.load(id)
                 if state.record.status != Status.QUEUED:  # another host has just claimed it
                     continue
                 claim(state, self.name, now)
@@ -297,8 +367,11 @@ class Engine:
             owned.attempts[launch.attempt] = launch.record
         self._receipts.clear()
         owned.due.clear()
+        self._saves_singly = False
         if self._assets:
             self._assets.committed()
+            if self._clock.now() >= self._assets_rest_until + _ASSETS_REST_SECONDS:
+                self.troubles.note("assets_failed", None)
         for state in touched:
             owned.refile(state)
             if state.record.status == Status.INTERRUPTED:
@@ -308,14 +381,14 @@ class Engine:
             s.record.owner != self.name and not (self._assets and s.record.asset) for s in touched
         )
 
-    def _roll_back(self, error: Exception) -> None:
+    def _roll_back(self, error: Exception | None) -> None:
         """Drops what the failed commit touched, and keeps its receipts for the next."""
         for id in self._touched:
             self.owned.distrust(id)
         self._touched = {}
         if self._assets:
             self._assets.rolled_back()
-        if not isinstance(error, Overtaken):
+        if error and not isinstance(error, Overtaken):
             if not self.trouble:
                 _log.warning("%s. Running steps go on; nothing new starts until it clears.", error)
             self.trouble = str(error)

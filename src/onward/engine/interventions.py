@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from onward.core.clock import LOOK_SECONDS, Clock
 from onward.definitions.workflows.plan import Plan
 from onward.engine.recovery.orphans import Orphans
-from onward.errors import Conflict, Overtaken
+from onward.errors import Conflict, LedgerHeld, Overtaken
+from onward.ledger.hold import HELD
 from onward.ledger.ledger import Ledger
 from onward.rules.executions import cancellation, manual_retry
 from onward.rules.executions.state import ExecutionState
@@ -30,7 +31,7 @@ class Interventions:
     ) -> None:
         """Resolves a step, or answers an approval: with no `path`, the one that is open."""
         with self.ledger.editing(id) as state:
-            self._refuse_if_replaced(state)
+            self._refuse_if_outdated(state)
             meant = [path] if path else [node.path for node in state.approvals]
             rule(state, actor, self.clock.now())  # first, since its refusals say more
             if revision is not None and (
@@ -73,7 +74,7 @@ class Interventions:
                     raise Conflict(f"execution {id} was retried by somebody else just now")
                 if revision not in (None, state.record.revision):
                     raise Conflict(f"execution {id} has changed since you looked; look again")
-                self._refuse_if_replaced(state)
+                self._refuse_if_outdated(state)
                 planned = manual_retry.plan_retry(state, start, latest)
             if (running := manual_retry.may_still_run(state, planned, unconfirmed)) and not force:
                 raise Conflict(
@@ -84,7 +85,7 @@ class Interventions:
                 with suppress(Overtaken):
                     manual_retry.retry(state, planned, actor, self.clock.now(), force)
                     with self.ledger.transaction():
-                        self._refuse_if_replaced(state)
+                        self._refuse_if_outdated(state)
                         if latest:
                             self.ledger.definitions.add(latest)
                         self.ledger.save(state)
@@ -97,7 +98,10 @@ class Interventions:
             self.clock.pause(LOOK_SECONDS)
             self.orphans.record()
 
-    def _refuse_if_replaced(self, state: ExecutionState) -> None:
+    def _refuse_if_outdated(self, state: ExecutionState) -> None:
+        """Raises if the ledger may have forgotten what came next, or a later sync has come."""
+        if self.ledger.is_behind_or_held():
+            raise LedgerHeld(HELD)
         record = state.record
         if record.asset and not self.ledger.assets.is_latest_sync(record.id):
             later = f"a later sync of '{record.asset}'"

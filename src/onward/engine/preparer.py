@@ -41,6 +41,8 @@ class Preparer:
                 preparation.outcome = self._outcome(preparation)
             except (Refused, TemplateError, NotYet) as error:
                 preparation.outcome = error
+            except (Exception, SystemExit) as error:  # a plug-in may raise anything
+                preparation.outcome = Refused(f"it could not be prepared: {in_words(error)}")
 
     def _outcome(self, preparation: Preparation) -> Any:
         match preparation:
@@ -69,7 +71,7 @@ def receipts_for(state: ExecutionState, receipts: Mapping[str, Receipt]) -> dict
         if node.verify and state.step(node).is_asking and has_output:
             try:
                 said = node.verify.answer_part(json.loads(receipt.output or ""))
-                ended[node] = receipt._replace(output=json.dumps(said))
-            except Exception as error:
+                ended[node] = receipt._replace(output=json.dumps(said, allow_nan=False))
+            except (Exception, SystemExit) as error:
                 ended[node] = receipt._replace(outcome=Outcome.FAILED, error=in_words(error))
     return ended

@@ -1,10 +1,14 @@
 """Pruning old history."""
 
 import logging
+import os
+import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 
 from onward.core.bucket_layout import ExecutionObjects
 from onward.core.clock import Clock
@@ -17,6 +21,7 @@ from onward.ledger.ledger import Ledger
 from onward.rules.records import Event
 
 _BATCH = 200  # small, since engines wait for each transaction
+_RESERVE_BYTES = 1 << 20
 _YIELD_SECONDS = 0.02
 _PRUNE_EVERY_SECONDS = 3600
 
@@ -35,13 +40,12 @@ class Pruner:
     def prune(self, age_seconds: float, actor: str) -> list[str]:
         """Removes what ended longer ago than that, and returns the ids of the executions."""
         ledger, before, pruned = self.ledger, self.clock.now() - age_seconds, list[str]()
-        ids = ledger.pruning.prunable(before)
-        for start in range(0, len(ids), _BATCH):
+        ids = iter(ledger.pruning.prunable(before))
+        # On a full disk, the files of each have to make room for the commit that removes the next.
+        while some := list(islice(ids, 1 if (is_full := _is_full(self.state_dir)) else _BATCH)):
             with ledger.transaction():
                 # Asked again, since one may have been retried.
-                batch = [
-                    id for id in ids[start:][:_BATCH] if ledger.pruning.is_prunable(id, before)
-                ]
+                batch = [id for id in some if ledger.pruning.is_prunable(id, before)]
                 if not batch:
                     continue
                 age = format_duration(age_seconds)
@@ -52,11 +56,14 @@ class Pruner:
                 for record in filter(None, map(ledger.executions.get, batch)):
                     ledger.pruning.remove(record)
             pruned += batch
-            self.clock.pause(_YIELD_SECONDS)
+            self._remove_files() if is_full else self.clock.pause(_YIELD_SECONDS)
         ledger.pruning.remove_unsendable(before, self.settings.notify.by_name())
         while ledger.pruning.remove_events(before, 10 * _BATCH):
             self.clock.pause(_YIELD_SECONDS)
+        while ledger.pruning.remove_unused_definitions(_BATCH):
+            self.clock.pause(_YIELD_SECONDS)
         self._remove_files()
+        keep_reserve(self.state_dir)
         return pruned
 
     def _remove_files(self) -> None:
@@ -79,6 +86,24 @@ class Pruner:
         if stuck:
             first, *others = stuck.values()
             raise OnwardError(first + (f" (and {len(others)} more)" if others else ""))
+
+
+def keep_reserve(state_dir: str) -> None:
+    """Sets some space aside, since a ledger on a full disk can be neither opened nor pruned."""
+    reserve = Path(state_dir, "reserve")
+    with suppress(OSError):
+        if not (reserve.exists() or _is_full(state_dir)):
+            reserve.write_bytes(bytes(_RESERVE_BYTES))
+
+
+def use_reserve_if_full(state_dir: str) -> None:
+    with suppress(OSError):
+        if _is_full(state_dir):
+            os.unlink(f"{state_dir}/reserve")
+
+
+def _is_full(folder: str) -> bool:
+    return os.path.isdir(folder) and shutil.disk_usage(folder).free < 4 * _RESERVE_BYTES
 
 
 @contextmanager

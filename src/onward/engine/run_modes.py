@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # to drive one execution takes no assets or schedules
 
 _SHARE_FOR_NEWS = 0.03  # of the time, since telling of a long loop costs more the longer it is
 _MAX_SILENCE_SECONDS = 5
-_IDLE_LOOK_SECONDS = 0.4  # looking is nearly all that an idle server spends
+_CLOCK_LOOK_SECONDS = 2
 
 
 @dataclass
@@ -128,6 +128,7 @@ def serve(
     on_news: Callable[[Engine], None],
 ) -> None:
     """Runs the queue, the schedules and the assets, until a signal."""
+    from onward.engine.time_repairs import clock_trouble
     from onward.engine.triggers.scheduler import Scheduler
     from onward.rules.assets.reconcile import Limits
 
@@ -136,15 +137,19 @@ def serve(
     scheduler = Scheduler(ledger, services.triggers, workflows, withhold, services.clock, up_since)
     assets = services.reconciler(owner, Watcher(GraphSource(project, services.settings)), Limits())
     source = WorkSource(ledger.executions.undecided, ledger.executions.queued)
-    engine = services.engine(owner, source, assets, _IDLE_LOOK_SECONDS)
+    engine = services.engine(owner, source, assets, is_server=True)
+    clock, clock_seen_at = services.clock, -math.inf
     while not engine.has_stopped:
-        engine.wait(math.inf if engine.is_draining else scheduler.patience)
+        engine.wait(math.inf if engine.is_draining or engine.is_held else scheduler.patience)
         _heed(signals, engine, services.settings.termination_grace_period_seconds)
         if engine.turn():
             with suppress(LedgerUnavailable):
+                if clock.monotonic() >= clock_seen_at + _CLOCK_LOOK_SECONDS:
+                    clock_seen_at = clock.monotonic()
+                    engine.troubles.note("clock_set_back", clock_trouble(ledger, clock.now()))
                 on_news(engine)
         with suppress(LedgerUnavailable):
-            if not engine.is_draining and scheduler.look():
+            if not (engine.is_draining or engine.is_held) and scheduler.look():
                 services.tell_of_queue()
 
 

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onward.core.clock import LOOK_SECONDS, Clock
+from onward.core.clock import Clock
 from onward.definitions.settings.model import Settings
 from onward.engine.assets.gate import SyncGate
 from onward.engine.assets.leader import Leader
@@ -20,7 +20,7 @@ from onward.engine.engine import Engine
 from onward.engine.interventions import Interventions
 from onward.engine.notifications.outbox import Outbox
 from onward.engine.preparer import Preparer
-from onward.engine.pruner import Pruner
+from onward.engine.pruner import Pruner, keep_reserve
 from onward.engine.recovery.facts import FactFinder
 from onward.engine.recovery.orphans import Orphans
 from onward.engine.recovery.undecided import Decisions
@@ -109,6 +109,7 @@ class Services:
     def as_engine(self, *, is_server: bool) -> Iterator[str]:
         """Yields the name of a new engine, which is alive and may lead until the block ends."""
         self.runner.withhold(webhook_credentials(self.project))
+        keep_reserve(self.state_dir)
         with (
             self.engines.enter(is_server=is_server) as name,
             self.leader.candidacy(name, is_server=is_server),
@@ -120,7 +121,8 @@ class Services:
         name: str,
         source: WorkSource,
         assets: "Reconciler | None" = None,
-        idle_look_seconds: float = LOOK_SECONDS,
+        *,
+        is_server: bool = False,
     ) -> Engine:
         ledger, runner, preparer, clock = self.ledger, self.runner, self.preparer, self.clock
         return Engine(
@@ -137,7 +139,7 @@ class Services:
             queue_news=self.queue_news,
             clock=clock,
             slots=self.settings.max_concurrent_steps,
-            idle_look_seconds=idle_look_seconds,
+            is_server=is_server,
         )
 
     def reconciler(

@@ -16,6 +16,7 @@ from onward.engine.ledger_setup import open_database
 from onward.engine.loop_files import LoopFiles
 from onward.engine.preparer import Preparer
 from onward.engine.services import Services
+from onward.ledger.hold import mark_file_in
 from onward.ledger.ledger import Ledger
 from onward.runners.courier_process import Courier
 from onward.runners.liveness.engines import LiveEngines
@@ -43,8 +44,16 @@ class _Deployment(NamedTuple):
 
 def open_ledger(project: Path, settings: Settings, *, create: bool) -> Ledger:
     database = open_database(project, settings, create=create)
-    folder_of = partial(execution_folder, str(settings.state_folder(project)))
-    return Ledger(database, folder_of, settings.notify.route, keeps_folders=settings.has_bucket)
+    folder_of = partial(execution_folder, state := str(settings.state_folder(project)))
+    mark_file = mark_file_in(state, database.name if settings.is_postgres else settings.database)
+    is_stand_in = database.name == ":memory:"  # for a ledger that is yet to be made
+    return Ledger(
+        database,
+        folder_of,
+        settings.notify.route,
+        None if is_stand_in else mark_file,
+        keeps_folders=settings.has_bucket,
+    )
 
 
 @contextmanager

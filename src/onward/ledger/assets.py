@@ -10,9 +10,8 @@ from onward.rules.assets.records import AssetRecord
 
 _ASSET = Columns(field.name for field in fields(AssetRecord))
 _FLAGS = [field.name for field in fields(AssetRecord) if field.type is bool]
-_PUT = (
-    f"INSERT INTO assets (has_news, {_ASSET.list}) VALUES (?, {_ASSET.placeholders})"
-    " ON CONFLICT (name)"
+_ON_CONFLICT = (
+    "ON CONFLICT (name)"
     f" DO UPDATE SET {Columns(['has_news', *_ASSET.names[1:]]).from_excluded},"
     " unmirrored = assets.unmirrored + 1"
 )
@@ -34,6 +33,9 @@ class Assets:
     def has_news(self) -> bool:
         return bool(self._database.rows("SELECT 1 FROM assets WHERE has_news LIMIT 1"))
 
+    def last_evaluated_at(self) -> float:
+        return self._database.rows("SELECT max(evaluated_at) FROM assets")[0][0] or 0
+
     def requested(self) -> set[str]:
         rows = self._database.rows("SELECT name FROM assets WHERE request IS NOT NULL")
         return {name for (name,) in rows}
@@ -47,8 +49,10 @@ class Assets:
         return {row[0]: row[1:] for row in self._database.rows(sql)}
 
     def put(self, records: Iterable[AssetRecord], *, is_news: bool) -> None:
-        for record in records:
-            self._database.run(_PUT, (is_news, *_ASSET.values_of(record)))
+        rows = {record.name: (is_news, *_ASSET.values_of(record)) for record in records}
+        self._database.insert(
+            "assets", ("has_news", *_ASSET.names), list(rows.values()), _ON_CONFLICT
+        )
 
     def note_news_of(self, sync: str) -> None:
         sql = "UPDATE assets SET has_news = TRUE, unmirrored = unmirrored + 1 WHERE sync = ?"

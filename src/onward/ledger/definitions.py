@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from onward.definitions.workflows.outline import Outline
+from onward.errors import Refused, in_words
 from onward.ledger.backends.base import Database
 
 if TYPE_CHECKING:
@@ -30,7 +31,11 @@ class Definitions:
             from onward.definitions.workflows.definition import Definition
             from onward.definitions.workflows.plan import Plan
 
-            self._cache(hash, Plan(Definition.from_stored(self._column("content", hash))))
+            content = self._column("content", hash)
+            try:
+                self._cache(hash, Plan(Definition.from_stored(content)))
+            except Exception as error:
+                raise Refused(f"its stored definition cannot be read: {in_words(error)}") from error
         return self._plans[hash]
 
     def outline(self, hash: str) -> Outline:

@@ -163,6 +163,9 @@ class Executions:
     def overdue(self, now: float) -> list[str]:
         return self._column("SELECT id FROM executions WHERE due_at <= ?", now)
 
+    def not_completed(self) -> list[str]:
+        return self._column("SELECT id FROM executions WHERE status <> 'COMPLETED' ORDER BY number")
+
     def undecided(self) -> list[str]:
         return self._column(f"SELECT id FROM executions WHERE {_UNDECIDED} ORDER BY number")
 

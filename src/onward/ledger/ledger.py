@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from onward.definitions.workflows.plan import Plan
-from onward.errors import Overtaken
+from onward.errors import LedgerGone, LedgerHeld, Overtaken
 from onward.ledger.accounts import Accounts
 from onward.ledger.assets import Assets
 from onward.ledger.backends.base import Database
+from onward.ledger.hold import HELD, Mark, MarkFile
 from onward.ledger.hosts import Relays
 from onward.ledger.mirror import Mirroring
 from onward.ledger.schedules import Schedules
@@ -15,7 +16,7 @@ from onward.ledger.steps import SHORT_OUTPUT, Steps, put_steps
 from onward.ledger.tables import Tables
 from onward.rules.assets.records import AssetRecord
 from onward.rules.executions.state import Changes, ExecutionState
-from onward.rules.records import Event, ExecutionRecord
+from onward.rules.records import ONWARD, Event, ExecutionRecord
 from onward.rules.transitions import Status
 
 
@@ -31,17 +32,60 @@ class Ledger(Tables):
         database: Database,
         folder_of: Callable[[str], str],
         route: Callable[[str], list[str]],
+        mark_file: MarkFile | None = None,
         *,
         keeps_folders: bool = False,
     ) -> None:
         """If it `keeps_folders`, an execution's folder has one name, on whichever host it runs."""
-        super().__init__(database, folder_of, route)
+        super().__init__(database, folder_of, route, mark_file)
         self.assets = Assets(database)
         self.mirroring = Mirroring(database)
         self.schedules = Schedules(database)
         self.accounts = Accounts(database)
         self.relays = Relays(database)
         self._keeps_folders = keeps_folders
+        self._has_saved = self._has_started = False  # in the open transaction
+        self._first_id: str | None = None
+
+    @contextmanager
+    def transaction(self, *, writes: bool = True, is_shared: bool = False) -> Iterator[None]:
+        """Counts a commit that saves executions. While held, it refuses one that starts work."""
+        is_inner, mark = self.database.is_in_transaction, None
+        with self.database.transaction(writes=writes, is_shared=is_shared):
+            if not is_inner:
+                self._has_saved = self._has_started = False
+            yield
+            if self._has_saved and not is_inner:
+                mark = self.mark_file.read()
+                commits, is_held = self.hold.count_commit(mark.folder)
+                if commits <= mark.commits or (is_held and self._has_started):
+                    raise LedgerHeld(HELD)
+        if mark:
+            self.mark_file.write(Mark(mark.folder, commits))
+
+    def check_hold(self, now: float) -> str | None:
+        """Holds the ledger if it has gone back in time. Returns what to say while it is held."""
+        mark = self.mark_file.read()
+        commits, is_held = self.hold.standing(mark.folder)
+        if commits < mark.commits:
+            with self.transaction():
+                if (commits := self.hold.standing(mark.folder)[0]) < mark.commits:
+                    why = f"It lacks the last {mark.commits - commits:,} commits of this host"
+                    self.begin_hold(mark, "commits_lost", why, ONWARD, now)
+            return HELD
+        return HELD if is_held else None
+
+    def begin_hold(self, mark: Mark, reason: str, why: str, actor: str, now: float) -> None:
+        self.hold.begin(mark, now)
+        message = f"{why}. Nothing starts until `onward ledger confirm`."
+        self.audit.add(Event(now, "ledger.went_back", None, None, actor, reason, message), "ledger")
+
+    def require_same(self) -> None:
+        """Raises LedgerGone if the ledger was removed or replaced since this was first asked."""
+        self.database.require_in_place()
+        id, self._first_id = self.id, self._first_id or self.id
+        if id != self._first_id:
+            raise LedgerGone(f"the ledger {self.database.name} was replaced by another")
 
     def create(self, record: ExecutionRecord, plan: Plan) -> ExecutionState:
         """Returns a new execution, which is in the ledger once it is saved."""
@@ -79,6 +123,8 @@ class Ledger(Tables):
         changed = [(state, state.take_changes()) for state in states if _has_news(state)]
         if not changed:
             return
+        self._has_saved = True
+        self._has_started |= any(_starts_work(*pair) for pair in changed)
         self._save_records(changed)
         steps = [(s.record, step) for s, changes in changed for step in changes.steps.values()]
         put_steps(self.database, steps)
@@ -128,6 +174,10 @@ def _has_news(state: ExecutionState) -> bool:
     if isinstance(stored := state.window.stored, Steps) and stored.failure:
         raise stored.failure
     return bool(state.changes)
+
+
+def _starts_work(state: ExecutionState, changes: Changes) -> bool:
+    return changes.is_new or bool(changes.launches) or state.record.owner is not None
 
 
 def _let_go_of_outputs(state: ExecutionState, saved: Changes) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from onward.definitions.settings.notify import HOURLY, NOTIFIED, ON_REQUEST
+from onward.core.notices import HOURLY, NOTIFIED, ON_REQUEST, SETTLING
 from onward.ledger.backends.base import Database
 from onward.ledger.sql import Columns, Page, Paging, read_page
 from onward.rules.records import Event, NotificationRecord
@@ -37,8 +37,10 @@ class Notifications:
                 "SELECT 1 FROM notifications WHERE subject = ? AND type = ? AND at BETWEEN ? AND ?",
                 [subject, event.type, event.at - 3600, event.at],
             )
-        return event.type in NOTIFIED or (
-            event.type in ON_REQUEST and bool(self._route(event.type))
+        return (
+            event.type in NOTIFIED
+            or event.type in SETTLING
+            or (event.type in ON_REQUEST and bool(self._route(event.type)))
         )
 
     def add(self, event: Event, subject: str) -> None:
@@ -50,7 +52,7 @@ class Notifications:
             " RETURNING number",
             (at, type, event.execution, event.asset, subject, event.reason, message),
         )
-        for channel in self._route(type):
+        for channel in self._route(SETTLING.get(type, type)):
             if (type, subject) != ("channel.failed", channel):
                 sql = (
                     "INSERT INTO outbox (notification, channel, tries, due_at) VALUES (?, ?, 0, 0)"
@@ -106,6 +108,9 @@ class Notifications:
         sql = "UPDATE outbox SET error = ?, due_at = ? WHERE channel = ? AND notification <= ?"
         self._database.run(sql, [error, again_at, channel, newest])
         return not had_failed
+
+    def retry_all(self) -> None:
+        self._database.run("UPDATE outbox SET due_at = 0")
 
     def has_untried(self, since: int) -> bool:
         sql = "SELECT 1 FROM outbox WHERE notification >= ? AND error IS NULL LIMIT 1"

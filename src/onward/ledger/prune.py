@@ -55,6 +55,14 @@ class Pruning:
             for table, condition in _OLD_ROWS.items()
         )
 
+    def remove_unused_definitions(self, limit: int) -> int:
+        with self._database.transaction():  # alone, so that no execution takes one up meanwhile
+            return self._database.run(
+                "DELETE FROM definitions WHERE hash IN (SELECT hash FROM definitions"
+                " WHERE NOT EXISTS (SELECT 1 FROM executions WHERE definition = hash) LIMIT ?)",
+                [limit],
+            )
+
     def remove_unsendable(self, before: float, channels: Collection[str]) -> None:
         """Removes the old notifications that wait for a channel which is no longer among these."""
         for (channel,) in self._database.rows("SELECT DISTINCT channel FROM outbox"):

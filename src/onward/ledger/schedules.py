@@ -1,11 +1,8 @@
 """How far each workflow's schedules have been served."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
 
 from onward.ledger.backends.base import Database
-
-_ROWS_PER_STATEMENT = 500
 
 
 class Schedules:
@@ -20,15 +17,20 @@ class Schedules:
 
     def advance(self, until: Mapping[str, float]) -> None:
         """Notes how far each is served. That never goes back, so no clock change repeats a tick."""
-        pairs = iter(until.items())
-        while some := list(islice(pairs, _ROWS_PER_STATEMENT)):
-            self._database.run(
-                "INSERT INTO schedules (workflow, served_until)"
-                f" VALUES {', '.join(['(?, ?)'] * len(some))} ON CONFLICT (workflow)"
-                " DO UPDATE SET served_until = excluded.served_until"
-                " WHERE schedules.served_until < excluded.served_until",
-                [value for pair in some for value in pair],
-            )
+        self._database.insert(
+            "schedules",
+            ("workflow", "served_until"),
+            list(until.items()),
+            "ON CONFLICT (workflow) DO UPDATE SET served_until = excluded.served_until"
+            " WHERE schedules.served_until < excluded.served_until",
+        )
+
+    def furthest(self) -> float:
+        return self._database.rows("SELECT max(served_until) FROM schedules")[0][0] or 0
+
+    def take_back_to(self, now: float) -> None:
+        sql = "UPDATE schedules SET served_until = ? WHERE served_until > ?"
+        self._database.run(sql, [now, now])
 
     def forget(self, workflow: str) -> None:
         self._database.run("DELETE FROM schedules WHERE workflow = ?", [workflow])

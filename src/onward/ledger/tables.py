@@ -1,12 +1,14 @@
 """The ledger's tables, for those who only read them, and so need no rules and no models."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from onward.errors import NotFound, Refused
 from onward.ledger.audit import Audit
 from onward.ledger.backends.base import Database
 from onward.ledger.definitions import Definitions
 from onward.ledger.executions import Executions
+from onward.ledger.hold import Hold, MarkFile
 from onward.ledger.migrate import migrate
 from onward.ledger.notifications import Notifications
 from onward.ledger.prune import Pruning
@@ -22,6 +24,7 @@ class Tables:
         database: Database,
         folder_of: Callable[[str], str],
         route: Callable[[str], list[str]],
+        mark_file: MarkFile | None = None,
     ) -> None:
         """`route` gives the channels for each type of notification."""
         try:
@@ -30,13 +33,24 @@ class Tables:
             database.close()
             raise
         self.database = database
-        self.transaction = database.transaction
         self.folder_of = folder_of
         self.definitions = Definitions(database)
         self.executions = Executions(database)
         self.notifications = Notifications(database, route)
         self.audit = Audit(database, self.notifications)
         self.pruning = Pruning(database)
+        self.hold = Hold(database)
+        self.mark_file = mark_file or MarkFile()
+
+    def transaction(
+        self, *, writes: bool = True, is_shared: bool = False
+    ) -> AbstractContextManager[None]:
+        return self.database.transaction(writes=writes, is_shared=is_shared)
+
+    def is_behind_or_held(self) -> bool:
+        mark = self.mark_file.read()
+        commits, is_held = self.hold.standing(mark.folder)
+        return is_held or commits < mark.commits
 
     @property
     def id(self) -> str:

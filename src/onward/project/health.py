@@ -15,16 +15,16 @@ class Health:
 
     def __init__(self, ledger_file: str | None) -> None:
         self._opened = (ledger_file, os.stat(ledger_file)) if ledger_file else None
-        self.beat(None)
+        self.beat([])
 
-    def beat(self, trouble: str | None) -> None:
-        self._trouble, self._at = trouble, time.monotonic()
+    def beat(self, complaints: list[str]) -> None:
+        self._complaints, self._at = complaints, time.monotonic()
 
     @property
     def has_ledger(self) -> bool:
         """Tells whether the ledger's file is still the one that the engine opened.
 
-        The engine would not notice by itself, as it keeps a removed file open.
+        Until the engine notices and stops, no request may use or make another.
         """
         if self._opened is None:
             return True
@@ -34,8 +34,9 @@ class Health:
             return False
 
     @property
-    def is_good(self) -> bool:
-        return not self._trouble and time.monotonic() - self._at < _STALLED_SECONDS
+    def complaints(self) -> list[str]:
+        has_stalled = time.monotonic() - self._at >= _STALLED_SECONDS
+        return ["the engine has stalled; see the server's log"] if has_stalled else self._complaints
 
 
 def can_write(ledger: Ledger) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from onward.definitions.assets.selectors import require_asset
 from onward.engine.services import Services
+from onward.engine.time_repairs import clock_trouble
 from onward.engine.workspace import Workspace
 from onward.project.accounts import Access
 from onward.project.audit import AuditLog
@@ -59,6 +60,14 @@ class OpenProject:
 
     def metrics(self) -> Metrics:
         return read_metrics(self._workspace, self._services.ledger)
+
+    @property
+    def is_held(self) -> bool:
+        return self._services.ledger.is_behind_or_held()
+
+    @property
+    def is_clock_behind(self) -> bool:
+        return bool(clock_trouble(self._services.ledger, self._services.clock.now()))
 
     def can_write(self) -> bool:
         return can_write(self._services.ledger)

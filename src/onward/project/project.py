@@ -12,15 +12,17 @@ from onward.definitions.durations import parse_duration
 from onward.definitions.problems import Problem
 from onward.definitions.times import Time
 from onward.definitions.workflows.plan import Plan
-from onward.engine import submission
+from onward.engine import submission, time_repairs
 from onward.engine.backup import back_up
 from onward.engine.console_address import DEFAULT_PORT
 from onward.engine.interventions import Rule
 from onward.engine.ledger_setup import copy_to_postgres, require_sqlite
+from onward.engine.pruner import use_reserve_if_full
 from onward.engine.services import Services
 from onward.engine.workspace import Workspace
 from onward.errors import Refused, did_you_mean
 from onward.ledger.sql import Paging
+from onward.project import ledger_care
 from onward.project.foreground import drive, recover
 from onward.project.logs import LogChunk, read_logs
 from onward.project.reader import ExecutionReader
@@ -299,6 +301,8 @@ class Project:
 
     def prune(self, *, older_than: str | None = None, dry_run: bool = False) -> Sequence[str]:
         """Removes executions that ended longer ago than that, or than the setting `retention`."""
+        if not dry_run:
+            use_reserve_if_full(str(self._workspace.settings.state_folder(self.folder)))
         with self._open() as services:
             try:
                 age = (
@@ -321,6 +325,22 @@ class Project:
         with self._open() as services:
             target = Path(os.path.abspath(file))
             back_up(services.ledger, self.folder, target, self._actor, services.clock.now())
+
+    def restore(self, file: str | os.PathLike[str]) -> Path | None:
+        """Puts a backup in the ledger's place, and returns where the ledger before it is kept.
+
+        Nothing starts after that until `confirm_ledger`.
+        """
+        return ledger_care.restore(self._workspace, Path(os.path.abspath(file)), self._actor)
+
+    def confirm_ledger(self) -> Sequence[str]:
+        """Accepts a ledger that has gone back in time. Returns the executions now in doubt."""
+        return ledger_care.confirm(self._workspace, self._actor)
+
+    def reset_clock(self) -> None:
+        """Lets schedules and assets go on from now, after the clock was ahead and was set back."""
+        with self._open() as services:
+            time_repairs.reset_clock(services.ledger, self._actor, services.clock.now())
 
     def create_ledger(self) -> str:
         """Makes any missing ledger, even under `requireExistingLedger`, and returns its name."""

@@ -50,9 +50,9 @@ class Server:
         self.public_url = workspace.settings.public_url or ""
 
     @property
-    def is_healthy(self) -> bool:
-        """Tells whether the engine still turns, and could write when it last tried."""
-        return self._health.is_good
+    def complaints(self) -> list[str]:
+        """What keeps the engine from its work, in words. There is nothing while it is healthy."""
+        return self._health.complaints
 
     @contextmanager
     def open(self) -> Iterator["OpenProject"]:
@@ -144,7 +144,7 @@ def serve(
         )
 
         def on_news(engine: Engine) -> None:
-            health.beat(engine.trouble)
+            health.beat(engine.complaints)
             report()
 
         run_modes.serve(services, owner, up_since, signals, on_news)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from onward.core.outputs import decode_output
 from onward.core.paths import artifacts_folder
 from onward.definitions.workflows.outline import Outline, PlannedStep
 from onward.definitions.workflows.paths import is_within, items_in
@@ -27,7 +28,7 @@ class _StepWithStoredOutput(Step):
     @property
     def output(self) -> Any:
         value = self.__dict__["output"]
-        return json.loads(value()) if callable(value) else value
+        return decode_output(value()) if callable(value) else value
 
     @output.setter
     def output(self, value: Any) -> None:
@@ -99,7 +100,7 @@ class StepViews:
             has_verify=like.has_verify,
             status=step.status.value,
             attempts=step.attempts,
-            output=(None if output == "null" else json.loads(output)) if output else read,
+            output=(None if output == "null" else decode_output(output)) if output else read,
             error=step.error,
             message=_message(step, like, queue),
             artifacts=tuple(f"{folder}/{file}" for file in json.loads(step.artifacts))

@@ -69,6 +69,7 @@ class ExecutionRecord:
     phase: str = MAIN
     ending: Ending | None = None  # how it ends once its handlers have run
     folder: str | None = None  # with a bucket: where it began, which is how all hosts name it
+    went_back: bool = False  # the ledger did, and no person has taken it up since
     is_command_sync: bool = False  # a sync that is a list of commands, and has no workflow file
     before_remark: str | None = None  # `message`, before a resolve added what is left to decide
 
@@ -213,4 +214,5 @@ class NotificationRecord(NamedTuple):
         if self.type.startswith(("schedule.", "trigger.")):
             return f"/workflows/{quote(self.subject)}"
         pages = {"workflows.invalid": "/workflows", "resources.invalid": "/assets"}
+        pages |= {"engine.trouble": "/", "ledger.went_back": "/"}
         return pages.get(self.type, "/inbox")

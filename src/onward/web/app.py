@@ -12,7 +12,7 @@ from fastapi.staticfiles import StaticFiles
 
 from onward.project.server import Server
 from onward.web import errors, monitoring, webhooks
-from onward.web.api import assets, audit, executions, workflows
+from onward.web.api import assets, audit, executions, ledger, workflows
 from onward.web.api.replies import refuse_unknown_parameters
 from onward.web.auth import AppState
 from onward.web.clients import WebServer
@@ -25,7 +25,7 @@ from onward.web.middleware import Guard
 from onward.web.throttle import Throttle
 
 _PULSES_AT_ONCE = 2
-_API = (executions, workflows, assets, audit)
+_API = (executions, workflows, assets, audit, ledger)
 _CONSOLE = (
     overview_pages,
     execution_pages,

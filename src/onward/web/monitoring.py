@@ -14,8 +14,8 @@ router = APIRouter()
 @router.api_route("/healthz", methods=["GET", "HEAD"])
 def health(app: ThisApp, opened: Opened) -> Response:
     """Says whether the server works. It needs no sign-in, so it gives no details."""
-    if not app.server.is_healthy:
-        raise HTTPException(503, "the engine has stalled, or cannot write its ledger")
+    if app.server.complaints:
+        raise HTTPException(503, "the engine is in trouble; the console and the log say what it is")
     if not opened.can_write():
         raise HTTPException(503, "the ledger cannot be written")
     return Response('{"status": "ok"}', media_type="application/json")
@@ -23,7 +23,7 @@ def health(app: ThisApp, opened: Opened) -> Response:
 
 @router.get("/metrics")
 def metrics(app: ThisApp, caller: ApiViewer) -> Response:
-    up = _gauge("engine_up", "Whether the engine turns and can write.", app.server.is_healthy)
+    up = _gauge("engine_up", "Whether the engine turns and can write.", not app.server.complaints)
     gauges = _gauges(caller.opened.metrics())
     return Response("".join([up, *gauges]), media_type="text/plain; version=0.0.4")
 

@@ -45,6 +45,38 @@ def backup(
     say(f"Wrote {file}. Logs and artifacts are not in it.")
 
 
+def restore(
+    file: Annotated[Path, Parameter(help="As `onward backup` wrote it.")],
+    /,
+    *,
+    project: Folder = HERE,
+) -> None:
+    """Put a backup in the ledger's place."""
+    kept = Project(project).restore(file)
+    say(f"Restored {file}." + (f" The ledger that was there is now {kept}." if kept else ""))
+    say("Nothing starts until `onward ledger confirm`. Read `onward list` first.")
+
+
+def confirm_ledger(*, project: Folder = HERE, as_json: AsJson = False) -> None:
+    """Go on with a ledger that has gone back in time."""
+    ids = Project(project).confirm_ledger()
+    if as_json:
+        print_json({"inDoubt": ids})
+    say(
+        "Confirmed. The ids and keys of later executions are forgotten: a request that repeats one "
+        "runs again. Ticks until now are not caught up."
+    )
+    if ids:
+        shown = ", ".join(ids[:10]) + (f" and {len(ids) - 10:,} more" if ids[10:] else "")
+        say(f"The unfinished steps of these are in doubt; resolve, retry or cancel each: {shown}")
+
+
+def reset_clock(*, project: Folder = HERE) -> None:
+    """Go on from now, after the clock was ahead and was set back."""
+    Project(project).reset_clock()
+    say("Schedules and assets go on from now.")
+
+
 def create_ledger(*, project: Folder = HERE) -> None:
     """Make the first ledger, where requireExistingLedger keeps other commands from it."""
     say(f"The ledger {Project(project).create_ledger()} is ready.")
@@ -122,7 +154,7 @@ def list_tokens(*, project: Folder = HERE, as_json: AsJson = False) -> None:
     _list("token", project, as_json)
 
 
-LEDGER = (create_ledger, copy_ledger)
+LEDGER = (create_ledger, copy_ledger, confirm_ledger, reset_clock)
 USERS = (add_user, list_users, link, password, role, remove_user)
 TOKENS = (create_token, list_tokens, revoke_token)
 

@@ -6,30 +6,9 @@ from urllib.parse import quote
 
 from pydantic import AfterValidator, Field, model_validator
 
+from onward.core.notices import NOTIFIED, ON_REQUEST
 from onward.definitions.fields import Model, Name, OneOrMore, Text, matching
 from onward.errors import did_you_mean
-
-NOTIFIED = (
-    "execution.interrupted",
-    "execution.failed",
-    "approval.requested",
-    "schedule.missed",
-    "schedule.skipped",
-    "trigger.failed",
-    "workflows.invalid",
-    "asset.error",
-    "asset.suspended",
-    "asset.alert",
-    "resources.invalid",
-    "channel.failed",
-)
-"""The audit events that are also notifications."""
-
-ON_REQUEST = ("execution.auto_resume.skipped", "step.waiting")
-"""The audit events that notify only a channel that lists them."""
-
-HOURLY = ("schedule.skipped", "trigger.failed")
-"""The events that can come with each tick or request, and so notify once an hour per workflow."""
 
 
 def _notified(type: str) -> str:

@@ -54,7 +54,7 @@ def _plugged_in(name: str) -> "type[Step]":
         raise Refused(f"the step type '{name}' comes from both {' and '.join(homes)}; remove one")
     try:
         model = found[0].load()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise Refused(f"the plug-in of '{name}' cannot be loaded: {error!r}") from None
     if not (isinstance(model, type) and issubclass(model, Action) and hasattr(model, "function")):
         raise Refused(f"{homes[0]} is not a subclass of onward.Action with a `function`")

@@ -1,5 +1,6 @@
 """The base of a step type whose work is one Python function: built in, or from a plug-in."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, get_args
 
@@ -59,7 +60,7 @@ class Action(ProcessStep):
     def own_findings(self) -> Iterator[Finding]:
         try:
             by_severity = {"error": dict(self.mistakes()), "warning": dict(self.warnings())}
-        except Exception as error:  # a plug-in's fault must not take a server with it
+        except (Exception, SystemExit) as error:  # a plug-in's fault must not take a server with it
             by_severity = {"error": {"type": f"the check of '{self.type}' broke: {error!r}"}}
         for severity, found in by_severity.items():
             yield from (Finding((key,), f"{key}: {why}", severity) for key, why in found.items())
@@ -69,6 +70,7 @@ class Action(ProcessStep):
             name: value if name in self.verbatim else self.expand(name, value, scope)
             for name, value in self.model_dump(mode="json", include=self._own_fields()).items()
         }
+        json.dumps(arguments, allow_nan=False)  # or it would be found out only once committed
         return Job(call=self.function, arguments=arguments, env=self.rendered_env(scope))
 
     def expand(self, field: str, value: Any, scope: Mapping[str, Any]) -> Any:

@@ -27,7 +27,7 @@ from onward.definitions.steps.verify import OF_A_VERIFY, Asking, Verify
 from onward.definitions.workflows.inputs import Input
 from onward.definitions.workflows.paths import MAIN, PHASES
 from onward.definitions.workflows.triggers import Trigger
-from onward.errors import Refused
+from onward.errors import Refused, in_words
 
 MAX_STEPS = 10_000
 
@@ -145,9 +145,12 @@ def _parse_step(tree: Any, findings: list[Finding], types: StepTypes, at: Locati
         tree = tree | {"verify": _parse_verify(verify, findings, types, (*at, "verify"))}
     try:
         if step := validate(types(kind), tree, findings, at):
+            step.templated()  # a plug-in's may raise, and here that can still be put in words
             return step
     except Refused as error:
         findings.append(Finding((*at, "type"), str(error)))
+    except (Exception, SystemExit) as error:
+        findings.append(Finding((*at, "type"), f"the type '{kind}' broke: {in_words(error)}"))
     return validate(UnknownStep, tree, []) or _stand_in(at)
 
 

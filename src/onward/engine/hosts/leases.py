@@ -4,6 +4,7 @@ A host is a state folder on one machine. Its own engines are judged by their fil
 others by their host's lease, which each engine of that host renews.
 """
 
+import logging
 import os
 import re
 import socket
@@ -13,13 +14,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from onward.core.attempts import Launch
-from onward.errors import LeaseLapsed, OnwardError
+from onward.errors import LeaseLapsed, OnwardError, in_words
 from onward.ledger.backends.postgres import Postgres
 from onward.ledger.hosts import RECONCILER, SERVER, Leases
 from onward.runners.liveness.engines import LiveEngines
 from onward.runners.liveness.fence_writer import FenceWriter
 
 _RETRY_SECONDS = 0.1
+
+_log = logging.getLogger("onward")
 
 
 def host_name(base: str) -> str:
@@ -101,14 +104,17 @@ class HostLeases(LiveEngines):
 
     def _keep(self, is_server: bool, stopped: threading.Event) -> None:
         """Renews the lease on a connection of its own, which waits for no transaction."""
+        told = None
         while not stopped.is_set():
-            with (
-                suppress(Exception),  # whatever it is, the engine says that its lease has run out
-                closing(Postgres(self._database.address, self._seconds)) as database,
-            ):
-                while not stopped.is_set():
-                    self._renew(Leases(database), is_server)
-                    self._listen(database, time.monotonic() + self._lease.renewal_seconds)
+            try:
+                with closing(Postgres(self._database.address, self._seconds)) as database:
+                    while not stopped.is_set():
+                        self._renew(Leases(database), is_server)
+                        told = None
+                        self._listen(database, time.monotonic() + self._lease.renewal_seconds)
+            except Exception as error:  # whatever it is, this thread has to go on
+                if (why := in_words(error)) != told and not stopped.is_set():
+                    _log.warning("This host's lease could not be renewed: %s.", told := why)
             stopped.wait(_RETRY_SECONDS)
 
     def _listen(self, database: Postgres, until: float) -> None:

@@ -1,11 +1,12 @@
 """Recording what has happened to the executions that no live engine owns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 
 from onward.core.attempts import Attempt, Receipt
 from onward.core.clock import Clock
+from onward.engine.containment import Broken, blaming, fail_broken
 from onward.engine.preparer import receipts_for
 from onward.ledger.ledger import Ledger
 from onward.rules.executions.interruption import lose_engine, take_news
@@ -40,6 +41,7 @@ class Orphans:
     def record(self, limit: int | None = None) -> bool:
         """Commits what has become of them. Returns whether `limit` has left some for next time."""
         executions, now = self.ledger.executions, self.clock.now
+        self.ledger.check_hold(now())
         self.relay(now())
         every_orphan = self.find()
         orphans = dict(islice(every_orphan.items(), limit))
@@ -48,16 +50,26 @@ class Orphans:
         receipts = self._observe(attempts, unowned)
         ended = [attempt.execution for attempt in attempts if attempt.id in receipts]
         changed = dict.fromkeys([*orphans, *ended, *executions.overdue(now())])
-        if not changed:
-            return False
+        while changed:
+            try:
+                self._take(changed, orphans, receipts)
+                break
+            except Broken as broken:
+                fail_broken(self.ledger, broken, orphans.get(broken.id or ""), receipts, now())
+                del changed[broken.id or ""]
+        return len(orphans) < len(every_orphan)
+
+    def _take(
+        self, ids: Iterable[str], orphans: dict[str, str], receipts: dict[str, Receipt]
+    ) -> None:
+        now = self.clock.now
         with self.ledger.transaction():
-            for id in changed:
-                with self.ledger.editing(id) as state:
+            for id in ids:
+                with blaming(id), self.ledger.editing(id) as state:
                     if state.record.owner is None:
                         take_news(state, receipts_for(state, receipts), now())
                     elif state.record.owner == orphans.get(id):
                         lose_engine(state, receipts_for(state, receipts), now(), "engine_died")
-        return len(orphans) < len(every_orphan)
 
     def _observe(self, attempts: list[Attempt], unowned: list[str]) -> dict[str, Receipt]:
         """Returns the receipts there are, and finishes any cancel whose canceller may be gone."""

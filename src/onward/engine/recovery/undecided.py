@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 
 from onward.core.clock import Clock
+from onward.engine.containment import blaming
 from onward.engine.preparer import Preparer
 from onward.engine.recovery.facts import FactFinder, FactsUnavailable
 from onward.engine.recovery.orphans import AT_ONCE
@@ -47,13 +48,15 @@ class Decisions:
 
     def take(self, owner: str) -> list[ExecutionState]:
         """Decides on the next few, and returns those that this changed, to be saved."""
-        ids, self._ids = self._ids[:AT_ONCE], self._ids[AT_ONCE:]
-        states = [state for state in map(self._ledger.load, ids) if state.record.is_undecided]
-        for state in states:
-            try:
-                self._decide(state, owner)
-            except FactsUnavailable as error:
-                self._put_off(state, error)
+        ids, self._ids, states = self._ids[:AT_ONCE], self._ids[AT_ONCE:], []
+        for id in ids:
+            with blaming(id):
+                if (state := self._ledger.load(id)).record.is_undecided:
+                    states.append(state)
+                    try:
+                        self._decide(state, owner)
+                    except FactsUnavailable as error:
+                        self._put_off(state, error)
         return [state for state in states if state.changes]
 
     def _put_off(self, state: ExecutionState, error: FactsUnavailable) -> None:

@@ -63,7 +63,6 @@ class Scheduler:
         self._new: dict[str, None] = {}  # schedules that are yet to get their place in it
         self._next_ticks: dict[str, float] = {}  # of those that are served up to that tick
         self._failures: dict[str, int] = {}  # in a row
-        self._is_clock_behind = False
         self._looked_at = self._tidy_at = self._retry_at = -math.inf
 
     @property
@@ -170,10 +169,6 @@ class Scheduler:
         """Notes that idle schedules are served, and forgets workflows that no longer have one."""
         listing, schedules = self._listing, self._ledger.schedules
         served = schedules.served_until()
-        ahead = max(served.values(), default=0)
-        if ahead > now + _ADVANCE_SECONDS and not self._is_clock_behind:
-            _log.warning("The clock was set back; ticks up to %s are past.", in_zone(ahead, "UTC"))
-        self._is_clock_behind = ahead > now + _ADVANCE_SECONDS
         gone = [
             name
             for name in served.keys() - listing.scheduled.keys()

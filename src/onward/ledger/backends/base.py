@@ -66,6 +66,13 @@ class Database(ABC):
         Those may touch only executions that they own or claim. Inside another, it is part of that.
         """
 
+    @property
+    @abstractmethod
+    def is_in_transaction(self) -> bool: ...
+
+    def require_in_place(self) -> None:  # noqa: B027
+        """Raises LedgerGone if it has files, and a new connection would not open the same ones."""
+
     @abstractmethod
     def close(self) -> None: ...
 

@@ -13,7 +13,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.types.numeric import IntLoader
 
 from onward.core.batches import batched
-from onward.errors import LedgerUnavailable, Refused
+from onward.errors import LedgerUnavailable, LedgerUnusable, Refused
 from onward.ledger.backends.base import PATIENCE_SECONDS, Database, Names, Rows
 from onward.ledger.backends.postgres_urls import name_of, parameters_in
 
@@ -122,6 +122,10 @@ class Postgres(Database):
         finally:
             self._in_transaction = self._is_shared = self._is_unordered = False
 
+    @property
+    def is_in_transaction(self) -> bool:
+        return self._in_transaction
+
     def claiming(self, select: str) -> str:
         return f"{select} FOR NO KEY UPDATE SKIP LOCKED" if self._is_shared else select
 
@@ -175,7 +179,9 @@ class Postgres(Database):
         except psycopg.Error as error:
             said = str(error).splitlines()[0].removeprefix("connection failed: ")
             message = f"cannot use the ledger {self.name}: {' '.join(said.split())}"
-            if isinstance(error, errors.ProgramLimitExceeded | errors.InsufficientPrivilege):
+            if isinstance(error, errors.InsufficientPrivilege):
+                raise LedgerUnusable(message) from None
+            if isinstance(error, errors.ProgramLimitExceeded):
                 raise Refused(message) from None
             if isinstance(error, errors.ReadOnlySqlTransaction):
                 self._connection.close()  # after a failover, the address leads elsewhere

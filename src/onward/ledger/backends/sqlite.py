@@ -1,5 +1,6 @@
 """A connection to a SQLite ledger, in which every commit is flushed."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,7 +10,7 @@ from typing import Any
 
 import apsw
 
-from onward.errors import LedgerUnavailable, Refused
+from onward.errors import LedgerGone, LedgerUnavailable, LedgerUnusable
 from onward.ledger.backends.base import PATIENCE_SECONDS, Database, Names, Rows
 
 _PASSING = (
@@ -26,6 +27,7 @@ _PASSING = (
 class Sqlite(Database):
     def __init__(self, file: Path | str) -> None:
         self.name = self.address = str(file)
+        self._files: dict[str, os.stat_result] = {}
         try:
             self._connection = apsw.Connection(self.name)
         except apsw.Error as error:
@@ -43,7 +45,9 @@ class Sqlite(Database):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             try:
-                self.rows("PRAGMA journal_mode = WAL")
+                if self.rows("PRAGMA journal_mode = WAL") == [("wal",)]:  # or it is in memory
+                    self.tables()  # the first read makes the WAL
+                    self._files = {path: os.stat(path) for path in (self.name, f"{self.name}-wal")}
                 return
             except LedgerUnavailable as error:
                 # SQLite does not wait for the lock that this switch needs.
@@ -103,11 +107,28 @@ class Sqlite(Database):
         self.rows("BEGIN IMMEDIATE" if writes else "BEGIN")
         try:
             yield
+            if writes:
+                self.require_in_place()
             self.rows("COMMIT")
         except BaseException:
             with suppress(apsw.Error):  # after some errors SQLite has rolled back by itself
                 self._connection.execute("ROLLBACK")
             raise
+
+    @property
+    def is_in_transaction(self) -> bool:
+        return self._connection.in_transaction
+
+    def require_in_place(self) -> None:
+        for path, opened in self._files.items():
+            try:
+                status = os.stat(path)
+                is_emptied = path == self.name and not status.st_size
+                if os.path.samestat(status, opened) and not is_emptied:
+                    continue
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            raise LedgerGone(f"{path} was removed, emptied or replaced while it was in use")
 
     def copy_to(self, file: Path) -> None:
         """Copies the ledger as of one moment into an empty file, while others go on writing."""
@@ -125,7 +146,7 @@ class Sqlite(Database):
         if isinstance(error, _PASSING):
             return LedgerUnavailable(f"cannot use the ledger {self.name}: {error}")
         if isinstance(error, apsw.NotADBError | apsw.CorruptError):
-            return Refused(f"{self.name} is damaged, or is not a ledger: {error}")
+            return LedgerUnusable(f"{self.name} is damaged, or is not a ledger: {error}")
         return error
 
 

@@ -5,9 +5,10 @@ import json
 from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.plan import Node
 from onward.errors import Conflict, Forbidden, Refused
-from onward.rules.executions.end_execution import advance_idle, listed
+from onward.rules.executions.end_execution import advance_idle
 from onward.rules.executions.end_step import end_step, fail_step, stop_awaiting
 from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.wording import listed
 from onward.rules.transitions import Status, StepStatus
 
 

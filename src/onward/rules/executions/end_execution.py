@@ -1,11 +1,8 @@
 """How the phases of an execution follow each other, and how it ends or is interrupted."""
 
-from collections.abc import Iterable, Sequence
-
 from onward.definitions.steps.control import Parking
 from onward.definitions.templates.render import TemplateError
 from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE
-from onward.definitions.workflows.plan import Node
 from onward.rules.executions.end_step import (
     close,
     end_control_steps,
@@ -14,6 +11,7 @@ from onward.rules.executions.end_step import (
 )
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import outputs_of
+from onward.rules.executions.wording import listed
 from onward.rules.records import Ending
 from onward.rules.transitions import FINISHED, Status, StepStatus
 
@@ -93,6 +91,7 @@ def end_phase(state: ExecutionState, ending: Ending, now: float) -> None:
         finish(state, ending, now)
         return
     close(state, list(state.plan.in_order()), now)
+    _settle_notice(state, ending, now)
     state.enter(following, ending)
     if ending.status == Status.CANCELLED and record.owner:
         state.give_to(None)  # whoever looks next stops its processes
@@ -135,16 +134,15 @@ def finish(state: ExecutionState, ending: Ending, now: float) -> None:
     status, reason, message, actor = ending
     if status != Status.COMPLETED:
         close(state, list(state.plan.in_order()), now)
+    _settle_notice(state, ending, now)
     state.give_to(None)
     state.move(status, *((None, None) if status == Status.COMPLETED else (reason, message)))
     state.record.finished_at = now
     state.audit(now, f"execution.{status.lower()}", reason, message, actor=actor)
 
 
-def listed(nodes: Iterable[Node]) -> str:
-    return listed_paths([node.path for node in nodes])
-
-
-def listed_paths(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
-    return ", ".join(f"'{path}'" for path in paths[:10]) + more
+def _settle_notice(state: ExecutionState, ending: Ending, now: float) -> None:
+    """Tells those who heard of an interruption that it no longer waits for them."""
+    if state.record.status == Status.INTERRUPTED:
+        message = f"It is no longer interrupted, but {ending.status}. {ending.message}"
+        state.audit(now, "execution.settled", ending.status.lower(), message, actor=ending.actor)

@@ -8,6 +8,7 @@ from onward.definitions.workflows.plan import Node
 from onward.rules.executions.parking import is_delayed, is_parked_after_start
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import is_wanted, kept, loop_output, outputs_of
+from onward.rules.executions.wording import listed
 from onward.rules.records import StepRecord
 from onward.rules.transitions import Status, StepStatus
 
@@ -66,8 +67,11 @@ def close_given_up(state: ExecutionState, node: Node, now: float) -> None:
                 close(state, inside, now)
 
 
-def withdraw(state: ExecutionState, nodes: Iterable[Node], now: float) -> None:
+def withdraw(state: ExecutionState, nodes: list[Node], now: float) -> None:
     """Ends those of the steps that are parked."""
+    if asking := [node for node in nodes if node in state.approvals]:
+        message = f"No answer to {listed(asking)} is needed any more."
+        state.audit(now, "approval.withdrawn", "ended", message, step=asking[0])
     for node in nodes:
         step = state.step(node)
         if is_delayed(state, node):

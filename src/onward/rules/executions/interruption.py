@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 from onward.core.attempts import Receipt
 from onward.definitions.workflows.plan import Node
-from onward.rules.executions.end_execution import advance_idle, interrupt, listed, note_in_flight
+from onward.rules.executions.end_execution import advance_idle, interrupt, note_in_flight
 from onward.rules.executions.receipts import take_receipt
 from onward.rules.executions.reset import forget_in_flight
 from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.wording import listed
 from onward.rules.transitions import FINISHED, Status, StepStatus
 
 _CAUSES = {"engine_died": "its engine died", "engine_stopped": "its engine was told to stop"}

@@ -9,7 +9,6 @@ from onward.definitions.workflows.inputs import bind_inputs
 from onward.definitions.workflows.paths import FINALLY, MAIN
 from onward.definitions.workflows.plan import Node, Plan
 from onward.errors import Conflict
-from onward.rules.executions.end_execution import listed
 from onward.rules.executions.reset import (
     downstream,
     handlers_in,
@@ -21,7 +20,9 @@ from onward.rules.executions.reset import (
 )
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.verify import doubt_about, may_ask
+from onward.rules.executions.went_back import stands_for_its_items
 from onward.rules.executions.window import positions_in
+from onward.rules.executions.wording import listed
 from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
 
 _NO_BEARING_ON_A_RESULT = {"description", "idempotent", "verify", "retry", "timeout", "forEach"}
@@ -89,7 +90,12 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
         outdated=stale,
         keeps=[node.path for node in kept if not node.children],
         runs=[node.path for node in runs],
-        repeats=[n.path for n in runs if n.is_unsafe and n.path in ran and n not in verifies],
+        repeats=[
+            n.path
+            for n in runs
+            if (n.is_unsafe and n.path in ran and n not in verifies)
+            or stands_for_its_items(state, n)
+        ],
         verifies=[node.path for node in verifies],
         waits_for=[
             n.path

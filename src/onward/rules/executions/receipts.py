@@ -2,7 +2,7 @@
 
 import json
 
-from onward.core.attempts import Outcome, Receipt
+from onward.core.attempts import Kill, Outcome, Receipt
 from onward.definitions.durations import format_duration
 from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.plan import Node
@@ -15,12 +15,20 @@ from onward.rules.records import Doubt, StepRecord
 from onward.rules.transitions import FINISHED, Status, StepStatus
 
 _LONGEST_DELAY_SECONDS = 30
+_KILLS: dict[str, str] = {
+    Kill.TIMEOUT: "it had timed out",
+    Kill.STOP: "it was asked to stop",
+    Kill.LEASE: "its host's lease had run out",
+    Kill.LEFT_BEHIND: "they had outlived their attempt",
+    Kill.KEEPER_LOST: "their keeper was lost",
+}
 
 
 def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float) -> None:
     step = state.edit(node)
     at = receipt.at or now
     state.changes.ended.append((node.path, step.number, receipt._replace(at=at)))
+    _tell_of_mishaps(state, node, receipt, now)
     if not step.is_asking:
         note_artifacts(step, receipt)
     if step.is_asking:
@@ -42,6 +50,16 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
         end_step(state, node, StepStatus.INTERRUPTED, at).error = receipt.error
     if node.item:
         close_given_up(state, node, now)
+
+
+def _tell_of_mishaps(state: ExecutionState, node: Node, receipt: Receipt, now: float) -> None:
+    if receipt.killed:
+        why = _KILLS.get(receipt.killed, receipt.killed)
+        message = f"Signalled the processes of step '{node.path}', as {why}."
+        state.audit(now, "step.killed", receipt.killed, message, step=node)
+    if lost := receipt.lost_log_bytes:
+        message = f"{lost:,} bytes that step '{node.path}' printed could not be written to its log."
+        state.audit(now, "step.log_gap", "not_written", message, step=node)
 
 
 def note_artifacts(step: StepRecord, receipt: Receipt) -> None:

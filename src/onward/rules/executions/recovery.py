@@ -8,12 +8,13 @@ from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.model import Policy
 from onward.definitions.workflows.paths import MAIN
 from onward.definitions.workflows.plan import Node
-from onward.rules.executions.end_execution import listed, listed_paths
+from onward.rules.executions import went_back
 from onward.rules.executions.end_step import give_up, tolerable
 from onward.rules.executions.preparation import Preparing
 from onward.rules.executions.reset import forget_in_flight, reopen, reset
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.verify import ask, may_ask, settles_at
+from onward.rules.executions.wording import listed, listed_paths
 from onward.rules.transitions import Status, StepStatus
 
 
@@ -41,6 +42,8 @@ class Ask(NamedTuple):
 def decide(state: ExecutionState, facts: Facts) -> Skip | Ask | None:
     """Returns the first reason not to resume an interrupted execution, or None to resume it."""
     record, recovery = state.record, state.plan.workflow.recovery
+    if record.went_back:
+        return Skip(went_back.REASON, went_back.WHY)
     if record.is_command_sync:
         in_doubt = list(state.having(StepStatus.INTERRUPTED))
         why = "its asset is evaluated first, and then gets a new sync"

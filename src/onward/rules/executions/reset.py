@@ -136,4 +136,4 @@ def requeue(
     state.enter(phase, None if phase == MAIN else state.record.ending)
     state.give_to(None)
     state.move(Status.QUEUED)
-    state.record.finished_at = None
+    state.record.finished_at, state.record.went_back = None, False

@@ -3,10 +3,11 @@
 from onward.definitions.workflows.paths import MAIN
 from onward.definitions.workflows.plan import Node
 from onward.errors import Conflict, Refused
-from onward.rules.executions.end_execution import listed
 from onward.rules.executions.end_step import end_step
 from onward.rules.executions.reset import downstream, handlers_in, outdated, requeue, tolerant_loops
 from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.went_back import stands_for_its_items
+from onward.rules.executions.wording import listed
 from onward.rules.records import STILL_TO_RESOLVE
 from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
 
@@ -66,5 +67,7 @@ def _left_to_decide(state: ExecutionState, phase: str) -> list[Node]:
         node
         for node in state.plan.in_order()
         if (status := state.step(node).status) in STOPPED_SHORT and node.phase == phase
-        if node.is_unsafe or (status == StepStatus.FAILED and not node.is_group)
+        if node.is_unsafe
+        or stands_for_its_items(state, node)
+        or (status == StepStatus.FAILED and not node.is_group)
     ]

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from onward.core.attempts import MAX_OUTPUT_BYTES, step_folder
 from onward.core.iso_times import iso_time
+from onward.core.outputs import decode_output
 from onward.definitions.templates.date_filters import ZONE
 from onward.definitions.templates.render import (
     Reference,
@@ -93,7 +94,12 @@ def _show_step(state: ExecutionState, node: Node, member: str | None, view: Scop
 def _output(step: StepRecord) -> Any:
     if why := _why_not_kept(step):
         raise TemplateError(why)
-    return _parsed(step.output_text)
+    try:
+        return _parsed(step.output_text)
+    except ValueError:
+        raise TemplateError(
+            f"the output of step '{step.path}' holds a number with too many digits; give it as text"
+        ) from None
 
 
 def _why_not_kept(step: StepRecord) -> str | None:
@@ -110,7 +116,7 @@ def _results(state: ExecutionState, loop: Node) -> list[Mapping[str, Any]]:
     if sum(step.output_size for step in items) > _READ_AT_ONCE_BYTES:
         return [_LazyResult(step) for step in items]
     outputs = state.window.outputs(items)
-    return [_result(step, json.loads(text)) for step, text in zip(items, outputs, strict=True)]
+    return [_result(step, decode_output(text)) for step, text in zip(items, outputs, strict=True)]
 
 
 def _result(step: StepRecord, output: Any) -> Scope:
@@ -130,7 +136,7 @@ class _LazyResult(Mapping[str, Any]):
         self._step, self._rest = step, _result(step, None)
 
     def __getitem__(self, key: str) -> Any:
-        return json.loads(self._step.output_text) if key == "output" else self._rest[key]
+        return decode_output(self._step.output_text) if key == "output" else self._rest[key]
 
     def __contains__(self, key: object) -> bool:
         return key in self._rest

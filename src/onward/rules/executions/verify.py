@@ -9,6 +9,7 @@ import json
 from collections.abc import Iterable
 
 from onward.core.attempts import Outcome, Receipt
+from onward.core.outputs import decode_output, encode_output
 from onward.definitions.steps.base import ProcessStep
 from onward.definitions.steps.verify import TIMEOUT_SECONDS, Answer
 from onward.definitions.templates.render import TemplateError
@@ -18,7 +19,7 @@ from onward.rules.executions.end_step import end_step, fail_step, give_up, toler
 from onward.rules.executions.launch import launch
 from onward.rules.executions.preparation import MakeQuestion, Preparing
 from onward.rules.executions.state import ExecutionState
-from onward.rules.executions.template_scope import Scope, kept, scope_of
+from onward.rules.executions.template_scope import Scope, idempotency_key, scope_of
 from onward.rules.records import Doubt
 from onward.rules.transitions import FINISHED, STOPPED_SHORT, Status, StepStatus
 
@@ -76,6 +77,9 @@ def ask(state: ExecutionState, node: Node, now: float) -> Preparing[None]:
     try:
         if doubt.inputs is not None and doubt.inputs != _digest_of_inputs(state, node):
             raise Refused("it cannot speak for that attempt, as the step's inputs have changed")
+        if not doubt.key:  # the ledger has forgotten the attempt
+            key = idempotency_key(state, node, scope_of(state, node, node.uses))
+            step.doubt = doubt = doubt._replace(key=key)
         job, spends_key = yield from MakeQuestion(node.step, _scope(state, node))
     except (TemplateError, Refused) as error:
         _leave_in_doubt(state, node, str(error), now)
@@ -104,11 +108,11 @@ def take_answer(state: ExecutionState, node: Node, receipt: Receipt, now: float)
     question, step.doubt, step.error = step.number, None, None
     if answer.is_done:
         end_step(state, node, StepStatus.COMPLETED, now)
-        step.output = kept(json.dumps(answer.output, ensure_ascii=False))
+        step.output = answer.output
         step.artifacts = json.dumps(receipt.artifacts)
         step.sizes = json.dumps(receipt.sizes) if receipt.sizes else None
         step.stored_by = question if receipt.is_stored else None
-        step.lacks_output = node.output_is_used and answer.output is None
+        step.lacks_output = node.output_is_used and answer.output == "null"
     elif _is_over(state, node):
         end_step(state, node, StepStatus.CANCELLED, now)
     else:
@@ -116,10 +120,15 @@ def take_answer(state: ExecutionState, node: Node, receipt: Receipt, now: float)
 
 
 def _answer_in(state: ExecutionState, node: Node, receipt: Receipt) -> Answer:
+    """Returns the answer, with its output as JSON."""
     if receipt.outcome != Outcome.COMPLETED or receipt.output is None:
         raise Refused(receipt.error or "its output is over the limit of 1 MiB")
     assert node.verify
-    return node.verify.answer_in(json.loads(receipt.output), _scope(state, node))
+    answer = node.verify.answer_in(decode_output(receipt.output), _scope(state, node))
+    try:
+        return answer._replace(output=encode_output(answer.output))
+    except ValueError as error:
+        raise Refused(f"its output is not JSON: {error}") from None
 
 
 def _scope(state: ExecutionState, node: Node) -> Scope:

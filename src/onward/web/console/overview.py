@@ -23,7 +23,9 @@ def home(app: ThisApp, caller: Viewer) -> Response:
     return render(
         "home.html",
         frame=caller.frame,
-        is_healthy=app.server.is_healthy,
+        complaints=app.server.complaints,
+        is_held=caller.opened.is_held,
+        is_clock_behind=caller.opened.is_clock_behind,
         groups=overview.executions,
         rows=_HOME_ROWS,
         troubled=overview.troubled_assets,
@@ -32,6 +34,18 @@ def home(app: ThisApp, caller: Viewer) -> Response:
         backlogs=caller.opened.inbox.failing_channels(),
         upcoming=overview.upcoming,
     )
+
+
+@router.post("/ledger/confirm")
+def confirm_ledger(caller: Admin) -> Response:
+    caller.project.confirm_ledger()
+    return redirect("/")
+
+
+@router.post("/ledger/reset-clock")
+def reset_clock(caller: Admin) -> Response:
+    caller.project.reset_clock()
+    return redirect("/")
 
 
 @router.get("/inbox")

@@ -1,0 +1,31 @@
+"""Which audit events are also notifications."""
+
+NOTIFIED = (
+    "execution.interrupted",
+    "execution.failed",
+    "approval.requested",
+    "schedule.missed",
+    "schedule.skipped",
+    "trigger.failed",
+    "workflows.invalid",
+    "asset.error",
+    "asset.suspended",
+    "asset.alert",
+    "resources.invalid",
+    "channel.failed",
+    "engine.trouble",
+    "ledger.went_back",
+)
+"""The audit events that are also notifications."""
+
+ON_REQUEST = ("execution.auto_resume.skipped", "step.waiting")
+"""The audit events that notify only a channel that lists them."""
+
+HOURLY = ("schedule.skipped", "trigger.failed")
+"""The events that can come with each tick or request, and so notify once an hour per workflow."""
+
+SETTLING = {
+    "execution.settled": "execution.interrupted",
+    "approval.withdrawn": "approval.requested",
+}
+"""The events that take a notification back, and so go wherever that one went."""

@@ -1,0 +1,44 @@
+"""Restoring a ledger, and confirming one that has gone back in time."""
+
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+from onward.engine import backup, submission, time_repairs
+from onward.engine.ledger_setup import make_private
+from onward.engine.workspace import Workspace
+from onward.errors import Refused
+
+
+def restore(workspace: Workspace, file: Path, actor: str) -> Path | None:
+    settings, project = workspace.settings, workspace.folder
+    if settings.is_postgres:
+        raise Refused(
+            "this ledger is in PostgreSQL; restore it with pg_restore or psql, and keep each "
+            "host's state folder, by which Onward notices that the ledger has gone back"
+        )
+    workspace.close()
+    make_private(state := settings.state_folder(project))
+    return backup.restore(
+        file, settings.ledger_file(project), str(state), settings, actor, time.time()
+    )
+
+
+def confirm(workspace: Workspace, actor: str) -> list[str]:
+    with workspace.open(create=True, record_orphans=False) as services:
+        services.orphans.record()
+        unsafe = _assets_with_unsafe_syncs(workspace) if workspace.has_assets else []
+        with services.mirror.writing_through() if services.mirror and unsafe else nullcontext():
+            return time_repairs.confirm(services.ledger, unsafe, actor, services.clock.now())
+
+
+def _assets_with_unsafe_syncs(workspace: Workspace) -> list[str]:
+    def is_unsafe(workflow: str) -> bool:
+        plan, _ = submission.find_plan(workspace.folder, workflow)
+        return any(node.is_unsafe for node in plan.sample.nodes.values())
+
+    return [
+        name
+        for name, asset in workspace.graph().assets.items()
+        if any(e.sync and e.sync.workflow and is_unsafe(e.sync.workflow) for e in asset.entries)
+    ]

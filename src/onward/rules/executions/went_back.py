@@ -1,0 +1,46 @@
+"""What becomes of an execution in a ledger that has gone back in time.
+
+Any step that the ledger does not know to be done may have run in the time that was forgotten.
+"""
+
+from onward.definitions.workflows.plan import Node
+from onward.rules.executions.state import ExecutionState
+from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
+
+REASON = "ledger_went_back"
+WHY = "the ledger went back in time, and any unfinished step may have run since"
+_ERROR = "may have run in the time that the ledger has forgotten"
+
+
+def doubt_unfinished(state: ExecutionState, actor: str, now: float) -> None:
+    """Puts each unfinished step in doubt. No attempt of the execution may still be open."""
+    state.unfold()
+    for node in [node for node in state.plan.in_order() if _may_have_run(state, node)]:
+        step = state.edit(node)
+        # The forgotten attempt has left a log, and perhaps files, under the next number.
+        step.attempts, step.started_at = step.attempts + 1, step.started_at or now
+        step.error = f"{_ERROR} (before that: {step.error})" if step.error else _ERROR
+        step.status, step.finished_at, step.due_at = StepStatus.INTERRUPTED, now, None
+        step.doubt, step.idempotency_key = None, ""  # worked out if its verify is asked
+    state.reindex()
+    record, message = state.record, f"Not resumed, because {WHY}."
+    record.went_back = True
+    state.give_to(None)
+    if record.status in FINISHED:
+        state.add_to_message(f"Since then {WHY}.")
+    else:
+        state.move(Status.INTERRUPTED, REASON, message)
+        state.audit(now, "execution.interrupted", REASON, f"Interrupted: {WHY}.", actor=actor)
+        state.audit(now, "execution.auto_resume.skipped", REASON, message)
+
+
+def stands_for_its_items(state: ExecutionState, node: Node) -> bool:
+    """Tells whether it is a loop in doubt whose items, which are not idempotent, are forgotten."""
+    step = state.steps.get(node.path)
+    is_in_doubt = step and step.status == StepStatus.INTERRUPTED and not step.is_listed
+    return bool(is_in_doubt and node.loop and not node.idempotent)
+
+
+def _may_have_run(state: ExecutionState, node: Node) -> bool:
+    step = state.step(node)
+    return step.status not in DONE and (node.is_process or bool(node.loop and not step.is_listed))
