@@ -1,0 +1,188 @@
+"""A ledger that is gone, replaced or gone back in time starts nothing."""
+
+import os
+import shutil
+import signal
+import time
+
+import httpx2
+import pytest
+from harness import approval, resuming, step, until
+from site_of_assets import asset, entry
+
+from onward import LedgerUnavailable
+
+
+def ledger_of(project, suffix=""):
+    return project.folder / f".onward/ledger.db{suffix}"
+
+
+def put_in_place(project, backup):
+    for suffix in ("-wal", "-shm"):
+        ledger_of(project, suffix).unlink(missing_ok=True)
+    shutil.copy(project.folder / backup, project.folder / "copy")
+    os.replace(project.folder / "copy", ledger_of(project))
+
+
+def restore(project, backup):
+    until(lambda: project.start("restore", backup).code == 0, "the keeper to be gone")
+
+
+def assert_is_held(project):
+    before = project.effects
+    assert "onward ledger confirm" in project.cli("run", "flow", code=75).stderr
+    project.cli("run", "flow", "--detach", code=75)
+    assert "onward ledger confirm" in project.cli("list").stderr
+    assert project.effects == before
+    assert [note.type for note in project.api.inbox()].count("ledger.went_back") == 1
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda project: shutil.rmtree(project.folder / ".onward"),
+        lambda project: ledger_of(project).unlink(),
+        lambda project: ledger_of(project, "-wal").unlink(),
+        lambda project: put_in_place(project, "backup.db"),
+    ],
+    ids=["state folder", "ledger", "WAL", "replaced"],
+)
+def test_a_server_whose_ledger_is_taken_away_stops(project, harm):
+    project.workflow(step("tick"), triggers=[{"schedule": "* * * * * *"}])
+    server = project.serve()
+    project.wait_for("tick")
+    project.cli("backup", "backup.db")
+    server.send(signal.SIGSTOP)
+    harm(project)
+    server.send(signal.SIGCONT)
+    assert server.code == 75
+    assert "removed" in server.stderr
+
+
+def test_removing_the_whole_state_folder_gives_a_fresh_start(project):
+    project.workflow(step("a"))
+    project.cli("run", "flow", "--id", "x")
+    shutil.rmtree(project.folder / ".onward")
+    project.cli("run", "flow", "--id", "x")
+    assert project.effects == ["a", "a"]
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda project: [ledger_of(project, s).write_bytes(b"") for s in ("", "-wal")],
+        lambda project: [ledger_of(project, s).unlink() for s in ("", "-wal", "-shm")],
+        lambda project: ledger_of(project, "-wal").unlink(),
+        lambda project: os.truncate(wal := ledger_of(project, "-wal"), wal.stat().st_size - 5000),
+    ],
+    ids=["emptied", "removed", "no WAL", "cut WAL"],
+)
+def test_a_ledger_that_has_lost_commits_starts_nothing(project, harm):
+    project.workflow(step("a"), step("b"), recovery=resuming())
+    project.cli("ledger", "create")
+    project.crash_in("b")
+    harm(project)
+    assert_is_held(project)
+    project.start("recover").process.wait()
+    assert project.effects == ["a", "b"]
+    project.cli("ledger", "confirm")
+    project.cli("recover")
+    assert project.effects == ["a", "b"]
+    project.cli("run", "flow")
+
+
+@pytest.mark.parametrize("put_back", [restore, put_in_place])
+def test_after_a_restore_each_unfinished_step_is_in_doubt(project, put_back):
+    later = [step("charge"), step("note", idempotent=True), step("each", forEach=[1])]
+    project.workflow(step("first"), approval("ask"), *later, recovery=resuming())
+    project.cli("run", "flow", "--id", "x", code=3)
+    project.cli("run", "flow", "--id", "queued", "--detach")
+    project.cli("backup", "backup.db")
+    project.cli("approve", "x")
+    done = project.effects
+    put_back(project, "backup.db")
+    assert_is_held(project)
+    project.cli("approve", "x", code=75)
+    assert "are forgotten" in project.cli("ledger", "confirm").stderr
+    project.cli("ledger", "confirm", code=2)
+    assert set(project.statuses("queued").values()) == {"INTERRUPTED", "PENDING"}
+    project.cli("approve", "x", code=3)
+    project.cli("recover")
+    assert project.effects == done
+    execution = project.api.show("x")
+    assert (execution.status, execution.reason) == ("INTERRUPTED", "ledger_went_back")
+    assert project.api.preview_retry("x").repeats == ("charge", "each")
+    project.cli("resolve", "x", "charge", code=3)
+    assert project.effects == done
+    project.cli("retry", "x")
+    assert project.effects == [*done, "note", "each[0]"]
+
+
+def test_a_verify_is_asked_with_the_key_that_the_forgotten_attempt_had(project):
+    verify = 'grep -qx "$ONWARD_IDEMPOTENCY_KEY" keys-charge && echo true || echo false'
+    project.workflow(approval("ask"), step("charge", verify=verify, idempotencyKey="k-{{ execution.id }}"))
+    project.cli("run", "flow", "--id", "x", code=3)
+    project.cli("backup", "backup.db")
+    project.cli("approve", "x")
+    restore(project, "backup.db")
+    project.cli("ledger", "confirm")
+    project.cli("approve", "x", code=3)
+    project.cli("retry", "x")
+    assert project.effects == ["charge"]
+
+
+def test_restore_keeps_the_old_ledger_and_refuses_what_would_harm_it(project):
+    project.workflow(step("a"))
+    engine = project.run_into("a")
+    project.cli("backup", "backup.db")
+    assert "an engine is using" in project.cli("restore", "backup.db", code=2).stderr
+    engine.kill_engine()
+    assert "steps still run" in project.cli("restore", "backup.db", code=2).stderr
+    project.release("a")
+    project.reach("COMPLETED")
+    project.write("notes.txt", "not a ledger at all " * 100)
+    until(lambda: "not a ledger" in project.cli("restore", "notes.txt", code=2).stderr)
+    assert "not a file" in project.cli("restore", "missing.db", code=2).stderr
+    assert project.api.show("x").status == "COMPLETED"
+    kept = project.api.restore(project.folder / "backup.db")
+    with pytest.raises(LedgerUnavailable):
+        project.api.run("flow")
+    project.write("onward.yaml", f"database: sqlite:///{kept}")
+    assert project.api.show("x").status == "COMPLETED"
+
+
+def test_a_held_server_stays_up_and_goes_on_without_catching_up(project, site):
+    triggers = [{"schedule": "* * * * * *", "catchUp": "all"}]
+    project.workflow(step("tick"), triggers=triggers)
+    project.workflow(step("load"), name="load")
+    site.declare(asset("a", onDrift=[entry(sync={"workflow": "load"})]), asset("b"))
+    site.touch("out-a")
+    token, server = project.token(), project.serve()
+    project.wait_for("tick")
+    project.cli("backup", "backup.db")
+    project.wait_for("tick", len(project.effects) + 2)
+    server.kill_everything()
+    restore(project, "backup.db")
+    before, address = {e.id for e in project.api.list()}, project.serve().address
+    with httpx2.Client(base_url=address, trust_env=False) as client:
+        client.headers["Authorization"] = f"Bearer {token}"
+        until(lambda: client.get("/healthz").status_code == 503)
+        assert client.post("/api/v1/executions", json={"workflow": "flow"}).status_code == 503
+        assert {e.id for e in project.api.list()} == before
+        confirmed_at = time.time()
+        assert client.post("/api/v1/ledger/confirm").status_code == 200
+        until(lambda: client.get("/healthz").status_code == 200)
+    new = until(lambda: [e for e in project.api.list() if e.id not in before and not e.asset])
+    assert min(e.scheduled_at.timestamp() for e in new) > confirmed_at
+    assert site.status("a").suspended and not site.status("b").suspended
+
+
+@pytest.mark.both_ledgers
+@pytest.mark.postgres
+def test_a_database_that_lacks_this_hosts_last_commits_is_held(project):
+    project.workflow(step("a"))
+    project.cli("run", "flow")
+    project.query("UPDATE marks SET commits = commits - 1")
+    assert_is_held(project)
+    project.cli("ledger", "confirm")
+    project.cli("run", "flow")
