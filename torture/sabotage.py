@@ -66,7 +66,10 @@ SABOTAGES = [
         "trust a ledger that has gone back",
         SIMULATOR,
         "2: an unsafe repeat",
-        [("ledger/hold.py", "return commits or 0,", "return 2**62,"), ("ledger/ledger.py", "commits <= mark.commits or ", "")],
+        [
+            ("ledger/hold.py", "return commits or 0,", "return 2**62,"),
+            ("ledger/ledger.py", "commits <= mark.commits or ", ""),
+        ],
     ),
     Sabotage(
         "confirm a ledger, and doubt only the steps that it saw start",

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from importlib.util import find_spec
 
+import pytest
 from harness import step
 
 LIST_AT_EXIT = """
@@ -43,3 +44,15 @@ def test_a_plain_run_imports_nothing_that_it_has_no_use_for(project):
     imported = set(ran.stdout.split())
     assert "onward.definitions.steps.command" in imported
     assert not imported & UNUSED
+
+
+@pytest.mark.parametrize("words", [["list"], ["show", "x"], ["audit"], ["inbox"]])
+def test_a_command_that_only_looks_imports_neither_the_engine_nor_the_models(project, words):
+    project.write("onward.yaml", "stateDir: 2026\nretention: 90d")
+    project.workflow(step("a", forEach=[1]))
+    project.api.run("flow", id="x")
+    command = [sys.executable, "-c", LIST_AT_EXIT, *words]
+    ran = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, check=True)
+    imported = set(ran.stdout.split())
+    assert "onward.project.viewer" in imported
+    assert not imported & {"onward.engine", "onward.rules.executions", "pydantic", "minijinja"}

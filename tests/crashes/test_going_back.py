@@ -120,7 +120,9 @@ def test_after_a_restore_each_unfinished_step_is_in_doubt(project, put_back):
 
 def test_a_verify_is_asked_with_the_key_that_the_forgotten_attempt_had(project):
     verify = 'grep -qx "$ONWARD_IDEMPOTENCY_KEY" keys-charge && echo true || echo false'
-    project.workflow(approval("ask"), step("charge", verify=verify, idempotencyKey="k-{{ execution.id }}"))
+    project.workflow(
+        approval("ask"), step("charge", verify=verify, idempotencyKey="k-{{ execution.id }}")
+    )
     project.cli("run", "flow", "--id", "x", code=3)
     project.cli("backup", "backup.db")
     project.cli("approve", "x")

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from harness import approval, step, until
-from test_plugins import install
+from packages import install
 
 pytestmark = pytest.mark.both_ledgers
 

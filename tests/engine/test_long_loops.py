@@ -49,8 +49,12 @@ def test_a_mistake_late_in_a_long_list_starts_no_item(project):
 
 
 def test_an_item_that_is_not_in_memory_can_be_named(project):
-    project.workflow(step("a", when="inputs.n in [0, 900]"), name="one", inputs={"n": {"type": "integer"}})
-    each = module("each", "one", forEach=over_rows(project, 1000), **{"with": {"n": "{{ item.n }}"}})
+    project.workflow(
+        step("a", when="inputs.n in [0, 900]"), name="one", inputs={"n": {"type": "integer"}}
+    )
+    each = module(
+        "each", "one", forEach=over_rows(project, 1000), **{"with": {"n": "{{ item.n }}"}}
+    )
     project.workflow(each)
     project.flag("fail", "each[900]/a").touch()
     assert project.api.run("flow", id="x").status == "FAILED"
@@ -98,7 +102,9 @@ def test_json_in_pieces_is_the_same_text(project, indent):
 
 @pytest.mark.postgres
 def test_the_api_gives_steps_by_pages_and_a_long_reply_whole(project):
-    project.workflow(approval("ask", forEach=over_rows(project, 5000), when="item.n > 2"), step("b"))
+    project.workflow(
+        approval("ask", forEach=over_rows(project, 5000), when="item.n > 2"), step("b")
+    )
     project.cli("run", "flow", "--id", "x", code=3)
     token, server = project.token(), project.serve()
     headers = {"Authorization": f"Bearer {token}"}

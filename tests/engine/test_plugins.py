@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import until
+from packages import install
 
 BLOCKS = dict(
     re.findall(
@@ -49,13 +50,6 @@ class Careless(Slow):
 class Aimless(onward.Action):
     pass
 """
-
-
-def install(project, name, entries):
-    info = f"site/{name}-1.0.dist-info"
-    project.write(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
-    lines = "".join(f"{type} = {target}\n" for type, target in entries.items())
-    return project.write(f"{info}/entry_points.txt", f"[onward.steps]\n{lines}").parent
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,5 @@
 """One history: a storm of crashes and requests, then a calm in which everything must finish."""
 
-from onward.errors import LedgerGone
 import logging
 import random
 from collections import Counter
@@ -14,7 +13,7 @@ from onward.engine import submission, time_repairs
 from onward.engine.preparer import Preparer
 from onward.engine.services import Services
 from onward.engine.work_source import WorkSource
-from onward.errors import LedgerUnavailable, Refused
+from onward.errors import LedgerGone, LedgerUnavailable, Refused
 from onward.ledger.hold import Mark
 from onward.ledger.ledger import Ledger
 from onward.project import assets
@@ -176,7 +175,10 @@ class History:
         executions, graph = self.ledger.executions, self.project.graph
         reconciler = graph and services.reconciler(name, graph, Limits())
         source = WorkSource(executions.undecided, executions.queued)
-        self.engines[name] = services.engine(name, source, reconciler, is_server=self._names % 2 == 0), services
+        self.engines[name] = (
+            services.engine(name, source, reconciler, is_server=self._names % 2 == 0),
+            services,
+        )
         return name
 
     def _kill(self, name):

@@ -16,7 +16,7 @@ from cyclopts import (
 from onward.cli.output import say, silence
 from onward.cli.registry import app_for
 from onward.errors import BucketUnavailable, LedgerUnavailable, OnwardError, Refused, did_you_mean
-from onward.project.validate import InvalidDefinition
+from onward.project.problems import InvalidDefinition
 
 _ELSEWHERE = {"resume": "'recover' or 'retry'", "status": "'list' or 'show'", "stop": "'cancel'"}
 

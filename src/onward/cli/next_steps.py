@@ -8,7 +8,6 @@ from onward.cli.options import command_line
 from onward.cli.output import local_time
 from onward.cli.progress.loops import MAX_ITEMS_TOLD
 from onward.errors import OnwardError
-from onward.project.project import Project
 from onward.project.views import (
     STOPPED_SHORT,
     Execution,
@@ -37,6 +36,8 @@ def advice(execution: Execution, project: Path) -> list[str]:
         lines.append(f"Step '{step.id}' asks{deadline}: {step.message}")
     ways = _ways_on(execution)
     if execution.status in ("INTERRUPTED", "FAILED", "CANCELLED"):
+        from onward.project.project import Project  # only a stopped execution needs the rules
+
         with suppress(OnwardError):  # it may have been taken on meanwhile
             preview = Project(project).preview_retry(execution.id)
             lines += [

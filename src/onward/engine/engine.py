@@ -34,6 +34,7 @@ _TIDY_SECONDS = 60
 _IDLE_AFTER_SECONDS = 5
 _IDLE_LOOK_SECONDS = 0.4  # looking is nearly all that an idle server spends
 _ASSETS_REST_SECONDS = 5
+_TIMERS_AT_ONCE = 500
 _SOME = ""  # is blamed for a save of several executions
 
 _log = logging.getLogger("onward")
@@ -130,7 +131,7 @@ class Engine:
         if self._queue_news.is_set():
             self._queue_news.clear()
             self._has_queue = True
-        if self.owned:
+        if self.owned.attempts or self.owned.due:
             self._busy_at = self._clock.monotonic()
 
     def turn(self) -> bool:
@@ -175,8 +176,8 @@ class Engine:
         owned, now = self.owned, self._clock.now()
         if owned.due or (not self.is_draining and (self._decisions or self._can_start())):
             return 0
-        timers = () if self.is_draining else owned.timers.values()
-        until_timer = min([*timers, self._assets_due_at()]) - now
+        timer = math.inf if self.is_draining else owned.timers.first
+        until_timer = min(timer, self._assets_due_at()) - now
         return max(0, min(self._next_look - self._clock.monotonic(), until_timer))
 
     def _assets_due_at(self) -> float:
@@ -246,7 +247,7 @@ class Engine:
         due = owned.due
         due |= {owned.attempts[id].execution: None for id in self._receipts if id in owned.attempts}
         if not self.is_draining:
-            due |= {id: None for id, at in owned.timers.items() if at <= now}
+            due |= dict.fromkeys(owned.timers.take_due(now, _TIMERS_AT_ONCE))
         if not due and self._assets_due_at() > now and (self.is_draining or not self._can_start()):
             self._receipts.clear()
             return False

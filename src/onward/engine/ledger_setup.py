@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from onward.core.disk import flush_path
-from onward.definitions.settings.model import POSTGRES, Settings
+from onward.definitions.settings.location import POSTGRES
+from onward.definitions.settings.model import Settings
 from onward.errors import LedgerUnavailable, Refused
 from onward.ledger.backends import connect
 from onward.ledger.backends.base import Database

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 
 from onward.core.attempts import Attempt
+from onward.core.timetable import Timetable
 from onward.ledger.ledger import Ledger
 from onward.rules.executions.start import wants_slot
 from onward.rules.executions.state import ExecutionState
@@ -20,7 +21,8 @@ class OwnedExecutions:
         """Those that the rules must look at in the next turn."""
         self.waiting_for_slot: OrderedDict[str, None] = OrderedDict()
         """Those that wait for a slot, longest first."""
-        self.timers: dict[str, float] = {}
+        self.timers = Timetable()
+        self._seen_version: int | None = None
 
     def __bool__(self) -> bool:
         return bool(self.states or self.due)
@@ -46,8 +48,19 @@ class OwnedExecutions:
         """Drops an execution from memory, because a write failed or somebody else wrote."""
         self.states.pop(id, None)
         self.due[id] = None
+        self._seen_version = None
 
     def compare_with_ledger(self) -> None:
+        """Distrusts those that somebody else has written, which is rare and quickly ruled out."""
+        executions, version = self._ledger.executions, self._ledger.database.version_by_others()
+        if version is not None and version == self._seen_version:
+            return
+        held = len(self.states), sum(state.record.revision for state in self.states.values())
+        if executions.total_owned_by(self._owner) != held:
+            self._compare_each()
+        self._seen_version = version
+
+    def _compare_each(self) -> None:
         stored = self._ledger.executions.revisions_owned_by(self._owner)
         for id in list(stored | self.states):
             if id not in self.states or self.states[id].record.revision != stored.get(id):
@@ -64,9 +77,9 @@ class OwnedExecutions:
         if wants_slot(state):
             self.waiting_for_slot[id] = None
         if (at := state.index.next_timer) is None:
-            self.timers.pop(id, None)
+            self.timers.remove(id)
         else:
-            self.timers[id] = at
+            self.timers.put(id, at)
 
     def competing(self) -> int:
         """Counts the executions that use a slot or wait for one."""
@@ -75,6 +88,7 @@ class OwnedExecutions:
         )
 
     def _forget(self, id: str) -> None:
-        for index in (self.states, self.waiting_for_slot, self.timers):
-            index.pop(id, None)
+        self.states.pop(id, None)
+        self.waiting_for_slot.pop(id, None)
+        self.timers.remove(id)
         self.attempts = {key: a for key, a in self.attempts.items() if a.execution != id}

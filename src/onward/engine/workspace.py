@@ -1,5 +1,6 @@
 """A project's folder: its settings, its definitions and the way into its ledger."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -19,6 +20,7 @@ from onward.engine.services import Services
 from onward.engine.submission import Submitter
 from onward.engine.wiring import services_on
 from onward.errors import NotFound, Refused
+from onward.ledger.hold import HELD
 from onward.ledger.ledger import Ledger
 
 if TYPE_CHECKING:
@@ -89,6 +91,14 @@ class Workspace:
                 services.outbox.see_posted()  # recording the orphans may have left a notification
                 raise
             services.outbox.see_posted()
+
+    @contextmanager
+    def reading(self) -> Iterator[Ledger]:
+        """Lends a ledger that tells the truth, or else says that it may not."""
+        with self.open() as services:
+            if not self.is_served and services.ledger.is_behind_or_held():
+                logging.getLogger("onward").warning("%s.", HELD)
+            yield services.ledger
 
     def close(self) -> None:
         """Closes the connections that it keeps. The next use opens one again."""

@@ -148,7 +148,16 @@ class Executions:
         return set(self._column(f"{sql} outcome IS NULL UNION {sql} is_unconfirmed"))
 
     def owners(self) -> list[str]:
-        return self._column("SELECT DISTINCT owner FROM executions WHERE owner IS NOT NULL")
+        """Lists the owners, with one step through the index for each."""
+        owners, sql = [""], "SELECT min(owner) FROM executions WHERE owner > ?"
+        while following := self._column(sql, owners[-1])[0]:
+            owners.append(following)
+        return owners[1:]
+
+    def total_owned_by(self, owner: str) -> tuple[int, int]:
+        """Returns how many executions it owns, and the sum of their revisions."""
+        sql = "SELECT count(*), coalesce(sum(revision), 0) FROM executions WHERE owner = ?"
+        return tuple(self._database.rows(sql, [owner])[0])
 
     def revisions_owned_by(self, owner: str) -> dict[str, int]:
         sql = "SELECT id, revision FROM executions WHERE owner = ?"

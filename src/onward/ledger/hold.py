@@ -14,7 +14,7 @@ from onward.ledger.backends.base import Database
 
 HELD = (
     "the ledger has gone back in time, so nothing starts: it may have forgotten work that was "
-    "done. Read `onward list`, and then run `onward ledger confirm`"
+    "done. Look at its executions, and then run `onward ledger confirm`"
 )
 _IS_HELD = "EXISTS (SELECT 1 FROM hold)"
 

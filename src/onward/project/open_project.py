@@ -14,7 +14,7 @@ from onward.project.health import can_write
 from onward.project.inbox import Inbox
 from onward.project.metrics import Metrics, read_metrics
 from onward.project.overview import Overview, read_overview
-from onward.project.project import Project
+from onward.project.project import BriefProject, Project
 from onward.project.start import Started, StartRequest, queue_executions
 from onward.project.workflows import Workflows
 
@@ -39,9 +39,9 @@ class OpenProject:
         self.audit = AuditLog(services.ledger)
         self.inbox = Inbox(services.ledger)
 
-    def project(self, actor: str) -> Project:
+    def project(self, actor: str, *, with_steps: bool = True) -> Project:
         """Gives the public operations, each of which opens a connection of its own."""
-        return Project(self._workspace, actor=actor)
+        return (Project if with_steps else BriefProject)(self._workspace, actor=actor)
 
     def access(self, actor: str = "") -> Access:
         return Access(self._services.ledger, self._services.address, actor)

@@ -3,6 +3,7 @@
 import getpass
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -20,8 +21,8 @@ from onward.engine.ledger_setup import copy_to_postgres, require_sqlite
 from onward.engine.pruner import use_reserve_if_full
 from onward.engine.services import Services
 from onward.engine.workspace import Workspace
-from onward.errors import Refused, did_you_mean
-from onward.ledger.sql import Paging
+from onward.errors import Refused
+from onward.ledger.tables import Tables
 from onward.project import ledger_care
 from onward.project.foreground import drive, recover
 from onward.project.logs import LogChunk, read_logs
@@ -29,15 +30,13 @@ from onward.project.reader import ExecutionReader
 from onward.project.retry_preview import preview_retry
 from onward.project.start import StartRequest, batch_of, drive_execution, queue_executions
 from onward.project.validate import find_problems
+from onward.project.viewer import Viewer
 from onward.project.views import (
     AuditEvent,
     Execution,
-    Notification,
     Rehearsal,
     RetryPreview,
-    event_view,
     execution_view,
-    notification_view,
 )
 from onward.rules.executions import answers, resolution
 from onward.rules.records import TriggerInfo
@@ -51,7 +50,7 @@ if TYPE_CHECKING:  # what `run` does not need is imported where it is used
 __all__ = ["DEFAULT_PORT", "Project", "login_name"]
 
 
-class Project:
+class Project(Viewer):
     """A project is a folder of workflows and assets, with the ledger that records their executions.
 
     It keeps its connection and its parsed files between calls, and each call sees every edit.
@@ -255,49 +254,15 @@ class Project:
         """Stops the execution, waits until its processes are gone, and runs its `finally` steps."""
         with self._open() as services:
             services.interventions.cancel(id := services.ledger.full_id(id), self._actor)
-            execution = ExecutionReader(services.ledger, id).read()
+            execution = self._read(services.ledger, id)
             if execution.status == Status.CANCELLED:
                 return execution
             return self._take_on(services, lambda _: id, detach)
-
-    def show(self, id: str) -> Execution:
-        with self._open() as services:
-            return ExecutionReader(services.ledger, services.ledger.full_id(id)).read()
-
-    def list(
-        self, *, status: str | None = None, workflow: str | None = None, limit: int | None = None
-    ) -> Sequence[Execution]:
-        """Returns executions, newest first and without their steps."""
-        if status is not None and status.upper() not in Status.__members__:
-            raise Refused(f"unknown status '{status}'{did_you_mean(status, Status.__members__)}")
-        if limit is not None and not 0 < limit < 2**31:
-            raise Refused(f"a limit must be a positive number of executions, not {limit}")
-        with self._open() as services:
-            newest = services.ledger.executions.newest
-            page = newest(limit, status=status and status.upper(), workflow=workflow)
-        return page.map(execution_view).items
 
     def logs(self, id: str, step: str | None = None, *, follow: bool = False) -> Iterator[LogChunk]:
         """Yields what each attempt printed, oldest first. A module's path gives all its steps."""
         with self._open() as services:
             yield from read_logs(services, services.ledger.full_id(id), step, follow)
-
-    def audit(
-        self,
-        *,
-        type: str | None = None,
-        execution: str | None = None,
-        asset: str | None = None,
-        actor: str | None = None,
-    ) -> Sequence[AuditEvent]:
-        with self._open() as services:
-            id = execution and services.ledger.full_id(execution)
-            page = services.ledger.audit.events(type=type, execution=id, asset=asset, actor=actor)
-        return page.map(event_view).items
-
-    def inbox(self) -> Sequence[Notification]:
-        with self._open() as services:
-            return services.ledger.notifications.page(Paging()).map(notification_view).items
 
     def prune(self, *, older_than: str | None = None, dry_run: bool = False) -> Sequence[str]:
         """Removes executions that ended longer ago than that, or than the setting `retention`."""
@@ -360,6 +325,14 @@ class Project:
                 services.settings.lease_duration,
             )
 
+    @contextmanager
+    def _reading(self) -> Iterator[Tables]:
+        with self._workspace.reading() as ledger:
+            yield ledger
+
+    def _read(self, ledger: Tables, id: str) -> Execution:
+        return ExecutionReader(ledger, id).read()
+
     def _request(
         self, id: str, step: str | None, rule: Rule, revision: int | None, detach: bool
     ) -> Execution:
@@ -374,8 +347,15 @@ class Project:
     def _take_on(self, services: Services, commit: Callable[[str], str], detach: bool) -> Execution:
         """Commits a person's request, and drives the execution unless a server does."""
         if detach:
-            return ExecutionReader(services.ledger, commit("")).read()
+            return self._read(services.ledger, commit(""))
         return self._drive(services, commit, defers_to_server=True)
+
+
+class BriefProject(Project):
+    """A project whose requests return an execution without its steps, which may be many."""
+
+    def _read(self, ledger: Tables, id: str) -> Execution:
+        return execution_view(ledger.record_of(id))
 
 
 def _output_text(output: Any) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from onward.definitions.settings.model import SETTINGS_FILES
+from onward.definitions.settings.location import SETTINGS_FILES
 from onward.definitions.workflows.schema import workflow_schema
 from onward.errors import Refused
 

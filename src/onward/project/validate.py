@@ -2,21 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from onward.definitions.folders import list_folder
 from onward.definitions.problems import InvalidDefinition, Problem, Unreadable, errors_among
 from onward.definitions.settings.temporal import why_no_queues
 from onward.definitions.workflows.catalog import Catalog
 from onward.definitions.yaml_files import read_documents
-
-if TYPE_CHECKING:  # every command imports this module, to know an invalid definition
-    from onward.engine.workspace import Workspace
+from onward.engine.workspace import Workspace
 
 __all__ = ["InvalidDefinition", "Unreadable", "errors_among", "find_problems"]
 
 
-def find_problems(workspace: "Workspace", files: Sequence[Path]) -> list[Problem]:
+def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:
     """Finds the problems in these files and their modules or, with none, in the whole project."""
     asset_files = [file for file in files if _holds_assets(file, workspace.folder)]
     workflow_files = [file for file in files if file not in asset_files]

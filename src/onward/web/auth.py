@@ -80,6 +80,10 @@ class Caller:
     def csrf(self) -> str:
         return hmac.new(self.session.encode(), b"csrf", "sha256").hexdigest()
 
+    def acting(self, *, with_steps: bool = False) -> Project:
+        """Gives the operations that return an execution, by default without its steps."""
+        return self.opened.project(self.identity.name, with_steps=with_steps)
+
     @property
     def frame(self) -> Frame:
         identity = self.identity

@@ -18,8 +18,8 @@ from onward.cli.output import (
     took,
 )
 from onward.cli.progress.loops import abridged, tallies
-from onward.project.project import Project
 from onward.project.text import as_text, attempt_name
+from onward.project.viewer import Viewer
 from onward.project.views import AuditEvent, Execution, Notification, Step
 
 
@@ -32,7 +32,7 @@ def list_executions(
     as_json: AsJson = False,
 ) -> None:
     """List executions, newest first."""
-    executions = Project(project).list(status=status, workflow=workflow, limit=limit)
+    executions = Viewer(project).list(status=status, workflow=workflow, limit=limit)
     if _needs_table(executions, as_json, "No executions."):
         print_table(
             ("ID", "WORKFLOW", "STATUS", "STARTED", "TOOK", "REASON"),
@@ -52,7 +52,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show an execution and its steps."""
-    execution = Project(project).show(id)
+    execution = Viewer(project).show(id)
     if as_json:
         print_views(execution)
         return
@@ -93,6 +93,8 @@ def logs(
     project: Folder = HERE,
 ) -> None:
     """Print what an execution's steps printed."""
+    from onward.project.project import Project
+
     source, last = (step, 1), b"\n"
     for chunk in Project(project).logs(id, step, follow=follow):
         if (chunk.step, chunk.attempt) != source:
@@ -114,7 +116,7 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Print the audit log, oldest first."""
-    events = Project(project).audit(type=type, execution=execution, asset=asset, actor=actor)
+    events = Viewer(project).audit(type=type, execution=execution, asset=asset, actor=actor)
     hint = " A type is written whole, as in execution.interrupted." if type else ""
     if _needs_table(events, as_json, f"No events.{hint}"):
         print_table(
@@ -128,7 +130,7 @@ def audit(
 
 def inbox(*, project: Folder = HERE, as_json: AsJson = False) -> None:
     """Print the notifications, oldest first."""
-    notes = Project(project).inbox()
+    notes = Viewer(project).inbox()
     if _needs_table(notes, as_json, "The inbox is empty."):
         rows = ((*_heading(note), one_line(note.message, 300)) for note in notes)
         print_table(("AT", "ABOUT", "TYPE", "MESSAGE"), rows)

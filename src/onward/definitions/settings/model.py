@@ -13,16 +13,18 @@ from onward.core.variables import names_in
 from onward.definitions.fields import Flag, Integer, Model, Number, Period, Text, between, matching
 from onward.definitions.model_errors import validate
 from onward.definitions.problems import Finding, InvalidDefinition, Problem
+from onward.definitions.settings.location import (
+    DEFAULT_STATE_DIR,
+    OVERRIDES,
+    POSTGRES,
+    SETTINGS_FILES,
+    Location,
+)
 from onward.definitions.settings.notify import Notify
 from onward.definitions.settings.temporal import Temporal
 from onward.definitions.yaml_files import Document, is_there, parse_documents, read_content
-from onward.errors import Refused
 
-SETTINGS_FILES = ("onward.yaml", "onward.yml", "nagi.yaml")
-_OVERRIDES = {"state_dir": "ONWARD_STATE_DIR", "database": "ONWARD_DATABASE_URL"}
-POSTGRES = ("postgresql://", "postgres://")
 _HAS_PASSWORD = re.compile(r"//[^/@]*:[^/]*@|[?&]password=")
-_SQLITE = "sqlite:///"
 
 
 Count = Annotated[Integer, between(1, 1024)]
@@ -58,7 +60,7 @@ class Backend(Model):
 class Settings(Model):
     """The settings of one project. They are frozen, so read them again to see an edit."""
 
-    state_dir: Text = ".onward"
+    state_dir: Text = DEFAULT_STATE_DIR
     database: Text | None = None
     require_existing_ledger: Flag = False
     lease_duration: Annotated[Period, AfterValidator(_long_enough)] = 30.0
@@ -108,30 +110,29 @@ class Settings(Model):
         return [*names_in(urls), *filter(None, [key]), *["PGPASSWORD"] * has_no_password]
 
     @property
+    def location(self) -> Location:
+        is_stated = "state_dir" in self.model_fields_set
+        return Location(
+            self.state_dir if is_stated else self.nagi_dir or self.state_dir, self.database
+        )
+
+    @property
     def is_postgres(self) -> bool:
         return (self.database or "").startswith(POSTGRES)
 
     def state_folder(self, project: Path) -> Path:
-        is_stated = "state_dir" in self.model_fields_set
-        folder = self.state_dir if is_stated else self.nagi_dir or self.state_dir
-        return project / Path(folder).expanduser()
+        return self.location.state_folder(project)
 
     def ledger_file(self, project: Path) -> Path:
         return self.ledger_path(project).resolve()
 
     def ledger_path(self, project: Path) -> Path:
-        """Returns the way to the SQLite ledger, with any links in it."""
-        if self.database is None:
-            return self.state_folder(project) / "ledger.db"
-        if not self.database.startswith(_SQLITE) or self.database == _SQLITE:
-            # The address is left out because it may hold a password.
-            raise Refused(f"database: use {_SQLITE}PATH or postgresql://USER@HOST/DATABASE")
-        return project / self.database.removeprefix(_SQLITE)
+        return self.location.ledger_path(project)
 
 
 def read_settings(project: Path) -> Settings:
     """Returns the very same object for as long as the file and the variables stay the same."""
-    overrides = tuple((name, v) for name, key in _OVERRIDES.items() if (v := os.environ.get(key)))
+    overrides = tuple((name, v) for name, key in OVERRIDES.items() if (v := os.environ.get(key)))
     for name in SETTINGS_FILES:
         if is_there(path := f"{project}/{name}", name):
             return _settings_in(read_content(path, name), name, overrides)

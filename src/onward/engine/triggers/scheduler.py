@@ -10,12 +10,12 @@ from typing import Any
 
 from onward.core.backoff import backoff
 from onward.core.clock import LOOK_SECONDS, Clock
+from onward.core.timetable import Timetable
 from onward.definitions.times import in_zone, ticks_after
 from onward.definitions.workflows.listing import Listed, Listing
 from onward.definitions.workflows.triggers import Trigger
 from onward.engine.reload.watcher import Watcher
 from onward.engine.triggers.fire import Triggers
-from onward.engine.triggers.timetable import Timetable
 from onward.errors import LedgerUnavailable
 from onward.ledger.ledger import Ledger
 from onward.rules.records import TriggerInfo

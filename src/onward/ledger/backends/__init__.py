@@ -1,6 +1,6 @@
 """From a ledger's address to its database."""
 
-from onward.definitions.settings.model import POSTGRES
+from onward.definitions.settings.location import POSTGRES
 from onward.errors import Refused
 from onward.ledger.backends.base import Database
 from onward.ledger.backends.sqlite import Sqlite

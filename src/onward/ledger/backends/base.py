@@ -70,6 +70,10 @@ class Database(ABC):
     @abstractmethod
     def is_in_transaction(self) -> bool: ...
 
+    def version_by_others(self) -> int | None:
+        """Returns a number that changes when another connection commits, if it has one."""
+        return None
+
     def require_in_place(self) -> None:  # noqa: B027
         """Raises LedgerGone if it has files, and a new connection would not open the same ones."""
 

@@ -59,7 +59,16 @@ class Sqlite(Database):
         self.run(script.replace("{serial}", "INTEGER PRIMARY KEY"))
 
     def wait_for_locks(self, seconds: float) -> None:
-        self._connection.set_busy_timeout(int(seconds * 1000))
+        """Tries often, as SQLite's own pauses would miss every gap that a busy engine leaves."""
+        deadline = 0.0
+
+        def try_again(tries: int) -> bool:
+            nonlocal deadline
+            deadline = deadline if tries else time.monotonic() + seconds
+            time.sleep(0.0002 if tries < 50 else 0.002)
+            return time.monotonic() < deadline
+
+        self._connection.set_busy_handler(try_again)
 
     def tables(self) -> set[str]:
         return {
@@ -118,6 +127,9 @@ class Sqlite(Database):
     @property
     def is_in_transaction(self) -> bool:
         return self._connection.in_transaction
+
+    def version_by_others(self) -> int | None:
+        return int(self.rows("PRAGMA data_version")[0][0]) if self._files else None
 
     def require_in_place(self) -> None:
         for path, opened in self._files.items():

@@ -4,7 +4,7 @@ import re
 
 from fastapi import APIRouter, Request, Response
 
-from onward.project.text import parse_time
+from onward.project.times import parse_time
 from onward.project.views import AuditEvent, Notification
 from onward.web.api.replies import LIMIT, Cursor, Limit, paged
 from onward.web.auth import ApiAdmin, ApiViewer

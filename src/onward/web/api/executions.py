@@ -158,31 +158,44 @@ def preview_retry(
 
 
 @router.post("/{id}/retry", status_code=202, response_model=Execution)
-def retry_execution(caller: ApiOperator, id: str, retry: Retry | None = None) -> Response:
+def retry_execution(
+    caller: ApiOperator, id: str, retry: Retry | None = None, steps: WithSteps = True
+) -> Response:
     """With the `revision` of a preview, it is refused if the execution has changed since."""
     wanted = (retry or Retry.model_validate({})).model_dump()
-    return reply(retry_at_once(caller.project, id, **wanted), 202)
+    return reply(retry_at_once(caller.acting(with_steps=steps), id, **wanted), 202)
 
 
 @router.post("/{id}/resolve", status_code=202, response_model=Execution)
-def resolve_step(caller: ApiOperator, id: str, resolve: Resolve) -> Response:
+def resolve_step(
+    caller: ApiOperator, id: str, resolve: Resolve, steps: WithSteps = True
+) -> Response:
     """States that a step did have its effect or, with `skip`, gives it up."""
     return reply(
-        caller.project.resolve(id, **resolve.model_dump(exclude_unset=True), detach=True), 202
+        caller.acting(with_steps=steps).resolve(
+            id, **resolve.model_dump(exclude_unset=True), detach=True
+        ),
+        202,
     )
 
 
 @router.post("/{id}/approve", status_code=202, response_model=Execution)
-def approve_step(caller: ApiOperator, id: str, answer: Answer | None = None) -> Response:
-    return reply(caller.project.approve(id, **dict(answer or {}), detach=True), 202)
+def approve_step(
+    caller: ApiOperator, id: str, answer: Answer | None = None, steps: WithSteps = True
+) -> Response:
+    return reply(
+        caller.acting(with_steps=steps).approve(id, **dict(answer or {}), detach=True), 202
+    )
 
 
 @router.post("/{id}/reject", status_code=202, response_model=Execution)
-def reject_step(caller: ApiOperator, id: str, answer: Answer | None = None) -> Response:
-    return reply(caller.project.reject(id, **dict(answer or {}), detach=True), 202)
+def reject_step(
+    caller: ApiOperator, id: str, answer: Answer | None = None, steps: WithSteps = True
+) -> Response:
+    return reply(caller.acting(with_steps=steps).reject(id, **dict(answer or {}), detach=True), 202)
 
 
 @router.post("/{id}/cancel", response_model=Execution)
-def cancel_execution(caller: ApiOperator, id: str) -> Response:
+def cancel_execution(caller: ApiOperator, id: str, steps: WithSteps = True) -> Response:
     """Replies once its processes are gone. Its `finally` steps run after that."""
-    return reply(caller.project.cancel(id, detach=True))
+    return reply(caller.acting(with_steps=steps).cancel(id, detach=True))

@@ -43,7 +43,7 @@ def retry(
     force: bool = False,
 ) -> Response:
     execution = retry_at_once(
-        caller.project, id, start=start, latest=latest, force=force, revision=revision
+        caller.acting(), id, start=start, latest=latest, force=force, revision=revision
     )
     return redirect(url("executions", execution.id))
 
@@ -58,7 +58,7 @@ def resolve(caller: Operator, id: str, step: str, revision: Revision, form: Form
     skip, text = form.get("verdict") == "skip", form.get("output", "").strip()
     try:
         output = _from_json(text) if text and not skip else ...
-        execution = caller.project.resolve(
+        execution = caller.acting().resolve(
             id, step, output=output, skip=skip, revision=revision, detach=True
         )
     except Conflict:
@@ -75,14 +75,14 @@ def confirm_cancel(caller: Operator, id: str) -> Response:
 
 @router.post("/cancel")
 def cancel(caller: Operator, id: str) -> Response:
-    return redirect(url("executions", caller.project.cancel(id, detach=True).id))
+    return redirect(url("executions", caller.acting().cancel(id, detach=True).id))
 
 
 @router.post("/{verdict}")
 def answer(
     caller: Operator, id: str, verdict: Verdict, step: str, revision: Revision, form: Form
 ) -> Response:
-    give = caller.project.approve if verdict == "approve" else caller.project.reject
+    give = caller.acting().approve if verdict == "approve" else caller.acting().reject
     comment = form.get("comment", "")[:2000] or None
     execution = give(id, step, comment=comment, revision=revision, detach=True)
     return redirect(url("executions", execution.id))

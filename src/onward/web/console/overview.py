@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from onward.errors import Refused
-from onward.project.text import parse_time
+from onward.project.times import parse_time
 from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Admin, Form, ThisApp, Viewer
 from onward.web.render import redirect, render

@@ -1,0 +1,104 @@
+"""Looking at executions and events, which most of the time needs no engine and no models."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from onward.core.paths import execution_folder
+from onward.definitions.settings.location import Location, read_location
+from onward.errors import OnwardError, Refused, did_you_mean
+from onward.ledger.backends import connect
+from onward.ledger.hold import mark_file_in
+from onward.ledger.migrate import is_current
+from onward.ledger.sql import Paging
+from onward.ledger.tables import Tables
+from onward.project.reader import ExecutionReader
+from onward.project.views import (
+    AuditEvent,
+    Execution,
+    Notification,
+    event_view,
+    execution_view,
+    notification_view,
+)
+from onward.rules.transitions import Status
+from onward.runners.liveness.engines import LiveEngines
+
+_IDLE_SECONDS = 30  # in a transaction
+
+
+class Viewer:
+    """The part of `Project` that only reads. Importing the rest takes longer than reading."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(os.path.abspath(folder))
+
+    def show(self, id: str) -> Execution:
+        with self._reading() as ledger:
+            return ExecutionReader(ledger, ledger.full_id(id)).read()
+
+    def list(
+        self, *, status: str | None = None, workflow: str | None = None, limit: int | None = None
+    ) -> Sequence[Execution]:
+        """Returns executions, newest first and without their steps."""
+        if status is not None and status.upper() not in Status.__members__:
+            raise Refused(f"unknown status '{status}'{did_you_mean(status, Status.__members__)}")
+        if limit is not None and not 0 < limit < 2**31:
+            raise Refused(f"a limit must be a positive number of executions, not {limit}")
+        with self._reading() as ledger:
+            newest = ledger.executions.newest
+            page = newest(limit, status=status and status.upper(), workflow=workflow)
+        return page.map(execution_view).items
+
+    def audit(
+        self,
+        *,
+        type: str | None = None,
+        execution: str | None = None,
+        asset: str | None = None,
+        actor: str | None = None,
+    ) -> Sequence[AuditEvent]:
+        with self._reading() as ledger:
+            id = execution and ledger.full_id(execution)
+            page = ledger.audit.events(type=type, execution=id, asset=asset, actor=actor)
+        return page.map(event_view).items
+
+    def inbox(self) -> Sequence[Notification]:
+        with self._reading() as ledger:
+            return ledger.notifications.page(Paging()).map(notification_view).items
+
+    @contextmanager
+    def _reading(self) -> Iterator[Tables]:
+        """Opens the ledger as it is if that tells the truth, and otherwise as an engine would."""
+        with ExitStack() as stack:
+            ledger = None
+            with suppress(OnwardError, OSError):  # the other way has the better words for it
+                ledger = _if_up_to_date(self.folder, read_location(self.folder), stack)
+            if ledger is None:
+                from onward.engine.workspace import Workspace
+
+                ledger = stack.enter_context(Workspace(self.folder).reading())
+            yield ledger
+
+
+def _if_up_to_date(project: Path, location: Location, stack: ExitStack) -> Tables | None:
+    """Returns the ledger if nothing has happened that `Orphans.record` would have to write down."""
+    state, is_postgres = str(location.state_folder(project)), location.is_postgres
+    address = str(
+        location.database if is_postgres else location.ledger_path(project).resolve(strict=True)
+    )
+    database = stack.enter_context(closing(connect(address, _IDLE_SECONDS)))
+    if not is_current(database):
+        return None
+    mark_file = mark_file_in(state, database.name if is_postgres else location.database)
+    ledger = Tables(database, partial(execution_folder, state), lambda _: [], mark_file)
+    executions, engines = ledger.executions, LiveEngines(f"{address}-engines")
+    if is_postgres:  # only leases tell who is alive there
+        has_orphans = bool(executions.owners() or executions.keepers_in_use())
+    else:
+        has_orphans = not all(map(engines.is_alive, executions.owners()))
+    has_news = executions.unowned_with_open_attempts() or executions.overdue(time.time())
+    return None if has_orphans or has_news or ledger.is_behind_or_held() else ledger
