@@ -4,8 +4,10 @@ import sys
 
 from bench import (
     assets,
+    bounds,
     capacity,
     downloads,
+    looking,
     loops,
     overload,
     repeats,
@@ -20,6 +22,7 @@ ROWS = {
     "chains": workflows.chains,
     "crowds": workflows.crowds,
     "starts": workflows.starts,
+    "looking": looking.looking,
     "restarts": restarts.restarts,
     "growth": workflows.growth,
     "logs": workflows.logs,
@@ -31,6 +34,7 @@ ROWS = {
     "server": server.server,
     "queueing": overload.queueing,
     "overload": overload.overload,
+    "bounds": bounds.bounds,
     "capacity": capacity.capacity,
 }
 

@@ -87,7 +87,7 @@ def assets():
     memory = f"{megabytes:.0f} MB, Nagi {theirs[2]:.0f} MB"
     growth = f"{few:.1f} s: ratio {converging / few:.1f}"
     met = [
-        _compare("Converge 5,000 assets", converging, theirs[0], 0.3),
+        _compare("Converge 5,000 assets", converging, theirs[0], 0.15),
         _compare("Restart with 5,000 Ready assets", restarting, theirs[1], 0.2),
         report("The server's memory in that restart", memory, megabytes < 150),
         report("Converge 500 assets", growth, converging <= 12 * few),

@@ -48,6 +48,22 @@ def queue_seconds(folder, workflow, count, replicas=1):
     return queueing, max(execution.finished_at.timestamp() for execution in executions) - began
 
 
+def crowd_seconds(folder, workflow, count):
+    """From the first of that many calls until a warm server has run them all. The second round."""
+    with onward.Project(folder) as project, running(folder, "serve", "--port", "0"):
+        project.run(workflow, detach=True)
+        for _ in range(2):
+            _wait_for_all(project)
+            began = time.time()
+            for _ in range(count):
+                project.run(workflow, detach=True)
+        _wait_for_all(project)
+        executions = project.list(limit=count)
+    if {execution.status for execution in executions} != {"COMPLETED"}:
+        raise SystemExit(f"not every execution of {workflow} completed")
+    return max(execution.finished_at.timestamp() for execution in executions) - began
+
+
 def _wait_for_all(project):
     unfinished = ("QUEUED", "RUNNING")
     until(lambda: not any(project.list(status=status, limit=1) for status in unfinished), 0.5)

@@ -50,16 +50,17 @@ def until(condition, pause_seconds):
         time.sleep(pause_seconds)
 
 
-def peak_megabytes(argv, folder):
+def peak_megabytes(argv, folder, code=0):
     """The most that a command and its Python descendants held together."""
-    process = psutil.Popen(argv, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    process = psutil.Popen(argv, cwd=folder, **quiet)
     peak = 0
     while process.poll() is None:
         with suppress(psutil.Error):
             ours = [p for p in process.children(recursive=True) if p.name().startswith("python")]
             peak = max(peak, sum(p.memory_info().rss for p in (process, *ours)))
         time.sleep(0.02)
-    if process.returncode:
+    if process.returncode != code:
         raise SystemExit(f"{argv} exited with {process.returncode}")
     return peak / 1e6
 

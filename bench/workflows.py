@@ -2,14 +2,14 @@
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 import time
 from functools import partial
+from unittest.mock import patch
 
 from bench import dbos
-from bench.queues import queue_seconds
+from bench.queues import crowd_seconds
 from bench.tools import HERE, ONWARD, alternate, peak_megabytes, report, scratch
 
 STEPS = 200
@@ -40,7 +40,7 @@ def floors():
 def chains():
     met = True
     with dbos.setups() as setups:
-        for kind, work, target in [("python", "no-op Python", 0.7), ("command", "/bin/true", 0.9)]:
+        for kind, work, target in [("python", "no-op Python", 0.6), ("command", "/bin/true", 0.75)]:
             peers = [partial(dbos.warm_seconds, setup, kind, 1, STEPS) for setup in setups]
             seconds = alternate(partial(chain_seconds, kind, STEPS), *peers, rounds=5)
             ours, *others = (each * 1000 / STEPS for each in seconds)
@@ -64,23 +64,24 @@ def growth():
 
 
 def crowds(workflows=300, steps=5):
-    running = []
-
-    def our_seconds():
-        with scratch(files_of("python", steps)) as folder:
-            queueing, seconds = queue_seconds(folder, "chain", workflows)
-        running.append(seconds)
-        return queueing + seconds
+    def our_seconds(new_url=None):
+        env = {"ONWARD_DATABASE_URL": new_url()} if new_url else {}
+        with scratch(files_of("python", steps)) as folder, patch.dict(os.environ, env):
+            return crowd_seconds(folder, "chain", workflows)
 
     with dbos.setups() as setups:
         peers = [partial(dbos.warm_seconds, setup, "python", workflows, steps) for setup in setups]
-        ours, *others = alternate(our_seconds, *peers, rounds=3)
-    (theirs, setup), total = dbos.best(others), workflows * steps
-    rates = f"{total / ours:,.0f} steps a second, DBOS {total / theirs:,.0f} ({setup})"
-    work, ratio = f"{workflows} workflows of {steps} steps at once", theirs / ours
-    met = report(work, f"{rates}: ratio {ratio:.2f}", ratio >= 5)
-    queued = f"{total / statistics.median(running):,.0f} steps a second"
-    return report("The same, once they are queued", queued) and met
+        on_sqlite, on_postgres, *others = alternate(
+            our_seconds, partial(our_seconds, setups[-1]), *peers, rounds=3
+        )
+    (theirs, setup), total, met = dbos.best(others), workflows * steps, True
+    for work, ours, target in [
+        (f"{workflows} workflows of {steps} steps at once", on_sqlite, 2.5),
+        ("The same, with Onward on PostgreSQL", on_postgres, 1.5),
+    ]:
+        rates = f"{total / ours:,.0f} steps a second, DBOS {total / theirs:,.0f} ({setup})"
+        met &= report(work, f"{rates}: ratio {theirs / ours:.2f}", theirs / ours >= target)
+    return met
 
 
 def starts():
@@ -89,7 +90,7 @@ def starts():
         ours, *others = alternate(partial(run_seconds, folder, "chain"), *peers)
     theirs, setup = dbos.best(others)
     figures = f"{ours:.2f} s, DBOS {theirs:.2f} s ({setup}): ratio {ours / theirs:.2f}"
-    return report("Process start to one finished step", figures, ours <= theirs)
+    return report("Process start to one finished step", figures, ours <= 0.55 * theirs)
 
 
 def run_seconds(folder, workflow):

@@ -15,9 +15,9 @@ from pydantic import TypeAdapter
 
 from docs import diagrams
 from onward.cli.registry import app_for
+from onward.core.notices import NOTIFIED, ON_REQUEST
 from onward.definitions.scalars import Scalar
 from onward.definitions.settings.model import Settings
-from onward.definitions.settings.notify import NOTIFIED, ON_REQUEST
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -1,0 +1,36 @@
+"""How long the commands that only look take, against the last release."""
+
+import json
+import os
+import subprocess
+import time
+from functools import partial
+
+from bench.tools import HERE, ONWARD, alternate, report, scratch
+
+RELEASE = "744f3e6"
+_FILES = {
+    "workflows/w.yaml": json.dumps({"name": "w", "steps": [{"id": "a", "run": "true"}]}),
+    "onward.yaml": "retention: 90d",
+}
+
+
+def looking():
+    with scratch() as old, scratch(_FILES) as theirs, scratch(_FILES) as ours:
+        source = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=HERE.parent)
+        subprocess.run(["tar", "-x"], input=source, cwd=old, check=True)
+        sides = [(ours, os.environ), (theirs, os.environ | {"PYTHONPATH": str(old / "src")})]
+        for side in sides:
+            _seconds(["run", "w", "--id", "x"], *side)
+        met = True
+        for words in (["list"], ["show", "x"]):
+            now, then = alternate(*(partial(_seconds, words, *side) for side in sides), rounds=15)
+            figures = f"{now:.2f} s, {RELEASE} {then:.2f} s: ratio {now / then:.2f}"
+            met &= report(f"`onward {words[0]}`", figures, now <= then / 2)
+    return met
+
+
+def _seconds(words, folder, env):
+    began = time.perf_counter()
+    subprocess.run([*ONWARD, *words], cwd=folder, env=env, check=True, capture_output=True)
+    return time.perf_counter() - began
