@@ -1,5 +1,6 @@
 """A ledger that is gone, replaced or gone back in time starts nothing."""
 
+import json
 import os
 import shutil
 import signal
@@ -188,3 +189,23 @@ def test_a_database_that_lacks_this_hosts_last_commits_is_held(project):
     assert_is_held(project)
     project.cli("ledger", "confirm")
     project.cli("run", "flow")
+
+
+def test_a_server_keeps_its_state_when_the_link_to_its_project_moves(project):
+    for release in ("one", "two"):
+        flow = {"name": "flow", "steps": [{"id": "a", "run": f"echo {release}"}]}
+        project.write(f"{release}/workflows/flow.yaml", json.dumps(flow))
+    (current := project.folder / "current").symlink_to("one")
+    token = project.cli("tokens", "create", "t", "--role", "admin", "--project", "current").stdout
+    server = project.serve("--project", "current")
+    assert "Set stateDir" in server.stderr
+    (project.folder / "next").symlink_to("two")
+    os.replace(project.folder / "next", current)
+    headers = {"Authorization": f"Bearer {token.strip()}"}
+    with httpx2.Client(
+        base_url=f"{server.address}/api/v1", headers=headers, trust_env=False
+    ) as api:
+        assert api.post("/executions", json={"workflow": "flow", "id": "x"}).status_code == 202
+        until(lambda: api.get("/executions/x").json()["status"] == "COMPLETED")
+        assert api.get("/executions/x/logs?step=a").text == "two\n"
+    assert not (project.folder / "two/.onward").exists()

@@ -1,18 +1,20 @@
 """Copying a ledger that is in use, and putting such a copy in its place."""
 
 import os
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
 from onward.core.disk import flush_path
-from onward.definitions.settings.model import Settings
 from onward.errors import Conflict, Refused
 from onward.ledger.backends.sqlite import Sqlite
-from onward.ledger.hold import mark_file_in
+from onward.ledger.hold import Mark
 from onward.ledger.ledger import Ledger
 from onward.ledger.migrate import is_current
 from onward.rules.records import Event
 from onward.runners.liveness import locks
+
+Route = Callable[[str], list[str]]
 
 
 def back_up(ledger: Ledger, project: Path, target: Path, actor: str, now: float) -> None:
@@ -41,7 +43,7 @@ def back_up(ledger: Ledger, project: Path, target: Path, actor: str, now: float)
 
 
 def restore(
-    backup: Path, file: Path, state_dir: str, settings: Settings, actor: str, now: float
+    backup: Path, file: Path, mark: Mark, route: Route, actor: str, now: float
 ) -> Path | None:
     """Puts a held copy of the backup in the ledger's place. Returns where the old one is kept."""
     for kind in ("engine", "keeper"):
@@ -60,7 +62,7 @@ def restore(
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         partial.touch(mode=0o600)
-        _copy_and_hold(backup, partial, state_dir, settings, actor, now)
+        _copy_and_hold(backup, partial, mark, route, actor, now)
         if kept:
             os.link(file, kept)
         # A crash from here on leaves the old ledger without its last commits, which holds it too.
@@ -78,7 +80,7 @@ def restore(
 
 
 def _copy_and_hold(
-    backup: Path, copy: Path, state_dir: str, settings: Settings, actor: str, now: float
+    backup: Path, copy: Path, mark: Mark, route: Route, actor: str, now: float
 ) -> None:
     with closing(Sqlite(backup)) as source:
         if not {"migrations", "executions"} <= source.tables():
@@ -86,8 +88,7 @@ def _copy_and_hold(
         is_current(source)  # which refuses one from a newer release
         source.copy_to(copy)  # this reads all of it, and so finds any damage
     with closing(Sqlite(copy)) as database:
-        ledger = Ledger(database, str, settings.notify.route)
-        mark = mark_file_in(state_dir, settings.database).read()
+        ledger = Ledger(database, str, route)
         with ledger.transaction():
             ledger.begin_hold(mark, "restored", f"It was restored from {backup}", actor, now)
     flush_path(str(copy))

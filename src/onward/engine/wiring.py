@@ -45,7 +45,7 @@ class _Deployment(NamedTuple):
 def open_ledger(project: Path, settings: Settings, *, create: bool) -> Ledger:
     database = open_database(project, settings, create=create)
     folder_of = partial(execution_folder, state := str(settings.state_folder(project)))
-    mark_file = mark_file_in(state, database.name if settings.is_postgres else settings.database)
+    mark_file = mark_file_in(state, database.name)
     is_stand_in = database.name == ":memory:"  # for a ledger that is yet to be made
     return Ledger(
         database,

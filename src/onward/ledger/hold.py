@@ -54,9 +54,10 @@ class MarkFile:
                 os.close(descriptor)
 
 
-def mark_file_in(state_dir: str, ledger: str | None) -> MarkFile:
-    """Returns the file for the ledger that the settings name, as one folder may serve several."""
-    return MarkFile(f"{state_dir}/commits-{zlib.crc32((ledger or '').encode()):08x}")
+def mark_file_in(state_dir: str, ledger: str) -> MarkFile:
+    """Returns the file for the ledger of that name, as one folder may serve several in turn."""
+    name = ledger.removeprefix(state_dir)  # a project that moves keeps its count
+    return MarkFile(f"{state_dir}/commits-{zlib.crc32(os.fsencode(name)):08x}")
 
 
 class Hold:

@@ -8,6 +8,7 @@ from onward.engine import backup, submission, time_repairs
 from onward.engine.ledger_setup import make_private
 from onward.engine.workspace import Workspace
 from onward.errors import Refused
+from onward.ledger.hold import mark_file_in
 
 
 def restore(workspace: Workspace, file: Path, actor: str) -> Path | None:
@@ -19,9 +20,9 @@ def restore(workspace: Workspace, file: Path, actor: str) -> Path | None:
         )
     workspace.close()
     make_private(state := settings.state_folder(project))
-    return backup.restore(
-        file, settings.ledger_file(project), str(state), settings, actor, time.time()
-    )
+    ledger = settings.ledger_file(project)
+    mark = mark_file_in(str(state), str(ledger)).read()
+    return backup.restore(file, ledger, mark, settings.notify.route, actor, time.time())
 
 
 def confirm(workspace: Workspace, actor: str) -> list[str]:

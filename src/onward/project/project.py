@@ -172,7 +172,9 @@ class Project(Viewer):
         from onward.project.server import serve
         from onward.web.listener import listening
 
-        workspace = Workspace(self.folder, self._workspace.settings)
+        settings = self._workspace.settings
+        pinned = settings.location.pinned(self.folder)._asdict()
+        workspace = Workspace(self.folder, settings.model_copy(update=pinned))
         serve(workspace, listening(host, port), on_event, on_start)
 
     def work(self, *queues: str, on_news: Callable[[str], None] | None = None) -> None:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from onward.engine import run_modes
@@ -131,6 +132,14 @@ def serve(
             and services.engines.servers()[1:]
         ):
             _log.warning("With no bucket, steps and pages find only the files of their own host.")
+        if workspace.folder.is_symlink() and Path(services.state_dir).is_relative_to(
+            workspace.folder.resolve()
+        ):
+            _log.warning(
+                "The state is kept inside the release that %s leads to, so the next release would "
+                "start without it. Set stateDir to a folder outside.",
+                workspace.folder,
+            )
         health = Health(None if services.settings.is_postgres else services.ledger.database.name)
         stack.enter_context(listener.answering(Server(workspace, health, services.tell_of_queue)))
         services.address.note(listener.address)

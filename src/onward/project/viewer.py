@@ -93,7 +93,7 @@ def _if_up_to_date(project: Path, location: Location, stack: ExitStack) -> Table
     database = stack.enter_context(closing(connect(address, _IDLE_SECONDS)))
     if not is_current(database):
         return None
-    mark_file = mark_file_in(state, database.name if is_postgres else location.database)
+    mark_file = mark_file_in(state, database.name)
     ledger = Tables(database, partial(execution_folder, state), lambda _: [], mark_file)
     executions, engines = ledger.executions, LiveEngines(f"{address}-engines")
     if is_postgres:  # only leases tell who is alive there

@@ -22,12 +22,19 @@ class Location(NamedTuple):
         return (self.database or "").startswith(POSTGRES)
 
     def state_folder(self, project: Path) -> Path:
-        return project / Path(self.state_dir).expanduser()
+        """Follows links, so that whoever has asked once stays with that folder if they move."""
+        return Path(os.path.realpath(project / Path(self.state_dir).expanduser()))
+
+    def pinned(self, project: Path) -> "Location":
+        """Returns where it leads now, for a server whose project is a link that deploys move."""
+        is_file = self.database and not self.is_postgres
+        database = f"{_SQLITE}{self.ledger_path(project).resolve()}" if is_file else self.database
+        return Location(str(self.state_folder(project)), database)
 
     def ledger_path(self, project: Path) -> Path:
         """Returns the way to the SQLite ledger, with any links in it."""
         if self.database is None:
-            return self.state_folder(project) / "ledger.db"
+            return project / Path(self.state_dir).expanduser() / "ledger.db"
         if not self.database.startswith(_SQLITE) or self.database == _SQLITE:
             # The address is left out because it may hold a password.
             raise Refused(f"database: use {_SQLITE}PATH or postgresql://USER@HOST/DATABASE")
