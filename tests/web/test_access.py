@@ -91,7 +91,7 @@ def test_every_route_needs_its_role_and_approvers_are_heeded(project):
     routes = [(method, path) for path in paths for method in paths[path] if "/api/" in path]
     assert len(routes) > 20
     for method, path in routes:
-        allowed = 2 if "audit" in path else 1 if method == "post" else 0
+        allowed = 2 if "/audit" in path or "/ledger" in path else 1 if method == "post" else 0
         assert ask(server, method, path).status_code == 401, path
         for rank, token in enumerate(tokens.values()):
             status = ask(server, method, path, token).status_code

@@ -126,7 +126,7 @@ def test_retry_and_resolve(shared, api):
     preview = api.get(f"{at}/retry").json()
     assert (preview["keeps"], preview["repeats"]) == (["kept"], ["pay"])
     seen = {"revision": preview["revision"]}
-    assert "takes none" in detail_of(api.post(f"{at}/retry?from=kept"), 422)
+    assert "unknown query parameter 'from'" in detail_of(api.post(f"{at}/retry?from=kept"), 422)
     assert api.post(f"{at}/retry", json=seen | {"from": "kept"}).status_code == 202
     shared.reach("FAILED", id)
     assert "has changed" in detail_of(api.post(f"{at}/retry", json=seen), 409)
@@ -335,7 +335,7 @@ def test_metrics_are_what_prometheus_reads(shared, api):
 
 
 @pytest.mark.sqlite
-def test_health_fails_while_the_ledger_is_locked_gone_or_replaced(project):
+def test_health_fails_while_the_ledger_is_locked(project):
     project.workflow(step("a"))
     server, file = project.serve(), project.folder / ".onward/ledger.db"
 
@@ -349,12 +349,6 @@ def test_health_fails_while_the_ledger_is_locked_gone_or_replaced(project):
     detail_of(health(), 503)
     lock.close()
     until(lambda: health().status_code == 200, "health to return")
-    for part in ("", "-wal", "-shm"):
-        os.unlink(f"{file}{part}")
-    detail_of(health(), 503)
-    with connect(server, project.token()) as api:  # which makes a new ledger
-        detail_of(health(), 503)
-        assert "restart" in detail_of(api.post("/executions", json={"workflow": "flow"}), 503)
 
 
 def test_a_port_in_use_is_one_line(project):

@@ -151,11 +151,18 @@ def test_a_server_that_is_full_of_open_pages_says_so(project):
 
 
 def test_a_caller_with_no_secret_is_refused_without_the_ledger(project):
+    project.workflow(TICK, triggers=[HOOK])
     server = project.serve()
-    (project.folder / ".onward/ledger.db").rename(project.folder / "elsewhere.db")
+    process = psutil.Process(server.process.pid)
+
+    def connections():
+        return sum(file.path.endswith("ledger.db-wal") for file in process.open_files())
+
+    before = connections()
     with httpx2.Client(base_url=server.address, trust_env=False) as client:
         replies = [client.post("/hooks/flow"), client.get("/api/v1/executions"), client.get("/")]
     assert [reply.status_code for reply in replies] == [401, 401, 303]
+    assert connections() == before  # one that had been taken would be kept
 
 
 def test_a_read_that_fails_is_no_missing_file_and_is_not_remembered(project):

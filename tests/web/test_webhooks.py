@@ -3,6 +3,7 @@
 import hmac
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from urllib.parse import urlencode
 
 import httpx2
@@ -142,4 +143,6 @@ def test_none_is_acknowledged_once_the_ledger_is_gone(project):
     project.workflow(step("a"), triggers=[HOOK])
     server = project.serve()
     (project.folder / ".onward/ledger.db").unlink()
-    assert send(server).status_code == 503
+    with suppress(httpx2.TransportError):  # it may have stopped already
+        assert send(server).status_code == 503
+    assert server.code == 75

@@ -52,7 +52,7 @@ class OwnedExecutions:
 
     def compare_with_ledger(self) -> None:
         """Distrusts those that somebody else has written, which is rare and quickly ruled out."""
-        executions, version = self._ledger.executions, self._ledger.database.version_by_others()
+        executions, version = self._ledger.executions, self._ledger.database.version()
         if version is not None and version == self._seen_version:
             return
         held = len(self.states), sum(state.record.revision for state in self.states.values())

@@ -70,8 +70,8 @@ class Database(ABC):
     @abstractmethod
     def is_in_transaction(self) -> bool: ...
 
-    def version_by_others(self) -> int | None:
-        """Returns a number that changes when another connection commits, if it has one."""
+    def version(self) -> int | None:
+        """Returns a number that changes with every write, by whichever connection, if it has one."""
         return None
 
     def require_in_place(self) -> None:  # noqa: B027

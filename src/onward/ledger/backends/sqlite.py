@@ -128,8 +128,8 @@ class Sqlite(Database):
     def is_in_transaction(self) -> bool:
         return self._connection.in_transaction
 
-    def version_by_others(self) -> int | None:
-        return int(self.rows("PRAGMA data_version")[0][0]) if self._files else None
+    def version(self) -> int | None:
+        return int(self.rows("PRAGMA data_version")[0][0]) + self._connection.total_changes()
 
     def require_in_place(self) -> None:
         for path, opened in self._files.items():
