@@ -68,7 +68,7 @@ SABOTAGES = [
         "2: an unsafe repeat",
         [
             ("ledger/hold.py", "return commits or 0,", "return 2**62,"),
-            ("ledger/ledger.py", "commits <= mark.commits or ", ""),
+            ("ledger/ledger.py", "commits <= count.commits or ", ""),
         ],
     ),
     Sabotage(

@@ -185,7 +185,7 @@ def test_a_held_server_stays_up_and_goes_on_without_catching_up(project, site):
 def test_a_database_that_lacks_this_hosts_last_commits_is_held(project):
     project.workflow(step("a"))
     project.cli("run", "flow")
-    project.query("UPDATE marks SET commits = commits - 1")
+    project.query("UPDATE commit_counts SET commits = commits - 1")
     assert_is_held(project)
     project.cli("ledger", "confirm")
     project.cli("run", "flow")
@@ -209,3 +209,29 @@ def test_a_server_keeps_its_state_when_the_link_to_its_project_moves(project):
         until(lambda: api.get("/executions/x").json()["status"] == "COMPLETED")
         assert api.get("/executions/x/logs?step=a").text == "two\n"
     assert not (project.folder / "two/.onward").exists()
+
+
+def test_a_backup_is_held_under_another_name_too(project):
+    project.workflow(approval("ask"), step("charge"))
+    project.cli("run", "flow", "--id", "x", code=3)
+    project.cli("backup", "backup.db")
+    project.cli("approve", "x")
+    project.write("onward.yaml", "database: sqlite:///backup.db")
+    project.cli("approve", "x", code=75)
+    assert project.effects == ["charge"]
+
+
+def test_forgotten_items_start_with_no_artifacts_and_a_resolved_finally_stays_done(project):
+    each = {"id": "each", "run": 'echo row >> "$ONWARD_ARTIFACTS/rows"', "forEach": [1]}
+    steps = step("charge"), each | {"idempotent": True}
+    project.workflow(*steps, **{"finally": [step("mail")]}, onFailure=[step("alarm")])
+    project.cli("run", "flow", "--id", "x", "--detach")
+    project.cli("backup", "backup.db")
+    project.cli("run", "flow", "--id", "x")
+    restore(project, "backup.db")
+    project.cli("ledger", "confirm")
+    assert "'mail'" in project.cli("resolve", "x", "charge", code=3).stderr
+    project.cli("resolve", "x", "mail")
+    assert project.effects == ["charge", "mail"]
+    with open(project.api.show("x").step("each[0]").artifacts[0]) as rows:
+        assert rows.read() == "row\n"

@@ -179,7 +179,8 @@ def test_a_ledger_of_an_earlier_format_is_carried_on(project, format):
         database.execute("CREATE TABLE migrations (version INTEGER PRIMARY KEY)")
         database.execute(f"INSERT INTO migrations SELECT * FROM new.migrations LIMIT {format}")
     old.rename(file_of(project))
-    next(project.folder.glob(".onward/commits-*")).unlink()  # which those releases did not keep
+    for count in project.folder.glob(".onward/commits-*"):
+        count.unlink()  # those releases kept none
     assert project.api.audit() == history
     assert [note.message for note in project.api.inbox()] == [note.message for note in inbox]
     assert query(file_of(project), schema) == current

@@ -254,3 +254,31 @@ def test_each_attempt_runs_wholly_from_the_release_that_the_link_names(project, 
         project.reach("COMPLETED", id)
     assert [step.output for step in project.api.show("x").steps] == [[1, 1, "1"], "VERSION = 2"]
     assert project.api.show("y").step("a").output == [2, 2, "2"]
+
+
+def test_a_key_that_is_read_at_import_is_each_steps_own(project):
+    source = "import os\nENV = os.environ.copy()\nKEY = os.environ['ONWARD_IDEMPOTENCY_KEY']\n"
+    project.write("keyed.py", f"{source}def key(): return KEY")
+    project.workflow({"id": "a", "type": "python", "call": "keyed:key", "forEach": [1, 2]})
+    items = project.api.run("flow").steps[1:]
+    assert [item.output for item in items] == [item.idempotency_key for item in items]
+
+
+def test_no_step_that_waits_for_an_interpreter_starts_after_a_cancel(project):
+    project.write(
+        "slow.py",
+        """\
+        import time
+        def work():
+            print("begun", file=open("effects", "a"), flush=True)
+            time.sleep(1000)
+        """,
+    )
+    loop = {"items": list(range(16)), "concurrency": 16}
+    project.workflow({"id": "a", "type": "python", "call": "slow:work", "forEach": loop})
+    engine = project.start("run", "flow", "--id", "x")
+    until(lambda: project.effects)
+    (keeper := engine.keeper()).suspend()
+    begun = len(keeper.children())
+    assert project.api.cancel("x").status == "CANCELLED"
+    assert len(project.effects) <= begun

@@ -1,6 +1,7 @@
 """Loops that are longer than what an engine holds in memory, and outputs that it does not hold."""
 
 import json
+import pickle
 
 import httpx2
 import pytest
@@ -10,6 +11,7 @@ from onward import Refused
 from onward.engine.workspace import Workspace
 from onward.project import step_views
 from onward.project.json_pieces import json_pieces
+from onward.project.project import lean_project
 from onward.rules.executions import loop_items, window
 
 pytestmark = pytest.mark.both_ledgers
@@ -80,7 +82,8 @@ def test_long_outputs_are_read_only_when_they_are_used(project, monkeypatch):
     }
     project.workflow(each | {"forEach": list(range(10))}, outputs=outputs)
     monkeypatch.setattr(step_views, "HELD_OUTPUT_BYTES", 2_000_000)
-    execution = project.api.run("flow", id="x")
+    execution = lean_project(project.folder).run("flow", id="x")
+    whole = project.api.show("x")
     assert execution.outputs.pop("one").startswith("{")
     assert execution.outputs == {"count": 10, "last": "999", "sizes": 9_000_000}
     assert [s.output for s in execution.steps[1:]] == [str(n) * 900_000 for n in range(10)]
@@ -88,6 +91,7 @@ def test_long_outputs_are_read_only_when_they_are_used(project, monkeypatch):
     project.api.retry("x", start="each", detach=True)
     with pytest.raises(Refused, match="has changed since"):
         assert execution.steps[-1].output
+    assert pickle.loads(pickle.dumps(whole)).steps[-1].output == "9" * 900_000
 
 
 @pytest.mark.parametrize("indent", [None, 2])

@@ -126,3 +126,16 @@ def test_a_full_disk_can_be_pruned(project, small_disk):
     project.cli("run", "flow", code=75)
     assert "Pruned 3" in project.cli("prune", "--older-than", "0s").stderr
     project.cli("run", "flow")
+
+
+def test_a_tick_that_ran_while_the_clock_was_ahead_does_not_run_again(project):
+    project.workflow(step("tick"), triggers=[{"schedule": "* * * * * *", "catchUp": "all"}])
+    server = project.serve()
+    project.wait_for("tick", 2)
+    server.kill_everything()
+    first = project.api.list()[-1].scheduled_at.timestamp()
+    project.query("UPDATE schedules SET served_until = ?", first - 0.5)
+    project.serve()
+    until(lambda: "already_ran" in [note.reason for note in notes(project, "schedule.skipped")])
+    ticks = [execution.scheduled_at for execution in project.api.list()]
+    assert len(ticks) == len(set(ticks))

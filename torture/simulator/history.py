@@ -14,7 +14,7 @@ from onward.engine.preparer import Preparer
 from onward.engine.services import Services
 from onward.engine.work_source import WorkSource
 from onward.errors import LedgerGone, LedgerUnavailable, Refused
-from onward.ledger.hold import Mark
+from onward.ledger.hold import Count
 from onward.ledger.ledger import Ledger
 from onward.project import assets
 from onward.rules.assets import guardrails
@@ -38,15 +38,15 @@ class Death(BaseException):
     """Unwinds a process that has been killed."""
 
 
-class _MarkInMemory:
-    def __init__(self):
-        self._mark = Mark("host", 0)
+class _CountInMemory:
+    def __init__(self, _id):
+        self._count = Count("host", 0)
 
     def read(self):
-        return self._mark
+        return self._count
 
-    def write(self, mark):
-        self._mark = mark
+    def write(self, count):
+        self._count = count
 
 
 class History:
@@ -59,7 +59,7 @@ class History:
         self.risk, self.trace, self.tally = 0, [], Counter()
         self.engines, self.ids, self._acting, self._names = {}, [], [], 0
         self.database = WatchedDatabase(self._gap, self._mishap, self._on_commit)
-        self.ledger = Ledger(self.database, str, lambda _: [], _MarkInMemory())
+        self.ledger = Ledger(self.database, str, lambda _: [], _CountInMemory)
         self._may_go_back = not self.project.graph and dice.random() < 0.15
         self._backup, self._room = None, 2
         self.ledger.definitions._plans = self.project.plans

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onward.cli.output import say
 from onward.errors import Refused
-from onward.project.project import Project
+from onward.project.project import lean_project
 from onward.project.views import Execution, innermost
 
 
@@ -38,7 +38,7 @@ class Prompt:
 
     def _answer(self, id: str, step: str, line: str) -> None:
         word, _, comment = line.strip().partition(":")
-        project, word = Project(self._folder), word.strip().lower()
+        project, word = lean_project(self._folder), word.strip().lower()
         answers = {
             "y": project.approve,
             "yes": project.approve,

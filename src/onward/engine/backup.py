@@ -7,14 +7,14 @@ from pathlib import Path
 
 from onward.core.disk import flush_path
 from onward.errors import Conflict, Refused
+from onward.ledger.backends.base import Database
 from onward.ledger.backends.sqlite import Sqlite
-from onward.ledger.hold import Mark
 from onward.ledger.ledger import Ledger
 from onward.ledger.migrate import is_current
 from onward.rules.records import Event
 from onward.runners.liveness import locks
 
-Route = Callable[[str], list[str]]
+Opening = Callable[[Database], Ledger]
 
 
 def back_up(ledger: Ledger, project: Path, target: Path, actor: str, now: float) -> None:
@@ -42,9 +42,7 @@ def back_up(ledger: Ledger, project: Path, target: Path, actor: str, now: float)
     ledger.audit.add(Event(now, "ledger.backed_up", None, None, actor, "requested", message))
 
 
-def restore(
-    backup: Path, file: Path, mark: Mark, route: Route, actor: str, now: float
-) -> Path | None:
+def restore(backup: Path, file: Path, opening: Opening, actor: str, now: float) -> Path | None:
     """Puts a held copy of the backup in the ledger's place. Returns where the old one is kept."""
     for kind in ("engine", "keeper"):
         folder = f"{file}-{kind}s"
@@ -62,7 +60,7 @@ def restore(
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         partial.touch(mode=0o600)
-        _copy_and_hold(backup, partial, mark, route, actor, now)
+        _copy_and_hold(backup, partial, opening, actor, now)
         if kept:
             os.link(file, kept)
         # A crash from here on leaves the old ledger without its last commits, which holds it too.
@@ -79,16 +77,16 @@ def restore(
     return kept
 
 
-def _copy_and_hold(
-    backup: Path, copy: Path, mark: Mark, route: Route, actor: str, now: float
-) -> None:
+def _copy_and_hold(backup: Path, copy: Path, opening: Opening, actor: str, now: float) -> None:
     with closing(Sqlite(backup)) as source:
         if not {"migrations", "executions"} <= source.tables():
             raise Refused(f"{backup} is not a ledger")
         is_current(source)  # which refuses one from a newer release
         source.copy_to(copy)  # this reads all of it, and so finds any damage
     with closing(Sqlite(copy)) as database:
-        ledger = Ledger(database, str, route)
+        ledger = opening(database)
         with ledger.transaction():
-            ledger.begin_hold(mark, "restored", f"It was restored from {backup}", actor, now)
+            ledger.begin_hold(
+                ledger.count_file.read(), "restored", f"It was restored from {backup}", actor, now
+            )
     flush_path(str(copy))

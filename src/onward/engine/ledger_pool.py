@@ -125,20 +125,21 @@ class LedgerPool:
     def lend(self, settings: Settings, *, create: bool) -> Iterator[Ledger]:
         kept, process = self._take(settings), os.getpid()
         ledger = kept.ledger if kept else open_ledger(self._project, settings, create=create)
-        kept = kept or self._keepable(settings, ledger)
+        kept, is_sound = kept or self._keepable(settings, ledger), True
         try:
             ledger.database.wait_for_locks(PATIENCE_SECONDS)
             yield ledger
         except Refused:
             raise
         except BaseException:
-            kept = None  # it may have been cut off in the middle of anything
+            is_sound = False  # it may have been cut off in the middle of anything
             raise
         finally:
             if os.getpid() != process:
                 _INHERITED.append(ledger)
             elif kept:
-                _IDLE.put(kept._replace(stamp=kept.files and kept.files.stamp()))
+                kept = kept._replace(stamp=kept.files and kept.files.stamp())
+                _IDLE.put(kept) if is_sound else kept.close()
             else:
                 ledger.database.close()
 

@@ -16,7 +16,7 @@ from onward.engine.ledger_setup import open_database
 from onward.engine.loop_files import LoopFiles
 from onward.engine.preparer import Preparer
 from onward.engine.services import Services
-from onward.ledger.hold import mark_file_in
+from onward.ledger.hold import CountFile, no_count_file
 from onward.ledger.ledger import Ledger
 from onward.runners.courier_process import Courier
 from onward.runners.liveness.engines import LiveEngines
@@ -45,13 +45,13 @@ class _Deployment(NamedTuple):
 def open_ledger(project: Path, settings: Settings, *, create: bool) -> Ledger:
     database = open_database(project, settings, create=create)
     folder_of = partial(execution_folder, state := str(settings.state_folder(project)))
-    mark_file = mark_file_in(state, database.name)
-    is_stand_in = database.name == ":memory:"  # for a ledger that is yet to be made
+    is_stand_in = database.name == ":memory:"  # for a ledger yet to be made, which has no count
+    count_file_for = no_count_file if is_stand_in else partial(CountFile, state, database.name)
     return Ledger(
         database,
         folder_of,
         settings.notify.route,
-        None if is_stand_in else mark_file,
+        count_file_for,
         keeps_folders=settings.has_bucket,
     )
 

@@ -91,6 +91,8 @@ class Workspace:
                 services.outbox.see_posted()  # recording the orphans may have left a notification
                 raise
             services.outbox.see_posted()
+            if not self.is_served:
+                ledger.database.gather()
 
     @contextmanager
     def reading(self) -> Iterator[Ledger]:

@@ -34,6 +34,8 @@ class Definitions:
             content = self._column("content", hash)
             try:
                 self._cache(hash, Plan(Definition.from_stored(content)))
+            except OSError:  # as when an import finds no free descriptor, which passes
+                raise
             except Exception as error:
                 raise Refused(f"its stored definition cannot be read: {in_words(error)}") from error
         return self._plans[hash]

@@ -84,12 +84,22 @@ class Executions:
             iter(self._records("workflow = ? AND delivery = ?", [workflow, delivery])), None
         )
 
+    def of_tick(self, workflow: str, scheduled_at: str) -> str | None:
+        sql = """SELECT id FROM executions WHERE "trigger" = 'schedule' AND workflow = ?"""
+        return next(iter(self._column(f"{sql} AND scheduled_at = ?", workflow, scheduled_at)), None)
+
     def first_live(self, workflow: str) -> str | None:
         """Finds an execution that a new one of that workflow would overlap."""
-        queued = "SELECT id, workflow FROM executions WHERE status = 'QUEUED'"
+        queued = "SELECT id FROM executions WHERE workflow = ? AND status = 'QUEUED' LIMIT 1"
+        running = "workflow = ? AND status IN ('RUNNING', 'AWAITING_APPROVAL') LIMIT 1"
+        found = self._column(f"SELECT id FROM executions WHERE {running}", workflow)
         # Filtered here, since the database would read through all of that workflow's history.
-        rows = self._database.rows(f"SELECT id, workflow FROM {_BUSY} UNION ALL {queued}")
-        return next((id for id, its_workflow in rows if its_workflow == workflow), None)
+        others = " UNION ALL ".join(
+            f"SELECT id, workflow FROM executions WHERE {where}"
+            for where in (_UNDECIDED, f"id IN {_WITH_PROCESSES}")
+        )
+        found = found or [id for id, its in self._database.rows(others) if its == workflow]
+        return next(iter(found or self._column(queued, workflow)), None)
 
     def counts(self) -> dict[str, int]:
         return dict(self._database.rows("SELECT status, count(*) FROM executions GROUP BY status"))

@@ -19,45 +19,57 @@ HELD = (
 _IS_HELD = "EXISTS (SELECT 1 FROM hold)"
 
 
-class Mark(NamedTuple):
+class Count(NamedTuple):
     folder: str  # a random name, as each host counts for itself
     commits: int
 
 
-class MarkFile:
-    """The state folder's copy of the count. With no `path` there is none."""
+class CountFile:
+    """The state folder's copy of the count.
 
-    def __init__(self, path: str | None = None) -> None:
-        self._path = path
-        self._folder = os.urandom(8).hex() if path else ""
+    It has two names, one for the ledger's address and one for its id. So it is found both for
+    another ledger in the same place, such as an emptied one, and for a backup in a new place.
+    """
 
-    def read(self) -> Mark:
+    def __init__(self, state_dir: str, address: str, id: str) -> None:
+        place = zlib.crc32(os.fsencode(address.removeprefix(state_dir)))  # the project may move
+        self._names = f"{state_dir}/commits-{place:08x}", f"{state_dir}/commits-{id}"
+        self._none = Count(os.urandom(8).hex(), 0)
+        self._is_linked = False
+
+    def read(self) -> Count:
         """Returns a count of none if the file is missing, or was cut off by a crash."""
-        with suppress(OSError, ValueError):
-            descriptor = os.open(self._path or "", os.O_RDONLY)
-            try:
-                text, checksum = os.read(descriptor, 100).rsplit(b" ", 1)
-            finally:
-                os.close(descriptor)
-            if zlib.crc32(text) == int(checksum, 16):
-                folder, commits = text.decode().split()
-                return Mark(folder, int(commits))
-        return Mark(self._folder, 0)
+        for name in self._names:
+            with suppress(OSError, ValueError):
+                descriptor = os.open(name, os.O_RDONLY)
+                try:
+                    text, checksum = os.read(descriptor, 100).rsplit(b" ", 1)
+                finally:
+                    os.close(descriptor)
+                if zlib.crc32(text) == int(checksum, 16):
+                    folder, commits = text.decode().split()
+                    return Count(folder, int(commits))
+        return self._none
 
-    def write(self, mark: Mark) -> None:
-        text = f"{mark.folder} {mark.commits:020}".encode()
+    def write(self, count: Count) -> None:
+        text, (by_place, by_id) = f"{count.folder} {count.commits:020}".encode(), self._names
+        if not self._is_linked:
+            with suppress(OSError):
+                os.link(by_id, by_place)
         with suppress(OSError):  # it only lags
-            descriptor = os.open(self._path or "", os.O_WRONLY | os.O_CREAT, 0o600)
+            descriptor = os.open(by_place, os.O_WRONLY | os.O_CREAT, 0o600)
             try:
                 os.write(descriptor, b"%s %08x\n" % (text, zlib.crc32(text)))
             finally:
                 os.close(descriptor)
+            if not self._is_linked:
+                self._is_linked = True
+                os.link(by_place, by_id)
 
 
-def mark_file_in(state_dir: str, ledger: str) -> MarkFile:
-    """Returns the file for the ledger of that name, as one folder may serve several in turn."""
-    name = ledger.removeprefix(state_dir)  # a project that moves keeps its count
-    return MarkFile(f"{state_dir}/commits-{zlib.crc32(os.fsencode(name)):08x}")
+def no_count_file(id: str) -> CountFile:
+    """Returns one that is never there, for a connection that saves no execution."""
+    return CountFile(os.devnull, "", id)
 
 
 class Hold:
@@ -69,25 +81,25 @@ class Hold:
     def count_commit(self, folder: str) -> tuple[int, bool]:
         """Counts the open transaction. Returns the new count, and whether the ledger is held."""
         ((commits, is_held),) = self._database.rows(
-            "INSERT INTO marks (folder, commits) VALUES (?, 1) ON CONFLICT (folder)"
-            f" DO UPDATE SET commits = marks.commits + 1 RETURNING commits, {_IS_HELD}",
+            "INSERT INTO commit_counts (folder, commits) VALUES (?, 1) ON CONFLICT (folder)"
+            f" DO UPDATE SET commits = commit_counts.commits + 1 RETURNING commits, {_IS_HELD}",
             [folder],
         )
         return commits, bool(is_held)
 
     def standing(self, folder: str) -> tuple[int, bool]:
         """Returns that folder's count, and whether the ledger is held."""
-        sql = f"SELECT (SELECT commits FROM marks WHERE folder = ?), {_IS_HELD}"
+        sql = f"SELECT (SELECT commits FROM commit_counts WHERE folder = ?), {_IS_HELD}"
         ((commits, is_held),) = self._database.rows(sql, [folder])
         return commits or 0, bool(is_held)
 
-    def begin(self, mark: Mark, now: float) -> None:
+    def begin(self, count: Count, now: float) -> None:
         """Holds the ledger. Its count catches up, since the hold now stands for the difference."""
         self._database.run("INSERT INTO hold (since) VALUES (?)", [now])
         self._database.run(
-            "INSERT INTO marks (folder, commits) VALUES (?, ?)"
+            "INSERT INTO commit_counts (folder, commits) VALUES (?, ?)"
             " ON CONFLICT (folder) DO UPDATE SET commits = excluded.commits",
-            mark,
+            count,
         )
 
     def end(self) -> None:

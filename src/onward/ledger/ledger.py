@@ -8,7 +8,7 @@ from onward.errors import LedgerGone, LedgerHeld, Overtaken
 from onward.ledger.accounts import Accounts
 from onward.ledger.assets import Assets
 from onward.ledger.backends.base import Database
-from onward.ledger.hold import HELD, Mark, MarkFile
+from onward.ledger.hold import HELD, Count, CountFile, no_count_file
 from onward.ledger.hosts import Relays
 from onward.ledger.mirror import Mirroring
 from onward.ledger.schedules import Schedules
@@ -32,12 +32,12 @@ class Ledger(Tables):
         database: Database,
         folder_of: Callable[[str], str],
         route: Callable[[str], list[str]],
-        mark_file: MarkFile | None = None,
+        count_file_for: Callable[[str], CountFile] = no_count_file,
         *,
         keeps_folders: bool = False,
     ) -> None:
         """If it `keeps_folders`, an execution's folder has one name, on whichever host it runs."""
-        super().__init__(database, folder_of, route, mark_file)
+        super().__init__(database, folder_of, route, count_file_for)
         self.assets = Assets(database)
         self.mirroring = Mirroring(database)
         self.schedules = Schedules(database)
@@ -50,33 +50,33 @@ class Ledger(Tables):
     @contextmanager
     def transaction(self, *, writes: bool = True, is_shared: bool = False) -> Iterator[None]:
         """Counts a commit that saves executions. While held, it refuses one that starts work."""
-        is_inner, mark = self.database.is_in_transaction, None
+        is_inner, count = self.database.is_in_transaction, None
         with self.database.transaction(writes=writes, is_shared=is_shared):
             if not is_inner:
                 self._has_saved = self._has_started = False
             yield
             if self._has_saved and not is_inner:
-                mark = self.mark_file.read()
-                commits, is_held = self.hold.count_commit(mark.folder)
-                if commits <= mark.commits or (is_held and self._has_started):
+                count = self.count_file.read()
+                commits, is_held = self.hold.count_commit(count.folder)
+                if commits <= count.commits or (is_held and self._has_started):
                     raise LedgerHeld(HELD)
-        if mark:
-            self.mark_file.write(Mark(mark.folder, commits))
+        if count:
+            self.count_file.write(Count(count.folder, commits))
 
     def check_hold(self, now: float) -> str | None:
         """Holds the ledger if it has gone back in time. Returns what to say while it is held."""
-        mark = self.mark_file.read()
-        commits, is_held = self.hold.standing(mark.folder)
-        if commits < mark.commits:
+        count = self.count_file.read()
+        commits, is_held = self.hold.standing(count.folder)
+        if commits < count.commits:
             with self.transaction():
-                if (commits := self.hold.standing(mark.folder)[0]) < mark.commits:
-                    why = f"It lacks the last {mark.commits - commits:,} commits of this host"
-                    self.begin_hold(mark, "commits_lost", why, ONWARD, now)
+                if (commits := self.hold.standing(count.folder)[0]) < count.commits:
+                    why = f"It lacks the last {count.commits - commits:,} commits of this host"
+                    self.begin_hold(count, "commits_lost", why, ONWARD, now)
             return HELD
         return HELD if is_held else None
 
-    def begin_hold(self, mark: Mark, reason: str, why: str, actor: str, now: float) -> None:
-        self.hold.begin(mark, now)
+    def begin_hold(self, count: Count, reason: str, why: str, actor: str, now: float) -> None:
+        self.hold.begin(count, now)
         message = f"{why}. Nothing starts until `onward ledger confirm`."
         self.audit.add(Event(now, "ledger.went_back", None, None, actor, reason, message), "ledger")
 

@@ -8,7 +8,7 @@ from onward.ledger.audit import Audit
 from onward.ledger.backends.base import Database
 from onward.ledger.definitions import Definitions
 from onward.ledger.executions import Executions
-from onward.ledger.hold import Hold, MarkFile
+from onward.ledger.hold import CountFile, Hold, no_count_file
 from onward.ledger.migrate import migrate
 from onward.ledger.notifications import Notifications
 from onward.ledger.prune import Pruning
@@ -24,9 +24,9 @@ class Tables:
         database: Database,
         folder_of: Callable[[str], str],
         route: Callable[[str], list[str]],
-        mark_file: MarkFile | None = None,
+        count_file_for: Callable[[str], CountFile] = no_count_file,
     ) -> None:
-        """`route` gives the channels for each type of notification."""
+        """`route` gives the channels for a type of notification. `count_file_for` takes the id."""
         try:
             migrate(database)
         except BaseException:
@@ -40,7 +40,7 @@ class Tables:
         self.audit = Audit(database, self.notifications)
         self.pruning = Pruning(database)
         self.hold = Hold(database)
-        self.mark_file = mark_file or MarkFile()
+        self.count_file = count_file_for(self.id)
 
     def transaction(
         self, *, writes: bool = True, is_shared: bool = False
@@ -48,9 +48,9 @@ class Tables:
         return self.database.transaction(writes=writes, is_shared=is_shared)
 
     def is_behind_or_held(self) -> bool:
-        mark = self.mark_file.read()
-        commits, is_held = self.hold.standing(mark.folder)
-        return is_held or commits < mark.commits
+        count = self.count_file.read()
+        commits, is_held = self.hold.standing(count.folder)
+        return is_held or commits < count.commits
 
     @property
     def id(self) -> str:

@@ -8,7 +8,7 @@ from onward.project.downloads import Downloads
 from onward.project.execution_detail import ExecutionDetail
 from onward.project.outline import PlannedStep
 from onward.project.paging import page_of
-from onward.project.reader import ExecutionReader
+from onward.project.reader import Detail, ExecutionReader
 from onward.project.step_views import StepViews
 from onward.project.timeline import Moment, timeline_page
 from onward.project.views import Execution, Step, execution_view
@@ -41,7 +41,7 @@ class Executions:
         return self._ledger.full_id(id)
 
     def show(self, id: str) -> Execution:
-        return ExecutionReader(self._ledger, self.full_id(id)).read()
+        return ExecutionReader(self._ledger, self.full_id(id), Detail.LEAN).read()
 
     def without_steps(self, id: str) -> Execution:
         return execution_view(self._ledger.record_of(self.full_id(id)))

@@ -8,7 +8,7 @@ from onward.engine.recovery.orphans import AT_ONCE
 from onward.engine.run_modes import ForegroundRun
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
-from onward.project.reader import ExecutionReader, event_reporter
+from onward.project.reader import Detail, ExecutionReader, event_reporter
 from onward.project.views import AuditEvent, Execution
 
 
@@ -17,6 +17,7 @@ def drive(
     commit: Callable[[str], str],
     *,
     actor: str,
+    detail: Detail,
     on_progress: Callable[[Execution], None] | None,
     waits_for_approval: Callable[[], bool],
     defers_to_server: bool,
@@ -27,7 +28,7 @@ def drive(
     """
     verify_bucket(services.settings)
     with noting_signals() as signals, services.as_engine(is_server=False) as owner:
-        reader = ExecutionReader(services.ledger, id := commit(owner))
+        reader = ExecutionReader(services.ledger, id := commit(owner), detail)
 
         def on_news() -> None:
             if on_progress:
@@ -38,7 +39,9 @@ def drive(
         return reader.read()
 
 
-def recover(services: Services, on_event: Callable[[AuditEvent], None] | None) -> list[Execution]:
+def recover(
+    services: Services, on_event: Callable[[AuditEvent], None] | None, detail: Detail
+) -> list[Execution]:
     """Recovers what may be. It records the orphans itself, so those events are reported too."""
     report = event_reporter(services.ledger, on_event)
     has_orphans = services.orphans.record(AT_ONCE)
@@ -48,4 +51,4 @@ def recover(services: Services, on_event: Callable[[AuditEvent], None] | None) -
         with noting_signals() as signals, services.as_engine(is_server=False) as owner:
             ids = run_modes.recover(services, owner, signals, report)
     report()
-    return [ExecutionReader(services.ledger, id).read() for id in ids]
+    return [ExecutionReader(services.ledger, id, detail).read() for id in ids]

@@ -2,13 +2,15 @@
 
 import time
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from onward.engine import backup, submission, time_repairs
 from onward.engine.ledger_setup import make_private
 from onward.engine.workspace import Workspace
 from onward.errors import Refused
-from onward.ledger.hold import mark_file_in
+from onward.ledger.hold import CountFile
+from onward.ledger.ledger import Ledger
 
 
 def restore(workspace: Workspace, file: Path, actor: str) -> Path | None:
@@ -21,8 +23,11 @@ def restore(workspace: Workspace, file: Path, actor: str) -> Path | None:
     workspace.close()
     make_private(state := settings.state_folder(project))
     ledger = settings.ledger_file(project)
-    mark = mark_file_in(str(state), str(ledger)).read()
-    return backup.restore(file, ledger, mark, settings.notify.route, actor, time.time())
+    count_file_for = partial(CountFile, str(state), str(ledger))
+    opening = partial(
+        Ledger, folder_of=str, route=settings.notify.route, count_file_for=count_file_for
+    )
+    return backup.restore(file, ledger, opening, actor, time.time())
 
 
 def confirm(workspace: Workspace, actor: str) -> list[str]:

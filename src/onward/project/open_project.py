@@ -14,7 +14,8 @@ from onward.project.health import can_write
 from onward.project.inbox import Inbox
 from onward.project.metrics import Metrics, read_metrics
 from onward.project.overview import Overview, read_overview
-from onward.project.project import BriefProject, Project
+from onward.project.project import Project
+from onward.project.reader import Detail
 from onward.project.start import Started, StartRequest, queue_executions
 from onward.project.workflows import Workflows
 
@@ -41,7 +42,9 @@ class OpenProject:
 
     def project(self, actor: str, *, with_steps: bool = True) -> Project:
         """Gives the public operations, each of which opens a connection of its own."""
-        return (Project if with_steps else BriefProject)(self._workspace, actor=actor)
+        return Project(
+            self._workspace, actor=actor, _detail=Detail.LEAN if with_steps else Detail.NO_STEPS
+        )
 
     def access(self, actor: str = "") -> Access:
         return Access(self._services.ledger, self._services.address, actor)
@@ -51,7 +54,7 @@ class OpenProject:
         return self.start_many([request], actor)[0]
 
     def start_many(self, requests: Sequence[StartRequest], actor: str) -> list[Started]:
-        started = queue_executions(self._workspace, requests, actor)
+        started = queue_executions(self._workspace, requests, actor, Detail.LEAN)
         self._on_queued()
         return started
 

@@ -26,7 +26,7 @@ from onward.ledger.tables import Tables
 from onward.project import ledger_care
 from onward.project.foreground import drive, recover
 from onward.project.logs import LogChunk, read_logs
-from onward.project.reader import ExecutionReader
+from onward.project.reader import Detail, ExecutionReader
 from onward.project.retry_preview import preview_retry
 from onward.project.start import StartRequest, batch_of, drive_execution, queue_executions
 from onward.project.validate import find_problems
@@ -36,7 +36,6 @@ from onward.project.views import (
     Execution,
     Rehearsal,
     RetryPreview,
-    execution_view,
 )
 from onward.rules.executions import answers, resolution
 from onward.rules.records import TriggerInfo
@@ -47,7 +46,7 @@ if TYPE_CHECKING:  # what `run` does not need is imported where it is used
     from onward.project.assets import Assets
     from onward.project.explain import Forecast
 
-__all__ = ["DEFAULT_PORT", "Project", "login_name"]
+__all__ = ["DEFAULT_PORT", "Project", "lean_project", "login_name"]
 
 
 class Project(Viewer):
@@ -71,14 +70,16 @@ class Project(Viewer):
         actor: str | None = None,
         on_progress: Callable[[Execution], None] | None = None,
         wait_for_approval: Callable[[], bool] | None = None,
+        _detail: Detail = Detail.WHOLE,
     ) -> None:
+        super().__init__(folder, _detail)
         self._workspace = folder if isinstance(folder, Workspace) else Workspace(folder)
         self._open = self._workspace.open
         self._actor = actor or login_name()
-        self.folder = self._workspace.folder
         self._drive = partial(
             drive,
             actor=self._actor,
+            detail=_detail,
             on_progress=on_progress,
             waits_for_approval=wait_for_approval or (lambda: False),
         )
@@ -139,7 +140,9 @@ class Project(Viewer):
         """Runs a workflow, by name or file. An id or key that exists starts nothing new."""
         request = StartRequest(os.fspath(workflow), inputs or {}, id, at, may_name_file=True)
         if detach:
-            return queue_executions(self._workspace, [request], self._actor)[0].execution
+            return queue_executions(self._workspace, [request], self._actor, self._detail)[
+                0
+            ].execution
         driver = partial(self._drive, defers_to_server=False)
         with EarlyKeeper(self.folder):
             return drive_execution(self._workspace, request, self._actor, driver)
@@ -150,12 +153,15 @@ class Project(Viewer):
         Each mapping has a `workflow` and may have `inputs`, `id` and `at`, as `run` takes them.
         """
         requests = batch_of(runs, StartRequest("", {}, may_name_file=True))
-        return [one.execution for one in queue_executions(self._workspace, requests, self._actor)]
+        return [
+            one.execution
+            for one in queue_executions(self._workspace, requests, self._actor, self._detail)
+        ]
 
     def recover(self, on_event: Callable[[AuditEvent], None] | None = None) -> Sequence[Execution]:
         """Decides on each interrupted execution, and drives those that resume."""
         with self._open(record_orphans=False) as services:
-            return recover(services, on_event)
+            return recover(services, on_event, self._detail)
 
     def serve(
         self,
@@ -256,7 +262,7 @@ class Project(Viewer):
         """Stops the execution, waits until its processes are gone, and runs its `finally` steps."""
         with self._open() as services:
             services.interventions.cancel(id := services.ledger.full_id(id), self._actor)
-            execution = self._read(services.ledger, id)
+            execution = ExecutionReader(services.ledger, id, self._detail).read()
             if execution.status == Status.CANCELLED:
                 return execution
             return self._take_on(services, lambda _: id, detach)
@@ -332,9 +338,6 @@ class Project(Viewer):
         with self._workspace.reading() as ledger:
             yield ledger
 
-    def _read(self, ledger: Tables, id: str) -> Execution:
-        return ExecutionReader(ledger, id).read()
-
     def _request(
         self, id: str, step: str | None, rule: Rule, revision: int | None, detach: bool
     ) -> Execution:
@@ -349,15 +352,13 @@ class Project(Viewer):
     def _take_on(self, services: Services, commit: Callable[[str], str], detach: bool) -> Execution:
         """Commits a person's request, and drives the execution unless a server does."""
         if detach:
-            return self._read(services.ledger, commit(""))
+            return ExecutionReader(services.ledger, commit(""), self._detail).read()
         return self._drive(services, commit, defers_to_server=True)
 
 
-class BriefProject(Project):
-    """A project whose requests return an execution without its steps, which may be many."""
-
-    def _read(self, ledger: Tables, id: str) -> Execution:
-        return execution_view(ledger.record_of(id))
+def lean_project(folder: str | os.PathLike[str], **options: Any) -> Project:
+    """Returns a project for a front end, whose memory must not grow with an execution's outputs."""
+    return Project(folder, _detail=Detail.LEAN, **options)
 
 
 def _output_text(output: Any) -> str:

@@ -1,12 +1,22 @@
 """Reading an execution or the audit log again and again, while it changes."""
 
+import math
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 
 from onward.definitions.workflows.paths import split_item
 from onward.ledger.tables import Tables
 from onward.project.step_views import StepViews, with_open_groups
 from onward.project.views import AuditEvent, Execution, Step, event_view, execution_view
 from onward.rules.records import ExecutionRecord, StepRecord
+
+
+class Detail(Enum):
+    """How much of an execution a reading holds."""
+
+    WHOLE = auto()  # a plain value, as programs get it
+    LEAN = auto()  # past an allowance, a step's output is read from the ledger when it is used
+    NO_STEPS = auto()
 
 
 class ExecutionReader:
@@ -16,8 +26,9 @@ class ExecutionReader:
     so a caller can find what is new by comparing identities.
     """
 
-    def __init__(self, ledger: Tables, id: str) -> None:
+    def __init__(self, ledger: Tables, id: str, detail: Detail) -> None:
         self._ledger = ledger
+        self._detail = detail
         self._id = id
         self._definition = ""
         self._latest: Execution | None = None
@@ -26,7 +37,7 @@ class ExecutionReader:
         with self._ledger.transaction(writes=False):
             record = self._ledger.record_of(self._id)
             if self._latest is None or record.revision != self._latest.revision:
-                steps = self._read_steps(record)
+                steps = [] if self._detail is Detail.NO_STEPS else self._read_steps(record)
                 self._latest = execution_view(record, tuple(with_open_groups(record, steps, steps)))
         return self._latest
 
@@ -34,7 +45,8 @@ class ExecutionReader:
         revision = self._latest.revision if self._latest else -1
         if record.definition != self._definition:
             self._definition, revision = record.definition, -1
-            self._views = StepViews(self._ledger, record)
+            allowance = math.inf if self._detail is Detail.WHOLE else None
+            self._views = StepViews(self._ledger, record, allowance)
             self._steps: dict[str, Step] = {}
             self._positions: dict[str, dict[str, int]] = {}  # by loop, then by item
             self._paths: list[str] = []

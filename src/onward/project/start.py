@@ -16,7 +16,7 @@ from onward.engine.submission import Submission, Submitter
 from onward.engine.workspace import Workspace
 from onward.errors import Refused, did_you_mean
 from onward.ledger.ledger import Ledger
-from onward.project.reader import ExecutionReader
+from onward.project.reader import Detail, ExecutionReader
 from onward.project.views import Execution, Step, execution_view
 from onward.rules.records import TriggerInfo
 from onward.rules.transitions import FINISHED
@@ -49,7 +49,7 @@ class Started(NamedTuple):
 
 
 def queue_executions(
-    workspace: Workspace, requests: Sequence[StartRequest], actor: str
+    workspace: Workspace, requests: Sequence[StartRequest], actor: str, detail: Detail
 ) -> list[Started]:
     """Queues all that do not exist yet in one commit or, if one is refused, none.
 
@@ -71,7 +71,7 @@ def queue_executions(
     old: dict[str, Execution] = {}
     if ids := {id for id, new in submitted if not new}:
         with workspace.open(record_orphans=not workspace.is_served) as services:
-            old = {id: ExecutionReader(services.ledger, id).read() for id in ids}
+            old = {id: ExecutionReader(services.ledger, id, detail).read() for id in ids}
     return [Started(new or old[id], bool(new)) for id, new in submitted]
 
 
@@ -80,7 +80,7 @@ def _just_queued(ledger: Ledger, id: str) -> Execution:
     record = ledger.record_of(id)
     plan = ledger.definitions.plan(record.definition)
     if plan not in _UNSTARTED:
-        _UNSTARTED[plan] = ExecutionReader(ledger, id).read().steps
+        _UNSTARTED[plan] = ExecutionReader(ledger, id, Detail.WHOLE).read().steps
     return execution_view(record, _UNSTARTED[plan])
 
 

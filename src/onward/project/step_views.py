@@ -54,12 +54,14 @@ class _OutputReader:
 class StepViews:
     """Makes the views of one execution's steps. Call it in the transaction that read them."""
 
-    def __init__(self, ledger: Tables, record: ExecutionRecord) -> None:
+    def __init__(
+        self, ledger: Tables, record: ExecutionRecord, allowance: float | None = None
+    ) -> None:
         self.outline: Outline = ledger.definitions.outline(record.definition)
         self.stored = ledger.steps_of(record.id)
         self.folder = ledger.folder_of(record.uid)
         self._later = _OutputReader(ledger.database.another, record.id)
-        self._allowance = HELD_OUTPUT_BYTES
+        self._allowance = allowance or HELD_OUTPUT_BYTES
 
     def at(self, paths: Sequence[str]) -> list[Step]:
         """Returns the steps at these paths, which the execution is known to have."""

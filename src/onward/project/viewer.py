@@ -11,11 +11,11 @@ from onward.core.paths import execution_folder
 from onward.definitions.settings.location import Location, read_location
 from onward.errors import OnwardError, Refused, did_you_mean
 from onward.ledger.backends import connect
-from onward.ledger.hold import mark_file_in
+from onward.ledger.hold import CountFile
 from onward.ledger.migrate import is_current
 from onward.ledger.sql import Paging
 from onward.ledger.tables import Tables
-from onward.project.reader import ExecutionReader
+from onward.project.reader import Detail, ExecutionReader
 from onward.project.views import (
     AuditEvent,
     Execution,
@@ -33,12 +33,13 @@ _IDLE_SECONDS = 30  # in a transaction
 class Viewer:
     """The part of `Project` that only reads. Importing the rest takes longer than reading."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: str | os.PathLike[str], detail: Detail = Detail.LEAN) -> None:
+        self._detail = detail
         self.folder = Path(os.path.abspath(folder))
 
     def show(self, id: str) -> Execution:
         with self._reading() as ledger:
-            return ExecutionReader(ledger, ledger.full_id(id)).read()
+            return ExecutionReader(ledger, ledger.full_id(id), self._detail).read()
 
     def list(
         self, *, status: str | None = None, workflow: str | None = None, limit: int | None = None
@@ -93,8 +94,8 @@ def _if_up_to_date(project: Path, location: Location, stack: ExitStack) -> Table
     database = stack.enter_context(closing(connect(address, _IDLE_SECONDS)))
     if not is_current(database):
         return None
-    mark_file = mark_file_in(state, database.name)
-    ledger = Tables(database, partial(execution_folder, state), lambda _: [], mark_file)
+    count_file_for = partial(CountFile, state, database.name)
+    ledger = Tables(database, partial(execution_folder, state), lambda _: [], count_file_for)
     executions, engines = ledger.executions, LiveEngines(f"{address}-engines")
     if is_postgres:  # only leases tell who is alive there
         has_orphans = bool(executions.owners() or executions.keepers_in_use())

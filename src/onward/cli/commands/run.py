@@ -16,7 +16,7 @@ from onward.cli.progress.loops import MAX_ITEMS_TOLD, loop_of
 from onward.cli.progress.plain import Progress, say_event
 from onward.cli.prompt import Prompt
 from onward.errors import Refused
-from onward.project.project import DEFAULT_PORT, Project
+from onward.project.project import DEFAULT_PORT, Project, lean_project
 from onward.project.text import as_text
 from onward.project.views import Execution, RetryPreview
 
@@ -40,7 +40,7 @@ def run(
     _warn_if_in_subfolder(project)
     if not detach:
         return _drive(project, as_json, lambda driver: driver.run(workflow, inputs, id=id, at=at))
-    execution = Project(project).run(workflow, inputs, id=id, at=at, detach=True)
+    execution = lean_project(project).run(workflow, inputs, id=id, at=at, detach=True)
     print_views(execution) if as_json else print_text(execution.id)
     say("\n".join(advice(execution, project)))
     return 0
@@ -129,7 +129,7 @@ def reject(
 
 def cancel(id: Id, /, *, project: Folder = HERE, as_json: AsJson = False) -> None:
     """Stop an execution and all its processes."""
-    execution = Project(project).cancel(id)
+    execution = lean_project(project).cancel(id)
     if as_json:
         print_views(execution)
     say("\n".join(advice(execution, project)))
@@ -137,7 +137,7 @@ def cancel(id: Id, /, *, project: Folder = HERE, as_json: AsJson = False) -> Non
 
 def recover(*, project: Folder = HERE, as_json: AsJson = False) -> None:
     """Resume each interrupted execution that may be, and say why the others may not."""
-    executions = Project(project).recover(say_event)
+    executions = lean_project(project).recover(say_event)
     if as_json:
         print_views(executions)
     for execution in executions:
@@ -209,7 +209,7 @@ def _drive(folder: Path, as_json: bool, start: Callable[[Project], Execution]) -
             prompt.poll(execution)
 
     try:
-        execution = start(Project(folder, on_progress=on_progress, wait_for_approval=waits))
+        execution = start(lean_project(folder, on_progress=on_progress, wait_for_approval=waits))
         progress.update(execution)
     except KeyboardInterrupt:
         progress.pause()

@@ -194,16 +194,20 @@ class Scheduler:
                 self._triggers.note(
                     name, "schedule.missed", f"catch_up_{trigger.catch_up}", message
                 )
-            for is_late, times in ((True, ticks.caught_up), (False, ticks.on_time)):
-                for at in times:
+            for is_late, some in ((True, ticks.caught_up), (False, ticks.on_time)):
+                for at in some:
                     due[at].append((trigger, is_late))
         for at in sorted(due):
             may_skip = any(not is_late for _, is_late in due[at])
             live = may_skip and self._ledger.executions.first_live(name)
             made: list[Any] = []
-            for trigger, is_late in due[at]:
-                time = in_zone(at, trigger.timezone)
-                if live and trigger.on_overlap == "skip" and not is_late:
+            times = [in_zone(at, trigger.timezone) for trigger, _ in due[at]]
+            fired = [self._ledger.executions.of_tick(name, time) for time in times]
+            for (trigger, is_late), time, before in zip(due[at], times, fired, strict=True):
+                if before:  # while the clock was ahead
+                    message = f"'{name}' skipped the tick at {time}: it ran as execution {before}."
+                    self._triggers.note(name, "schedule.skipped", "already_ran", message)
+                elif live and trigger.on_overlap == "skip" and not is_late:
                     message = (
                         f"'{name}' skipped the tick at {time}: execution {live} has not ended."
                     )

@@ -71,8 +71,11 @@ class Database(ABC):
     def is_in_transaction(self) -> bool: ...
 
     def version(self) -> int | None:
-        """Returns a number that changes with every write, by whichever connection, if it has one."""
+        """Returns a number that changes with every write by any connection, if it has one."""
         return None
+
+    def gather(self) -> None:  # noqa: B027
+        """Brings its writes into its one main file, as closing would, unless others are reading."""
 
     def require_in_place(self) -> None:  # noqa: B027
         """Raises LedgerGone if it has files, and a new connection would not open the same ones."""

@@ -27,6 +27,7 @@ _PASSING = (
 class Sqlite(Database):
     def __init__(self, file: Path | str) -> None:
         self.name = self.address = str(file)
+        self._gathered = 0
         self._files: dict[str, os.stat_result] = {}
         try:
             self._connection = apsw.Connection(self.name)
@@ -130,6 +131,12 @@ class Sqlite(Database):
 
     def version(self) -> int | None:
         return int(self.rows("PRAGMA data_version")[0][0]) + self._connection.total_changes()
+
+    def gather(self) -> None:
+        if self._gathered != (changes := self._connection.total_changes()):
+            self._gathered = changes
+            with suppress(apsw.Error):
+                self._connection.wal_checkpoint()
 
     def require_in_place(self) -> None:
         for path, opened in self._files.items():

@@ -18,8 +18,10 @@ CREATE INDEX steps_not_quiet ON steps (execution, status, path)
 CREATE INDEX attempts_in_doubt ON attempts (execution, started_at) WHERE outcome = 'in_doubt';
 
 -- How many commits each state folder has made. That folder has the number too.
-CREATE TABLE marks (folder TEXT PRIMARY KEY, commits BIGINT NOT NULL);
+CREATE TABLE commit_counts (folder TEXT PRIMARY KEY, commits BIGINT NOT NULL);
 
 -- It has a row from when the ledger is found to have gone back in time, until that is confirmed.
 CREATE TABLE hold (since DOUBLE PRECISION NOT NULL);
 ALTER TABLE executions ADD COLUMN went_back BOOLEAN NOT NULL DEFAULT FALSE;
+
+CREATE INDEX executions_by_tick ON executions (workflow, scheduled_at) WHERE "trigger" = 'schedule';

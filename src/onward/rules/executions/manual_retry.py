@@ -63,7 +63,7 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
     }
     phase = FINALLY if _only_finally_is_left(state, plan, resets) else MAIN
     if phase == MAIN:
-        resets |= handlers_in(plan)
+        resets |= handlers_in(state, plan)
     stale = outdated(state, plan, spares_steps=False)
     reopened = resets | stale | {loop.path for loop in tolerant_loops(state, plan)}
     reopened |= {group.path for path in reopened for group in plan.nodes[path].ancestors()}
@@ -80,7 +80,7 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
     runs = [node for node in plan.in_order() if node not in kept and not node.children]
     ran = {path for path, step in state.steps.items() if step.attempts}
     kept_paths = set() if record.is_cancelled else {node.path for node in kept}
-    verifies = {n: None for n in runs if doubt_about(state, n) and not runs_afresh(n, phase)}
+    verifies = {n: None for n in runs if doubt_about(state, n) and not runs_afresh(state, n, phase)}
     questions = [node.path for node in state.running if state.step(node).is_asking]
     return RetryPlan(
         plan=plan,

@@ -9,8 +9,9 @@ from onward.rules.executions.loop_items import has_had_effect
 from onward.rules.executions.parking import is_delayed
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.verify import doubt_about, note_inputs
+from onward.rules.executions.went_back import may_be_forgotten_finally
 from onward.rules.records import StepRecord
-from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
+from onward.rules.transitions import DONE, STOPPED_SHORT, Status, StepStatus
 
 
 def reopen(state: ExecutionState, node: Node) -> None:
@@ -85,13 +86,18 @@ def outdated(state: ExecutionState, plan: Plan, *, spares_steps: bool) -> set[st
     return {path for n in downstream(tolerant_loops(state, plan)) for path in unless_spared(n)}
 
 
-def handlers_in(plan: Plan) -> set[str]:
-    return {path for path, node in plan.nodes.items() if node.phase != MAIN}
+def handlers_in(state: ExecutionState, plan: Plan) -> set[str]:
+    """Returns the handlers that run afresh, which is all but those known to have run for good."""
+    done = {path for path, step in state.steps.items() if step.status in DONE}
+    kept = (n for n in plan.nodes.values() if n.path in done and may_be_forgotten_finally(state, n))
+    return {path for path, node in plan.nodes.items() if node.phase != MAIN} - {
+        n.path for n in kept
+    }
 
 
-def runs_afresh(node: Node, phase: str) -> bool:
+def runs_afresh(state: ExecutionState, node: Node, phase: str) -> bool:
     """Tells whether it is a handler whose next run is for another ending, and so is new work."""
-    return phase == MAIN != node.phase
+    return phase == MAIN != node.phase and not may_be_forgotten_finally(state, node)
 
 
 def requeue(
@@ -117,7 +123,7 @@ def requeue(
         reopen(state, group)
     reset(state, stale, new_keys=False)
     reset(state, fresh, new_keys=True)
-    for step in (state.edit(node) for node in fresh if runs_afresh(node, phase)):
+    for step in (state.edit(node) for node in fresh if runs_afresh(state, node, phase)):
         if step.doubt:
             step.doubt, step.generation = None, step.generation + 1
     for node in (node for node in state.plan.nodes.values() if phase in (MAIN, node.phase)):

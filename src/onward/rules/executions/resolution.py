@@ -6,7 +6,7 @@ from onward.errors import Conflict, Refused
 from onward.rules.executions.end_step import end_step
 from onward.rules.executions.reset import downstream, handlers_in, outdated, requeue, tolerant_loops
 from onward.rules.executions.state import ExecutionState
-from onward.rules.executions.went_back import stands_for_its_items
+from onward.rules.executions.went_back import may_be_forgotten_finally, stands_for_its_items
 from onward.rules.executions.wording import listed
 from onward.rules.records import STILL_TO_RESOLVE
 from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
@@ -33,7 +33,8 @@ def resolve(
         state.unfold(group)
     for handler in (top for top in state.plan.top if top.phase != MAIN):
         state.unfold(handler)
-    handlers = handlers_in(state.plan) if node.phase == MAIN else set()
+    phase = _phase_of(state, node)
+    handlers = handlers_in(state, state.plan) - {path} if phase == MAIN else set()
     stale = outdated(state, state.plan, spares_steps=True)
     stale = {other for other in stale if state.plan.nodes[other].phase == node.phase}
     for running in (n.path for n in state.running if n.path in handlers or n.path in stale):
@@ -47,10 +48,15 @@ def resolve(
     said = "gave up" if skip else "confirmed the effect of"
     message = f"{actor} {said} step '{path}'."
     state.audit(now, "step.resolved", step.status.lower(), message, step=node, actor=actor)
-    if others := _left_to_decide(state, node.phase):
+    if others := _left_to_decide(state, phase):
         state.remark(f"Step '{path}' {STILL_TO_RESOLVE} {listed(others)}.")
-    elif node.phase == MAIN or _goes_on_with_handlers(state, node.phase):
-        requeue(state, node.phase, with_new_keys=handlers, with_old_keys=stale - {path})
+    elif phase == MAIN or _goes_on_with_handlers(state, phase):
+        requeue(state, phase, with_new_keys=handlers, with_old_keys=stale - {path})
+
+
+def _phase_of(state: ExecutionState, node: Node) -> str:
+    """Returns the phase that cannot go on until the step is decided."""
+    return MAIN if may_be_forgotten_finally(state, node) else node.phase
 
 
 def _goes_on_with_handlers(state: ExecutionState, phase: str) -> bool:
@@ -66,7 +72,7 @@ def _left_to_decide(state: ExecutionState, phase: str) -> list[Node]:
     return [
         node
         for node in state.plan.in_order()
-        if (status := state.step(node).status) in STOPPED_SHORT and node.phase == phase
+        if (status := state.step(node).status) in STOPPED_SHORT and _phase_of(state, node) == phase
         if node.is_unsafe
         or stands_for_its_items(state, node)
         or (status == StepStatus.FAILED and not node.is_group)

@@ -3,6 +3,7 @@
 Any step that the ledger does not know to be done may have run in the time that was forgotten.
 """
 
+from onward.definitions.workflows.paths import FINALLY, MAIN
 from onward.definitions.workflows.plan import Node
 from onward.rules.executions.state import ExecutionState
 from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
@@ -32,6 +33,11 @@ def doubt_unfinished(state: ExecutionState, actor: str, now: float) -> None:
         state.move(Status.INTERRUPTED, REASON, message)
         state.audit(now, "execution.interrupted", REASON, f"Interrupted: {WHY}.", actor=actor)
         state.audit(now, "execution.auto_resume.skipped", REASON, message)
+
+
+def may_be_forgotten_finally(state: ExecutionState, node: Node) -> bool:
+    """Tells whether it is a `finally` step that, as far as the ledger knows, was never due."""
+    return state.record.went_back and state.record.phase == MAIN and node.phase == FINALLY
 
 
 def stands_for_its_items(state: ExecutionState, node: Node) -> bool:

@@ -60,11 +60,11 @@ class ProcessState:
     @contextmanager
     def importing_step(self) -> Iterator[None]:
         """Accepts what the step's module sets up, unless that is for this attempt alone."""
-        names_read = set[bytes]()
+        reads: list[bytes] = []
 
         class Watched(dict[bytes, bytes]):
             def __getitem__(self, name: bytes) -> bytes:
-                names_read.add(name)
+                reads.append(name)
                 return super().__getitem__(name)
 
         plain = environment()
@@ -75,8 +75,8 @@ class ProcessState:
             plain.clear()
             plain.update(watched)
             vars(os.environ)["_data"] = vars(os.environb)["_data"] = plain
-        # What reads the mark as well has only copied the whole environment.
-        self._is_spent = _MARK not in names_read and not names_read.isdisjoint(self._variables)
+        # Each read of the mark is a copy of the whole environment, and any more are by name.
+        self._is_spent = any(reads.count(name) > reads.count(_MARK) for name in self._variables)
         self._has_imported_late = False
         self._first_values = {place: _value_at(place) for place in _SET_ON_FIRST_USE}
         self._seeded = set(self._used_generators())

@@ -12,7 +12,7 @@ _LIBRARIES = (_STANDARD, os.path.realpath(_STANDARD) + "/", _ONWARD, "<", "built
 
 
 def is_library(file: str) -> bool:
-    return file.startswith(_LIBRARIES) or "-packages/" in file
+    return file.startswith(_LIBRARIES) or "/site-packages/" in file or "/dist-packages/" in file
 
 
 class ProjectFinder(machinery.FileFinder):

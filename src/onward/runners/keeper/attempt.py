@@ -24,7 +24,7 @@ from onward.runners.keeper.fence import has_lapsed
 from onward.runners.keeper.interpreter_pool import Interpreter
 from onward.runners.keeper.log import Log
 from onward.runners.keeper.loop import TICK_SECONDS, Waiting, sleep
-from onward.runners.keeper.processes import GRACE_SECONDS, Hunt, Quarry, mark_of
+from onward.runners.keeper.processes import GRACE_SECONDS, Hunt, Quarry, tag_of
 from onward.runners.keeper.rebase_paths import job_here, output_there
 from onward.runners.keeper.secrets import has_secrets, revealed, shown_as
 from onward.runners.keeper.shared import KeeperState
@@ -148,7 +148,10 @@ class AttemptRun:
                     AttemptNumber(Kind.ATTEMPT, n + 1) for n in range(launch.attempts_before)
                 )
                 yield from self._hunt([attempt_id(launch.mark, n) for n in numbers], None, 0)
-            if launch.attempts_before and not launch.is_question:
+            # A first attempt may find the files of one that a restored ledger has forgotten.
+            if not launch.is_question and (
+                launch.attempts_before or os.access(self._artifacts, os.F_OK)
+            ):
                 yield from self._loop.aside(self._clear_folders)
             if not (launch.is_question and os.path.isdir(self._artifacts)):
                 folders.provide(self._artifacts)
@@ -175,7 +178,7 @@ class AttemptRun:
             "ONWARD_ARTIFACTS": self._artifacts,
             "ONWARD_CHECKPOINT": self._checkpoint,
             "ONWARD_OUTPUT": self._output,
-            MARK: mark_of(self._id, self._shared.state_identity),
+            MARK: tag_of(self._id, self._shared.state_identity),
         }
         if launch.asset:
             variables["ONWARD_ASSET"] = launch.asset
@@ -211,7 +214,7 @@ class AttemptRun:
             interpreter = yield from pool.take((job.call.partition(":")[0], around))
         except (OSError, ValueError) as error:
             raise _not_started(error) from None
-        if self._is_fenced_out():
+        if self._is_fenced_out() or self._is_unwanted():  # it may have waited for its turn
             pool.put_back(interpreter)
             return None
         self._begin(interpreter)

@@ -9,7 +9,7 @@ from onward.runners.keeper.channel import Channel
 from onward.runners.keeper.child import Child
 from onward.runners.keeper.loop import Loop, Task, Waiting
 from onward.runners.keeper.spawn import Spawned, spawn_interpreter
-from onward.runners.keeper.surroundings import Project, Surroundings
+from onward.runners.keeper.surroundings import ProjectFolder, Surroundings
 
 _MAX_IDLE = 16
 _PATIENCE_SECONDS = 0.02  # about half of what it takes to start one
@@ -77,7 +77,7 @@ class _Crew:
 
 
 class Interpreters:
-    def __init__(self, loop: Loop, project: Project) -> None:
+    def __init__(self, loop: Loop, project: ProjectFolder) -> None:
         self._loop = loop
         self._project = project
         self._crews: dict[Purpose, _Crew] = {}

@@ -39,11 +39,11 @@ class Quarry(NamedTuple):
     @property
     def marks(self) -> set[str]:
         identity = identity_of(self.state_dir)
-        marks = {mark_of(attempt, identity) for attempt in self.attempts}
+        marks = {tag_of(attempt, identity) for attempt in self.attempts}
         return marks | {*self.attempts, *(leader.mark for leader in self.leaders)}
 
 
-def mark_of(attempt: str, state_identity: str) -> str:
+def tag_of(attempt: str, state_identity: str) -> str:
     return f"{attempt}@{state_identity}"
 
 

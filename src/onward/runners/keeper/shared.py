@@ -11,7 +11,7 @@ from onward.runners.keeper.interpreter_pool import Interpreters
 from onward.runners.keeper.journal import JournalWriter
 from onward.runners.keeper.loop import Loop
 from onward.runners.keeper.spare_folders import SpareFolders
-from onward.runners.keeper.surroundings import Project
+from onward.runners.keeper.surroundings import ProjectFolder
 
 if TYPE_CHECKING:
     from onward.core.bucket import Bucket
@@ -24,7 +24,7 @@ class KeeperState:
 
     def __init__(self, project: str) -> None:
         self.loop = Loop()
-        self.project = Project(project)
+        self.project = ProjectFolder(project)
         self.interpreters = Interpreters(self.loop, self.project)
         self.has_engine = True
         self.needs: dict[str, Sequence[ArtifactRef]] = {}

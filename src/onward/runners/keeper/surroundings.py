@@ -25,7 +25,7 @@ class Surroundings(NamedTuple):
     is_isolated: bool = False
 
 
-class Project:
+class ProjectFolder:
     """The project's folder as it is now, and the environment that steps inherit."""
 
     def __init__(self, path: str) -> None:
