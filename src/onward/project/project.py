@@ -13,8 +13,7 @@ from onward.definitions.durations import parse_duration
 from onward.definitions.problems import Problem
 from onward.definitions.times import Time
 from onward.definitions.workflows.plan import Plan
-from onward.engine import submission, time_repairs
-from onward.engine.backup import back_up
+from onward.engine import submission
 from onward.engine.console_address import DEFAULT_PORT
 from onward.engine.interventions import Rule
 from onward.engine.ledger_setup import copy_to_postgres, require_sqlite
@@ -23,13 +22,11 @@ from onward.engine.services import Services
 from onward.engine.workspace import Workspace
 from onward.errors import Refused
 from onward.ledger.tables import Tables
-from onward.project import ledger_care
 from onward.project.foreground import drive, recover
 from onward.project.logs import LogChunk, read_logs
 from onward.project.reader import Detail, ExecutionReader
 from onward.project.retry_preview import preview_retry
 from onward.project.start import StartRequest, batch_of, drive_execution, queue_executions
-from onward.project.validate import find_problems
 from onward.project.viewer import Viewer
 from onward.project.views import (
     AuditEvent,
@@ -102,6 +99,8 @@ class Project(Viewer):
 
     def validate(self, files: Iterable[str | os.PathLike[str]] = ()) -> Sequence[Problem]:
         """Returns every error and warning in these files and their modules, or in the project."""
+        from onward.project.validate import find_problems
+
         paths = [submission.find_file(self.folder, os.fspath(file)) for file in files]
         return find_problems(self._workspace, paths)
 
@@ -295,6 +294,8 @@ class Project(Viewer):
 
     def backup(self, file: str | os.PathLike[str]) -> None:
         """Copies the ledger, which may be in use, to a new file."""
+        from onward.engine.backup import back_up
+
         with self._open() as services:
             target = Path(os.path.abspath(file))
             back_up(services.ledger, self.folder, target, self._actor, services.clock.now())
@@ -304,14 +305,20 @@ class Project(Viewer):
 
         Nothing starts after that until `confirm_ledger`.
         """
+        from onward.project import ledger_care
+
         return ledger_care.restore(self._workspace, Path(os.path.abspath(file)), self._actor)
 
     def confirm_ledger(self) -> Sequence[str]:
         """Accepts a ledger that has gone back in time. Returns the executions now in doubt."""
+        from onward.project import ledger_care
+
         return ledger_care.confirm(self._workspace, self._actor)
 
     def reset_clock(self) -> None:
         """Lets schedules and assets go on from now, after the clock was ahead and was set back."""
+        from onward.engine import time_repairs
+
         with self._open() as services:
             time_repairs.reset_clock(services.ledger, self._actor, services.clock.now())
 

@@ -63,7 +63,12 @@ def queue_executions(
     if not wanted:
         return []
     submitted = []
-    with workspace.submitting() as submitter, submitter.ledger.transaction():
+    # Those that nothing can be a repeat of need not wait for engines on PostgreSQL.
+    are_new = not any(
+        r.id or r.delivery or isinstance(w, str) or w.key
+        for r, w in zip(requests, wanted, strict=True)
+    )
+    with workspace.submitting() as submitter, submitter.ledger.transaction(is_shared=are_new):
         for request, one in zip(requests, wanted, strict=True):
             with _naming(request):
                 id, is_new = _submit(submitter, one, request, None, actor)
