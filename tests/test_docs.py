@@ -131,7 +131,7 @@ def test_every_setting_is_listed_with_its_default():
     fields = dict(settings_in(Settings))
     assert listed.keys() == fields.keys()
     for key, field in fields.items():
-        if field.is_required() or field.default is None:
+        if field.is_required() or field.default is None or field.default_factory:
             assert listed[key] == "", key
         elif field.default == NOTIFIED:
             assert (listed[key], len(ON_REQUEST)) == ("All but two", 2), key

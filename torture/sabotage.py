@@ -83,6 +83,18 @@ SABOTAGES = [
         "it completed without an item",
         [("rules/executions/step_index.py", "self._window.has_more(group)", "False")],
     ),
+    Sabotage(
+        "take a crash for a stop in good order",
+        SIMULATOR,
+        "after more crashes than its limit",
+        [
+            (
+                "rules/executions/end_execution.py",
+                'reason == "engine_stopped" and not in_doubt',
+                "True",
+            )
+        ],
+    ),
     Sabotage("resume without a mark", SIMULATOR, "2: an unsafe repeat", [_NO_MARK_NEEDED]),
     Sabotage("the same, in real processes", KILLS, "2: ", [_NO_MARK_NEEDED]),
     Sabotage(

@@ -95,7 +95,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches  # interpreters import this module, and need none of it
 
     by_lower = {name.lower(): name for name in known}
-    if nearest := get_close_matches(word.lower(), by_lower, n=1):
+    if nearest := get_close_matches(word.lower(), by_lower, n=1, cutoff=0.65):
         return f"; did you mean '{by_lower[nearest[0]]}'?"
     if 0 < len(by_lower) <= 16:
         return f"; choose from {', '.join(by_lower.values())}"

@@ -19,6 +19,7 @@ from onward.engine.assets.mirror.entries import Entries
 from onward.errors import BucketUnavailable
 from onward.ledger.backends.sqlite import Sqlite
 from onward.ledger.ledger import Ledger
+from onward.ledger.notifications import Routing
 from onward.rules.assets.records import AssetRecord
 
 LONG_LEASE = "10min"  # longer than any test would wait
@@ -337,7 +338,7 @@ def test_a_change_costs_one_small_entry_and_a_late_writer_is_not_believed(host):
 
     def disk(name):
         holder[:] = [name]
-        ledger = Ledger(Sqlite(":memory:"), str, lambda _: [])
+        ledger = Ledger(Sqlite(":memory:"), str, Routing())
         copier = Copier(ledger, Entries(host.bucket), name, lambda: holder == [name])
         copier.catch_up(Settings(), lambda: None)
         return ledger, copier

@@ -16,6 +16,7 @@ from onward.engine.work_source import WorkSource
 from onward.errors import LedgerGone, LedgerUnavailable, Refused
 from onward.ledger.hold import Count
 from onward.ledger.ledger import Ledger
+from onward.ledger.notifications import Routing
 from onward.project import assets
 from onward.rules.assets import guardrails
 from onward.rules.assets.reconcile import Limits
@@ -59,7 +60,9 @@ class History:
         self.risk, self.trace, self.tally = 0, [], Counter()
         self.engines, self.ids, self._acting, self._names = {}, [], [], 0
         self.database = WatchedDatabase(self._gap, self._mishap, self._on_commit)
-        self.ledger = Ledger(self.database, str, lambda _: [], _CountInMemory)
+        self.ledger = Ledger(
+            self.database, str, Routing(has_quiet_restarts=dice.random() < 0.5), _CountInMemory
+        )
         self._may_go_back = not self.project.graph and dice.random() < 0.15
         self._backup, self._room = None, 2
         self.ledger.definitions._plans = self.project.plans

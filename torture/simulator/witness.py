@@ -1,6 +1,6 @@
 """The promises, judged from what processes did and what was committed, never from the rules."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from torture.verdict import hold
 
@@ -26,14 +26,16 @@ class Witness:
         self._processes = set()
         self._last_keys = {}
         self._may_be_new_work = set()  # handlers, if a person's request gives them a new key
+        self._crashed, self._counted = set(), Counter()
         self._forgotten = set()  # suspects from before the ledger last went back
 
     def note_backup(self):
-        return set(self._cancelled)
+        return set(self._cancelled), set(self._crashed), self._counted.copy()
 
-    def on_going_back(self, cancelled):
+    def on_going_back(self, noted):
         """What the steps did still counts, though their results and the requests since are lost."""
-        self._cancelled, self._forgotten = cancelled, set(self.suspect)
+        self._cancelled, self._crashed, self._counted = noted
+        self._forgotten = set(self.suspect)
         self.results.clear()
         self.keys.clear()
         self.ended_at.clear()
@@ -76,6 +78,7 @@ class Witness:
             hold("internal_error" not in events.values(), "a rule broke down")
             self._check_audit(seen, events)
             self._follow_cancel(id, seen, events)
+            self._count_resumes(id, events)
             self._follow_steps(id, seen["step"], events)
             if "execution.retried" in events:
                 self._allow_forgotten(id, seen["step"])
@@ -92,6 +95,14 @@ class Witness:
         for _, old, new in seen["execution"]:
             wanted = _EVENTS.get((old, new)) or _EVENTS.get((None, new))
             hold(wanted is None or wanted in events, f"6: {old} to {new} is not audited")
+
+    def _count_resumes(self, id, events):
+        if cause := events.get("execution.interrupted"):
+            (self._crashed.discard if cause == "engine_stopped" else self._crashed.add)(id)
+        if "execution.auto_resume" in events and id in self._crashed and id.startswith("x"):
+            self._counted[id] += 1
+            limit = self._plan.workflow.recovery.max_auto_resume_attempts
+            hold(self._counted[id] <= limit, "it resumed after more crashes than its limit")
 
     def _follow_cancel(self, id, seen, events):
         if "execution.retried" in events or "step.resolved" in events:

@@ -34,7 +34,9 @@ def advice(execution: Execution, project: Path) -> list[str]:
     for step in innermost(execution.steps, "AWAITING_APPROVAL")[:MAX_ITEMS_TOLD]:
         deadline = f" (until {local_time(step.due_at)})" if step.due_at else ""
         lines.append(f"Step '{step.id}' asks{deadline}: {step.message}")
-    ways = _ways_on(execution)
+    if is_served := execution.status == "QUEUED" and _has_server(project):
+        lines.append("A server runs the queue. It waits for a free slot, or for its turn.")
+    ways = [] if is_served else _ways_on(execution)
     if execution.status in ("INTERRUPTED", "FAILED", "CANCELLED"):
         from onward.project.project import Project  # only a stopped execution needs the rules
 
@@ -48,6 +50,12 @@ def advice(execution: Execution, project: Path) -> list[str]:
     commands = [(command_line(project, *words), purpose) for purpose, *words in ways]
     width = max((len(command) for command, _ in commands), default=0)
     return lines + [f"  {command:{width}}  # {purpose}" for command, purpose in commands]
+
+
+def _has_server(project: Path) -> bool:
+    from onward.project.project import has_server
+
+    return has_server(project)
 
 
 def _unended(step: Step) -> str:
@@ -90,10 +98,14 @@ def _ways_past_a_stop(execution: Execution, preview: RetryPreview) -> list[tuple
     if preview.unconfirmed:
         purpose += f"; first make sure that {_some(preview.unconfirmed)} has ended"
     retry = ("retry", id, *["--force"] * bool(preview.unconfirmed))
-    ways.append((purpose, *retry))
-    has_failed = any(step.status == "FAILED" for step in stopped)
-    if has_failed or execution.reason in ("definition_changed", "outputs_failed"):
-        ways.append(("the same, with the workflow's file as it is now", *retry, "--latest"))
+    failed = [step for step in stopped if step.status == "FAILED"]
+    # A step that failed before it could start has a template that would fail the same way again.
+    if execution.reason == "outputs_failed" or (failed and not any(s.attempts for s in failed)):
+        ways.append(("go on, once you have mended the workflow's file", *retry, "--latest"))
+    else:
+        ways.append((purpose, *retry))
+        if failed or execution.reason == "definition_changed":
+            ways.append(("the same, with the workflow's file as it is now", *retry, "--latest"))
     if silent := preview.unanswered:
         ways.append((f"even with no answer: may repeat {_some(silent)}", "retry", id, "--force"))
     return ways

@@ -29,3 +29,7 @@ SETTLING = {
     "approval.withdrawn": "approval.requested",
 }
 """The events that take a notification back, and so go wherever that one went."""
+
+INTERRUPTED = "execution.interrupted"
+OF_RESTARTS = (INTERRUPTED, "execution.auto_resume", "execution.auto_resume.skipped")
+"""The events that bear on what the notification of an interruption says."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_WITH_DEFAULT = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 SHORTEST_SECRET = 4
 
 
@@ -16,6 +17,19 @@ def expand(text: str, environment: Mapping[str, str]) -> str:
         return _REFERENCE.sub(lambda found: environment[found[1]], text)
     except KeyError as error:
         raise MissingVariable(f"${{{error.args[0]}}} is not set in the environment") from None
+
+
+def expand_with_defaults(text: str, environment: Mapping[str, str]) -> str:
+    """Also takes `${VAR:-default}`, whose default stands for a variable that is unset or empty."""
+
+    def value(found: re.Match[str]) -> str:
+        return (
+            expand(found[0], environment)
+            if found[2] is None
+            else environment.get(found[1]) or found[2]
+        )
+
+    return _WITH_DEFAULT.sub(value, text)
 
 
 def names_in(templates: Iterable[str]) -> set[str]:

@@ -1,6 +1,7 @@
 """Cron schedules, time zones, and times as people write them."""
 
 import errno
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated
@@ -22,16 +23,41 @@ _NAMED = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+_DAYS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
+_MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 
 
 def _cron(text: str) -> str:
-    cron = _NAMED.get(text.strip().lower(), text)
+    cron = _NAMED.get(text.strip().lower()) or _without_wraps(text)
     try:
         next(CronSim(cron, datetime(2000, 1, 1, tzinfo=UTC)))
     except (CronSimError, StopIteration) as error:
         why = str(error) or "it never comes"
         raise ValueError(f"'{text}' is not a cron schedule such as '0 6 * * *' ({why})") from None
     return cron
+
+
+def _without_wraps(cron: str) -> str:
+    """Spells out each range of days or months that runs past the last, such as SAT-SUN."""
+    fields = cron.split()
+    if len(fields) < 5:
+        return cron
+    spelt = [*fields[:-2], _spelt_out(fields[-2], _MONTHS, 1), _spelt_out(fields[-1], _DAYS, 0)]
+    return cron if spelt == fields else " ".join(spelt)
+
+
+def _spelt_out(field: str, names: list[str], lowest: int) -> str:
+    numbers = {name: n for n, name in enumerate(names)} | {
+        str(n + lowest): n for n in range(len(names))
+    }
+
+    def spell(found: re.Match[str]) -> str:
+        first, last = (numbers.get(end.upper()) for end in found.groups())
+        if first is None or last is None or first <= last:
+            return found[0]
+        return ",".join(names[first:] + names[: last + 1])
+
+    return re.sub(r"(?<![^,])(\w+)-(\w+)(?![^,])", spell, field)
 
 
 def _zone(name: str) -> str:

@@ -5,8 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from onward.core.clock import LOOK_SECONDS, Clock
+from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.plan import Plan
 from onward.engine.recovery.orphans import Orphans
+from onward.engine.submission import vars_for
 from onward.errors import Conflict, LedgerHeld, Overtaken
 from onward.ledger.hold import HELD
 from onward.ledger.ledger import Ledger
@@ -24,6 +26,7 @@ class Interventions:
     ledger: Ledger
     runner: Runner
     orphans: Orphans
+    settings: Settings
     clock: Clock
 
     def decide_step(
@@ -83,6 +86,8 @@ class Interventions:
                 )
             if not (planned.waits_for or planned.questions):
                 with suppress(Overtaken):
+                    if latest:
+                        state.record.vars = vars_for(latest, self.settings, state.record.vars)
                     manual_retry.retry(state, planned, actor, self.clock.now(), force)
                     with self.ledger.transaction():
                         self._refuse_if_outdated(state)

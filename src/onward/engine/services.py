@@ -81,11 +81,11 @@ class Services:
 
     @cached_property
     def interventions(self) -> Interventions:
-        return Interventions(self.ledger, self.runner, self.orphans, self.clock)
+        return Interventions(self.ledger, self.runner, self.orphans, self.settings, self.clock)
 
     @cached_property
     def submitter(self) -> Submitter:
-        return Submitter(self.ledger, self.settings.temporal, self.clock)
+        return Submitter(self.ledger, self.settings, self.clock)
 
     @cached_property
     def triggers(self) -> "Triggers":

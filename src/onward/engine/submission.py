@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 from onward.core.clock import Clock
 from onward.core.outputs import encode_output
-from onward.definitions.settings.temporal import Temporal, why_no_queues
+from onward.definitions.settings.model import Settings
+from onward.definitions.settings.temporal import why_no_queues
+from onward.definitions.settings.vars import values_of
 from onward.definitions.templates.render import TemplateError
 from onward.definitions.times import Time, in_zone, parse_time
 from onward.definitions.workflows.catalog import is_file_name
@@ -114,7 +116,7 @@ class Submitter:
     """Creates executions. An id, a delivery or a key never leads to a second one."""
 
     ledger: Ledger
-    temporal: Temporal | None
+    settings: Settings
     clock: Clock
 
     def submit(
@@ -132,7 +134,7 @@ class Submitter:
         self, wanted: Submission, id: str | None, owner: str | None, actor: str
     ) -> ExecutionState:
         """Adds an execution, which the caller must save in the same transaction."""
-        self.require_queues(wanted.plan)
+        self.require_runnable(wanted.plan)
         uid, now = os.urandom(12).hex(), self.clock.now()
         record = ExecutionRecord(
             id=id or uid[:12],
@@ -144,6 +146,7 @@ class Submitter:
             inputs=json.dumps(wanted.inputs),
             created_at=now,
             asset=wanted.asset,
+            vars=vars_for(wanted.plan, self.settings),
             is_command_sync=wanted.is_command_sync,
             **wanted.trigger_info._asdict(),
         )
@@ -154,9 +157,10 @@ class Submitter:
             claim(state, owner, now)
         return state
 
-    def require_queues(self, plan: Plan) -> None:
-        """Raises Refused if the plan has a step for a worker, and the settings allow for none."""
-        if plan.step_on_queue and (why := why_no_queues(self.temporal)):
+    def require_runnable(self, plan: Plan) -> None:
+        """Raises Refused if the settings lack a worker or a value that the plan needs."""
+        vars_for(plan, self.settings)
+        if plan.step_on_queue and (why := why_no_queues(self.settings.temporal)):
             raise Refused(f"step '{plan.step_on_queue}': {why}")
 
     def _find_existing(self, wanted: Submission, id: str | None) -> ExecutionRecord | None:
@@ -180,6 +184,15 @@ class Submitter:
                 f"it was {pruned.status} and has been pruned, so it does not run again"
             )
         return existing or None
+
+
+def vars_for(plan: Plan, settings: Settings, kept: str | None = None) -> str | None:
+    """Returns the JSON of the `vars` for an execution, with those that it has `kept` unchanged."""
+    if not plan.vars:
+        return kept
+    old = json.loads(kept or "{}")
+    stated = {name: value for name, value in settings.vars.items() if name not in old}
+    return json.dumps(values_of(stated, plan.vars, os.environ) | old)
 
 
 def is_repeat(

@@ -18,6 +18,7 @@ from onward.engine.preparer import Preparer
 from onward.engine.services import Services
 from onward.ledger.hold import CountFile, no_count_file
 from onward.ledger.ledger import Ledger
+from onward.ledger.notifications import Routing
 from onward.runners.courier_process import Courier
 from onward.runners.liveness.engines import LiveEngines
 from onward.runners.local import LocalRunner
@@ -50,7 +51,7 @@ def open_ledger(project: Path, settings: Settings, *, create: bool) -> Ledger:
     return Ledger(
         database,
         folder_of,
-        settings.notify.route,
+        Routing(settings.notify.route, settings.notify.quiet_restarts),
         count_file_for,
         keeps_folders=settings.has_bucket,
     )

@@ -74,7 +74,7 @@ class Workspace:
         """Lends what queues executions, to one thread at a time."""
         settings = self.settings
         with self._pool.turn_to_write(), self._pool.lend(settings, create=True) as ledger:
-            yield Submitter(ledger, settings.temporal, Clock())
+            yield Submitter(ledger, settings, Clock())
 
     @contextmanager
     def open(self, *, create: bool = False, record_orphans: bool = True) -> Iterator[Services]:

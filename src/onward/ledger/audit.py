@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from onward.ledger.backends.base import Database
 from onward.ledger.notifications import Notifications
 from onward.ledger.sql import Columns, Page, Paging, read_page
-from onward.rules.records import Event
+from onward.rules.records import Event, Outlook
 
 _EVENT = Columns(Event._fields)
 _WHOLE = Paging()
@@ -18,15 +18,14 @@ class Audit:
 
     def add(self, event: Event, subject: str = "") -> None:
         """Adds an event and, if its type has one, a notification that `subject` heads."""
-        self.add_all([(event, subject)])
+        self.add_all([(event, subject, None)])
 
-    def add_all(self, events: Sequence[tuple[Event, str]]) -> None:
+    def add_all(self, events: Sequence[tuple[Event, str, Outlook | None]]) -> None:
         if events:
             self._database.keep_order()  # readers go on from the last number that they saw
-            self._database.insert("audit", _EVENT.names, [event for event, _ in events])
-        for event, subject in events:
-            if self._notifications.is_due(event, subject):
-                self._notifications.add(event, subject)
+            self._database.insert("audit", _EVENT.names, [event for event, *_ in events])
+        for told in events:
+            self._notifications.take(*told)
 
     def events(
         self,

@@ -11,6 +11,7 @@ from onward.ledger.backends.base import Database
 from onward.ledger.hold import HELD, Count, CountFile, no_count_file
 from onward.ledger.hosts import Relays
 from onward.ledger.mirror import Mirroring
+from onward.ledger.notifications import Routing
 from onward.ledger.schedules import Schedules
 from onward.ledger.steps import SHORT_OUTPUT, Steps, put_steps
 from onward.ledger.tables import Tables
@@ -31,13 +32,13 @@ class Ledger(Tables):
         self,
         database: Database,
         folder_of: Callable[[str], str],
-        route: Callable[[str], list[str]],
+        routing: Routing,
         count_file_for: Callable[[str], CountFile] = no_count_file,
         *,
         keeps_folders: bool = False,
     ) -> None:
         """If it `keeps_folders`, an execution's folder has one name, on whichever host it runs."""
-        super().__init__(database, folder_of, route, count_file_for)
+        super().__init__(database, folder_of, routing, count_file_for)
         self.assets = Assets(database)
         self.mirroring = Mirroring(database)
         self.schedules = Schedules(database)
@@ -137,7 +138,11 @@ class Ledger(Tables):
             for launch in changes.launches
         )
         self.audit.add_all(
-            [(e, s.record.workflow) for s, changes in changed for e in changes.events]
+            [
+                (e, s.record.workflow, changes.outlook)
+                for s, changes in changed
+                for e in changes.events
+            ]
         )
         if any(state.record.status == Status.QUEUED for state, _ in changed):
             self.database.announce_queue()
@@ -167,7 +172,7 @@ class Ledger(Tables):
     ) -> None:
         """Writes assets, in the caller's transaction. They are news unless the leader writes."""
         self.assets.put(records, is_news=is_news)
-        self.audit.add_all([(event, event.asset or "") for event in events])
+        self.audit.add_all([(event, event.asset or "", None) for event in events])
 
 
 def _has_news(state: ExecutionState) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from onward.core.notices import HOURLY, NOTIFIED, ON_REQUEST, SETTLING
+from onward.core.notices import HOURLY, INTERRUPTED, NOTIFIED, OF_RESTARTS, ON_REQUEST, SETTLING
 from onward.ledger.backends.base import Database
 from onward.ledger.sql import Columns, Page, Paging, read_page
-from onward.rules.records import Event, NotificationRecord
+from onward.rules.records import Event, NotificationRecord, Outlook
 
 _NOTIFICATION = Columns(NotificationRecord._fields)
 _NEW = Columns(NotificationRecord._fields[1:])
@@ -24,14 +24,65 @@ class Due(NamedTuple):
     newest: int  # the number of the last of those
 
 
+class Routing(NamedTuple):
+    channels_for: Callable[[str], list[str]] = lambda _: []  # given a type of notification
+    has_quiet_restarts: bool = False
+
+
+def _headed(message: str, subject: str) -> str:
+    return message if message.startswith(f"'{subject}' ") else f"{subject}: {message}"
+
+
 class Notifications:
-    def __init__(self, database: Database, route: Callable[[str], list[str]]) -> None:
+    def __init__(self, database: Database, routing: Routing) -> None:
         self._database = database
-        self._route = route
+        self._route, self._is_quiet = routing
         self.first_posted: int | None = None
         """The first that this connection put in the outbox."""
 
-    def is_due(self, event: Event, subject: str) -> bool:
+    def take(self, event: Event, subject: str, outlook: Outlook | None) -> None:
+        """Adds or amends the notification that an event calls for, if any."""
+        if outlook and event.type in OF_RESTARTS:
+            if outlook.is_routine and self._is_quiet:
+                return
+            if event.type == INTERRUPTED:
+                event = event._replace(message=f"{event.message} {outlook.words}")
+            elif outlook.words:
+                self._amend(event.execution, subject, outlook)
+        if self._is_due(event, subject):
+            self._add(event, subject)
+
+    def _amend(self, execution: str | None, subject: str, outlook: Outlook) -> None:
+        """Makes the notification of the last interruption say what has been decided."""
+        interruption, number = self._last_interruption(execution, subject)
+        if interruption is None:
+            return
+        told = interruption._replace(message=f"{interruption.message} {outlook.words}")
+        if number is None:
+            if outlook.is_alarm:
+                self._add(told, subject)
+            return
+        sql = "UPDATE notifications SET message = ? WHERE number = ?"
+        self._database.run(sql, [_headed(told.message, subject), number])
+        if outlook.is_alarm:
+            self._post(number, INTERRUPTED, subject)
+
+    def _last_interruption(
+        self, execution: str | None, subject: str
+    ) -> tuple[Event | None, int | None]:
+        """Returns that event, and the number of its notification if it had one."""
+        rows = self._database.rows(
+            f"SELECT {Columns(Event._fields).list}, (SELECT max(number) FROM notifications AS n"
+            " WHERE subject = ? AND n.type = audit.type AND n.at = audit.at"
+            " AND n.execution = audit.execution) FROM audit"
+            " WHERE execution = ? AND type || '' = ? ORDER BY number DESC LIMIT 1",  # not by type
+            [subject, execution, INTERRUPTED],
+        )
+        return (Event(*rows[0][:-1]), rows[0][-1]) if rows else (None, None)
+
+    def _is_due(self, event: Event, subject: str) -> bool:
+        if SETTLING.get(event.type) == INTERRUPTED:
+            return self._last_interruption(event.execution, subject)[1] is not None
         if event.type in HOURLY:
             return not self._database.rows(
                 "SELECT 1 FROM notifications WHERE subject = ? AND type = ? AND at BETWEEN ? AND ?",
@@ -43,19 +94,21 @@ class Notifications:
             or (event.type in ON_REQUEST and bool(self._route(event.type)))
         )
 
-    def add(self, event: Event, subject: str) -> None:
-        at, type, message = event.at, event.type, event.message
-        if not message.startswith(f"'{subject}' "):
-            message = f"{subject}: {message}"
+    def _add(self, event: Event, subject: str) -> None:
+        at, type, message = event.at, event.type, _headed(event.message, subject)
         ((number,),) = self._database.rows(
             f"INSERT INTO notifications ({_NEW.list}) VALUES ({_NEW.placeholders})"
             " RETURNING number",
             (at, type, event.execution, event.asset, subject, event.reason, message),
         )
+        self._post(number, type, subject)
+
+    def _post(self, number: int, type: str, subject: str) -> None:
         for channel in self._route(SETTLING.get(type, type)):
             if (type, subject) != ("channel.failed", channel):
                 sql = (
                     "INSERT INTO outbox (notification, channel, tries, due_at) VALUES (?, ?, 0, 0)"
+                    " ON CONFLICT (notification, channel) DO UPDATE SET tries = 0"
                 )
                 self._database.run(sql, [number, channel])
                 self.first_posted = self.first_posted or number
@@ -95,7 +148,8 @@ class Notifications:
         )
 
     def note_sent(self, channel: str, number: int) -> None:
-        sql = "DELETE FROM outbox WHERE channel = ? AND notification = ?"
+        # One that was amended and posted again while it was being sent has no tries.
+        sql = "DELETE FROM outbox WHERE channel = ? AND notification = ? AND tries > 0"
         self._database.run(sql, [channel, number])
         self._database.run(
             "UPDATE outbox SET due_at = 0 WHERE channel = ? AND due_at > 0", [channel]

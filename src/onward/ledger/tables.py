@@ -10,7 +10,7 @@ from onward.ledger.definitions import Definitions
 from onward.ledger.executions import Executions
 from onward.ledger.hold import CountFile, Hold, no_count_file
 from onward.ledger.migrate import migrate
-from onward.ledger.notifications import Notifications
+from onward.ledger.notifications import Notifications, Routing
 from onward.ledger.prune import Pruning
 from onward.ledger.steps import Steps
 from onward.rules.records import ExecutionRecord
@@ -23,10 +23,10 @@ class Tables:
         self,
         database: Database,
         folder_of: Callable[[str], str],
-        route: Callable[[str], list[str]],
+        routing: Routing,
         count_file_for: Callable[[str], CountFile] = no_count_file,
     ) -> None:
-        """`route` gives the channels for a type of notification. `count_file_for` takes the id."""
+        """`count_file_for` takes the ledger's id."""
         try:
             migrate(database)
         except BaseException:
@@ -36,7 +36,7 @@ class Tables:
         self.folder_of = folder_of
         self.definitions = Definitions(database)
         self.executions = Executions(database)
-        self.notifications = Notifications(database, route)
+        self.notifications = Notifications(database, routing)
         self.audit = Audit(database, self.notifications)
         self.pruning = Pruning(database)
         self.hold = Hold(database)

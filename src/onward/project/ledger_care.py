@@ -11,6 +11,7 @@ from onward.engine.workspace import Workspace
 from onward.errors import Refused
 from onward.ledger.hold import CountFile
 from onward.ledger.ledger import Ledger
+from onward.ledger.notifications import Routing
 
 
 def restore(workspace: Workspace, file: Path, actor: str) -> Path | None:
@@ -25,7 +26,7 @@ def restore(workspace: Workspace, file: Path, actor: str) -> Path | None:
     ledger = settings.ledger_file(project)
     count_file_for = partial(CountFile, str(state), str(ledger))
     opening = partial(
-        Ledger, folder_of=str, route=settings.notify.route, count_file_for=count_file_for
+        Ledger, folder_of=str, routing=Routing(settings.notify.route), count_file_for=count_file_for
     )
     return backup.restore(file, ledger, opening, actor, time.time())
 

@@ -43,7 +43,7 @@ if TYPE_CHECKING:  # what `run` does not need is imported where it is used
     from onward.project.assets import Assets
     from onward.project.explain import Forecast
 
-__all__ = ["DEFAULT_PORT", "Project", "lean_project", "login_name"]
+__all__ = ["DEFAULT_PORT", "Project", "has_server", "lean_project", "login_name"]
 
 
 class Project(Viewer):
@@ -361,6 +361,11 @@ class Project(Viewer):
         if detach:
             return ExecutionReader(services.ledger, commit(""), self._detail).read()
         return self._drive(services, commit, defers_to_server=True)
+
+
+def has_server(folder: Path) -> bool:
+    with Workspace(folder).open(record_orphans=False) as services:
+        return bool(services.engines.servers())
 
 
 def lean_project(folder: str | os.PathLike[str], **options: Any) -> Project:

@@ -20,7 +20,9 @@ def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:
     problems: list[Problem] = []
     assets: list[str] | None = None
     queueless: str | None = None
+    known_vars: list[str] | None = None
     try:
+        known_vars = list(workspace.settings.vars)
         queueless = why_no_queues(workspace.settings.temporal)
         if not workspace.has_assets:
             assets = []
@@ -38,6 +40,7 @@ def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:
         catalog = Catalog(workspace.folder, workflow_files)
         problems += catalog.problems(assets)
         problems += catalog.problems_with_queues(queueless) if queueless else []
+        problems += [] if known_vars is None else catalog.problems_with_vars(known_vars)
     return sorted(set(problems))
 
 

@@ -13,6 +13,7 @@ from onward.errors import OnwardError, Refused, did_you_mean
 from onward.ledger.backends import connect
 from onward.ledger.hold import CountFile
 from onward.ledger.migrate import is_current
+from onward.ledger.notifications import Routing
 from onward.ledger.sql import Paging
 from onward.ledger.tables import Tables
 from onward.project.reader import Detail, ExecutionReader
@@ -95,7 +96,7 @@ def _if_up_to_date(project: Path, location: Location, stack: ExitStack) -> Table
     if not is_current(database):
         return None
     count_file_for = partial(CountFile, state, database.name)
-    ledger = Tables(database, partial(execution_folder, state), lambda _: [], count_file_for)
+    ledger = Tables(database, partial(execution_folder, state), Routing(), count_file_for)
     executions, engines = ledger.executions, LiveEngines(f"{address}-engines")
     if is_postgres:  # only leases tell who is alive there
         has_orphans = bool(executions.owners() or executions.keepers_in_use())

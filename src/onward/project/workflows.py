@@ -29,6 +29,7 @@ class WorkflowInput(View):
     required: bool
     default: Any
     description: str | None
+    choices: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Workflow(View):
     triggers: tuple[WorkflowTrigger, ...]
     next_ticks: tuple[datetime, ...]
     errors: tuple[str, ...]
+    timezone: str
 
 
 class WorkflowDetail(NamedTuple):
@@ -113,12 +115,20 @@ def workflow_view(listed: Listed, now: float, ticks: int) -> Workflow:
         triggers=tuple(map(_trigger_view, workflow.triggers)),
         next_ticks=tuple(map(moment, next_ticks(listed, now, ticks) if listed.plan else ())),
         errors=tuple(map(str, listed.errors)),
+        timezone=workflow.zone,
     )
 
 
 def _input_view(name: str, declared: Input) -> WorkflowInput:
     default = None if declared.default is None else bind_inputs({name: declared}, {})[name]
-    return WorkflowInput(name, declared.type, declared.must_be_given, default, declared.description)
+    return WorkflowInput(
+        name,
+        declared.type,
+        declared.must_be_given,
+        default,
+        declared.description,
+        tuple(declared.choice_values),
+    )
 
 
 def _trigger_view(trigger: Trigger) -> WorkflowTrigger:

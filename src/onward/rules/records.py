@@ -70,6 +70,10 @@ class ExecutionRecord:
     ending: Ending | None = None  # how it ends once its handlers have run
     folder: str | None = None  # with a bucket: where it began, which is how all hosts name it
     went_back: bool = False  # the ledger did, and no person has taken it up since
+    free_resumes: int = 0  # those of `auto_resumes` that do not count toward its limit
+    stopped_in_order: bool = False  # its engine was last told to stop, and left nothing in doubt
+    is_expected_to_resume: bool = False  # as its last interruption's notification has it
+    vars: str | None = None  # JSON, if its templates use any
     is_command_sync: bool = False  # a sync that is a list of commands, and has no workflow file
     before_remark: str | None = None  # `message`, before a resolve added what is left to decide
 
@@ -192,6 +196,14 @@ class Event(NamedTuple):
     reason: str
     message: str
     asset: str | None = None
+
+
+class Outlook(NamedTuple):
+    """What the notification of an interruption says will come of it."""
+
+    words: str
+    is_routine: bool = False  # a stop in good order, which `notify.quietRestarts` leaves untold
+    is_alarm: bool = False  # it needs a person after all, so those who were told hear again
 
 
 class NotificationRecord(NamedTuple):

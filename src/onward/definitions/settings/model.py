@@ -22,6 +22,7 @@ from onward.definitions.settings.location import (
 )
 from onward.definitions.settings.notify import Notify
 from onward.definitions.settings.temporal import Temporal
+from onward.definitions.settings.vars import Vars
 from onward.definitions.yaml_files import Document, is_there, parse_documents, read_content
 
 _HAS_PASSWORD = re.compile(r"//[^/@]*:[^/]*@|[?&]password=")
@@ -77,6 +78,7 @@ class Settings(Model):
     backend: Backend | None = None
     temporal: Temporal | None = None
     notify: Notify = Field(default_factory=Notify)
+    vars: Vars = Field(default_factory=dict)
     public_url: Address | None = None
     retention: Period | None = None
     nagi_dir: Text | None = None

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from pydantic import AfterValidator, Field, model_validator
 
 from onward.core.notices import NOTIFIED, ON_REQUEST
-from onward.definitions.fields import Model, Name, OneOrMore, Text, matching
+from onward.definitions.fields import Flag, Model, Name, OneOrMore, Text, matching
 from onward.errors import did_you_mean
 
 
@@ -32,6 +32,7 @@ class Slack(Routed):
 class Notify(Model):
     channels: dict[Name, Channel] = Field(default_factory=dict)
     slack: Slack | None = None
+    quiet_restarts: Flag = False
 
     @model_validator(mode="after")
     def _one_slack(self) -> "Notify":

@@ -8,13 +8,20 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 from onward.definitions.fields import Integer, Model, Text, between
 from onward.definitions.scalars import describe
 from onward.definitions.steps.control import AddItems, Control, StartContext
-from onward.definitions.templates.render import as_expression, is_template, render
+from onward.definitions.templates.render import (
+    as_expression,
+    is_expression_over,
+    is_template,
+    render,
+)
 from onward.errors import Refused
 
 
 def _items(value: Any) -> Any:
     if isinstance(value, str):
-        if re.fullmatch(r"(?!(inputs|steps|trigger)\.)[\w./-]+\.(csv|tsv|jsonl|ndjson)", value):
+        if re.fullmatch(
+            r"(?!(inputs|steps|trigger|vars)\.)[\w./-]+\.(csv|tsv|jsonl|ndjson)", value
+        ):
             raise ValueError(f"to read a file, write forEach: {{file: {value}}}")
         return as_expression(value)
     if not isinstance(value, list):
@@ -25,7 +32,15 @@ def _items(value: Any) -> Any:
 def _key(text: str) -> str:
     if is_template(text):
         return text
-    return as_expression(text if re.match(r"item($|[.\[])", text) else f"item[{text!r}]")
+    if re.match(r"item($|[.\[])", text):
+        return as_expression(text)
+    if is_expression_over(text, "item"):  # unless a column has just that name
+        return as_expression(
+            f"item[{text!r}] if item is mapping and {text!r} in item else ({text})"
+        )
+    if re.match(r"(inputs|steps|trigger|vars)\.\w+.*[|~(]", text):
+        raise ValueError("every item would have the same one; make it from item")
+    return as_expression(f"item[{text!r}]")
 
 
 class ForEach(Model, Control):

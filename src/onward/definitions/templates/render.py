@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import minijinja
 
 from onward.definitions.problems import Location
-from onward.definitions.scalars import Scalar
+from onward.definitions.scalars import Scalar, describe
 from onward.definitions.templates import date_filters
 from onward.definitions.templates.undefined_names import Absent, unwatched, watched
 
@@ -35,7 +35,7 @@ _BESIDE_NUMBER = re.compile(
     rf"{_STRING}|({_PATH}){_OPERATOR}-?\d|(?<![\w.])[\d.]+{_OPERATOR}({_PATH})(?!\s*[|(])", re.S
 )
 _EXPECTS_ABSENCE = re.compile(r"\b(default|d|defined|undefined|in)\b")
-_SCOPE_NAMES = {"inputs", "steps", "execution", "trigger", "item", "secrets"}
+_SCOPE_NAMES = {"inputs", "steps", "execution", "trigger", "item", "secrets", "vars"}
 _BUILT_IN = {"range", "dict", "namespace", "loop"}
 
 
@@ -78,6 +78,17 @@ def _to_json(value: Any) -> str:
         ) from None
 
 
+def _from_json(text: Any) -> Any:
+    from pydantic_core import from_json  # unlike `json`, it refuses NaN and half a character
+
+    if not isinstance(text, str):
+        raise ValueError(f"fromjson takes text, not {describe(unwatched(text))}")
+    try:
+        return from_json(text.removeprefix("\ufeff"), allow_inf_nan=False)
+    except ValueError as error:
+        raise ValueError(f"fromjson: {describe(text)} is not JSON ({error})") from None
+
+
 def _environment(write: Callable[[Any], str]) -> minijinja.Environment:
     return minijinja.Environment(
         undefined_behavior="strict",
@@ -85,7 +96,7 @@ def _environment(write: Callable[[Any], str]) -> minijinja.Environment:
         debug=False,
         keep_trailing_newline=True,
         finalizer=lambda value: write(unwatched(value)),
-        filters=date_filters.FILTERS,
+        filters=date_filters.FILTERS | {"fromjson": _from_json},
         # Templates have no comments, so that the shell's ${#name} is only text.
         comment_start_string="{\0",
         comment_end_string="\0}",
@@ -130,6 +141,15 @@ def references(template: str) -> tuple[Reference, ...]:
         for root, name, quoted_name, member, quoted_member in _REFERENCE.findall(code)
         if root in roots
     )
+
+
+def is_expression_over(text: str, root: str) -> bool:
+    """Tells whether the text is a valid expression that uses that name, and only known names."""
+    try:
+        roots = {reference.root for reference in references(f"{{{{ {text} }}}}")}
+    except TemplateError:
+        return False
+    return root in roots and roots <= _SCOPE_NAMES
 
 
 def only_inserts(template: str, root: str, name: str | None = None) -> bool:

@@ -110,6 +110,25 @@ class Catalog:
             found.update(self.reading.passed_over, self.reading.failures)
         return sorted(found)
 
+    def problems_with_vars(self, known: Collection[str]) -> list[Problem]:
+        """Warns of each name under `vars` that these settings lack. Others' may have it."""
+        return [
+            problem
+            for entry in self._reached(self._asked_about())
+            if not errors_among(self._problems_of(entry))
+            for at, name in entry.workflow.vars_used()
+            if name not in (None, "get", "items", "keys", "values", *known)
+            for problem in entry.document.problems(
+                [
+                    Finding(
+                        at,
+                        f"onward.yaml has no '{name}' under vars{did_you_mean(name or '', known)}",
+                        "warning",
+                    )
+                ]
+            )
+        ]
+
     def problems_with_queues(self, why: str) -> list[Problem]:
         """Returns the problem `why` for each step's `queue`, in a project that can have none."""
         return [

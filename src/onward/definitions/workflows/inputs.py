@@ -1,11 +1,14 @@
 """A workflow's inputs: their declarations, and binding values to them."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
 from onward.core.attempts import MAX_OUTPUT_BYTES
-from onward.definitions.fields import AS_TYPED, Flag, Model, Text
+from onward.definitions.fields import AS_TYPED, Flag, Model, OneOrMore, Text
 from onward.definitions.problems import Finding, Location
 from onward.definitions.scalars import (
     Scalar,
@@ -27,6 +30,16 @@ def _as_string(value: Any) -> str:
     return as_text(as_typed(value))
 
 
+def _as_date(value: Any) -> str:
+    text = value.isoformat() if type(value) is date else as_typed(value)
+    with suppress(TypeError, ValueError):
+        if date.fromisoformat(text).isoformat() == text:
+            return str(text)
+    is_time = isinstance(value, datetime) or re.match(r"\d{4}-\d\d-\d\d[T ]\d", str(text))
+    hint = "; in a template, `| date` gives the day of a time" if is_time else ""
+    raise ValueError(f"expected a date such as 2026-03-01, not {describe(value)}{hint}")
+
+
 def _as_json(value: Any) -> Any:
     data = as_data(value)
     try:
@@ -42,22 +55,33 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "integer": as_integer,
     "number": as_number,
     "boolean": as_flag,
+    "date": _as_date,
     "json": _as_json,
 }
 
 
 class Input(Model):
-    type: Annotated[Literal["string", "integer", "number", "boolean", "json"], AS_TYPED] = "string"
+    type: Annotated[Literal["string", "integer", "number", "boolean", "date", "json"], AS_TYPED] = (
+        "string"
+    )
     required: Flag = False
     default: Any = None
     description: Text | None = None
+    choices: Annotated[tuple[Any, ...], OneOrMore] = ()
 
     @property
     def must_be_given(self) -> bool:
         return self.required and self.default is None
 
+    @property
+    def choice_values(self) -> list[Any]:
+        return list(map(_CONVERTERS[self.type], self.choices))
+
     def convert(self, value: Any) -> Any:
         converted = _CONVERTERS[self.type](value)
+        if self.choices and converted not in (choices := self.choice_values):
+            hint = did_you_mean(as_text(converted), map(as_text, choices))
+            raise ValueError(f"{describe(converted)} is not one of its choices{hint}")
         try:
             size = len(as_text(converted).encode())
         except UnicodeEncodeError:

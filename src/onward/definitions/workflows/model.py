@@ -24,6 +24,8 @@ from onward.definitions.scalars import as_typed, describe, is_null
 from onward.definitions.steps import step_type
 from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
 from onward.definitions.steps.verify import OF_A_VERIFY, Asking, Verify
+from onward.definitions.templates.render import references, templates_in
+from onward.definitions.times import Zone
 from onward.definitions.workflows.inputs import Input
 from onward.definitions.workflows.paths import MAIN, PHASES
 from onward.definitions.workflows.triggers import Trigger
@@ -47,6 +49,7 @@ class Recovery(Model):
     policy: Annotated[Policy, AS_TYPED] = Policy.RESUME_FROM_LAST_INCOMPLETE
     max_auto_resume_attempts: Annotated[Integer, between(1, 20), _ONE_TO_TWENTY] = 3
     also_resume: tuple[Literal["webhook", "schedule"], ...] = ()
+    on_definition_change: Annotated[Literal["stop", "continue"], AS_TYPED] = "stop"
 
 
 # One workflow as its file states it. Its steps still hold their templates, and the modules that
@@ -55,6 +58,7 @@ class Workflow(Model):
     name: Name
     version: Text | None = None
     description: Text | None = None
+    timezone: Zone | None = None
     inputs: dict[str, Input] = Field(default_factory=dict)
     key: Text | None = None
     triggers: tuple[Trigger, ...] = ()
@@ -70,12 +74,20 @@ class Workflow(Model):
         for phase, steps in zip(PHASES, (self.steps, self.on_failure, self.finally_), strict=True):
             yield from (((phase, index), step) for index, step in enumerate(steps))
 
+    def vars_used(self) -> Iterator[tuple[Location, str | None]]:
+        """Yields each use of `vars` in a valid workflow, with the name that follows, if any."""
+        own = (
+            ((*at, *where), text) for at, step in self.placed() for where, text in step.templates()
+        )
+        for at, template in (*own, *templates_in(self.outputs, ("outputs",))):
+            yield from ((at, used.name) for used in references(template) if used.root == "vars")
+
     def triggers_of(self, type: str) -> list[Trigger]:
         return [trigger for trigger in self.triggers if trigger.type == type]
 
     @property
     def zone(self) -> str:
-        return next((trigger.timezone for trigger in self.triggers_of("schedule")), "UTC")
+        return self.timezone or next((one.timezone for one in self.triggers_of("schedule")), "UTC")
 
     @property
     def credentials(self) -> list[str]:
@@ -113,6 +125,10 @@ def parse_workflow(tree: Any, findings: list[Finding], types: StepTypes = step_t
         parts["inputs"] = {
             name: validate(Input, declared[name], []) or stand_in for name in declared
         }
+    if workflow.timezone:
+        parts["triggers"] = tuple(
+            trigger.in_zone(workflow.timezone) for trigger in workflow.triggers
+        )
     return workflow.model_copy(update=parts)
 
 

@@ -166,6 +166,11 @@ class Plan:
         return plan
 
     @cached_property
+    def vars(self) -> set[str | None]:
+        """The names in `vars` that its templates use, with None if one uses the whole."""
+        return {name for flow in self.definition.workflows.values() for _, name in flow.vars_used()}
+
+    @cached_property
     def outline(self) -> Outline:
         return Outline(self.workflow.name, map(_planned, self.sample.in_order()))
 

@@ -43,6 +43,14 @@ class Trigger(Model):
                 raise ValueError("only a schedule may skip; this one may have overlap: queue")
         return self
 
+    def in_zone(self, zone: str) -> "Trigger":
+        """Returns it with that zone, unless it names its own."""
+        return (
+            self
+            if "timezone" in self.model_fields_set
+            else self.model_copy(update={"timezone": zone})
+        )
+
     @property
     def type(self) -> str:
         return "schedule" if self.schedule else "webhook" if self.webhook else "asset"

@@ -31,11 +31,16 @@ def validate_workflow(workflow: Workflow) -> Iterator[Finding]:
     graph = _Graph(workflow)
     yield from graph.own_findings()
     for name, declared in workflow.inputs.items():
-        try:
-            if declared.default is not None:
-                declared.convert(declared.default)
-        except ValueError as error:
-            yield Finding(("inputs", name, "default"), f"inputs.{name}.default: {error}")
+        for field, value in [
+            *(("choices", one) for one in declared.choices),
+            ("default", declared.default),
+        ]:
+            try:
+                if value is not None:
+                    declared.convert(value)
+            except ValueError as error:
+                yield Finding(("inputs", name, field), f"inputs.{name}.{field}: {error}")
+                break
     at: Location
     for at, step in workflow.placed():
         yield from (
@@ -160,7 +165,7 @@ class _Graph:
         return self._mistake_in(reference, None)
 
     def seen_from_key(self, reference: Reference) -> str | None:
-        if reference.root in ("steps", "execution"):
+        if reference.root in ("steps", "execution", "vars"):
             return f"the key comes before the execution, so it cannot use {reference.root}"
         return self._mistake_in(reference, None)
 
@@ -178,12 +183,14 @@ class _Graph:
             if name is None or name in inputs or name in ("get", "items", "keys", "values"):
                 return None
             return _hyphen_hint("inputs", name, list(inputs)) or unknown_input(name, inputs)
+        if root == "vars":
+            return None  # the settings have those
         if root == "secrets":
             return "this value is stored, so it cannot hold a secret"
         if root == "item":
             return "there is no item here; only a step with forEach has one"
         if root not in _MEMBERS:
-            known = ["inputs", "steps", "item", "secrets", *_MEMBERS]
+            known = ["inputs", "steps", "item", "secrets", "vars", *_MEMBERS]
             return f"unknown name '{root}'{did_you_mean(root, known)}"
         if name is not None and name not in _MEMBERS[root]:
             return f"{root} has no '{name}'{did_you_mean(name, _MEMBERS[root])}"

@@ -51,7 +51,7 @@ class Syncs:
         Raises Refused, having changed nothing, if its workflow cannot be run.
         """
         wanted = self._wanted(asset, sync)
-        self._submitter.require_queues(wanted.plan)
+        self._submitter.require_runnable(wanted.plan)
         record = self._ledger.executions.get(previous) if previous else None
         if record and record.status not in FINISHED:
             with self._ledger.editing(record.id) as state:

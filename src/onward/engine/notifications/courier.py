@@ -14,6 +14,7 @@ from onward.definitions.settings.notify import Notify
 from onward.definitions.times import in_zone
 from onward.ledger.backends import connect
 from onward.ledger.ledger import Ledger
+from onward.ledger.notifications import Routing
 from onward.rules.records import ONWARD, Event, NotificationRecord
 
 _FIRST_DELAY_SECONDS = 5
@@ -24,7 +25,7 @@ _LOOK_SECONDS = 0.1
 
 def main(ledger_address: str, notify: Notify, address: str) -> None:
     def open_ledger() -> Ledger:
-        return Ledger(connect(ledger_address, _PATIENCE_SECONDS), str, notify.route)
+        return Ledger(connect(ledger_address, _PATIENCE_SECONDS), str, Routing(notify.route))
 
     def empty(channel: str) -> None:
         ledger = open_ledger()
@@ -48,11 +49,12 @@ def main(ledger_address: str, notify: Notify, address: str) -> None:
 
 def _send_next(ledger: Ledger, channel: str, url: str, address: str) -> bool:
     notifications = ledger.notifications
-    if (due := notifications.next_due(channel, time.time())) is None:
-        return False
-    delay = backoff(due.tries + 1, _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS)
     # The try is recorded first, so that a ledger that cannot be written floods nobody.
-    notifications.begin_try(channel, due.note.number, time.time() + delay)
+    with ledger.transaction():
+        if (due := notifications.next_due(channel, time.time())) is None:
+            return False
+        delay = backoff(due.tries + 1, _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS)
+        notifications.begin_try(channel, due.note.number, time.time() + delay)
     try:
         send(expand(url, os.environ), *_letter(due.note, address), _PATIENCE_SECONDS)
     except (NotSent, MissingVariable) as error:

@@ -25,3 +25,8 @@ CREATE TABLE hold (since DOUBLE PRECISION NOT NULL);
 ALTER TABLE executions ADD COLUMN went_back BOOLEAN NOT NULL DEFAULT FALSE;
 
 CREATE INDEX executions_by_tick ON executions (workflow, scheduled_at) WHERE "trigger" = 'schedule';
+
+ALTER TABLE executions ADD COLUMN free_resumes INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE executions ADD COLUMN stopped_in_order BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE executions ADD COLUMN is_expected_to_resume BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE executions ADD COLUMN vars TEXT;

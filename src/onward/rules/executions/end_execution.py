@@ -9,6 +9,7 @@ from onward.rules.executions.end_step import (
     skip_if_unwanted,
     skip_step,
 )
+from onward.rules.executions.recovery import foresee
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import outputs_of
 from onward.rules.executions.wording import listed
@@ -127,6 +128,8 @@ def interrupt(state: ExecutionState, now: float, reason: str, cause: str) -> Non
     state.give_to(None)
     state.move(Status.INTERRUPTED, None, message)
     state.audit(now, "execution.interrupted", reason, message)
+    state.record.stopped_in_order = reason == "engine_stopped" and not in_doubt
+    foresee(state)
 
 
 def finish(state: ExecutionState, ending: Ending, now: float) -> None:

@@ -9,6 +9,7 @@ from onward.rules.executions.receipts import take_receipt
 from onward.rules.executions.reset import forget_in_flight
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.wording import listed
+from onward.rules.records import Outlook
 from onward.rules.transitions import FINISHED, Status, StepStatus
 
 _CAUSES = {"engine_died": "its engine died", "engine_stopped": "its engine was told to stop"}
@@ -29,6 +30,7 @@ def lose_engine(
         state.give_to(None)
         message = f"It still waits for an answer to {listed(state.approvals)}; {_CAUSES[reason]}."
         state.audit(now, "execution.auto_resume.skipped", "awaiting_approval", message)
+        state.changes.outlook = Outlook("", is_routine=reason == "engine_stopped")
     elif state.record.status in FINISHED:
         return
     elif state.record.phase != phase:  # it has ended but for its handlers, and none has started

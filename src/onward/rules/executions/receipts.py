@@ -47,6 +47,7 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
         _start_later(state, node, receipt, now)
     else:
         note_in_flight(state)
+        state.record.stopped_in_order, state.changes.has_moved = False, True
         end_step(state, node, StepStatus.INTERRUPTED, at).error = receipt.error
     if node.item:
         close_given_up(state, node, now)

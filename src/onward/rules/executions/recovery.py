@@ -15,6 +15,7 @@ from onward.rules.executions.reset import forget_in_flight, reopen, reset
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.verify import ask, may_ask, settles_at
 from onward.rules.executions.wording import listed, listed_paths
+from onward.rules.records import Outlook
 from onward.rules.transitions import Status, StepStatus
 
 
@@ -57,10 +58,11 @@ def decide(state: ExecutionState, facts: Facts) -> Skip | Ask | None:
         return Skip(f"trigger_{record.trigger}", why)
     if approvals := list(state.approvals):
         return Skip("awaiting_approval", f"{listed(approvals)} awaits an answer", approvals[0])
-    if facts.definition != record.definition:
+    if facts.definition != record.definition and recovery.on_definition_change == "stop":
         return Skip("definition_changed", "its workflow or a module is changed, invalid or gone")
-    if record.auto_resumes >= recovery.max_auto_resume_attempts:
-        why = f"it has used all {record.auto_resumes} of its maxAutoResumeAttempts"
+    counted = record.auto_resumes - record.free_resumes
+    if counted >= recovery.max_auto_resume_attempts and not is_free(state):
+        why = f"it has used all {counted} of its maxAutoResumeAttempts"
         return Skip("attempts_exhausted", why)
     if missing := facts.missing_artifacts:
         why = f"files of {listed_paths(missing)} are missing"
@@ -76,6 +78,33 @@ def decide(state: ExecutionState, facts: Facts) -> Skip | Ask | None:
         return Skip("step_not_idempotent", why, silent[0])
     is_asking = any(state.step(node).is_asking and node.is_unsafe for node in state.running)
     return Ask(in_doubt) if in_doubt or is_asking else None
+
+
+def is_free(state: ExecutionState) -> bool:
+    """Tells whether a resume would not count toward the limit, as after an ordinary deploy."""
+    if not state.record.stopped_in_order:
+        return False
+    if state.plan.workflow.recovery.policy == Policy.RESUME_UNLESS_IN_DOUBT:
+        return True
+    return not any(step.in_flight for step in state.steps.values())
+
+
+def foresee(state: ExecutionState) -> None:
+    """Notes, for an interruption's notification, what is decided if no file changes meanwhile."""
+    decision = decide(state, Facts(state.record.definition, []))
+    state.record.is_expected_to_resume = not isinstance(decision, Skip)
+    if isinstance(decision, Skip):
+        state.changes.outlook = Outlook(_needs_a_person(state, decision))
+    else:
+        unless = ", unless a verify gives no answer" if decision else ""
+        words = f"It resumes by itself once `onward serve` or `onward recover` runs{unless}."
+        state.changes.outlook = Outlook(words, is_routine=is_free(state))
+
+
+def _needs_a_person(state: ExecutionState, decision: Skip) -> str:
+    if state.record.is_command_sync:
+        return f"It is not resumed: {decision.why}."
+    return f"It needs a person, because {decision.why}."
 
 
 def _lacks_mark(node: Node, policy: Policy) -> bool:
@@ -137,6 +166,8 @@ def _first_processes(state: ExecutionState, nodes: Iterable[Node]) -> Iterator[N
 def skip(state: ExecutionState, decision: Skip, now: float) -> None:
     message = f"Not resumed, because {decision.why}."
     state.move(Status.INTERRUPTED, decision.reason, message)
+    is_alarm, state.record.is_expected_to_resume = state.record.is_expected_to_resume, False
+    state.changes.outlook = Outlook(_needs_a_person(state, decision), is_alarm=bool(is_alarm))
     state.audit(now, "execution.auto_resume.skipped", decision.reason, message, step=decision.step)
 
 
@@ -156,7 +187,12 @@ def must_stop_first(state: ExecutionState) -> bool:
 def resume(state: ExecutionState, owner: str, now: float) -> None:
     record, recovery = state.record, state.plan.workflow.recovery
     record.auto_resumes += 1
-    message = f"Resumed, {record.auto_resumes} of at most {recovery.max_auto_resume_attempts}."
+    record.free_resumes += is_free(state)
+    counted, limit = record.auto_resumes - record.free_resumes, recovery.max_auto_resume_attempts
+    message = f"Resumed, {counted} of at most {limit}."
+    if is_free(state):
+        message = "Resumed after a stop in good order, which does not count toward its limit."
+    state.changes.outlook = Outlook("It has resumed by itself.")
     if record.is_command_sync:
         message = "Resumed, since no stage is in doubt."
     if recovery.policy == Policy.RESUME_FROM_START:

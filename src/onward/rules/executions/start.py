@@ -20,7 +20,7 @@ from onward.rules.executions.loop_items import go_on_listing, list_items
 from onward.rules.executions.parking import park
 from onward.rules.executions.preparation import MakeJob, NotYet, Preparing
 from onward.rules.executions.state import ExecutionState
-from onward.rules.executions.template_scope import Scope, idempotency_key, scope_of
+from onward.rules.executions.template_scope import Scope, idempotency_key, scope_of, zone_in
 from onward.rules.executions.verify import ask, doubt_about, settles_at
 from onward.rules.transitions import Status, StepStatus
 
@@ -112,7 +112,7 @@ def _start_control(
         yield from go_on_listing(state, node)
     if step.is_listed:  # a loop that starts again keeps the items that it has
         return deadline
-    match node.control.start(StartContext(scope, now, deadline, state.plan.workflow.zone)):
+    match node.control.start(StartContext(scope, now, deadline, zone_in(state, node.home))):
         case Park(until, message):
             step.message = message
             if node.parking is Parking.FOR_PERSON:

@@ -12,7 +12,7 @@ from onward.definitions.workflows.plan import Node, Plan
 from onward.rules.executions import window
 from onward.rules.executions.step_index import Nodes, StepIndex
 from onward.rules.executions.window import StoredSteps, Window
-from onward.rules.records import ONWARD, Ending, Event, ExecutionRecord, StepRecord
+from onward.rules.records import ONWARD, Ending, Event, ExecutionRecord, Outlook, StepRecord
 from onward.rules.transitions import (
     EXECUTION_TRANSITIONS,
     STEP_TRANSITIONS,
@@ -31,6 +31,7 @@ class Changes:
     launches: list[Launch] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     launched_at: float = 0
+    outlook: Outlook | None = None
     has_moved: bool = False
     is_new: bool = False  # it has never been saved
 

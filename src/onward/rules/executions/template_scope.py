@@ -44,7 +44,7 @@ def scope_of(state: ExecutionState, node: Node, uses: Iterable[Reference]) -> Sc
 def _scope_in(state: ExecutionState, module: Node | None, uses: Iterable[Reference]) -> Scope:
     """Returns only what `uses` names, so that a template's cost does not grow with the workflow."""
     record, workflow = state.record, state.plan.workflow
-    scope: Scope = {ZONE: workflow.zone}
+    scope: Scope = {ZONE: zone_in(state, module)}
     for root, name, member in uses:
         if root == "steps" and name:
             view = scope.setdefault("steps", {}).setdefault(name, {})
@@ -63,9 +63,18 @@ def _scope_in(state: ExecutionState, module: Node | None, uses: Iterable[Referen
             }
         elif root == "trigger" and root not in scope:
             scope[root] = trigger_scope(workflow, record.trigger_info, record.created_at)
+        elif root == "vars":
+            scope[root] = _parsed(record.vars or "{}")
         elif root == "secrets":
             scope[root] = stand_ins(state)
     return scope
+
+
+def zone_in(state: ExecutionState, module: Node | None) -> str:
+    """Returns the `timezone` of the nearest module that states one, or else the workflow's zone."""
+    while module and module.module and not module.module.timezone:
+        module = module.home
+    return (module and module.module and module.module.timezone) or state.plan.workflow.zone
 
 
 def stand_ins(state: ExecutionState) -> dict[str, str]:

@@ -6,6 +6,7 @@ Any step that the ledger does not know to be done may have run in the time that 
 from onward.definitions.workflows.paths import FINALLY, MAIN
 from onward.definitions.workflows.plan import Node
 from onward.rules.executions.state import ExecutionState
+from onward.rules.records import Outlook
 from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
 
 REASON = "ledger_went_back"
@@ -33,6 +34,7 @@ def doubt_unfinished(state: ExecutionState, actor: str, now: float) -> None:
         state.move(Status.INTERRUPTED, REASON, message)
         state.audit(now, "execution.interrupted", REASON, f"Interrupted: {WHY}.", actor=actor)
         state.audit(now, "execution.auto_resume.skipped", REASON, message)
+        state.changes.outlook = Outlook("It needs a person.")
 
 
 def may_be_forgotten_finally(state: ExecutionState, node: Node) -> bool:
