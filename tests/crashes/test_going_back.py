@@ -235,3 +235,34 @@ def test_forgotten_items_start_with_no_artifacts_and_a_resolved_finally_stays_do
     assert project.effects == ["charge", "mail"]
     with open(project.api.show("x").step("each[0]").artifacts[0]) as rows:
         assert rows.read() == "row\n"
+
+
+def test_a_resolve_runs_nothing_that_a_forgotten_retry_may_have_run(project):
+    charge = step("charge", forEach={"items": [1, 2], "tolerateFailures": 1})
+    items = {"items": "{{ steps.charge.output }}", "key": "key"}
+    project.workflow(charge, step("receipt", forEach=items, when="item.status == 'COMPLETED'"))
+    project.flag("fail", "charge[1]").touch()
+    project.cli("run", "flow", "--id", "x", code=1)
+    project.cli("backup", "backup.db")
+    project.flag("fail", "charge[1]").unlink()
+    project.cli("retry", "x")
+    restore(project, "backup.db")
+    project.cli("ledger", "confirm")
+    assert (
+        "'receipt[1]'"
+        in project.cli("resolve", "x", "charge[1]", "--output", "null", code=1).stderr
+    )
+    assert project.effects.count("receipt[1]") == 1
+    assert project.api.preview_retry("x").repeats == ("receipt[1]",)
+
+
+def test_a_cancel_on_a_held_ledger_stands(project):
+    project.workflow(approval("ask"), **{"finally": [step("mail")]})
+    project.cli("run", "flow", "--id", "x", code=3)
+    project.cli("backup", "backup.db")
+    restore(project, "backup.db")
+    project.cli("recover", code=75)
+    project.cli("cancel", "x")
+    project.cli("ledger", "confirm")
+    project.cli("recover")
+    assert (project.api.show("x").status, project.effects) == ("CANCELLED", [])

@@ -223,3 +223,15 @@ def test_a_dropped_connection_is_made_again(project, ledger):
         project.api.close()
     project.api.run("flow", detach=True)
     assert len(project.api.list()) == 2
+
+
+def test_a_batch_takes_each_mapping_as_it_was_when_it_was_read(project):
+    project.workflow({"id": "a", "run": "true"}, inputs={"n": {"type": "json"}})
+
+    def runs():
+        inputs = {"n": []}
+        for n in range(3):
+            inputs["n"].append(n)
+            yield {"workflow": "flow", "inputs": inputs}
+
+    assert [e.inputs["n"] for e in project.api.run_many(runs())] == [[0], [0, 1], [0, 1, 2]]

@@ -71,6 +71,7 @@ def test_an_artifact_that_has_shrunk_counts_as_missing(project):
     project.start("recover").process.wait()
     assert project.api.show("x").reason == "artifacts_missing"
     assert project.api.preview_retry("x").missing_artifacts == ("make",)
+    assert "retry x --from make" in project.cli("show", "x").stdout
 
 
 def test_those_told_of_an_interruption_or_an_approval_hear_that_it_is_settled(project):

@@ -98,6 +98,11 @@ def _ways_past_a_stop(execution: Execution, preview: RetryPreview) -> list[tuple
     if preview.unconfirmed:
         purpose += f"; first make sure that {_some(preview.unconfirmed)} has ended"
     retry = ("retry", id, *["--force"] * bool(preview.unconfirmed))
+    if missing := preview.missing_artifacts:
+        ways.append(
+            ("make its lost files again, and run all that follows", *retry, "--from", missing[0])
+        )
+        purpose += f", but without the files of {_some(missing)}"
     failed = [step for step in stopped if step.status == "FAILED"]
     # A step that failed before it could start has a template that would fail the same way again.
     if execution.reason == "outputs_failed" or (failed and not any(s.attempts for s in failed)):

@@ -8,6 +8,8 @@ from onward.engine.recovery.orphans import AT_ONCE
 from onward.engine.run_modes import ForegroundRun
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
+from onward.errors import LedgerHeld
+from onward.ledger.hold import HELD
 from onward.project.reader import Detail, ExecutionReader, event_reporter
 from onward.project.views import AuditEvent, Execution
 
@@ -45,6 +47,8 @@ def recover(
     """Recovers what may be. It records the orphans itself, so those events are reported too."""
     report = event_reporter(services.ledger, on_event)
     has_orphans = services.orphans.record(AT_ONCE)
+    if services.ledger.is_behind_or_held():
+        raise LedgerHeld(HELD)
     executions, ids = services.ledger.executions, []
     if has_orphans or executions.undecided() or executions.queued(1, only_begun=True):
         verify_bucket(services.settings)

@@ -262,7 +262,7 @@ class Project(Viewer):
         with self._open() as services:
             services.interventions.cancel(id := services.ledger.full_id(id), self._actor)
             execution = ExecutionReader(services.ledger, id, self._detail).read()
-            if execution.status == Status.CANCELLED:
+            if execution.status == Status.CANCELLED or services.ledger.is_behind_or_held():
                 return execution
             return self._take_on(services, lambda _: id, detach)
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
@@ -116,6 +117,10 @@ def batch_of(runs: Iterable[Mapping[str, Any]], like: StartRequest) -> list[Star
             workflow, inputs = run["workflow"], run.get("inputs") or {}
             if not isinstance(workflow, str | os.PathLike) or not isinstance(inputs, Mapping):
                 raise Refused("the workflow must be a name or a file, and the inputs a mapping")
+            try:
+                inputs = deepcopy(dict(inputs))  # a generator may fill the same mapping again
+            except (TypeError, RecursionError) as error:
+                raise Refused(f"the inputs are not JSON: {error}") from None
         given = {**run, "workflow": os.fspath(workflow), "inputs": inputs}
         requests.append(request._replace(**given))
     return requests

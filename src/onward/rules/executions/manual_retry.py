@@ -20,7 +20,7 @@ from onward.rules.executions.reset import (
 )
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.verify import doubt_about, may_ask
-from onward.rules.executions.went_back import stands_for_its_items
+from onward.rules.executions.went_back import may_repeat
 from onward.rules.executions.window import positions_in
 from onward.rules.executions.wording import listed
 from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
@@ -93,8 +93,7 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
         repeats=[
             n.path
             for n in runs
-            if (n.is_unsafe and n.path in ran and n not in verifies)
-            or stands_for_its_items(state, n)
+            if n not in verifies and ((n.is_unsafe and n.path in ran) or may_repeat(state, n))
         ],
         verifies=[node.path for node in verifies],
         waits_for=[

@@ -104,7 +104,8 @@ def foresee(state: ExecutionState) -> None:
 def _needs_a_person(state: ExecutionState, decision: Skip) -> str:
     if state.record.is_command_sync:
         return f"It is not resumed: {decision.why}."
-    return f"It needs a person, because {decision.why}."
+    is_said = decision.reason == went_back.REASON  # it is the cause of the interruption too
+    return "It needs a person." if is_said else f"It needs a person, because {decision.why}."
 
 
 def _lacks_mark(node: Node, policy: Policy) -> bool:

@@ -1,12 +1,12 @@
 """Resolving a step that stopped short: a person says that it had its effect, or gives it up."""
 
-from onward.definitions.workflows.paths import MAIN
+from onward.definitions.workflows.paths import MAIN, ON_FAILURE
 from onward.definitions.workflows.plan import Node
 from onward.errors import Conflict, Refused
 from onward.rules.executions.end_step import end_step
 from onward.rules.executions.reset import downstream, handlers_in, outdated, requeue, tolerant_loops
 from onward.rules.executions.state import ExecutionState
-from onward.rules.executions.went_back import may_be_forgotten_finally, stands_for_its_items
+from onward.rules.executions.went_back import may_be_forgotten_finally, may_repeat
 from onward.rules.executions.wording import listed
 from onward.rules.records import STILL_TO_RESOLVE
 from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
@@ -19,6 +19,8 @@ def resolve(
     record, node = state.record, state.find(path)
     if not node.is_process:
         instead = "name a step inside it" if node.is_group else "use approve, reject or retry"
+        if node.loop and not state.step(node).is_listed:
+            instead = "it has no items, so only a retry goes on with it"
         raise Conflict(f"step '{path}' has no effect of its own to resolve; {instead}")
     if state.step(node).is_asking:
         raise Conflict(f"the verify of '{path}' is being asked; wait for its answer")
@@ -48,7 +50,9 @@ def resolve(
     said = "gave up" if skip else "confirmed the effect of"
     message = f"{actor} {said} step '{path}'."
     state.audit(now, "step.resolved", step.status.lower(), message, step=node, actor=actor)
-    if others := _left_to_decide(state, phase):
+    again = [state.plan.nodes[other] for other in sorted((stale | handlers) - {path})]
+    forgotten = [n for n in again if n.phase != ON_FAILURE and may_repeat(state, n)]
+    if others := _left_to_decide(state, phase) or forgotten:
         state.remark(f"Step '{path}' {STILL_TO_RESOLVE} {listed(others)}.")
     elif phase == MAIN or _goes_on_with_handlers(state, phase):
         requeue(state, phase, with_new_keys=handlers, with_old_keys=stale - {path})
@@ -74,6 +78,6 @@ def _left_to_decide(state: ExecutionState, phase: str) -> list[Node]:
         for node in state.plan.in_order()
         if (status := state.step(node).status) in STOPPED_SHORT and _phase_of(state, node) == phase
         if node.is_unsafe
-        or stands_for_its_items(state, node)
+        or may_repeat(state, node)
         or (status == StepStatus.FAILED and not node.is_group)
     ]

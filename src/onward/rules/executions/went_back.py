@@ -10,7 +10,7 @@ from onward.rules.records import Outlook
 from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
 
 REASON = "ledger_went_back"
-WHY = "the ledger went back in time, and any unfinished step may have run since"
+WHY = "the ledger went back in time, so any unfinished step may have run"
 _ERROR = "may have run in the time that the ledger has forgotten"
 
 
@@ -29,7 +29,12 @@ def doubt_unfinished(state: ExecutionState, actor: str, now: float) -> None:
     record.went_back = True
     state.give_to(None)
     if record.status in FINISHED:
-        state.add_to_message(f"Since then {WHY}.")
+        state.move(record.status, record.reason, f"{record.message}\nLater, {WHY}.")
+    elif record.ending and record.is_cancelled:
+        cut_short = f"{record.ending.message} Its finally steps were not run: {WHY}."
+        state.move(Status.CANCELLED, record.ending.reason, cut_short)
+        record.finished_at = now
+        state.audit(now, "execution.cancelled", REASON, cut_short, actor=actor)
     else:
         state.move(Status.INTERRUPTED, REASON, message)
         state.audit(now, "execution.interrupted", REASON, f"Interrupted: {WHY}.", actor=actor)
@@ -37,16 +42,15 @@ def doubt_unfinished(state: ExecutionState, actor: str, now: float) -> None:
         state.changes.outlook = Outlook("It needs a person.")
 
 
+def may_repeat(state: ExecutionState, node: Node) -> bool:
+    """Tells whether to run the step, whatever its record says, may repeat a forgotten effect."""
+    stands_for_items = bool(node.loop and not node.children and not node.idempotent)
+    return bool(state.record.went_back) and (node.is_unsafe or stands_for_items)
+
+
 def may_be_forgotten_finally(state: ExecutionState, node: Node) -> bool:
     """Tells whether it is a `finally` step that, as far as the ledger knows, was never due."""
     return state.record.went_back and state.record.phase == MAIN and node.phase == FINALLY
-
-
-def stands_for_its_items(state: ExecutionState, node: Node) -> bool:
-    """Tells whether it is a loop in doubt whose items, which are not idempotent, are forgotten."""
-    step = state.steps.get(node.path)
-    is_in_doubt = step and step.status == StepStatus.INTERRUPTED and not step.is_listed
-    return bool(is_in_doubt and node.loop and not node.idempotent)
 
 
 def _may_have_run(state: ExecutionState, node: Node) -> bool:
