@@ -22,6 +22,8 @@ from onward.definitions.settings.model import Settings
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+# An example comes without the files and settings that it names.
+ABSENT = re.compile("does not exist$|^call: the module|^no Connection is named|^unknown channel")
 NOT_YAML = {"sh", "text", "json", "toml", "python", "py", "dockerfile", "crontab", "mermaid"}
 
 
@@ -65,7 +67,7 @@ def test_a_yaml_example_is_valid(project, text):
     if "queue:" in text:
         project.write("onward.yaml", "temporal: {address: 'localhost:7233'}")
     project.write(file, text)
-    assert project.api.validate() == []
+    assert [p for p in project.api.validate() if not ABSENT.search(p.message)] == []
     project.write(file, f"{text}strayKey: 1\n")
     assert "strayKey" in str(project.api.validate()), "the file was not looked at"
 

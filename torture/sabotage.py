@@ -104,6 +104,12 @@ SABOTAGES = [
         [("rules/executions/verify.py", "(node.idempotent or doubt.is_forced)", "True")],
     ),
     Sabotage(
+        "take any failure for one that could not start",
+        SIMULATOR,
+        "2: an unsafe repeat",
+        [("rules/executions/receipts.py", "if receipt.could_not_start:", "if True:")],
+    ),
+    Sabotage(
         "take false for true",
         SIMULATOR,
         "completed, with no effect",

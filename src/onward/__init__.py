@@ -56,10 +56,12 @@ _HOMES = (
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    if name not in (*__all__, "testing"):
         raise AttributeError(f"module 'onward' has no attribute '{name}'")
     from importlib import import_module
 
+    if name == "testing":
+        return import_module("onward.testing")
     homes = (import_module(f"onward.{home}") for home in _HOMES)
     globals()[name] = next(getattr(home, name) for home in homes if hasattr(home, name))
     return globals()[name]

@@ -37,6 +37,15 @@ class Echo(onward.Action):
 def echo(**given):
     return given
 
+class Remote(onward.Action):
+    function = "others:remote"
+    cwd: str = ""
+    env_file: list[str] = []
+    python: int = 0
+
+def remote(**given):
+    return given | {"here": pathlib.Path.cwd().name}
+
 class Slow(onward.Action):
     function = "others:slow"
 
@@ -54,7 +63,7 @@ class Aimless(onward.Action):
 
 @pytest.fixture(autouse=True)
 def packages(project, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(project.folder / "site"))
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "site"), prepend=":")
     project.write("site/acme_steps.py", BLOCKS["py"])
     project.write("site/others.py", OTHERS)
     entries = tomllib.loads(BLOCKS["toml"])["project"]["entry-points"]["onward.steps"]
@@ -91,6 +100,19 @@ def test_the_example_of_the_manual(project):
     }
     assert (lost["attempts"], lost["error"]) == (2, "file: the folder of no/x is missing")
     assert "repeatCount" in project.cli("schema").stdout
+
+
+def test_its_own_field_wins_over_a_newer_key(project):
+    install(project, "others", {"remote": "others:Remote", "slow": "others:Slow"})
+    project.write("sales/step", "#!/bin/sh\ntouch ran").chmod(0o755)
+    project.workflow(
+        {"id": "a", "type": "remote", "cwd": "/far", "envFile": ["x", "y"], "python": 3},
+        {"id": "b", "type": "slow", "cwd": "sales"},
+        defaults={"cwd": "workflows", "python": "gone"},
+    )
+    own, _ = project.cli("run", "flow", "--json").json["steps"]
+    assert own["output"] == {"cwd": "/far", "env_file": ["x", "y"], "python": 3, "here": "workflows"}
+    assert (project.folder / "sales/ran").exists()
 
 
 @pytest.mark.long

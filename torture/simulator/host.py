@@ -101,6 +101,9 @@ class Runner:
     def stalled(self):
         return None
 
+    def isolate(self, _secrets):
+        pass
+
     def withhold(self, _variables):
         pass
 

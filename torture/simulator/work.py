@@ -5,6 +5,8 @@ import json
 from onward.core.attempts import Outcome, Receipt
 from torture.simulator.projects import HARMLESS
 
+_NO_FOLDER = "cwd: it does not exist"
+
 
 class Warehouse:
     """Each table holds the version of each source that it was built from."""
@@ -49,6 +51,8 @@ class Work:
             return
         outcome, output, error, *causes = ending
         receipt = Receipt(launch.attempt, outcome, self._host.time, output, error, causes)
+        if error == _NO_FOLDER:
+            receipt = Receipt.of_no_start(launch.attempt, error, self._host.time)
         is_step = not (launch.asset or launch.is_question)
         if is_step and outcome == Outcome.COMPLETED and process.keeper.is_alive:
             self._witness.results[launch.execution, launch.step] = output
@@ -58,10 +62,11 @@ class Work:
 
     def _step(self, process, goes_wrong):
         launch, warehouse = process.launch, self._warehouse
-        if goes_wrong and not process.has_had_effect and self._dice.random() < 0.5:
+        if goes_wrong and not process.has_had_effect and (luck := self._dice.random()) < 0.5:
             if not launch.asset and self._witness.node(launch.step)[0] is False:
                 self._witness.suspect.discard((launch.execution, launch.step))
-            return Outcome.FAILED, None, "could not connect", HARMLESS
+            why = _NO_FOLDER if luck < 0.15 and not launch.asset else "could not connect"
+            return Outcome.FAILED, None, why, HARMLESS
         if not process.has_had_effect:
             process.has_had_effect = True
             self._witness.effects.add(launch.idempotency_key)

@@ -6,6 +6,7 @@ from typing import Any
 
 from onward.actions.http.urls import join_pieces
 from onward.core.channels import NotSent, Unsendable, length_as_sent, limits_of, send
+from onward.core.context import project_folder
 from onward.core.variables import MissingVariable, conceal, expand
 from onward.definitions.settings.model import read_settings
 from onward.errors import Refused, StepFailed, did_you_mean
@@ -53,7 +54,7 @@ def run(
 
 
 def _url_of(name: str) -> str:
-    channels = read_settings(Path.cwd()).notify.by_name()
+    channels = read_settings(project_folder()).notify.by_name()
     if name not in channels:
         hint = did_you_mean(name, channels) or "; add it to notify.channels in onward.yaml"
         raise Refused(f"unknown channel '{name}'{hint}")

@@ -19,6 +19,14 @@ class Job(NamedTuple):
     env: Mapping[str, str] = {}
     is_isolated: bool = False  # it inherits next to no environment, and `env` may hold ${VAR}
     is_trusted: bool = False  # it is Onward's own code, so nothing is withheld from it
+    is_script: bool = False  # the last of `argv` is a script, and the rest its shell
+    cwd: str = ""  # from the project's folder; the next two are from here
+    env_file: str = ""
+    python: str = ""  # a virtual environment or an interpreter
+
+
+class NotStarted(Exception):
+    """Says why a job cannot start. Nothing of it has run."""
 
 
 class Kind(StrEnum):
@@ -88,6 +96,8 @@ class Launch(NamedTuple):
     bucket: Mapping[str, Any] = {}  # the `backend` setting, if it names one
     keeper: str = ""  # this and the next are for its runner to assign
     fence: Sequence[str] = ()  # the file and the term of the lease that it runs under
+    isolated: Sequence[str] = ()  # all workflows' secrets, of which it inherits only its own
+    secrets_dir: str = ""  # the setting of the host that runs it
 
     @classmethod
     def of_check(cls, mark: str, job: Job, timeout_seconds: float, asset: str | None) -> "Launch":
@@ -165,6 +175,12 @@ class Receipt(NamedTuple):
     sizes: Sequence[int] = ()  # of each of its artifacts, in bytes; older receipts have none
     killed: str | None = None  # a `Kill`, if Onward found processes to signal
     lost_log_bytes: int = 0  # which could not be written to its log, as on a full disk
+    could_not_start: bool = False  # it failed before any of its job ran
+
+    @classmethod
+    def of_no_start(cls, attempt: str, why: str, at: float | None = None) -> "Receipt":
+        error = f"could not start: {why}"
+        return cls(attempt, Outcome.FAILED, at, error=error, is_harmless=True, could_not_start=True)
 
     @property
     def never_started(self) -> bool:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from onward.errors import OnwardError
 
+PROJECT_DIR = "ONWARD_PROJECT_DIR"
+
 
 class Context(NamedTuple):
     """The identity of the running attempt, and the paths that it may write to."""
@@ -36,3 +38,8 @@ def context() -> Context:
         )
     except KeyError:
         raise OnwardError("onward.context() works only inside a step") from None
+
+
+def project_folder() -> Path:
+    """Returns the release of the project that a step runs from, whatever its `cwd`."""
+    return Path(os.environ.get(PROJECT_DIR) or os.getcwd())

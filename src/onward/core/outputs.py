@@ -57,7 +57,7 @@ def take_output_file(path: str) -> bytes:
     return content
 
 
-def discard_output_file(path: str) -> None:
+def discard_file(path: str) -> None:
     with suppress(OSError):
         os.unlink(path)
 

@@ -31,6 +31,10 @@ def checkpoint_folder(folder: str, mark: str, resets: int) -> str:
     return f"{folder}/checkpoint-{mark}-{resets}"
 
 
+def script_file(state_dir: str, attempt: str) -> str:
+    return f"{state_dir}/script-{attempt}"
+
+
 def output_file(state_dir: str, attempt: str) -> str:
     """Names $ONWARD_OUTPUT. It may hold a secret, so whoever finds the attempt dead removes it."""
     return f"{state_dir}/output-{attempt}"

@@ -133,7 +133,8 @@ def serve(
     from onward.rules.assets.reconcile import Limits
 
     ledger, project = services.ledger, services.project
-    workflows, withhold = Watcher(WorkflowSource(project)), services.runner.withhold
+    isolate = services.runner.isolate if services.settings.isolate_secrets else None
+    workflows, withhold = Watcher(WorkflowSource(project, isolate)), services.runner.withhold
     scheduler = Scheduler(ledger, services.triggers, workflows, withhold, services.clock, up_since)
     assets = services.reconciler(owner, Watcher(GraphSource(project, services.settings)), Limits())
     source = WorkSource(ledger.executions.undecided, ledger.executions.queued)

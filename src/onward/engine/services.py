@@ -24,7 +24,7 @@ from onward.engine.pruner import Pruner, keep_reserve
 from onward.engine.recovery.facts import FactFinder
 from onward.engine.recovery.orphans import Orphans
 from onward.engine.recovery.undecided import Decisions
-from onward.engine.reload.sources import WorkflowSource, webhook_credentials
+from onward.engine.reload.sources import WorkflowSource, listed_secrets, webhook_credentials
 from onward.engine.submission import Submitter
 from onward.engine.work_source import WorkSource
 from onward.engine.worker_queues import tell_of_wait
@@ -109,6 +109,8 @@ class Services:
     def as_engine(self, *, is_server: bool) -> Iterator[str]:
         """Yields the name of a new engine, which is alive and may lead until the block ends."""
         self.runner.withhold(webhook_credentials(self.project))
+        if self.settings.isolate_secrets:
+            self.runner.isolate(listed_secrets(self.project))
         keep_reserve(self.state_dir)
         with (
             self.engines.enter(is_server=is_server) as name,

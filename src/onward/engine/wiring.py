@@ -103,7 +103,7 @@ def services_on(ledger: Ledger, project: Path, settings: Settings) -> Iterator[S
 def _one_host(project: Path, state: str, settings: Settings) -> _Deployment:
     # Who is alive belongs with the ledger: all who share it must see the same locks.
     base = str(settings.ledger_file(project))
-    local = LocalRunner(str(project), state, f"{base}-keepers")
+    local = LocalRunner(str(project), state, f"{base}-keepers", secrets_dir=settings.secrets_dir)
     leader = FileLeader(f"{base}-engines/.reconciler")
     return _Deployment(base, local, LiveEngines(f"{base}-engines"), leader)
 
@@ -139,7 +139,7 @@ def _several_hosts(
 
     assert isinstance(ledger.database, Postgres)
     host = host_name(base := f"{state}/ledger-{ledger.id}")
-    local = LocalRunner(str(project), state, f"{base}-keepers", host)
+    local = LocalRunner(str(project), state, f"{base}-keepers", host, settings.secrets_dir)
     leases = HostLeases(base, host, ledger.database, settings.lease_duration, on_queued)
     leader, others = RoleLeader(ledger.database, leases), OtherHosts(ledger, local, leases, host)
     return _Deployment(base, local, leases, leader, leases.fence_for, other_hosts=others)

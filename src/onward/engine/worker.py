@@ -31,7 +31,7 @@ def work(
     state = settings.state_folder(project)
     try:
         make_private(state)
-        keeper = WorkerKeeper(str(project), str(state), tell)
+        keeper = WorkerKeeper(str(project), str(state), settings.secrets_dir, tell)
     except OSError as error:
         raise Refused(f"cannot keep state in {error.filename}: {error.strerror}") from None
     keeper.runner.withhold([*settings.credentials, *webhook_credentials(project)])

@@ -15,14 +15,18 @@ __all__ = ["InvalidDefinition", "Unreadable", "errors_among", "find_problems"]
 
 def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:
     """Finds the problems in these files and their modules or, with none, in the whole project."""
+    from onward.project.validate_references import References  # it loads most step types
+
     asset_files = [file for file in files if _holds_assets(file, workspace.folder)]
     workflow_files = [file for file in files if file not in asset_files]
     problems: list[Problem] = []
     assets: list[str] | None = None
     queueless: str | None = None
     known_vars: list[str] | None = None
+    references: References | None = None
     try:
         known_vars = list(workspace.settings.vars)
+        references = References(workspace.folder, workspace.settings)
         queueless = why_no_queues(workspace.settings.temporal)
         if not workspace.has_assets:
             assets = []
@@ -41,6 +45,7 @@ def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:
         problems += catalog.problems(assets)
         problems += catalog.problems_with_queues(queueless) if queueless else []
         problems += [] if known_vars is None else catalog.problems_with_vars(known_vars)
+        problems += catalog.problems_by(references.findings) if references else []
     return sorted(set(problems))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from onward.core import paths
 from onward.core.attempts import Attempt, Kill, Launch, Outcome, Receipt
 from onward.core.disk import has_files, remove_tree
-from onward.core.outputs import discard_output_file
+from onward.core.outputs import discard_file
 from onward.runners.keeper.fence import uptime
 from onward.runners.keeper.journal import JournalReader
 from onward.runners.keeper.processes import Quarry, end_processes, is_frozen_keeper
@@ -31,10 +31,13 @@ class LocalRunner:
     It calls an attempt lost only once that attempt's processes are gone.
     """
 
-    def __init__(self, project: str, state: str, keepers: str, host: str = "") -> None:
+    def __init__(
+        self, project: str, state: str, keepers: str, host: str = "", secrets_dir: str | None = None
+    ) -> None:
         """`host` ends the names of its keepers, where other hosts see them."""
         self.wakeup = Wakeup()
         self._host = host
+        self._secrets_dir = secrets_dir or ""
         self._project = project
         # A link to the project may be moved to another release, while these stay where they are.
         self._state = os.path.realpath(state)
@@ -49,7 +52,12 @@ class LocalRunner:
         if self._link is None:
             name = os.urandom(8).hex() + self._host
             self._link = KeeperClient(self._project, self._state, self._keepers, name)
-        return launch._replace(keeper=self._link.name, fence=fence, withheld=self._withheld)
+        return launch._replace(
+            keeper=self._link.name,
+            fence=fence,
+            withheld=self._withheld,
+            secrets_dir=self._secrets_dir,
+        )
 
     def launch(self, launches: Collection[Launch]) -> None:
         if self._link:  # any for an earlier keeper are found to be lost
@@ -112,7 +120,8 @@ class LocalRunner:
             quarry = Quarry(self._state, [attempt.id for attempt in lost], leaders)
             killed = Kill.KEEPER_LOST if end_processes(quarry, grace_seconds) else None
         for attempt in lost:
-            discard_output_file(paths.output_file(self._state, attempt.id))
+            discard_file(paths.output_file(self._state, attempt.id))
+            discard_file(paths.script_file(self._state, attempt.id))
         return receipts + [
             Receipt(a.id, Outcome.IN_DOUBT, error=_NO_RECEIPT, killed=killed) for a in lost
         ]

@@ -42,13 +42,21 @@ class Router:
         self._queues = queues
         self._elsewhere: list[Elsewhere] = [queues, *elsewhere]
         self._bucket = bucket
+        self._isolated: list[str] = []
         self.withhold = local.withhold
         self.has_artifacts = local.has_artifacts
         self.stalled = local.stalled
         self.report_waits = queues.report_waits
 
+    def isolate(self, secrets: Iterable[str]) -> None:
+        self._isolated = sorted({*self._isolated, *secrets})
+
     def assign(self, launch: Launch) -> Launch:
-        launch = launch._replace(bucket=self._bucket, needs=launch.needs if self._bucket else {})
+        launch = launch._replace(
+            bucket=self._bucket,
+            needs=launch.needs if self._bucket else {},
+            isolated=() if launch.is_check else self._isolated,
+        )
         fence = self._fence_for(launch)
         if launch.queue and has_lapsed(fence):
             fence = fence[0], ENDED_TERM  # a keeper here refuses it

@@ -9,7 +9,7 @@ import math
 import os
 from base64 import b64encode
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import chdir, closing, contextmanager
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -18,6 +18,7 @@ from typing import Any
 from onward.actions.atomic_file import artifact_named, drafting
 from onward.actions.sql.transactions import TRANSACTIONS, Transaction
 from onward.core.attempts import MAX_OUTPUT_BYTES
+from onward.core.context import project_folder
 from onward.core.variables import conceal
 from onward.definitions.assets.connections import Target, resolve
 from onward.definitions.assets.load import read_resources
@@ -33,6 +34,11 @@ Row = dict[str, Any]
 
 
 def run(connection: str, query: str, with_: Row, save_as: str | None) -> Row:
+    with chdir(project_folder()):  # a Connection's paths mean the same to every step
+        return _run(connection, query, with_, save_as)
+
+
+def _run(connection: str, query: str, with_: Row, save_as: str | None) -> Row:
     artifact = None if save_as is None else artifact_named(save_as, SUFFIXES)
     with _harmless("connection"):
         database = _database(Path.cwd(), connection)

@@ -67,6 +67,8 @@ class Settings(Model):
     lease_duration: Annotated[Period, AfterValidator(_long_enough)] = 30.0
     max_concurrent_steps: Count = 16
     termination_grace_period_seconds: Seconds = 20
+    secrets_dir: Text | None = None
+    isolate_secrets: Flag = False
     resources_dir: Text = "resources"
     default_timeout: Period = 3600.0
     max_evaluate_concurrency: Count = 16

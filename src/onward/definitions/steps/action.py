@@ -13,6 +13,8 @@ from onward.definitions.scalars import as_data, as_typed
 from onward.definitions.steps.base import ProcessStep
 from onward.definitions.templates.render import render
 
+_GIVE_WAY = ("queue_", "cwd_", "env_file_")  # keys that are newer than plug-ins
+
 
 class Action(ProcessStep):
     """A step type whose work is one Python function.
@@ -38,7 +40,7 @@ class Action(ProcessStep):
     @classmethod
     def _read_unquoted(cls, value: Any, field: ValidationInfo) -> Any:
         name = field.field_name or ""
-        if name == "queue_" and "queue" in cls.model_fields:
+        if name in _GIVE_WAY and _has_own_key(cls, name):
             return None  # the plug-in has its own meaning for that key
         if name in ProcessStep.model_fields:
             return value
@@ -71,7 +73,7 @@ class Action(ProcessStep):
             for name, value in self.model_dump(mode="json", include=self._own_fields()).items()
         }
         json.dumps(arguments, allow_nan=False)  # or it would be found out only once committed
-        return Job(call=self.function, arguments=arguments, env=self.rendered_env(scope))
+        return self._placed(Job(call=self.function, arguments=arguments), scope)
 
     def expand(self, field: str, value: Any, scope: Mapping[str, Any]) -> Any:
         """Expands a field's templates. A field of text stays text, even as one whole template."""
@@ -83,6 +85,11 @@ class Action(ProcessStep):
 
     def _own_fields(self) -> set[str]:
         return type(self).model_fields.keys() - ProcessStep.model_fields.keys()
+
+
+def _has_own_key(model: type[Action], name: str) -> bool:
+    alias = model.model_fields[name].alias
+    return any(field.alias == alias for key, field in model.model_fields.items() if key != name)
 
 
 def _leaves(annotation: Any) -> Iterator[Any]:

@@ -26,8 +26,11 @@ from onward.definitions.settings.temporal import Queue
 from onward.definitions.steps.for_each import ForEach
 from onward.definitions.steps.verify import Verify
 from onward.definitions.templates.render import as_expression, as_text, render, templates_in
+from onward.errors import Refused
 
 _LONGEST_BACKOFF_SECONDS = 86400
+
+Place = Annotated[Text, matching(r"[^\0]+", "give a path")]
 
 
 def _cause(value: Any) -> int | str:
@@ -74,6 +77,10 @@ class Step(Model):
         "needs": "is called 'dependsOn' here",
         "condition": "is called 'when' here",
         "command": "is called 'run' here",
+        **dict.fromkeys(("workdir", "working-directory", "workingDir"), "is called 'cwd' here"),
+        **dict.fromkeys(("cwd", "envFile"), "is for a step that runs a process, or for 'defaults'"),
+        "shell": "is for a command step, or for 'defaults'",
+        "python": "is for a command or python step, or for 'defaults'",
     }
 
     @property
@@ -85,7 +92,12 @@ class Step(Model):
         return {}
 
     def body_templates(self) -> Iterator[tuple[Location, str]]:
-        return templates_in({"idempotencyKey": self.idempotency_key} | self.templated(), ())
+        yield from templates_in({"idempotencyKey": self.idempotency_key} | self.templated(), ())
+        yield from templates_in(self._places(), ())
+
+    def _places(self) -> dict[str, str | None]:
+        """Returns the paths that say where it runs, by key. They may hold templates."""
+        return {}
 
     def list_templates(self) -> Iterator[tuple[Location, str]]:
         loop = self.for_each
@@ -121,12 +133,32 @@ class ProcessStep(PlacedStep):
     """A step whose attempts run under a keeper."""
 
     env: Environment = Field(default_factory=dict)
+    cwd_: Place | None = None
+    env_file_: Place | None = None
 
     can_fail_harmlessly: ClassVar[bool] = False
     """Whether it tells failures that had no effect, which a retry may answer without a mark."""
 
     def job(self, scope: Mapping[str, Any]) -> Job:
         raise NotImplementedError
+
+    def _places(self) -> dict[str, str | None]:
+        return {"cwd": self.cwd_, "envFile": self.env_file_}
+
+    def _placed(self, job: Job, scope: Mapping[str, Any]) -> Job:
+        """Returns the job with the step's `env`, and in its place."""
+        paths = {}
+        for key, template in self._places().items():
+            if template is not None:
+                paths[key] = render(template, scope, key, is_text=True)
+                if not paths[key]:
+                    raise Refused(f"{key}: {template} is empty")
+        return job._replace(
+            env=self.rendered_env(scope),
+            cwd=paths.get("cwd", ""),
+            env_file=paths.get("envFile", ""),
+            python=paths.get("python", ""),
+        )
 
     def spends_key(self) -> bool:
         """Tells whether a service may store its reply under the idempotency key, and replay it."""
@@ -139,3 +171,12 @@ class ProcessStep(PlacedStep):
     def rendered_env(self, scope: Mapping[str, Any]) -> dict[str, str]:
         values = render(self.env, scope, "env")
         return {name: "" if value is None else as_text(value) for name, value in values.items()}
+
+
+class ScriptedStep(ProcessStep):
+    """A step that runs the user's own code, which may need its own Python."""
+
+    python: Place | None = None
+
+    def _places(self) -> dict[str, str | None]:
+        return super()._places() | {"python": self.python}

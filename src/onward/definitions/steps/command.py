@@ -9,7 +9,8 @@ from pydantic import PlainValidator, WithJsonSchema
 from onward.core.attempts import Job
 from onward.definitions.problems import Finding
 from onward.definitions.scalars import as_typed
-from onward.definitions.steps.base import ProcessStep
+from onward.definitions.steps.base import ScriptedStep
+from onward.definitions.steps.shell import Shell
 from onward.definitions.templates.render import as_text, render
 
 _TEMPLATE_IN_SCRIPT = re.compile(
@@ -28,12 +29,13 @@ def _script_or_argv(value: Any) -> str | tuple[str, ...]:
     return tuple(words) if isinstance(value, list) else words[0]
 
 
-class Command(ProcessStep):
+class Command(ScriptedStep):
     run: Annotated[
         str | tuple[str, ...],
         PlainValidator(_script_or_argv),
         WithJsonSchema({"type": ["string", "array", "boolean"], "minItems": 1}),
     ]
+    shell: Shell | None = None
 
     def templated(self) -> dict[str, Any]:
         return {"env": self.env, "run": None if isinstance(self.run, str) else self.run}
@@ -55,7 +57,7 @@ class Command(ProcessStep):
 
     def job(self, scope: Mapping[str, Any]) -> Job:
         if isinstance(self.run, str):
-            argv = ["/bin/sh", "-c", self.run]
+            job = Job([*(self.shell or ["/bin/sh"]), "-c", self.run], is_script=True)
         else:
-            argv = [as_text(word) for word in render(self.run, scope, "run")]
-        return Job(argv=argv, env=self.rendered_env(scope))
+            job = Job([as_text(word) for word in render(self.run, scope, "run")])
+        return self._placed(job, scope)

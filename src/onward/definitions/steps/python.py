@@ -8,11 +8,11 @@ from pydantic import Field
 from onward.core.attempts import Job
 from onward.definitions.fields import Text, matching
 from onward.definitions.problems import Finding
-from onward.definitions.steps.base import ProcessStep
+from onward.definitions.steps.base import ScriptedStep
 from onward.definitions.templates.render import render
 
 
-class Python(ProcessStep):
+class Python(ScriptedStep):
     call: Annotated[
         Text,
         matching(r"(?!.*\.py:)\w+(\.\w+)*:\w+(\.\w+)*", "write it as package.module:function"),
@@ -31,8 +31,4 @@ class Python(ProcessStep):
                 yield Finding(("retry", "on"), message)
 
     def job(self, scope: Mapping[str, Any]) -> Job:
-        return Job(
-            call=self.call,
-            arguments=render(self.with_, scope, "with"),
-            env=self.rendered_env(scope),
-        )
+        return self._placed(Job(call=self.call, arguments=render(self.with_, scope, "with")), scope)

@@ -42,7 +42,8 @@ class Verify:
     answer: str | None
 
     def templates(self) -> Iterator[tuple[Location, str]]:
-        return templates_in({**self.body.templated(), "answer": self.answer}, ("verify",))
+        yield from ((("verify", *at), text) for at, text in self.body.body_templates())
+        yield from templates_in(self.answer, ("verify", "answer"))
 
     def answer_part(self, output: Any) -> Any:
         """Returns the part of the body's output that `answer_in` reads."""

@@ -1,6 +1,6 @@
 """A project's workflow files, as they were on disk at one moment."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +12,11 @@ from onward.definitions.problems import (
     errors_among,
     refusal,
 )
+from onward.definitions.steps.control import module_of
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.files import Entry, Reading, WorkflowFile, read_folder
 from onward.definitions.workflows.listing import Listed, Listing
+from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.plan import Plan
 from onward.definitions.workflows.validate_modules import Calls
 from onward.definitions.yaml_files import short_path
@@ -137,6 +139,18 @@ class Catalog:
             for at, step in entry.workflow.placed()
             if step.stated_queue
             for problem in entry.document.problems([Finding((*at, "queue"), why)])
+        ]
+
+    def problems_by(self, check: Callable[[Workflow, bool], Iterable[Finding]]) -> list[Problem]:
+        """Checks each workflow that can be read. The check is told if a caller names a queue."""
+        entries = self._reached(self._asked_about())
+        sent = {module_of(s) for e in entries for _, s in e.workflow.placed() if s.stated_queue}
+        on_queue = set(self._reached([e for e in entries if e.workflow.name in sent]))
+        return [
+            problem
+            for entry in entries
+            if not entry.findings
+            for problem in entry.document.problems(check(entry.workflow, entry in on_queue))
         ]
 
     def _put_named_first(self) -> None:

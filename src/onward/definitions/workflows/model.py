@@ -23,6 +23,7 @@ from onward.definitions.problems import Finding, Location
 from onward.definitions.scalars import as_typed, describe, is_null
 from onward.definitions.steps import step_type
 from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
+from onward.definitions.steps.defaults import Defaults, with_defaults
 from onward.definitions.steps.verify import OF_A_VERIFY, Asking, Verify
 from onward.definitions.templates.render import references, templates_in
 from onward.definitions.times import Zone
@@ -64,6 +65,7 @@ class Workflow(Model):
     triggers: tuple[Trigger, ...] = ()
     recovery: Recovery = Field(default_factory=Recovery)
     secrets: Annotated[tuple[Variable, ...], OneOrMore] = ()
+    defaults: Defaults = Field(default_factory=Defaults)
     steps: tuple[Step, ...] = ()
     on_failure: tuple[Step, ...] = ()
     finally_: tuple[Step, ...] = ()
@@ -117,7 +119,10 @@ def parse_workflow(tree: Any, findings: list[Finding], types: StepTypes = step_t
     header = {key: value for key, value in tree.items() if key not in PHASES}
     workflow = validate(Workflow, header, findings) or Workflow.model_construct(name="")
     parts: dict[str, Any] = {
-        field: _parse_steps(phase, tree.get(phase), findings, types)
+        field: tuple(
+            with_defaults(step, workflow.defaults)
+            for step in _parse_steps(phase, tree.get(phase), findings, types)
+        )
         for field, phase in zip(("steps", "on_failure", "finally_"), PHASES, strict=True)
     }
     if isinstance(declared := tree.get("inputs"), dict) and not workflow.inputs:

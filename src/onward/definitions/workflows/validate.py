@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from onward.definitions.problems import Finding, Location
 from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
 from onward.definitions.steps.control import Parking, module_of, parking_of
+from onward.definitions.steps.defaults import Defaults, how_it_runs
 from onward.definitions.templates.render import (
     Reference,
     TemplateError,
@@ -24,6 +25,7 @@ _MEMBERS = {
     "trigger": ("type", "scheduledAt", "body", "event", "asset", "version"),
 }
 _STEP_MEMBERS = ("output", "artifacts", "status", "error")
+_DOLLAR = re.compile(r"\$\{([A-Za-z_]\w*)(?::?-[^{}]{0,200})?\}|(?<![\w$])\$([A-Z][A-Z0-9_]+)\b")
 _MAX_SUGGESTIONS = 100  # each compares a word with every step's id
 
 
@@ -48,7 +50,13 @@ def validate_workflow(workflow: Workflow) -> Iterator[Finding]:
         )
         yield from _validate_verify(step, (*at, "verify"))
         for where, template in step.templates():
-            yield from _validate_template((*at, *where), template, graph.seen_from(step, where))
+            origin = origin_of(workflow, at, step, where)
+            yield from _validate_template(origin, template, graph.seen_from(step, where))
+        yield from _validate_dollars(workflow, at, step)
+        shell = how_it_runs(step).get("shell")
+        if shell not in (None, workflow.defaults.shell) and step.templated()["run"]:
+            message = "shell has no effect, since run is a list and not a script"
+            yield Finding((*at, "shell"), message, "warning")
         key = step.idempotency_key
         if step.for_each and key is not None and not re.search(r"\bitem\b", key):
             message = "idempotencyKey: every item would have the same one; make it from item"
@@ -67,6 +75,39 @@ def validate_workflow(workflow: Workflow) -> Iterator[Finding]:
             yield from _validate_template(where, template, graph.seen_from_trigger)
         if trigger.webhook and trigger is not workflow.triggers_of("webhook")[0]:
             yield Finding(at, "a workflow has one address, and so at most one webhook")
+
+
+def origin_of(workflow: Workflow, at: Location, step: Step, field: Location) -> Location:
+    """Returns where a value of a step is written: in it, or in the `defaults` that it is from."""
+    if field[0] == "verify" and step.verify:
+        return origin_of(workflow, (*at, "verify"), step.verify.body, field[1:])
+    defaults, has = workflow.defaults, how_it_runs(step)
+    if field[0] == "env" and isinstance(step, ProcessStep):
+        name = str(field[1])
+        is_default = defaults.env.get(name) == step.env.get(name)
+    else:
+        name = next((n for n, f in Defaults.model_fields.items() if f.alias == field[0]), "")
+        is_default = name in has and has[name] == getattr(defaults, name)
+    return ("defaults", *field) if is_default else (*at, *field)
+
+
+def _validate_dollars(workflow: Workflow, at: Location, step: Step) -> Iterator[Finding]:
+    """Warns of a variable in `env`, where people expect a shell to expand it."""
+    for lead, body in (((), step), (("verify",), step.verify.body if step.verify else None)):
+        for name, value in body.env.items() if isinstance(body, ProcessStep) else ():
+            if found := _DOLLAR.search(value):
+                variable = found[1] or found[2]
+                instead = (
+                    f"set {name} in an envFile, which expands ${{{variable}}}, or in the script"
+                )
+                if variable in workflow.secrets:
+                    instead = f'write "{{{{ secrets.{variable} }}}}"'
+                elif name == "PATH" and re.match(r"[^:$]*env/bin:", value):
+                    instead = f"write python: {value.partition('/bin:')[0]}"
+                message = f"env.{name}: {found[0]} stays text, as no shell reads it; {instead}"
+                yield Finding(
+                    origin_of(workflow, at, step, (*lead, "env", name)), message, "warning"
+                )
 
 
 def _validate_verify(step: Step, at: Location) -> Iterator[Finding]:
@@ -102,7 +143,7 @@ def _validate_template(
 def may_hold_secret(step: Step, field: Location) -> bool:
     """Tells whether that field is passed to a process or a module, and not read by the engine."""
     if field[0] == "verify":
-        return field[1] != "answer"
+        return step.verify is not None and field[1] in step.verify.body.templated()
     return bool(isinstance(step, ProcessStep) or module_of(step)) and field[0] in step.templated()
 
 

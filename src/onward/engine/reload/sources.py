@@ -2,16 +2,18 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onward.definitions.folders import list_folder
+from onward.definitions.scalars import as_typed
 from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.listing import Listing
 from onward.definitions.workflows.live_catalog import workflows_of
-from onward.definitions.yaml_files import read_content
+from onward.definitions.yaml_files import parse_documents, read_content
 from onward.errors import Refused
 
 if TYPE_CHECKING:  # a project without assets never imports them
@@ -20,6 +22,7 @@ if TYPE_CHECKING:  # a project without assets never imports them
     from onward.definitions.assets.graph import Graph
 
 _SECRET_ENV = re.compile(rb"""^[^#\n]*\bsecretEnv["']?\s*:\s*["']?(\w+)""", re.M)
+_SECRETS = re.compile(rb"^secrets\s*:(.*(?:\n(?!\w|---).*)*)", re.M)
 
 
 def has_resources(project: Path, settings: Settings) -> bool:
@@ -36,12 +39,38 @@ def webhook_credentials(project: Path) -> set[str]:
     return names
 
 
+def listed_secrets(project: Path) -> set[str]:
+    """Finds the variables that any workflow lists as secrets, even in a file that is broken."""
+    names: set[str] = set()
+    for file in list_folder(project / "workflows", project).files:
+        with suppress(Refused):
+            if b"secrets" in (text := read_content(file, file)).replace(b"\0", b""):
+                names.update(_secrets_in(text, file))
+    return names
+
+
+def _secrets_in(text: bytes, file: str) -> list[str]:
+    try:
+        trees = [document.tree for document in parse_documents(text, file)]
+    except Refused:
+        lists = re.sub(rb"#.*", b"", b"\n".join(_SECRETS.findall(text)))
+        return [name.decode() for name in re.findall(rb"\w+", lists)]
+    stated = (tree.get("secrets") for tree in trees if isinstance(tree, dict))
+    names = (as_typed(n) for some in stated for n in (some if isinstance(some, list) else [some]))
+    return [name for name in names if isinstance(name, str)]
+
+
 class WorkflowSource:
-    def __init__(self, project: Path) -> None:
+    def __init__(self, project: Path, isolate: Callable[[set[str]], None] | None = None) -> None:
+        """`isolate` is told of the workflows' secrets whenever they are loaded."""
         self._workflows = workflows_of(project)
+        self._isolate = isolate
 
     def load(self) -> Listing:
-        return self._workflows.listing()
+        listing = self._workflows.listing()
+        if self._isolate:
+            self._isolate({name for w in listing.by_name.values() for name in w.workflow.secrets})
+        return listing
 
     def signature(self) -> object:
         return self._workflows.now()

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from onward.core.attempts import AttemptNumber
+from onward.definitions.steps.defaults import how_it_runs
 from onward.definitions.workflows.inputs import bind_inputs
 from onward.definitions.workflows.paths import FINALLY, MAIN
 from onward.definitions.workflows.plan import Node, Plan
@@ -23,6 +24,7 @@ from onward.rules.executions.verify import doubt_about, may_ask
 from onward.rules.executions.went_back import may_repeat
 from onward.rules.executions.window import positions_in
 from onward.rules.executions.wording import listed
+from onward.rules.records import StepRecord
 from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
 
 _NO_BEARING_ON_A_RESULT = {"description", "idempotent", "verify", "retry", "timeout", "forEach"}
@@ -78,7 +80,7 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
     if latest:
         _refuse_stale_results(state, plan, kept)
     runs = [node for node in plan.in_order() if node not in kept and not node.children]
-    ran = {path for path, step in state.steps.items() if step.attempts}
+    ran = {path for path, step in state.steps.items() if _may_have_run(step)}
     kept_paths = set() if record.is_cancelled else {node.path for node in kept}
     verifies = {n: None for n in runs if doubt_about(state, n) and not runs_afresh(state, n, phase)}
     questions = [node.path for node in state.running if state.step(node).is_asking]
@@ -103,6 +105,11 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
         ],
         questions=questions,
     )
+
+
+def _may_have_run(step: StepRecord) -> bool:
+    could_not_start = step.started_at is not None and step.idempotency_key is None
+    return step.attempts > could_not_start
 
 
 def may_still_run(
@@ -161,6 +168,7 @@ def _essence(plan: Plan, node: Node, with_outputs: bool) -> Any:
     module = plan.definition.trees[node.module.name] if node.module else {}
     return (
         own,
+        how_it_runs(node.step),
         _list_of(node),
         module.get("inputs"),
         module.get("outputs") if with_outputs else None,

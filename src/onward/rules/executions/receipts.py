@@ -37,6 +37,8 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
         end_step(state, node, StepStatus.COMPLETED, at).output = receipt.output
     elif receipt.outcome == Outcome.FAILED:
         step.failures += 1
+        if receipt.could_not_start:
+            step.idempotency_key = None  # as before any attempt, so its verify is not owed
         if not _try_again(state, node, receipt, at, now):
             fail_step(state, node, at, receipt.error)
     elif state.record.status == Status.CANCELLED or node.phase != state.record.phase:

@@ -9,6 +9,7 @@ from typing import Any
 
 from onward.core.outputs import encode_output
 from onward.errors import StepFailed
+from onward.runners.interpreter.info_logging import InfoLogging
 from onward.runners.interpreter.messages import READY, packed, unpacked
 from onward.runners.interpreter.process_state import ProcessState
 from onward.runners.interpreter.sources import ProjectFinder, Sources
@@ -17,19 +18,20 @@ _MAX_ERROR_CHARACTERS = 100_000  # the keeper cuts it further, once secrets are 
 _HERE = os.path.dirname(__file__)
 
 
-def serve(channel: int) -> None:
+def serve(channel: int, project: str) -> None:
     """Answers requests until the keeper closes the channel. All are for one module."""
     os.set_inheritable(channel, False)
-    project, pid = os.getcwd(), os.getpid()
-    sys.path_importer_cache[project] = ProjectFinder(project, _run.__code__)
+    folders, pid = [*dict.fromkeys([os.getcwd(), project])], os.getpid()
+    sys.path_importer_cache.update({f: ProjectFinder(f, _run.__code__) for f in folders})
     # Cached bytecode is checked to the second only, and would hide a quick edit.
     sys.dont_write_bytecode = True
     with suppress(OSError):
         os.write(channel, READY)
     request = _receive(channel)
-    if request and not request[0].startswith(("onward.", "onward:")):
-        sys.path.insert(0, project)
-    sources, state, is_first = Sources(), ProcessState(), True
+    package = request[0].partition(":")[0].partition(".")[0] if request else "onward"
+    if package != "onward":
+        sys.path[:0] = folders
+    sources, state, is_first = Sources(), ProcessState(InfoLogging(package).set_up), True
     while request:
         if sources.have_changed():
             reply: dict[str, Any] = {"stale": True, "spent": True}
@@ -99,9 +101,15 @@ def _asyncio() -> Any:
     return asyncio
 
 
-def _plain(value: object) -> str:
+def _plain(value: Any) -> Any:
+    if _is_any(value, "pydantic.main", "BaseModel") and hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if hasattr(type(value), "__dataclass_fields__"):
+        return {f.name: getattr(value, f.name) for f in sys.modules["dataclasses"].fields(value)}
+    if _is_any(value, "enum", "Enum"):
+        return value.value
     if _is_any(value, "datetime", "date", "time"):
-        return str(value.isoformat())  # type: ignore[attr-defined]
+        return str(value.isoformat())
     is_number_or_id = _is_any(value, "decimal", "Decimal") or _is_any(value, "uuid", "UUID")
     if is_number_or_id or isinstance(value, os.PathLike):
         return str(value)

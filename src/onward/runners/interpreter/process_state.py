@@ -29,7 +29,10 @@ _GENERATORS: dict[str, Callable[[Any], Any]] = {
 
 
 class ProcessState:
-    def __init__(self) -> None:
+    def __init__(self, set_up: Callable[[], None]) -> None:
+        """`set_up` is called now and after each library's import. What it changes is accepted."""
+        self._set_up = set_up
+        set_up()
         self._is_spent = self._has_imported_late = False
         self._variables: dict[bytes, bytes] = {}
         self._exit_handlers = _exit_handlers()
@@ -108,6 +111,7 @@ class ProcessState:
         try:
             yield
         finally:
+            self._set_up()
             self._exit_handlers += _exit_handlers() - exit_handlers
             self._note_generators()
             try:

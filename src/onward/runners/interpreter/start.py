@@ -23,4 +23,4 @@ if __name__ == "__main__":
     from onward.runners.interpreter.calls import serve
 
     sys.path[:] = _paths
-    serve(int(sys.argv.pop()))
+    serve(int(sys.argv.pop()), sys.argv.pop())

@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import suppress
 
-from onward.runners.keeper.spawn import Spawned, spawn_interpreter
+from onward.runners.keeper.spawn import Spawned, own_python, spawn_interpreter
 
 
 def main(project: str, *, is_early: bool) -> None:
@@ -17,7 +17,8 @@ def main(project: str, *, is_early: bool) -> None:
         with suppress(OSError):
             inode = os.stat(folder := os.path.realpath(project)).st_ino
             env = {**os.environb, b"PWD": os.fsencode(folder)}
-            first = spawn_interpreter(project, folder, env), inode
+            env[b"ONWARD_PROJECT_DIR"] = env[b"PWD"]
+            first = spawn_interpreter(own_python(project, folder), folder, folder, env), inode
     _serve(project, engine, first)
     os._exit(0)  # idle interpreters leave when their channels close
 

@@ -5,19 +5,30 @@ import math
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from onward.core import paths
-from onward.core.attempts import AttemptNumber, Kill, Kind, Launch, Outcome, Receipt, attempt_id
+from onward.core.attempts import (
+    AttemptNumber,
+    Job,
+    Kill,
+    Kind,
+    Launch,
+    NotStarted,
+    Outcome,
+    Receipt,
+    attempt_id,
+)
 from onward.core.disk import NO_SPACE, flush_parents, flush_tree, remove_tree
 from onward.core.outputs import (
-    discard_output_file,
+    discard_file,
     output_from_file,
     output_from_stdout,
     take_output_file,
 )
+from onward.core.scripts import flaw_behind, flaw_of, missing_program, runner_of
 from onward.core.variables import MissingVariable
 from onward.runners.keeper.child import Child
 from onward.runners.keeper.fence import has_lapsed
@@ -29,12 +40,14 @@ from onward.runners.keeper.rebase_paths import job_here, output_there
 from onward.runners.keeper.secrets import has_secrets, revealed, shown_as
 from onward.runners.keeper.shared import KeeperState
 from onward.runners.keeper.spawn import MARK, Spawned
-from onward.runners.keeper.surroundings import encoded
+from onward.runners.keeper.surroundings import Surroundings, encoded
 
 if TYPE_CHECKING:
     from onward.core.masking import Mask
 
 _MAX_ERROR_CHARACTERS = 1000
+_SHORTEST_CONCEALED = 8  # shorter values, such as 1 or true, turn up in any error
+_CANNOT_RUN = (126, 127)  # a shell's exit codes
 _LINGER_SECONDS = 1.0  # for a `tee` or an exit handler to finish before it is ended
 _SPACE_SECONDS = 600  # for room to mark the gap at the end of a log
 _LEASE_LOST = (
@@ -67,21 +80,21 @@ class AttemptRun:
         self._killed: Kill | None = None
         self._has_lapsed = False
         self._mask: Mask | None = None
+        self._from_files: dict[str, str] = {}
+        self._script: str | None = None  # the file that holds it, if it begins with #!
         self.leftover: str | None = None
         """Its checkpoint, if that is to be removed. Until the receipt is safe, it may be needed."""
-        if has_secrets(launch) and (shown := shown_as(launch, shared.project.env)):
-            from onward.core import masking
-
-            self._mask = masking.Mask(shown)
-            self._log.mask_with(self._mask)
 
     def run(self) -> Waiting[Receipt]:
         """Returns once its processes are gone and its files are safe on disk."""
         receipt = yield from self._run()
         yield from self._close_log()
+        if self._script:
+            discard_file(self._script)
         if receipt.outcome != Outcome.COMPLETED:
-            discard_output_file(self._output)
-        if receipt.outcome == Outcome.FAILED and self._shared.is_shutting_down():
+            discard_file(self._output)
+        has_failed = receipt.outcome == Outcome.FAILED and not receipt.could_not_start
+        if has_failed and self._shared.is_shutting_down():
             receipt = self._receipt(Outcome.IN_DOUBT, f"ended in a shutdown ({receipt.error})")
         # The folder of one that never started may be a later attempt's by now.
         if not receipt.never_started:
@@ -95,7 +108,8 @@ class AttemptRun:
     def abandon(self) -> Waiting[None]:
         """Ends its processes and lets go of its files, after `run` has raised."""
         self.leftover = None
-        discard_output_file(self._output)
+        discard_file(self._output)
+        discard_file(paths.script_file(self._shared.state_dir, self._id))
         if isinstance(child := self._child, Interpreter):
             self._shared.interpreters.strike_off(child)
         try:
@@ -111,10 +125,8 @@ class AttemptRun:
     def _run(self) -> Waiting[Receipt]:
         launch = self._launch
         if (job := job_here(launch.job, launch.folder, self._folder)) is not launch.job:
-            launch = self._launch = launch._replace(job=job)
+            self._launch = launch._replace(job=job)
         try:
-            if launch.secrets and not self._is_fenced_out():
-                self._launch = launch._replace(job=revealed(launch, self._shared.project.env))
             while not self._is_unwanted():
                 if self._is_fenced_out():
                     receipt = self._receipt(Outcome.STOPPED, f"was not started, {_LEASE_LOST}")
@@ -124,7 +136,7 @@ class AttemptRun:
                 elif ended := (yield from self._call() if job.call else self._command()):
                     return ended
         except (NotStarted, MissingVariable) as error:
-            return self._receipt(Outcome.FAILED, f"could not start: {error}")
+            return Receipt.of_no_start(self._id, self._storable(str(error)))
         return self._receipt(Outcome.STOPPED, "was stopped before it started")
 
     def _is_unwanted(self) -> bool:
@@ -186,31 +198,77 @@ class AttemptRun:
             variables["TRACEPARENT"] = f"00-{launch.uid:0>32}-{launch.mark[:16]}-01"
         return variables
 
+    def _settle(self) -> tuple[Job, Surroundings]:
+        """Reads all that the job takes from this host, and fills in its secrets."""
+        launch, project = self._launch, self._shared.project
+        job, around = launch.job, project.place_of(launch)
+        from_files = self._from_files = project.read_files(launch, around)
+        if has_secrets(launch):
+            env = project.env | from_files if from_files else project.env
+            if shown := shown_as(launch, project.env) | shown_as(launch, env):
+                from onward.core import masking
+
+                self._mask = masking.Mask(shown)
+                if not launch.is_check:  # what that prints may be a version
+                    self._log.mask_with(self._mask)
+            job = revealed(launch, env) if launch.secrets else job
+        return job, project.completed(around, {**from_files, **job.env}, job.python)
+
+    def _argv_of(self, job: Job, around: Surroundings) -> Sequence[str]:
+        """Gives a script to the program that its #! line names, if it has one and that is there."""
+        if not (job.is_script and (runner := runner_of(job.argv[-1]))):
+            return job.argv
+        search_path = self._shared.project.search_path_in(around)
+        if missing := missing_program(runner, around.folder, search_path):
+            self._log.note(f"{missing} is not installed, so {job.argv[0]} runs this script")
+            return job.argv
+        self._script = paths.script_file(self._shared.state_dir, self._id)
+        with open(self._script, "wb") as file:
+            file.write(os.fsencode(job.argv[-1]))
+        return [*runner, self._script]
+
+    def _spawn(self, job: Job, around: Surroundings) -> Spawned:
+        project, argv = self._shared.project, self._argv_of(job, around)
+        env = project.environment_in(around) | encoded(self._variables())
+        try:
+            return Spawned(argv, env, around.folder)
+        except OSError as error:
+            if flaw := flaw_of(argv[0], around.folder, project.search_path_in(around)):
+                raise NotStarted(flaw) from None
+            if job.is_script and argv is job.argv and error.errno == errno.ENOENT:
+                raise NotStarted(f"shell: {argv[0]} is not installed") from None
+            raise
+
     def _command(self) -> Waiting[Receipt | None]:
         """Like `_call`, it returns None if nothing has run, and all is to be checked again."""
         if self._is_fenced_out():
             return None
-        project = self._shared.project
         try:
-            around = project.surroundings_of(self._launch)
-            env = project.environment_in(around) | encoded(self._variables())
-            child = Child(self._loop, Spawned(self._launch.job.argv, env, around.folder))
+            job, around = self._settle()
+            spawned = self._spawn(job, around)
         except (OSError, ValueError) as error:
             raise _not_started(error) from None
+        child = Child(self._loop, spawned)
         self._begin(child)
         cut_short = yield from self._watch(lambda: child.code is not None)
         must_hunt = bool(cut_short) or (child.code != 0 and self._may_have_effects)
         yield from self._end(child, linger=not cut_short, hunt=must_hunt)
         self._log.end()
+        if child.code in _CANNOT_RUN and not cut_short:
+            search_path = self._shared.project.search_path_in(around)
+            words, complaint = " ".join(job.argv), self._log.last_complaint
+            return self._bad_exit(
+                child.code, flaw_behind(complaint, words, around.folder, search_path)
+            )
         if cut_short or child.code:
             return cut_short or self._bad_exit(child.code or 0)
         return self._completed(output_from_stdout(self._log.stdout))
 
     def _call(self) -> Waiting[Receipt | None]:
-        job, pool = self._launch.job, self._shared.interpreters
+        pool = self._shared.interpreters
         try:
             variables = encoded(self._variables())
-            around = self._shared.project.surroundings_of(self._launch)
+            job, around = self._settle()
             interpreter = yield from pool.take((job.call.partition(":")[0], around))
         except (OSError, ValueError) as error:
             raise _not_started(error) from None
@@ -231,6 +289,8 @@ class AttemptRun:
             pool.strike_off(interpreter)
             must_hunt = "error" in reply or not reply
             yield from self._end(interpreter, linger=bool(reply), hunt=must_hunt)
+        if job.python and not (interpreter.is_ready or cut_short) and (interpreter.code or 0) >= 0:
+            raise NotStarted(f"python: {around.python} does not run as Python 3.11 or later")
         if "stale" in reply:
             return None
         if "output" in reply:
@@ -304,14 +364,14 @@ class AttemptRun:
         output = output and output_there(output, self._launch.folder, self._folder)
         return Receipt(self._id, Outcome.COMPLETED, output=output)
 
-    def _bad_exit(self, code: int) -> Receipt:
+    def _bad_exit(self, code: int, why: str | None = None) -> Receipt:
         if code < 0:
             name = next(
                 (known.name for known in signal.Signals if known == -code), f"signal {-code}"
             )
             outcome = Outcome.IN_DOUBT if -code in _SHUTDOWN_SIGNALS else Outcome.FAILED
             return self._receipt(outcome, f"was killed by {name}")
-        error = f"exit code {code}: {self._log.last_complaint}".removesuffix(": ")
+        error = f"exit code {code}: {why or self._log.last_complaint}".removesuffix(": ")
         return self._receipt(Outcome.FAILED, error)._replace(causes=[code])
 
     def _close_log(self) -> Waiting[None]:
@@ -349,12 +409,17 @@ class AttemptRun:
         return self._mask.on_text(text) if self._mask else text
 
     def _receipt(self, outcome: Outcome, error: str) -> Receipt:
-        storable = self._concealed(error).encode(errors="replace").decode().replace("\0", "")
-        return Receipt(self._id, outcome, error=storable[:_MAX_ERROR_CHARACTERS])
+        """An error may quote anything, so it is also cleared of what an env file holds."""
+        values = self._from_files.items()
+        if shown := {v: f"${{{name}}}" for name, v in values if len(v) >= _SHORTEST_CONCEALED}:
+            from onward.core import masking
 
+            error = masking.Mask(shown).on_text(self._concealed(error))
+        return Receipt(self._id, outcome, error=self._storable(error))
 
-class NotStarted(Exception):
-    pass
+    def _storable(self, error: str) -> str:
+        text = self._concealed(error).encode(errors="replace").decode().replace("\0", "")
+        return text[:_MAX_ERROR_CHARACTERS]
 
 
 def _not_started(error: OSError | ValueError) -> NotStarted:

@@ -10,6 +10,7 @@ from onward.core.attempts import (
     AttemptNumber,
     Kind,
     Launch,
+    NotStarted,
     Outcome,
     Receipt,
     attempt_id,
@@ -19,7 +20,7 @@ from onward.core.bucket_layout import ExecutionObjects
 from onward.core.disk import NO_SPACE
 from onward.errors import BucketError, NotFound
 from onward.runners.keeper import download
-from onward.runners.keeper.attempt import AttemptRun, NotStarted
+from onward.runners.keeper.attempt import AttemptRun
 from onward.runners.keeper.loop import TICK_SECONDS, Waiting, sleep
 from onward.runners.keeper.shared import KeeperState
 from onward.runners.keeper.upload import Upload

@@ -16,14 +16,16 @@ class Channel:
         self._unsent = bytearray()
         self._is_open, self._is_full = True, False
         os.set_blocking(descriptor, False)
-        loop.listen(descriptor, self._attend)
+        loop.listen(descriptor, self.attend)
 
     def send(self, data: bytes) -> None:
         if self._is_open:
             self._unsent += data
             self._write()
 
-    def _attend(self) -> None:
+    def attend(self) -> None:
+        if not self._is_open:
+            return
         if self._unsent:
             self._write()
         try:
@@ -52,4 +54,4 @@ class Channel:
         if self._is_full != bool(self._unsent):
             self._is_full = not self._is_full
             events = select.POLLIN | select.POLLOUT * self._is_full
-            self._loop.listen(self._descriptor, self._attend, events)
+            self._loop.listen(self._descriptor, self.attend, events)

@@ -18,7 +18,7 @@ class CheckRun(AttemptRun):
 
     def __init__(self, launch: Launch, shared: KeeperState) -> None:
         super().__init__(launch, shared)
-        self._log = Log(None, "")  # not masked, since what it prints may be a version
+        self._log = Log(None, "")
 
     def run(self) -> Waiting[Receipt]:
         """The output of one that fails is the end of what it printed, since it has no log."""

@@ -8,7 +8,7 @@ from onward.runners.interpreter import messages
 from onward.runners.keeper.channel import Channel
 from onward.runners.keeper.child import Child
 from onward.runners.keeper.loop import Loop, Task, Waiting
-from onward.runners.keeper.spawn import Spawned, spawn_interpreter
+from onward.runners.keeper.spawn import Spawned, own_python, spawn_interpreter
 from onward.runners.keeper.surroundings import ProjectFolder, Surroundings
 
 _MAX_IDLE = 16
@@ -26,7 +26,7 @@ class Interpreter(Child):
         self.reply: dict[str, Any] = {}
         self.expected_at = time.monotonic() + _SLOW_START_SECONDS
         """When it was ready, or until when it is taken to be starting."""
-        self._is_ready = False
+        self.is_ready = False
         self._received = bytearray()
         self._channel = Channel(loop, spawned.channel, self._hear)
 
@@ -34,14 +34,19 @@ class Interpreter(Child):
         self.reply = {}
         self._channel.send(messages.packed((call, arguments, variables)))
 
+    def drain(self) -> None:
+        super().drain()
+        if not self.is_ready:
+            self._channel.attend()
+
     def close(self) -> None:
         """Closing its channel tells it to exit, as any Python program does."""
         self._channel.close()
         super().close()
 
     def _hear(self, data: bytes) -> None:
-        if not self._is_ready:
-            self._is_ready, self.expected_at = True, time.monotonic()
+        if data and not self.is_ready:
+            self.is_ready, self.expected_at = True, time.monotonic()
             data = data.removeprefix(messages.READY)
         self._received += data
         try:
@@ -136,5 +141,6 @@ class Interpreters:
         if blank:
             blank.close()
         env = self._project.environment_in(around := purpose[1])
-        spawned = spawn_interpreter(self._project.path, around.folder, env)
+        python = around.python or own_python(self._project.path, around.project)
+        spawned = spawn_interpreter(python, around.project, around.folder, env)
         return Interpreter(self._loop, spawned, purpose)

@@ -84,12 +84,13 @@ class Keeper:
             run = _run_for(launch)(launch, self._shared)
             line = receipt_line((yield from run.run()))
         except Exception as error:
-            outcome, cause = Outcome.FAILED, f"could not start: {error!r}"
+            receipt = Receipt.of_no_start(attempt, repr(error))
             if run:
-                outcome, cause = Outcome.IN_DOUBT, f"could not be watched to its end ({error!r})"
+                cause = f"could not be watched to its end ({error!r})"
+                receipt = Receipt(attempt, Outcome.IN_DOUBT, error=cause)
                 with suppress(Exception):
                     yield from run.abandon()
-            line = receipt_line(Receipt(attempt, outcome, time.time(), error=cause))
+            line = receipt_line(receipt._replace(at=time.time()))
         if launch and launch.freezes_at_end:
             signal.raise_signal(signal.SIGSTOP)
         self._to_send.append(line)

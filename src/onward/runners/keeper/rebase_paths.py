@@ -20,7 +20,10 @@ def job_here(job: Job, theirs: str, ours: str) -> Job:
         return _replaced(leaf, forms) if isinstance(leaf, str) else leaf
 
     argv, arguments, env = map_leaves(translate, [job.argv, job.arguments, job.env])
-    return job._replace(argv=argv, arguments=arguments, env=env)
+    cwd, env_file, python = map(translate, (job.cwd, job.env_file, job.python))
+    return job._replace(
+        argv=argv, arguments=arguments, env=env, cwd=cwd, env_file=env_file, python=python
+    )
 
 
 def output_there(output: str, theirs: str, ours: str) -> str:

@@ -38,14 +38,18 @@ class Spawned:
         self.folder, self.at, self.mark = folder, time.time(), env[MARK.encode()].decode()
 
 
-def spawn_interpreter(project: str, folder: str, env: Mapping[bytes, bytes]) -> Spawned:
-    """`folder` is where the path `project` leads. A Python in there is taken from that release."""
+def own_python(project: str, release: str) -> str:
+    """`release` is where the path `project` leads. A Python in there is taken from that."""
     python = sys.executable
-    if python.startswith(f"{project}/"):
-        python = folder + python.removeprefix(project)
+    return release + python.removeprefix(project) if python.startswith(f"{project}/") else python
+
+
+def spawn_interpreter(
+    python: str, project: str, folder: str, env: Mapping[bytes, bytes]
+) -> Spawned:
     # The step's own mark comes too late to be seen from outside, so this has one too.
     marked = {**env, MARK.encode(): b"%s@" % os.urandom(12).hex().encode()}
-    return Spawned([python, "-u", "-P", _INTERPRETER, "3"], marked, folder, talks=True)
+    return Spawned([python, "-u", "-P", _INTERPRETER, project, "3"], marked, folder, talks=True)
 
 
 def _spawn(argv: Sequence[str], env: Mapping[bytes, bytes], folder: str, passed: list[int]) -> int:

@@ -13,6 +13,9 @@ from onward.core.attempts import AttemptNumber, Job, Launch, Receipt
 from onward.runners.keeper.journal import receipt_from
 
 MAX_BYTES = (2 << 20) - 1024  # Temporal's limit, less its own wrapping
+_REFUSAL = Job(
+    ["/bin/sh", "-c", "echo 'upgrade its worker for cwd, envFile and python' >&2; exit 1"]
+)
 
 
 class Result(NamedTuple):
@@ -22,13 +25,17 @@ class Result(NamedTuple):
 
 
 def pack_launch(launch: Launch) -> bytes:
-    return _pack(launch._asdict() | {"job": launch.job._asdict(), "number": launch.number.stored})
+    job = launch.job
+    fields = launch._asdict() | {"job": job._asdict(), "number": launch.number.stored}
+    if job.cwd or job.env_file or job.python:  # an older worker would run it without them
+        fields |= {"job": _REFUSAL._asdict(), "placed_job": job._asdict()}
+    return _pack(fields)
 
 
 def unpack_launch(payload: bytes) -> Launch:
     """Raises ValueError if it is not one."""
     with _unpacked(payload) as fields:
-        job = Job(**_known(fields["job"], Job._fields))
+        job = Job(**_known(fields.get("placed_job", fields["job"]), Job._fields))
         number = AttemptNumber.from_stored(fields["number"])
         return Launch(**_known(fields, Launch._fields))._replace(job=job, number=number)
 

@@ -114,8 +114,7 @@ class Worker:
         try:
             await self._verify_bucket(launch, heartbeat, name)
         except BucketRefused as refusal:
-            cause = f"could not start: on its worker, {refusal}"
-            return Receipt(launch.attempt, Outcome.FAILED, error=cause, is_harmless=True)
+            return Receipt.of_no_start(launch.attempt, f"on its worker, {refusal}")
         while not (fence := heartbeat.fence()) and not heartbeat.has_lapsed:
             await asyncio.sleep(_FENCE_SECONDS)
         if heartbeat.has_lapsed or not fence:

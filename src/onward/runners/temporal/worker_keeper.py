@@ -32,7 +32,9 @@ def ending_of(receipt: Receipt) -> str | None:
 
 
 class WorkerKeeper:
-    def __init__(self, project: str, state: str, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self, project: str, state: str, secrets_dir: str | None, tell: Callable[[str], None]
+    ) -> None:
         self.state = state
         self._tell = tell
         self._workers = f"{state}/workers"
@@ -40,7 +42,7 @@ class WorkerKeeper:
         self.folder = f"{self._workers}/{name}.files"
         self._lock = locks.hold(f"{self._workers}/{name}")
         os.mkdir(self.folder)
-        self.runner = LocalRunner(project, state, f"{self.folder}/keepers")
+        self.runner = LocalRunner(project, state, f"{self.folder}/keepers", secrets_dir=secrets_dir)
         self._asked: queue.SimpleQueue[tuple[Launch, Sequence[str], Future[Receipt]]]
         self._asked = queue.SimpleQueue()
         self._unwanted: set[str] = set()
@@ -91,8 +93,8 @@ class WorkerKeeper:
         try:
             launch = self.runner.assign(launch, fence)
         except OSError as error:
-            cause = f"could not start: its worker cannot start a keeper ({error})"
-            receipt.set_result(Receipt(launch.attempt, Outcome.FAILED, error=cause))
+            cause = f"its worker cannot start a keeper ({error})"
+            receipt.set_result(Receipt.of_no_start(launch.attempt, cause))
         else:
             self._running[launch.attempt] = (launch.record, receipt)
             with suppress(OSError):

@@ -1,0 +1,53 @@
+"""`defaults`: where and how a workflow's own steps run, unless they say otherwise."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import Field
+
+from onward.definitions.fields import Environment, Model, Period
+from onward.definitions.steps.base import Place, ProcessStep, ScriptedStep, Step
+from onward.definitions.steps.shell import Shell
+
+S = TypeVar("S", bound=Step)
+
+
+class Defaults(Model):
+    cwd_: Place | None = None
+    shell: Shell | None = None
+    env_file_: Place | None = None
+    env: Environment = Field(default_factory=dict)
+    python: Place | None = None
+    timeout: Period | None = None
+
+
+def with_defaults(step: S, defaults: Defaults) -> S:
+    """Fills in a step that runs a process. Its `verify` takes after it, but for `timeout`."""
+    if not isinstance(step, ProcessStep) or not (defaults.model_fields_set or step.verify):
+        return step
+    given = {name: value for name, value in defaults if value}
+    filled: dict[str, Any] = _lacking(step, given) | {"env": defaults.env | step.env}
+    if step.timeout is None:
+        filled["timeout"] = defaults.timeout
+    if verify := step.verify:
+        body = verify.body.model_copy(update=_lacking(verify.body, given | how_it_runs(step)))
+        filled["verify"] = replace(verify, body=body)
+    return step.model_copy(update=filled)
+
+
+def how_it_runs(step: Step) -> dict[str, Any]:
+    """Returns the values that a step may have from `defaults`, and that bear on its result."""
+    return {name: value for name in _fields_of(step) if (value := getattr(step, name))}
+
+
+def _lacking(step: Step, given: dict[str, Any]) -> dict[str, Any]:
+    unset = (name for name in _fields_of(step) if getattr(step, name) is None)
+    return {name: given[name] for name in unset if name in given}
+
+
+def _fields_of(step: Step) -> list[str]:
+    """A plug-in's `shell` or `python` is its own, and none of these."""
+    names = ["env", "cwd_", "env_file_"] if isinstance(step, ProcessStep) else []
+    if isinstance(step, ScriptedStep):
+        names += [name for name in ("python", "shell") if name in type(step).model_fields]
+    return names
