@@ -111,7 +111,12 @@ def test_its_own_field_wins_over_a_newer_key(project):
         defaults={"cwd": "workflows", "python": "gone"},
     )
     own, _ = project.cli("run", "flow", "--json").json["steps"]
-    assert own["output"] == {"cwd": "/far", "env_file": ["x", "y"], "python": 3, "here": "workflows"}
+    assert own["output"] == {
+        "cwd": "/far",
+        "env_file": ["x", "y"],
+        "python": 3,
+        "here": "workflows",
+    }
     assert (project.folder / "sales/ran").exists()
 
 

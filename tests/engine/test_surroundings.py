@@ -381,9 +381,7 @@ def test_validate_warns_of_what_is_not_there(project):
 
 
 def test_a_mistake_in_defaults_is_told_once_at_its_line(project):
-    project.workflow(
-        step("a"), step("b"), defaults={"env": {"A": "{{ inputs.no }}"}, "cwd": "gone"}
-    )
+    project.workflow(step("a"), step("b"), defaults={"env": {"A": "$HOME"}, "cwd": "gone"})
     assert [problem.line for problem in project.api.validate()] == [4, 5]
 
 

@@ -142,14 +142,14 @@ class Catalog:
         ]
 
     def problems_by(self, check: Callable[[Workflow, bool], Iterable[Finding]]) -> list[Problem]:
-        """Checks each workflow that can be read. The check is told if a caller names a queue."""
+        """Checks each workflow that is valid. The check is told if a caller names a queue."""
         entries = self._reached(self._asked_about())
         sent = {module_of(s) for e in entries for _, s in e.workflow.placed() if s.stated_queue}
         on_queue = set(self._reached([e for e in entries if e.workflow.name in sent]))
         return [
             problem
             for entry in entries
-            if not entry.findings
+            if not errors_among(self._problems_of(entry))
             for problem in entry.document.problems(check(entry.workflow, entry in on_queue))
         ]
 
