@@ -45,6 +45,7 @@ def outputs(project, name="flow"):
 
 
 def environment(project, path, version):
+    """It has one package, and no Onward."""
     venv.create(home := project.folder / path, symlinks=True)
     (packages,) = home.glob("lib/*/site-packages")
     (packages / "shelf.py").write_text(f"VERSION = {version}")
@@ -206,6 +207,13 @@ def test_a_secret_is_rotated_under_a_server(project, monkeypatch):
         assert project.reach("COMPLETED", id).step("a").output == "***"
     assert project.lines("seen") == ["Zq7x-one Zq7x-one", "Zq7x-two Zq7x-two"]
     assert b"Zq7x" not in stored(project)
+
+
+def test_a_secret_that_is_nowhere_names_the_setting(project):
+    project.write("onward.yaml", "secretsDir: vault")
+    project.workflow({"id": "a", "run": 'echo "$NOWHERE"', "shell": "bash"}, secrets=["NOWHERE"])
+    assert warnings(project) == ["secretsDir: vault does not exist"]
+    assert project.api.run("flow").step("a").error.endswith("has no file in secretsDir")
 
 
 @pytest.mark.parametrize(("setting", "seen"), [("true", "mine . . ."), ("false", "mine .b .c .b")])

@@ -43,6 +43,10 @@ class References:
 
     def findings(self, workflow: Workflow, is_on_queue: bool) -> Iterator[Finding]:
         """A worker has files of its own, so those of a step on a queue are not looked for."""
+        if workflow.secrets and (stated := self._settings.secrets_dir):
+            folder = places.path_from(str(self._project), stated)
+            if not os.path.isdir(folder):
+                yield Finding(("secrets",), f"secretsDir: {folder} does not exist", "warning")
         for at, step in workflow.placed():
             bodies: list[tuple[Location, object]] = [((), step)]
             bodies += [(("verify",), step.verify.body)] if step.verify else []

@@ -35,7 +35,7 @@ def revealed(launch: Launch, env: Mapping[str, str]) -> Job:
     # Anywhere else, $NAME is only text, and may have come from data.
     script = job.argv[2] if job.argv[2:] and [*job.argv[:2]] == ["/bin/sh", "-c"] else ""
     script = job.argv[-1] if job.is_script else script
-    homes = "the environment" + f", or as a file in {launch.secrets_dir}" * bool(launch.secrets_dir)
+    homes = "the environment" + ", and has no file in secretsDir" * bool(launch.secrets_dir)
     for name, stand_in in launch.secrets.items():
         is_inserted = stand_in in whole or quote(stand_in) in whole
         if not env.get(name) and (is_inserted or re.search(rf"\${{?{name}\b", script)):
