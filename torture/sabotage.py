@@ -95,6 +95,23 @@ SABOTAGES = [
             )
         ],
     ),
+    Sabotage(
+        "let continueOnFailure cover a step in doubt",
+        SIMULATOR,
+        "it completed past a step in doubt",
+        [
+            (
+                "rules/executions/end_step.py",
+                "outer.continues_on_failure and has_failed",
+                "outer.continues_on_failure",
+            ),
+            (
+                "rules/executions/step_index.py",
+                "if self._step(node).status != StepStatus.INTERRUPTED or node.is_group:",
+                "if True:",
+            ),
+        ],
+    ),
     Sabotage("resume without a mark", SIMULATOR, "2: an unsafe repeat", [_NO_MARK_NEEDED]),
     Sabotage("the same, in real processes", KILLS, "2: ", [_NO_MARK_NEEDED]),
     Sabotage(

@@ -157,6 +157,7 @@ class History:
         moves += [self._answer, self._retry] * 2 + [self._resolve, self._drain, self._change]
         moves += [self.dice.choice([self._cancel, self._submit])]
         moves += [self._go_back, self._go_back, self._confirm] * self._may_go_back
+        moves += [self._let_an_hour_pass] * bool(self.project.plan.workflow.timeout)
         move = self.dice.choice(moves)
         self.trace.append(move.__name__)
         self.host.time += self.dice.choice([0, 0.1, 0.1, 1])
@@ -220,6 +221,9 @@ class History:
         with self._command() as services:
             services.orphans.record()
             time_repairs.confirm(self.ledger, [], "person", services.clock.now())
+
+    def _let_an_hour_pass(self):
+        self.host.time += 3600
 
     def _drain(self):
         for engine, _ in list(self.engines.values())[:1]:
@@ -334,6 +338,13 @@ class History:
         steps = {(id, s.path): s for id in self.ids for s in self.ledger.steps_of(id).within(None)}
         for key, output in self.witness.results.items():
             hold(steps[key].output == output, "1: a result was lost")
-        items = (step for step in steps.values() if step.position is not None)
-        hold(all(item.status in DONE for item in items), "it completed without an item")
+        for (id, path), step in steps.items():
+            if step.position is not None and not self.witness.may_be_excused(path):
+                hold(step.status in DONE, "it completed without an item")
+            if (
+                step.status == "INTERRUPTED"
+                and "[" not in path
+                and self.ledger.load(id).find(path).is_process
+            ):
+                hold(False, "it completed past a step in doubt")
         hold(all(p.launch.asset for p in self.host.processes.values()), "a process is left over")

@@ -49,6 +49,8 @@ def _flow(dice, level):
             "policy": dice.choice(_POLICIES),
             "maxAutoResumeAttempts": dice.choice([1, 3, 20]),
         }
+        flow["failFast"] = dice.random() < 0.7
+        flow["timeout"] = dice.choice([None] * 5 + ["1h"])
         for phase in ("onFailure", "finally"):
             flow[phase] = _steps(dice, 0, phase, dice.choice([0, 0, 0, 1, 2]))
     return flow
@@ -72,7 +74,9 @@ def _steps(dice, level, prefix, count):
                 **dice.choice([{"items": [1, 2]}, {"file": "rows.jsonl", "key": "item"}]),
             }
         if dice.random() < 0.05:
-            step["when"] = "false"
+            step |= {"when": "false", "skipDependents": dice.random() < 0.5}
+        if step.get("type") != "manual_approval" and dice.random() < 0.15:
+            step["continueOnFailure"] = True
         steps.append(step)
     return steps
 

@@ -49,6 +49,10 @@ class Witness:
             marks.add(step.idempotent)
         return True in marks and False not in marks, step.verify
 
+    def may_be_excused(self, path):
+        node = self._plan.like(path)
+        return any(one.step.continue_on_failure_ for one in (node, *node.ancestors()))
+
     def on_start(self, launch, running, now):
         step = launch.execution, launch.step
         hold((launch.mark, launch.number.stored) in self._committed, "launched before its commit")

@@ -264,7 +264,7 @@ class Engine:
         self._unsent.clear()
         if launches or checks:
             self._runner.launch([*launches, *checks])
-        return self._after_commit(launches)
+        return self._after_commit(launches, now)
 
     def _take_receipts(self, id: str, now: float) -> None:
         if state := self.owned.get(id):
@@ -360,7 +360,7 @@ class Engine:
                 yield state
         yield from filter(None, (owned.states.get(id) for id in owned.waiting_for_slot))
 
-    def _after_commit(self, launches: list[Launch]) -> bool:
+    def _after_commit(self, launches: list[Launch], now: float) -> bool:
         owned, touched, self._touched = self.owned, self._touched.values(), {}
         for id in self._receipts:
             owned.attempts.pop(id, None)
@@ -374,7 +374,7 @@ class Engine:
             if self._clock.now() >= self._assets_rest_until + _ASSETS_REST_SECONDS:
                 self.troubles.note("assets_failed", None)
         for state in touched:
-            owned.refile(state)
+            owned.refile(state, now)
             if state.record.status == Status.INTERRUPTED:
                 # If a shutdown cut the step off, our own signal should come before any decision.
                 self._next_look = self._clock.monotonic() + LOOK_SECONDS

@@ -66,7 +66,7 @@ class OwnedExecutions:
             if id not in self.states or self.states[id].record.revision != stored.get(id):
                 self.distrust(id)
 
-    def refile(self, state: ExecutionState) -> None:
+    def refile(self, state: ExecutionState, now: float) -> None:
         """Indexes an execution anew. Call it when changes to it have been committed."""
         id = state.record.id
         if state.record.owner != self._owner:
@@ -74,9 +74,11 @@ class OwnedExecutions:
             return
         state.fold()
         self.waiting_for_slot.pop(id, None)
-        if wants_slot(state):
+        if wants_slot(state, now):
             self.waiting_for_slot[id] = None
-        if (at := state.index.next_timer) is None:
+        # Past the deadline, the receipts of what still runs bring the next turn.
+        times = (state.index.next_timer, None if state.running else state.deadline)
+        if (at := min((at for at in times if at is not None), default=None)) is None:
             self.timers.remove(id)
         else:
             self.timers.put(id, at)

@@ -158,7 +158,7 @@ class Ledger(Tables):
         for state, changes in changed:
             record, due_at = (
                 state.record,
-                None if state.record.owner else state.index.first_deadline,
+                None if state.record.owner else state.due_at,
             )
             if not changes.is_new:
                 known.append((record, changes.claim, changes.has_moved or due_at != record.due_at))

@@ -74,6 +74,7 @@ class ExecutionRecord:
     stopped_in_order: bool = False  # its engine was last told to stop, and left nothing in doubt
     is_expected_to_resume: bool = False  # as its last interruption's notification has it
     vars: str | None = None  # JSON, if its templates use any
+    deadline: float | None = None  # from its workflow's `timeout`
     is_command_sync: bool = False  # a sync that is a list of commands, and has no workflow file
     before_remark: str | None = None  # `message`, before a resolve added what is left to decide
 
@@ -139,7 +140,8 @@ class StepRecord:
     is_listed: bool = False  # of a loop: its items have been worked out
     item: str | None = None  # JSON; this and the next two are of a loop's item
     position: int | None = None  # None once its loop no longer has it
-    is_tolerated: bool = False  # it went wrong, and its loop went on
+    is_tolerated: bool = False  # it went wrong, and its loop or its dependants went on
+    skips_dependents: bool = False  # it was skipped, and so is all that depends only on such steps
     questions: int = 0  # to its `verify`
     stored_by: AttemptNumber | None = None  # the attempt or question whose artifacts the bucket has
     doubt: Doubt | None = None

@@ -13,7 +13,8 @@ from onward.definitions.scalars import as_data, as_typed
 from onward.definitions.steps.base import ProcessStep
 from onward.definitions.templates.render import render
 
-_GIVE_WAY = ("queue_", "cwd_", "env_file_")  # keys that are newer than plug-ins
+# The keys that are newer than plug-ins.
+_GIVE_WAY = ("queue_", "cwd_", "env_file_", "continue_on_failure_", "skip_dependents_")
 
 
 class Action(ProcessStep):

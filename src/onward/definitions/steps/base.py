@@ -65,6 +65,8 @@ class Step(Model):
         WithJsonSchema({"type": ["array", "string"], "items": {"type": ["string", "number"]}}),
     ] = None
     when: Annotated[Text, AfterValidator(as_expression)] | None = None
+    skip_dependents_: Flag | None = None
+    continue_on_failure_: Flag | None = None
     timeout: Period | None = None
     retry: Retry | None = None
     idempotent: Flag | None = None

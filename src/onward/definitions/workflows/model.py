@@ -13,6 +13,7 @@ from onward.definitions.fields import (
     Model,
     Name,
     OneOrMore,
+    Period,
     Text,
     Variable,
     between,
@@ -63,6 +64,8 @@ class Workflow(Model):
     inputs: dict[str, Input] = Field(default_factory=dict)
     key: Text | None = None
     triggers: tuple[Trigger, ...] = ()
+    timeout: Period | None = None
+    fail_fast: Flag = True
     recovery: Recovery = Field(default_factory=Recovery)
     secrets: Annotated[tuple[Variable, ...], OneOrMore] = ()
     defaults: Defaults = Field(default_factory=Defaults)

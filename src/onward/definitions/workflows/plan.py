@@ -72,6 +72,15 @@ class Node:
         return self.item is self
 
     @property
+    def continues_on_failure(self) -> bool:
+        """Tells whether its dependants go on if it fails. A loop has that, and not its items."""
+        return not self.is_item and bool(self.step.continue_on_failure_)
+
+    @property
+    def skips_dependents(self) -> bool:
+        return not self.is_item and bool(self.step.skip_dependents_)
+
+    @property
     def is_group(self) -> bool:
         return bool(self.module or self.loop)
 

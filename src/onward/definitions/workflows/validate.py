@@ -178,6 +178,15 @@ class _Graph:
                 elif self._at[need][0] != at[0]:
                     message = f"step '{need}' is in '{self._at[need][0]}', not in '{at[0]}'"
                     yield Finding((*at, "dependsOn", position), message)
+        for at, step in self._workflow.placed():
+            needs = (self._steps[need] for need in self._needs[step.id] if need in self._steps)
+            for asked in () if step.when else needs:
+                if parking_of(asked) is Parking.FOR_PERSON and asked.continue_on_failure_:
+                    message = (
+                        f"step '{step.id}' would run even if '{asked.id}' is rejected; "
+                        f"add when: steps['{asked.id}'].status == 'COMPLETED'"
+                    )
+                    yield Finding((*at, "id"), message)
         for cycle in self._cycles:
             explicit = next((name for name in cycle if self._steps[name].depends_on), cycle[0])
             yield Finding(

@@ -1,5 +1,6 @@
 """How the phases of an execution follow each other, and how it ends or is interrupted."""
 
+from onward.definitions.durations import format_duration
 from onward.definitions.steps.control import Parking
 from onward.definitions.templates.render import TemplateError
 from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE
@@ -39,28 +40,49 @@ def _skip_unwanted(state: ExecutionState, now: float) -> int:
 
 def conclude(state: ExecutionState, now: float) -> None:
     """Gives an unfinished execution the status, or the next phase, that its steps add up to."""
-    status = state.record.status
+    status, fails_fast = state.record.status, state.plan.workflow.fail_fast
+    if not fails_fast and state.having(StepStatus.FAILED):
+        state.index.release_stuck_items()
+    goes_on = (
+        state.index.ready or state.parked(Parking.BEFORE_START) or state.parked(Parking.FOR_TIME)
+    )
     if in_doubt := state.having(StepStatus.INTERRUPTED):
         if status != Status.INTERRUPTED:
             node = next(iter(in_doubt))
             interrupt(state, now, "step_lost", f"step '{node.path}' {state.step(node).error}")
     elif state.running:
         return
-    elif failed := state.having(StepStatus.FAILED):
+    elif (failed := state.having(StepStatus.FAILED)) and (
+        fails_fast or not (goes_on or state.approvals)
+    ):
         node = next(iter(failed))
         message = f"Step '{node.path}' failed: {state.step(node).error}"
+        if not fails_fast and len(failed) > 1:
+            message += f"\nAll that failed: {listed(failed)}."
         end_phase(state, Ending(Status.FAILED, "step_failed", message), now)
     elif state.index.is_done:
         end_phase(state, _ending_when_done(state), now)
-    elif status == Status.RUNNING and not (
-        state.index.ready or state.parked(Parking.BEFORE_START) or state.parked(Parking.FOR_TIME)
-    ):
+    elif status == Status.RUNNING and not goes_on:
         state.move(Status.AWAITING_APPROVAL)
+
+
+def time_out(state: ExecutionState, now: float) -> bool:
+    """Tells whether its workflow's `timeout` is over, and if so fails it once nothing runs."""
+    if state.deadline is None or now < state.deadline or state.record.status in FINISHED:
+        return False
+    if not state.running:
+        timeout = format_duration(state.plan.workflow.timeout or 0)
+        message = f"It was not done within its timeout of {timeout}."
+        for node in list(state.having(StepStatus.FAILED))[:1]:
+            message += f" Step '{node.path}' failed: {state.step(node).error}"
+        end_phase(state, Ending(Status.FAILED, "timed_out", message), now)
+    return True
 
 
 def _ending_when_done(state: ExecutionState) -> Ending:
     phase = state.record.phase
     loops = [loop for loop, count in state.index.tolerated.items() if count and loop.phase == phase]
+    loops = [n for n in loops if not any(one.continues_on_failure for one in (n, *n.ancestors()))]
     if bad := [item for loop in loops for item in loop.children if state.step(item).is_tolerated]:
         in_doubt = [item for item in bad if state.step(item).status == StepStatus.INTERRUPTED]
         failed = [item for item in bad if state.step(item).status != StepStatus.INTERRUPTED]

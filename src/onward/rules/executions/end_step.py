@@ -1,4 +1,4 @@
-"""How steps end, and what a loop does about an item that ends badly."""
+"""How steps end, and when the execution goes on past one that ends badly."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -21,46 +21,51 @@ def end_step(state: ExecutionState, node: Node, status: StepStatus, at: float) -
 
 def fail_step(state: ExecutionState, node: Node, at: float, error: str | None) -> None:
     end_step(state, node, StepStatus.FAILED, at).error = error
-    for item in tolerable(state, [node]).values():
-        give_up(state, item, node, at)
+    for outer in tolerable(state, [node]).values():
+        give_up(state, outer, node, at)
 
 
 def tolerable(state: ExecutionState, nodes: Iterable[Node]) -> dict[Node, Node]:
-    """Returns the steps that a loop has room to go on past, each with the item to give up."""
+    """Returns the steps that the execution may go on past, each with the step to give up.
+
+    That is the nearest item whose loop has room, or the nearest step with `continueOnFailure`.
+    """
     found, taken, items = dict[Node, Node](), Counter[Node](), set[Node]()
     for node in nodes:
-        for item in () if state.index.is_set_aside(node) else node.items_around():
-            loop = item.parent
-            assert loop and loop.loop
-            if (
-                item in items
-                or state.index.tolerated[loop] + taken[loop] < loop.loop.tolerate_failures
-            ):
-                taken[loop] += item not in items
-                items.add(item)
-                found[node] = item
+        has_failed = state.step(node).status == StepStatus.FAILED and not state.step(node).doubt
+        for outer in () if state.index.is_set_aside(node) else (node, *node.ancestors()):
+            if (loop := outer.parent) and loop.loop:
+                room = loop.loop.tolerate_failures - state.index.tolerated[loop] - taken[loop]
+                if outer in items or room > 0:
+                    taken[loop] += outer not in items
+                    items.add(outer)
+                    found[node] = outer
+                    break
+            elif outer.continues_on_failure and has_failed:
+                found[node] = outer
                 break
     return found
 
 
-def give_up(state: ExecutionState, item: Node, cause: Node, now: float) -> None:
-    if not state.step(item).is_tolerated:
-        state.tolerate(item)
-        if state.step(item).status == StepStatus.PENDING:  # reopened around a step that ran on
-            state.move_step(item, StepStatus.RUNNING)
+def give_up(state: ExecutionState, outer: Node, cause: Node, now: float) -> None:
+    if not state.step(outer).is_tolerated:
+        state.tolerate(outer)
+        if state.step(outer).status == StepStatus.PENDING:  # reopened around a step that ran on
+            state.move_step(outer, StepStatus.RUNNING)
         step = state.step(cause)
         how = "failed" if step.status == StepStatus.FAILED else "in_doubt"
         said = "failed" if how == "failed" else "is in doubt"
-        message = f"Step '{cause.path}' {said} ({step.error}); its loop goes on."
+        then = "its loop goes on" if outer.is_item else f"what depends on '{outer.path}' goes on"
+        message = f"Step '{cause.path}' {said} ({step.error}); {then}."
         state.audit(now, "step.tolerated", how, message, step=cause)
-    close_given_up(state, item, now)
+    close_given_up(state, outer, now)
 
 
 def close_given_up(state: ExecutionState, node: Node, now: float) -> None:
-    """Ends each item around the step that is given up, once nothing in the item runs."""
-    for item in node.items_around():
-        if (step := state.step(item)).is_tolerated and step.status == StepStatus.RUNNING:
-            inside = list(item.with_descendants())
+    """Ends each step around this one that is given up, once nothing in it runs."""
+    for outer in (node, *node.ancestors()):
+        if (step := state.step(outer)).is_tolerated and step.status == StepStatus.RUNNING:
+            inside = list(outer.with_descendants())
             if any(node in state.running for node in inside):
                 withdraw(state, inside, now)
             else:
@@ -104,14 +109,16 @@ def what_went_wrong(state: ExecutionState, node: Node) -> str:
 
 
 def skip_if_unwanted(state: ExecutionState, node: Node, now: float) -> bool:
-    """Skips a ready step whose `when` is false, or fails it if that cannot be told."""
+    """Skips a ready step that is ruled out, or fails it if its `when` cannot be worked out."""
+    follows_skips = bool(node.needs) and all(state.step(n).skips_dependents for n in node.needs)
     try:
-        if is_wanted(state, node):
+        if not follows_skips and is_wanted(state, node):
             return False
     except TemplateError as error:
         fail_step(state, node, now, str(error))
         return True
     skip_step(state, node, now)
+    state.edit(node).skips_dependents = follows_skips or node.skips_dependents
     return True
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from onward.core.attempts import Receipt
 from onward.definitions.workflows.plan import Node
-from onward.rules.executions.end_execution import advance_idle, interrupt, note_in_flight
+from onward.rules.executions.end_execution import advance_idle, interrupt, note_in_flight, time_out
 from onward.rules.executions.receipts import take_receipt
 from onward.rules.executions.reset import forget_in_flight
 from onward.rules.executions.state import ExecutionState
@@ -46,5 +46,7 @@ def take_news(state: ExecutionState, receipts: Mapping[Node, Receipt], now: floa
     has_answer = any(state.step(node).is_asking for node in receipts)
     for node, receipt in receipts.items():
         take_receipt(state, node, receipt, now)
+    if state.record.status == Status.AWAITING_APPROVAL:
+        time_out(state, now)
     if not (has_answer and state.record.is_undecided):
         advance_idle(state, now)

@@ -27,7 +27,15 @@ from onward.rules.executions.wording import listed
 from onward.rules.records import StepRecord
 from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
 
-_NO_BEARING_ON_A_RESULT = {"description", "idempotent", "verify", "retry", "timeout", "forEach"}
+_NO_BEARING_ON_A_RESULT = {
+    "description",
+    "idempotent",
+    "verify",
+    "retry",
+    "timeout",
+    "forEach",
+    "continueOnFailure",
+}
 _KEPT = DONE | {StepStatus.RUNNING, StepStatus.AWAITING_APPROVAL}
 
 
@@ -70,10 +78,15 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
     reopened = resets | stale | {loop.path for loop in tolerant_loops(state, plan)}
     reopened |= {group.path for path in reopened for group in plan.nodes[path].ancestors()}
 
+    def is_reopened_around(node: Node) -> bool:
+        return any(n.path in reopened and state.step(n).is_tolerated for n in node.ancestors())
+
     def is_kept(node: Node) -> bool:
         if node.path in reopened or node.path not in state.plan.nodes:
             return False
-        step = state.steps[node.path]
+        step, old = state.steps[node.path], state.plan.nodes[node.path]
+        if state.index.is_excused(old) and not is_reopened_around(old):
+            return not step.is_asking
         return step.status in (DONE if node.is_group else _KEPT) and not step.is_asking
 
     kept = {node: None for node in plan.in_order() if is_kept(node)}
@@ -143,14 +156,18 @@ def _only_finally_is_left(state: ExecutionState, plan: Plan, resets: set[str]) -
         return False
     main = (path for path, node in plan.nodes.items() if node.phase == MAIN)
     return all(
-        path in state.steps and state.steps[path].status in DONE and path not in resets
+        (node := state.plan.nodes.get(path))
+        and path not in resets
+        and (state.step(node).status in DONE or state.index.is_excused(node))
         for path in main
     )
 
 
 def _refuse_stale_results(state: ExecutionState, latest: Plan, kept: dict[Node, None]) -> None:
     _inputs_for(state, latest)
-    done = {node for node in kept if state.steps[node.path].status in DONE}
+    done = {
+        n for n in kept if state.steps[n.path].status in DONE or state.steps[n.path].is_tolerated
+    }
     for node in kept:
         for part in (*reversed(list(node.ancestors())), node):
             before = _essence(state.plan, state.plan.nodes[part.path], part in kept)

@@ -51,7 +51,7 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
         note_in_flight(state)
         state.record.stopped_in_order, state.changes.has_moved = False, True
         end_step(state, node, StepStatus.INTERRUPTED, at).error = receipt.error
-    if node.item:
+    if node.parent:
         close_given_up(state, node, now)
 
 
@@ -93,8 +93,8 @@ def _try_again(state: ExecutionState, node: Node, receipt: Receipt, at: float, n
     if not (is_harmless or (not policy.on if node.idempotent else node.verify)):
         return False
     delay = policy.delay_after(step.failures, receipt.retry_after_seconds or 0)
-    deadline = state.step(node.parent).due_at if node.parent else None
-    if deadline is not None and at + delay >= deadline:
+    deadlines = (state.step(node.parent).due_at if node.parent else None, state.deadline)
+    if any(deadline is not None and at + delay >= deadline for deadline in deadlines):
         return False
     step.error = receipt.error
     reason = "harmless" if is_harmless else "verify" if node.verify else "idempotent"

@@ -65,7 +65,8 @@ def downstream(starts: Iterable[Node]) -> list[Node]:
 
 def tolerant_loops(state: ExecutionState, plan: Plan) -> list[Node]:
     """Returns the loops of `plan` that went on past an item."""
-    paths = (loop.path for loop, count in state.index.tolerated.items() if count)
+    loops = (loop for loop, count in state.index.tolerated.items() if count)
+    paths = (loop.path for loop in loops if not state.index.is_excused(loop))
     return [plan.nodes[path] for path in paths if path in plan.nodes]
 
 
@@ -121,12 +122,14 @@ def requeue(
     loops = [loop for loop in tolerant_loops(state, state.plan) if phase in (MAIN, loop.phase)]
     for group in {*loops, *(group for n in (*loops, *fresh, *stale) for group in n.ancestors())}:
         reopen(state, group)
+        state.edit(group).is_tolerated = False
     reset(state, stale, new_keys=False)
     reset(state, fresh, new_keys=True)
     for step in (state.edit(node) for node in fresh if runs_afresh(state, node, phase)):
         if step.doubt:
             step.doubt, step.generation = None, step.generation + 1
-    for node in (node for node in state.plan.nodes.values() if phase in (MAIN, node.phase)):
+    nodes = (node for node in state.plan.nodes.values() if phase in (MAIN, node.phase))
+    for node in [node for node in nodes if not state.index.is_excused(node)]:
         step = state.step(node)
         is_open = node.is_group and step.status == StepStatus.RUNNING
         if step.status in STOPPED_SHORT or is_open or is_delayed(state, node):
@@ -134,11 +137,11 @@ def requeue(
             step.failures, step.output = 0, None
         if step.doubt:
             state.edit(node).doubt = step.doubt.renewed(is_forced)
-        if step.is_tolerated:
+        if step.is_tolerated and node.is_item:
             state.edit(node).is_tolerated = False
     forget_in_flight(state)
     if phase == MAIN:
-        state.record.outputs = None
+        state.record.outputs = state.record.deadline = None
     state.enter(phase, None if phase == MAIN else state.record.ending)
     state.give_to(None)
     state.move(Status.QUEUED)

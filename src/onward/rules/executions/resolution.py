@@ -24,6 +24,8 @@ def resolve(
         raise Conflict(f"step '{path}' has no effect of its own to resolve; {instead}")
     if state.step(node).is_asking:
         raise Conflict(f"the verify of '{path}' is being asked; wait for its answer")
+    if state.step(node).status in STOPPED_SHORT and state.index.is_excused(node):
+        raise Conflict(f"the execution has gone on past '{path}'; to run it again, retry from it")
     only_gives_output = state.step(node).lacks_output and not skip
     if (status := state.step(node).status) not in STOPPED_SHORT and not only_gives_output:
         raise Conflict(f"step '{path}' is {status}; only one that stopped short can be resolved")
@@ -46,7 +48,7 @@ def resolve(
     step = state.edit(node)
     step.output = None if skip else output or "null"
     step.error = step.message = step.doubt = None
-    step.lacks_output = False
+    step.lacks_output, step.skips_dependents = False, skip and node.skips_dependents
     said = "gave up" if skip else "confirmed the effect of"
     message = f"{actor} {said} step '{path}'."
     state.audit(now, "step.resolved", step.status.lower(), message, step=node, actor=actor)
@@ -77,6 +79,7 @@ def _left_to_decide(state: ExecutionState, phase: str) -> list[Node]:
         node
         for node in state.plan.in_order()
         if (status := state.step(node).status) in STOPPED_SHORT and _phase_of(state, node) == phase
+        if not state.index.is_excused(node)
         if node.is_unsafe
         or may_repeat(state, node)
         or (status == StepStatus.FAILED and not node.is_group)

@@ -8,7 +8,7 @@ from onward.definitions.templates.render import TemplateError
 from onward.definitions.workflows.inputs import bind_inputs
 from onward.definitions.workflows.plan import Node
 from onward.errors import Refused
-from onward.rules.executions.end_execution import conclude
+from onward.rules.executions.end_execution import conclude, time_out
 from onward.rules.executions.end_step import (
     close_finished,
     end_control_steps,
@@ -31,6 +31,8 @@ def claim(state: ExecutionState, owner: str, now: float) -> None:
     """Takes an execution from the queue, for that engine."""
     state.give_to(owner)
     state.move(Status.RUNNING)
+    if state.record.deadline is None and (timeout := state.plan.workflow.timeout):
+        state.record.deadline = now + timeout
     if state.record.started_at is None:
         state.record.started_at = now
         state.audit(now, "execution.started", state.record.trigger, "Started.")
@@ -48,6 +50,8 @@ def advance(state: ExecutionState, now: float, slots: int) -> Preparing[None]:
     while state.record.owner and state.record.phase != phase:
         phase = state.record.phase
         state.index.wake(now)
+        if not state.having(StepStatus.INTERRUPTED) and time_out(state, now):
+            continue
         end_control_steps(state, now)
         while state.index.ready and not _is_held_back(state) and left:
             node, left = next(iter(state.index.ready)), left - 1
@@ -64,13 +68,15 @@ def advance(state: ExecutionState, now: float, slots: int) -> Preparing[None]:
         conclude(state, now)
 
 
-def wants_slot(state: ExecutionState) -> bool:
-    return bool(state.index.ready) and not _is_held_back(state)
+def wants_slot(state: ExecutionState, now: float) -> bool:
+    is_over = state.deadline is not None and state.deadline <= now
+    return bool(state.index.ready) and not is_over and not _is_held_back(state)
 
 
 def _is_held_back(state: ExecutionState) -> bool:
     """Tells whether a failure or a step in doubt keeps new steps from starting."""
-    return bool(state.having(StepStatus.FAILED) or state.having(StepStatus.INTERRUPTED))
+    has_failed = state.having(StepStatus.FAILED) and state.plan.workflow.fail_fast
+    return bool(has_failed or state.having(StepStatus.INTERRUPTED))
 
 
 def _start(state: ExecutionState, node: Node, now: float) -> Preparing[None]:
@@ -131,6 +137,7 @@ def _deadline(state: ExecutionState, node: Node, now: float) -> float | None:
     """Returns when the step times out. The `timeout` of a loop is that of each item."""
     own = now + node.step.timeout if node.step.timeout and not node.loop else None
     limits = [own, state.step(node.parent).due_at if node.parent else None]
+    limits.append(state.deadline if node.is_process else None)  # `time_out` ends the others
     deadline = min((limit for limit in limits if limit is not None), default=None)
     if deadline is not None and deadline <= now:
         raise Refused("its module had timed out before it could start")

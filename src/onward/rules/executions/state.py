@@ -8,6 +8,7 @@ from typing import Any
 
 from onward.core.attempts import ArtifactRef, AttemptNumber, Launch, Receipt, attempt_id
 from onward.definitions.steps.control import Parking
+from onward.definitions.workflows.paths import MAIN
 from onward.definitions.workflows.plan import Node, Plan
 from onward.rules.executions import window
 from onward.rules.executions.step_index import Nodes, StepIndex
@@ -175,14 +176,26 @@ class ExecutionState:
         self.index.add(node.with_descendants() if status == StepStatus.RUNNING else [node])
         return step
 
-    def tolerate(self, item: Node) -> None:
-        """Gives up an item: nothing more starts in it, and its failures hold nothing back."""
-        assert item.parent
-        self.edit(item).is_tolerated = True
-        self.index.tolerated[item.parent] += 1
-        for node in item.with_descendants():
+    def tolerate(self, outer: Node) -> None:
+        """Gives up a step: nothing more starts in it, and its failures hold nothing back."""
+        self.edit(outer).is_tolerated = True
+        if outer.is_item and outer.parent:
+            self.index.tolerated[outer.parent] += 1
+        for node in outer.with_descendants():
             self.index.remove(node)
-        self.index.add(item.with_descendants())
+        self.index.add(outer.with_descendants())
+
+    @property
+    def due_at(self) -> float | None:
+        """When it has to be looked at, if no engine does that."""
+        is_timed = self.record.status == Status.AWAITING_APPROVAL and self.deadline
+        times = (self.index.first_deadline, self.deadline if is_timed else None)
+        return min((at for at in times if at is not None), default=None)
+
+    @property
+    def deadline(self) -> float | None:
+        """When its workflow's `timeout` is over. Handlers are not timed."""
+        return self.record.deadline if self.record.phase == MAIN else None
 
     def audit(
         self,

@@ -5,7 +5,7 @@ The indexes make the cost of a step independent of how many others there are.
 
 import heapq
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from onward.definitions.steps.control import Parking
@@ -64,13 +64,48 @@ class StepIndex:
         return self._having[status]
 
     def is_set_aside(self, node: Node) -> bool:
-        """Tells whether it is in another phase, or in an item that was given up.
+        """Tells whether it is in another phase, or is or is inside a step that was given up.
 
         Such a step neither starts nor holds back others.
         """
-        if node.phase != self._phase:
-            return True
-        return bool(node.item) and any(self._step(i).is_tolerated for i in node.items_around())
+        return node.phase != self._phase or any(self._given_up_around(node))
+
+    def is_excused(self, node: Node) -> bool:
+        """Tells whether `continueOnFailure` has let the execution go on past it, for good."""
+        is_in_doubt = self._step(node).status == StepStatus.INTERRUPTED and not node.is_group
+        return not is_in_doubt and any(not one.is_item for one in self._given_up_around(node))
+
+    def _given_up_around(self, node: Node) -> Iterator[Node]:
+        around: Node | None = node
+        while around:
+            if self._steps[around.path].is_tolerated:
+                yield around
+            around = around.parent
+
+    def _holds_back(self, node: Node) -> bool:
+        """Tells whether a step that stopped short bears on the execution. Only loops pass doubt."""
+        if self._step(node).status != StepStatus.INTERRUPTED or node.is_group:
+            return not self.is_set_aside(node)
+        return node.phase == self._phase and not any(n.is_item for n in self._given_up_around(node))
+
+    def release_stuck_items(self) -> None:
+        """Lets loops go on past the items in which a step has failed and no other can start."""
+        for _, admitted in sorted(self._admitted.items(), key=lambda pair: -len(pair[0].path)):
+            for item in [item for item in admitted if self._is_stuck(item)]:
+                admitted.discard(item)
+                self.add(filter(None, [item.parent]))
+
+    def _is_stuck(self, item: Node) -> bool:
+        active = (self.ready, self._having[StepStatus.RUNNING], *self.parked.values())
+        inside = list(item.with_descendants())
+        has_more = any(
+            n.loop
+            and (self._lined_up[n] or self._window.has_more(n))
+            and self._step(n).status == StepStatus.RUNNING
+            for n in inside
+        )
+        is_active = has_more or any(node in index for index in active for node in inside)
+        return not is_active and any(node in self._having[StepStatus.FAILED] for node in inside)
 
     @property
     def is_done(self) -> bool:
@@ -166,7 +201,7 @@ class StepIndex:
                     delayed = self.parked[Parking.BEFORE_START]
                     self._put(node, self.ready if step.due_at is None else delayed)
             else:
-                if step.status not in STOPPED_SHORT or not self.is_set_aside(node):
+                if step.status not in STOPPED_SHORT or self._holds_back(node):
                     self._having[step.status][node] = None
                 # One that is kept while a step above it runs again holds its dependants until then.
                 if self._has_ended(node) and not self._unmet.get(node) and node not in self._over:

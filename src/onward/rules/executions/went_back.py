@@ -55,4 +55,5 @@ def may_be_forgotten_finally(state: ExecutionState, node: Node) -> bool:
 
 def _may_have_run(state: ExecutionState, node: Node) -> bool:
     step = state.step(node)
-    return step.status not in DONE and (node.is_process or bool(node.loop and not step.is_listed))
+    is_over = step.status in DONE or state.index.is_excused(node)
+    return not is_over and (node.is_process or bool(node.loop and not step.is_listed))
