@@ -260,7 +260,9 @@ class Engine:
             self._let_go(now) if self.is_draining else self._start(slots, now)
             launches = self._save(self._touched.values())
             checks = self._reconcile(launches, slots, now)
-            launches += self._landed_unsent(launches)
+            if landed := self._landed_unsent(launches):
+                self._ledger.note_launch()  # their own commit has not reached the count's file
+                launches += landed
         self._unsent.clear()
         if launches or checks:
             self._runner.launch([*launches, *checks])

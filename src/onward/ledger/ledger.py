@@ -64,6 +64,10 @@ class Ledger(Tables):
         if count:
             self.count_file.write(Count(count.folder, commits))
 
+    def note_launch(self) -> None:
+        """Counts the open transaction as one that starts work, though it may save nothing."""
+        self._has_saved = self._has_started = True
+
     def check_hold(self, now: float) -> str | None:
         """Holds the ledger if it has gone back in time. Returns what to say while it is held."""
         count = self.count_file.read()
