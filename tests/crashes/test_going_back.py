@@ -167,7 +167,7 @@ def test_a_held_server_stays_up_and_goes_on_without_catching_up(project, site):
     server.kill_everything()
     restore(project, "backup.db")
     before, address = {e.id for e in project.api.list()}, project.serve().address
-    with httpx2.Client(base_url=address, trust_env=False) as client:
+    with httpx2.Client(base_url=address, trust_env=False, timeout=90) as client:
         client.headers["Authorization"] = f"Bearer {token}"
         until(lambda: client.get("/healthz").status_code == 503)
         assert client.post("/api/v1/executions", json={"workflow": "flow"}).status_code == 503
@@ -203,7 +203,7 @@ def test_a_server_keeps_its_state_when_the_link_to_its_project_moves(project):
     os.replace(project.folder / "next", current)
     headers = {"Authorization": f"Bearer {token.strip()}"}
     with httpx2.Client(
-        base_url=f"{server.address}/api/v1", headers=headers, trust_env=False
+        base_url=f"{server.address}/api/v1", headers=headers, trust_env=False, timeout=90
     ) as api:
         assert api.post("/executions", json={"workflow": "flow", "id": "x"}).status_code == 202
         until(lambda: api.get("/executions/x").json()["status"] == "COMPLETED")

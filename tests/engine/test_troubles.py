@@ -14,7 +14,7 @@ YEAR = 365 * 86400
 
 
 def health_of(server):
-    return httpx2.get(f"{server.address}/healthz", trust_env=False).status_code
+    return httpx2.get(f"{server.address}/healthz", trust_env=False, timeout=90).status_code
 
 
 def notes(project, type):

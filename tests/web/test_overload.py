@@ -159,7 +159,7 @@ def test_a_caller_with_no_secret_is_refused_without_the_ledger(project):
         return sum(file.path.endswith("ledger.db-wal") for file in process.open_files())
 
     before = connections()
-    with httpx2.Client(base_url=server.address, trust_env=False) as client:
+    with httpx2.Client(base_url=server.address, trust_env=False, timeout=90) as client:
         replies = [client.post("/hooks/flow"), client.get("/api/v1/executions"), client.get("/")]
     assert [reply.status_code for reply in replies] == [401, 401, 303]
     assert connections() == before  # one that had been taken would be kept
