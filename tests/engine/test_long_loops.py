@@ -112,7 +112,9 @@ def test_the_api_gives_steps_by_pages_and_a_long_reply_whole(project):
     project.cli("run", "flow", "--id", "x", code=3)
     token, server = project.token(), project.serve()
     headers = {"Authorization": f"Bearer {token}"}
-    with httpx2.Client(base_url=server.address, headers=headers, trust_env=False, timeout=90) as client:
+    with httpx2.Client(
+        base_url=server.address, headers=headers, trust_env=False, timeout=90
+    ) as client:
 
         def ids(query):
             reply = client.get(f"/api/v1/executions/x/steps?{query}")
