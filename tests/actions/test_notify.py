@@ -136,6 +136,7 @@ def test_what_cannot_be_sent_is_harmless(act, web):
 
 
 def test_validate_wants_one_address_and_explains_the_mark(act):
+    configure(act.project, a="json://a")
     for keys in ({}, {"channel": "a", "url": "json://a"}):
         assert "give either 'channel'" in act.problems("notify", body="b", **keys)[0][1]
     assert act.problems("notify", channel="a", body="b") == []

@@ -211,6 +211,7 @@ def test_a_dbt_profile_is_a_connection(act):
     ],
 )
 def test_validate_finds(act, keys, severity, message):
+    act.connect("db", type="sqlite", path="db.sqlite")
     ((found, said),) = act.problems("sql", connection="db", **keys)
     assert found == severity and message in said
 
