@@ -282,3 +282,19 @@ def test_no_step_that_waits_for_an_interpreter_starts_after_a_cancel(project):
     begun = len(keeper.children())
     assert project.api.cancel("x").status == "CANCELLED"
     assert len(project.effects) <= begun
+
+
+def test_a_file_that_a_step_leaves_open_is_whole_when_the_step_ends(project):
+    project.write(
+        "lazy.py",
+        """\
+        import onward
+        def write():
+            global file
+            file = open(f"{onward.context().artifacts}/rows", "w")
+            file.write("row")
+        """,
+    )
+    read = {"id": "b", "run": ["cat", "{{ steps.a.artifacts }}/rows"]}
+    project.workflow({"id": "a", "type": "python", "call": "lazy:write"}, read)
+    assert project.api.run("flow").step("b").output == "row"

@@ -20,6 +20,7 @@ def settings() -> dict[str, Any]:
     found: dict[str, Any] = {
         "process": (umask, os.getcwd(), os.geteuid(), os.getpriority(os.PRIO_PROCESS, 0)),
         "descriptors": (os.fstat(0).st_ino, os.fstat(1).st_ino, os.fstat(2).st_ino),
+        "files": _open_files(),  # one that is left open may hold a lock, or lines yet to be written
         "streams": (_stream(sys.stdin), _stream(sys.stdout), _stream(sys.stderr)),
         "imports": (sys.path[:], sys.argv[:], sys.meta_path[:], sys.path_hooks[:]),
         "bounds": (sys.getrecursionlimit(), sys.get_int_max_str_digits(), sys.getswitchinterval()),
@@ -38,6 +39,14 @@ def environment() -> dict[bytes, bytes]:
     """Returns what is behind `os.environ`, which itself takes 50 times as long to compare."""
     variables: dict[bytes, bytes] = vars(os.environ)["_data"]
     return variables
+
+
+def _open_files() -> list[str]:
+    return [
+        name
+        for name in os.listdir("/dev/fd")
+        if int(name) > 2 and os.path.isfile(f"/dev/fd/{name}")
+    ]
 
 
 def _stream(stream: Any) -> Any:

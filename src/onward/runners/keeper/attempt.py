@@ -41,6 +41,7 @@ from onward.runners.keeper.secrets import has_secrets, revealed, shown_as
 from onward.runners.keeper.shared import KeeperState
 from onward.runners.keeper.spawn import MARK, Spawned
 from onward.runners.keeper.surroundings import Surroundings, encoded
+from onward.runners.keeper.timeout import watch
 
 if TYPE_CHECKING:
     from onward.core.masking import Mask
@@ -307,21 +308,17 @@ class AttemptRun:
 
     def _watch(self, is_over: Callable[[], bool]) -> Waiting[Receipt | None]:
         """Returns a receipt only if the attempt has to be cut short."""
-        seconds = self._launch.timeout_seconds or math.inf
-        deadline = time.monotonic() + seconds
-        while True:
-            yield min(TICK_SECONDS, deadline - time.monotonic())
-            if is_over():
-                return None
-            if time.monotonic() >= deadline:
-                self._killed = Kill.TIMEOUT
-                return self._receipt(Outcome.FAILED, f"timed out after {round(seconds, 3):g}s")
-            if self._must_yield():
-                self._killed = Kill.LEASE
-                return self._receipt(Outcome.STOPPED, f"was stopped, {_LEASE_LOST}")
-            if self._is_unwanted():
-                self._killed = Kill.STOP
-                return self._receipt(Outcome.STOPPED, "was stopped")
+        seconds = self._launch.timeout_seconds
+        if (cause := (yield from watch(seconds, is_over, self._cause_to_stop))) is None:
+            return None
+        self._killed = cause
+        if cause is Kill.TIMEOUT:
+            return self._receipt(Outcome.FAILED, f"timed out after {round(seconds or 0, 3):g}s")
+        why = f", {_LEASE_LOST}" if cause is Kill.LEASE else ""
+        return self._receipt(Outcome.STOPPED, f"was stopped{why}")
+
+    def _cause_to_stop(self) -> Kill | None:
+        return Kill.LEASE if self._must_yield() else Kill.STOP if self._is_unwanted() else None
 
     def _end(self, child: Child, *, linger: bool, hunt: bool) -> Waiting[None]:
         """Ends what is left in its process group or, with `hunt`, anywhere."""
