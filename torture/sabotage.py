@@ -12,6 +12,7 @@ from torture.verdict import SKIPPED
 
 ROOT = Path(__file__).parents[1]
 SIMULATOR, KILLS = ["torture.simulator", "0", "300"], ["torture.kills", "150"]
+LONG_SIMULATOR = ["torture.simulator", "0", "1000"]  # for a mishap that few histories have
 POWER = ["torture.power", "60"]
 FLUSHES = ["pytest", "-q", "tests/crashes/test_storage.py", "-k", "flushes"]
 
@@ -43,7 +44,7 @@ SABOTAGES = [
     ),
     Sabotage(
         "drop the ownership guard",
-        SIMULATOR,
+        LONG_SIMULATOR,
         "5: a cancelled execution went on",
         [
             ("ledger/executions.py", '("id", "claim", "revision")', '("id",)'),
