@@ -103,7 +103,7 @@ SABOTAGES = [
         [
             (
                 "rules/executions/end_step.py",
-                "outer.continues_on_failure and has_failed",
+                "outer.continues_on_failure and _may_be_excused(state, node, outer)",
                 "outer.continues_on_failure",
             ),
             (

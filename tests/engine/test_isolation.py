@@ -298,3 +298,20 @@ def test_a_file_that_a_step_leaves_open_is_whole_when_the_step_ends(project):
     read = {"id": "b", "run": ["cat", "{{ steps.a.artifacts }}/rows"]}
     project.workflow({"id": "a", "type": "python", "call": "lazy:write"}, read)
     assert project.api.run("flow").step("b").output == "row"
+
+
+def test_a_handler_of_the_steps_own_gets_no_more_than_it_would_elsewhere(project):
+    project.write(
+        "paging.py",
+        """\
+        import logging
+        def work():
+            log = logging.getLogger("pager")
+            log.addHandler(logging.FileHandler("pages"))
+            log.info("routine")
+            log.warning("bad")
+        """,
+    )
+    project.workflow({"id": "a", "type": "python", "call": "paging:work"})
+    project.api.run("flow")
+    assert project.lines("pages") == ["bad"]

@@ -1,11 +1,12 @@
 """Going on past a failure or a skip, and giving up at a workflow's timeout."""
 
 import pytest
-from harness import approval, resuming, step
+from harness import approval, module, resuming, step
 from in_memory import Run
 
 from onward.errors import Conflict
 from onward.rules.executions import answers, manual_retry, resolution
+from onward.rules.executions.start import claim
 
 EXCUSED = {"continueOnFailure": True}
 
@@ -117,3 +118,40 @@ def test_it_kills_a_process_and_needs_no_engine_at_an_approval(project):
     assert project.query("SELECT due_at = deadline FROM executions WHERE id = 'x'") == [(1,)]
     project.query("UPDATE executions SET due_at = 1, deadline = 1 WHERE id = 'x'")
     assert project.cli("show", "x", "--json").json["reason"] == "timed_out"
+
+
+def test_a_retry_goes_back_into_a_failed_loop_while_an_item_of_it_is_in_doubt():
+    loop = step("a", forEach={"items": [1, 2], "concurrency": 2}, verify="./check", **EXCUSED)
+    run = Run(loop, step("b"))
+    run.fail("a[0]")
+    run.crash()
+    planned = manual_retry.plan_retry(run.state, None, None)
+    manual_retry.retry(run.state, planned, "ann", run.now, False)
+    claim(run.state, "engine", run.now)
+    run.advance()
+    assert "b" not in run.launched
+    assert [
+        node.path for node in run.state.running if run.state.step(node).is_asking
+    ] == planned.verifies
+    assert "a[1]" in planned.verifies
+
+
+def test_a_tolerated_item_in_doubt_still_fails_the_execution():
+    loop = step("a", forEach={"items": [1], "tolerateFailures": 1}, **EXCUSED)
+    run = Run(loop, recovery=resuming("RESUME_UNLESS_IN_DOUBT"))
+    run.crash().resume()
+    assert run.record.reason == "items_failed"
+
+
+def test_a_rejection_inside_a_module_is_not_excused(project):
+    project.workflow(approval("ask"), name="asking")
+    project.workflow(module("m", "asking", **EXCUSED), step("charge"))
+    project.api.run("flow", id="x")
+    assert (project.api.reject("x").status, project.effects) == ("FAILED", [])
+
+
+def test_a_step_that_the_workflows_timeout_cut_off_is_not_excused():
+    run = Run(step("a", **EXCUSED), step("b"), timeout="1h")
+    run.now += 3600
+    run.fail("a")
+    assert manual_retry.plan_retry(run.state, None, None).runs == ["a", "b"]

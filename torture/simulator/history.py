@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from onward.core.clock import Clock
+from onward.definitions.workflows.paths import items_in
 from onward.engine import submission, time_repairs
 from onward.engine.preparer import Preparer
 from onward.engine.services import Services
@@ -334,6 +335,10 @@ class History:
             and self.warehouse.is_up_to_date
         )
 
+    def _is_in_plan(self, id, path):
+        items = self.ledger.steps_of(id).at(items_in(path))
+        return all(item.position is not None for item in items)
+
     def _check_results(self):
         steps = {(id, s.path): s for id in self.ids for s in self.ledger.steps_of(id).within(None)}
         for key, output in self.witness.results.items():
@@ -342,9 +347,11 @@ class History:
             if step.position is not None and not self.witness.may_be_excused(path):
                 hold(step.status in DONE, "it completed without an item")
             if (
-                step.status == "INTERRUPTED"
-                and "[" not in path
-                and self.ledger.load(id).find(path).is_process
+                "INTERRUPTED"
+                in (step.status, step.status == "PENDING" and step.doubt and step.doubt.status)
+                and self._is_in_plan(id, path)
+                and self.project.plan.like(path).is_process
+                and path.startswith("s")
             ):
                 hold(False, "it completed past a step in doubt")
         hold(all(p.launch.asset for p in self.host.processes.values()), "a process is left over")

@@ -86,6 +86,8 @@ def _ways_on(execution: Execution) -> list[tuple[str, ...]]:
 def _ways_past_a_stop(execution: Execution, preview: RetryPreview) -> list[tuple[str, ...]]:
     id, repeats, ways = execution.id, preview.repeats, list[tuple[str, ...]]()
     stopped = [s for status in sorted(STOPPED_SHORT) for s in innermost(execution.steps, status)]
+    kept = set(preview.keeps)  # as `continueOnFailure` has made their failure final
+    stopped = [step for step in stopped if step.id not in kept]
     ran = [step for step in stopped if step.started_at and runs_processes(step)]
     unsafe = [step.id for step in ran if not step.idempotent]
     ways += [("see what it printed", "logs", id, step.id) for step in ran[:1]]

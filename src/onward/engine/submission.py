@@ -191,8 +191,12 @@ def vars_for(plan: Plan, settings: Settings, kept: str | None = None) -> str | N
     if not plan.vars:
         return kept
     old = json.loads(kept or "{}")
-    stated = {name: value for name, value in settings.vars.items() if name not in old}
-    return json.dumps(values_of(stated, plan.vars, os.environ) | old)
+    stated = {
+        name: value
+        for name, value in settings.vars.items()
+        if name not in old and (name in plan.vars or None in plan.vars)
+    }
+    return json.dumps(values_of(stated, os.environ) | old)
 
 
 def is_repeat(

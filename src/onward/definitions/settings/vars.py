@@ -1,6 +1,6 @@
 """The setting `vars`: values that differ from one installation to the next, and are no secrets."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -18,17 +18,13 @@ Vars = dict[
 ]
 
 
-def values_of(
-    stated: Mapping[str, Any], needed: Collection[str | None], environment: Mapping[str, str]
-) -> dict[str, Any]:
-    """Returns all that can be worked out. Refuses if a needed one cannot be; None needs all."""
+def values_of(stated: Mapping[str, Any], environment: Mapping[str, str]) -> dict[str, Any]:
     values = {}
     for name, value in stated.items():
         try:
             values[name] = _expanded(value, environment)
         except MissingVariable as error:
-            if name in needed or None in needed:
-                raise Refused(f"vars.{name}: {error}") from None
+            raise Refused(f"vars.{name}: {error}") from None
     return values
 
 

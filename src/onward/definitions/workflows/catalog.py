@@ -119,7 +119,7 @@ class Catalog:
             for entry in self._reached(self._asked_about())
             if not errors_among(self._problems_of(entry))
             for at, name in entry.workflow.vars_used()
-            if name not in (None, "get", "items", "keys", "values", *known)
+            if name not in (None, *known)
             for problem in entry.document.problems(
                 [
                     Finding(

@@ -34,6 +34,7 @@ from onward.definitions.workflows.triggers import Trigger
 from onward.errors import Refused, in_words
 
 MAX_STEPS = 10_000
+_METHODS = ("get", "items", "keys", "values")  # of a mapping
 
 StepTypes = Callable[[str], type[Step]]
 _ONE_TO_TWENTY = WithJsonSchema({"type": "integer", "minimum": 1, "maximum": 20})
@@ -85,7 +86,8 @@ class Workflow(Model):
             ((*at, *where), text) for at, step in self.placed() for where, text in step.templates()
         )
         for at, template in (*own, *templates_in(self.outputs, ("outputs",))):
-            yield from ((at, used.name) for used in references(template) if used.root == "vars")
+            names = (used.name for used in references(template) if used.root == "vars")
+            yield from ((at, None if name in _METHODS else name) for name in names)
 
     def triggers_of(self, type: str) -> list[Trigger]:
         return [trigger for trigger in self.triggers if trigger.type == type]

@@ -4,6 +4,7 @@ from onward.definitions.durations import format_duration
 from onward.definitions.steps.control import Parking
 from onward.definitions.templates.render import TemplateError
 from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE
+from onward.definitions.workflows.plan import Node
 from onward.rules.executions.end_step import (
     close,
     end_control_steps,
@@ -82,8 +83,8 @@ def time_out(state: ExecutionState, now: float) -> bool:
 def _ending_when_done(state: ExecutionState) -> Ending:
     phase = state.record.phase
     loops = [loop for loop, count in state.index.tolerated.items() if count and loop.phase == phase]
-    loops = [n for n in loops if not any(one.continues_on_failure for one in (n, *n.ancestors()))]
-    if bad := [item for loop in loops for item in loop.children if state.step(item).is_tolerated]:
+    tolerated = (item for loop in loops for item in loop.children if state.step(item).is_tolerated)
+    if bad := [item for item in tolerated if not _is_covered(state, item)]:
         in_doubt = [item for item in bad if state.step(item).status == StepStatus.INTERRUPTED]
         failed = [item for item in bad if state.step(item).status != StepStatus.INTERRUPTED]
         kinds = {"In doubt": in_doubt, "Failed": failed}
@@ -96,6 +97,13 @@ def _ending_when_done(state: ExecutionState) -> Ending:
     except TemplateError as error:
         return Ending(Status.FAILED, "outputs_failed", f"Every step is done, but not its {error}")
     return _SUCCESS
+
+
+def _is_covered(state: ExecutionState, item: Node) -> bool:
+    """Tells whether `continueOnFailure` around a bad item lets the execution complete."""
+    steps = map(state.step, item.with_descendants())
+    is_in_doubt = any(step.status == StepStatus.INTERRUPTED or step.doubt for step in steps)
+    return not is_in_doubt and any(node.continues_on_failure for node in item.ancestors())
 
 
 def end_phase(state: ExecutionState, ending: Ending, now: float) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from onward.definitions.steps.control import Parking
 from onward.definitions.templates.render import TemplateError
 from onward.definitions.workflows.plan import Node
 from onward.rules.executions.parking import is_delayed, is_parked_after_start
@@ -32,7 +33,6 @@ def tolerable(state: ExecutionState, nodes: Iterable[Node]) -> dict[Node, Node]:
     """
     found, taken, items = dict[Node, Node](), Counter[Node](), set[Node]()
     for node in nodes:
-        has_failed = state.step(node).status == StepStatus.FAILED and not state.step(node).doubt
         for outer in () if state.index.is_set_aside(node) else (node, *node.ancestors()):
             if (loop := outer.parent) and loop.loop:
                 room = loop.loop.tolerate_failures - state.index.tolerated[loop] - taken[loop]
@@ -41,10 +41,18 @@ def tolerable(state: ExecutionState, nodes: Iterable[Node]) -> dict[Node, Node]:
                     items.add(outer)
                     found[node] = outer
                     break
-            elif outer.continues_on_failure and has_failed:
+            elif outer.continues_on_failure and _may_be_excused(state, node, outer):
                 found[node] = outer
                 break
     return found
+
+
+def _may_be_excused(state: ExecutionState, node: Node, by: Node) -> bool:
+    """Nothing excuses doubt or the workflow's timeout, and only an approval its own rejection."""
+    step = state.step(node)
+    is_late = state.deadline is not None and (step.finished_at or 0) >= state.deadline
+    is_refusal = node.parking is Parking.FOR_PERSON and by.step is not node.step
+    return step.status == StepStatus.FAILED and not (step.doubt or is_late or is_refusal)
 
 
 def give_up(state: ExecutionState, outer: Node, cause: Node, now: float) -> None:
@@ -58,6 +66,14 @@ def give_up(state: ExecutionState, outer: Node, cause: Node, now: float) -> None
         then = "its loop goes on" if outer.is_item else f"what depends on '{outer.path}' goes on"
         message = f"Step '{cause.path}' {said} ({step.error}); {then}."
         state.audit(now, "step.tolerated", how, message, step=cause)
+    for node in () if outer.is_item else list(outer.with_descendants()):
+        step = state.step(node)  # its verify is owed, and will not be asked now
+        if (
+            step.status == StepStatus.PENDING
+            and step.doubt
+            and step.doubt.status == StepStatus.INTERRUPTED
+        ):
+            end_step(state, node, StepStatus.INTERRUPTED, now).error = "may have had its effect"
     close_given_up(state, outer, now)
 
 

@@ -9,7 +9,7 @@ from onward.definitions.workflows.model import Policy
 from onward.definitions.workflows.paths import MAIN
 from onward.definitions.workflows.plan import Node
 from onward.rules.executions import went_back
-from onward.rules.executions.end_step import give_up, tolerable
+from onward.rules.executions.end_step import end_step, give_up, tolerable
 from onward.rules.executions.preparation import Preparing
 from onward.rules.executions.reset import forget_in_flight, reopen, reset
 from onward.rules.executions.state import ExecutionState
@@ -208,6 +208,8 @@ def resume(state: ExecutionState, owner: str, now: float) -> None:
         message += f" Left in doubt, as tolerateFailures allows: {listed(given_up)}."
     for node, item in given_up.items():
         give_up(state, item, node, now)
+    for node in list(filter(state.index.is_set_aside, state.having(StepStatus.INTERRUPTED))):
+        end_step(state, node, StepStatus.FAILED, now)  # it is idempotent, and its module has failed
     if in_doubt := list(state.having(StepStatus.INTERRUPTED)):
         message += f" Runs again: {listed(in_doubt)}."
     if state.running:

@@ -113,6 +113,7 @@ def requeue(
 
     A phase of handlers goes on by itself, towards the ending that it had.
     """
+    excused = {node for node in state.plan.nodes.values() if state.index.is_excused(node)}
     everything = [node for node in state.plan.in_order() if phase in (MAIN, node.phase)]
     fresh = [node for node in everything if node.path in with_new_keys]
     stale = [
@@ -129,7 +130,7 @@ def requeue(
         if step.doubt:
             step.doubt, step.generation = None, step.generation + 1
     nodes = (node for node in state.plan.nodes.values() if phase in (MAIN, node.phase))
-    for node in [node for node in nodes if not state.index.is_excused(node)]:
+    for node in [node for node in nodes if not (node in excused and state.index.is_excused(node))]:
         step = state.step(node)
         is_open = node.is_group and step.status == StepStatus.RUNNING
         if step.status in STOPPED_SHORT or is_open or is_delayed(state, node):
@@ -137,7 +138,7 @@ def requeue(
             step.failures, step.output = 0, None
         if step.doubt:
             state.edit(node).doubt = step.doubt.renewed(is_forced)
-        if step.is_tolerated and node.is_item:
+        if step.is_tolerated:
             state.edit(node).is_tolerated = False
     forget_in_flight(state)
     if phase == MAIN:

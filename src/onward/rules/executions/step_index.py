@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from onward.definitions.steps.control import Parking
+from onward.definitions.workflows.paths import is_within
 from onward.definitions.workflows.plan import Node
 from onward.rules.executions.window import Window
 from onward.rules.records import StepRecord
@@ -45,6 +46,7 @@ class StepIndex:
         # The only parking that has a status of its own.
         self._having[StepStatus.AWAITING_APPROVAL] = self.parked[Parking.FOR_PERSON]
         self._times: list[tuple[float, str]] = []  # a heap; entries that no longer apply stay
+        self._in_doubt: set[str] = set()  # even those that are set aside
         self._over: set[Node] = set()
         self._unmet: dict[Node, int] = {}
         self._left: dict[Node | str, int] = Counter(node.phase for node in self._plan.top)
@@ -71,9 +73,14 @@ class StepIndex:
         return node.phase != self._phase or any(self._given_up_around(node))
 
     def is_excused(self, node: Node) -> bool:
-        """Tells whether `continueOnFailure` has let the execution go on past it, for good."""
-        is_in_doubt = self._step(node).status == StepStatus.INTERRUPTED and not node.is_group
-        return not is_in_doubt and any(not one.is_item for one in self._given_up_around(node))
+        """Tells whether `continueOnFailure` has let the execution go on past it, for good.
+
+        That is not so while a step beside it, in the same module or loop, is in doubt.
+        """
+        return any(
+            not outer.is_item and not any(is_within(path, outer.path) for path in self._in_doubt)
+            for outer in self._given_up_around(node)
+        )
 
     def _given_up_around(self, node: Node) -> Iterator[Node]:
         around: Node | None = node
@@ -181,6 +188,7 @@ class StepIndex:
         return step.status in DONE or (step.is_tolerated and step.status in STOPPED_SHORT)
 
     def remove(self, node: Node) -> None:
+        self._in_doubt.discard(node.path)
         for index in (self._having[self._step(node).status], self.ready, *self.parked.values()):
             index.pop(node, None)
 
@@ -201,6 +209,8 @@ class StepIndex:
                     delayed = self.parked[Parking.BEFORE_START]
                     self._put(node, self.ready if step.due_at is None else delayed)
             else:
+                if step.status == StepStatus.INTERRUPTED and not node.is_group:
+                    self._in_doubt.add(node.path)
                 if step.status not in STOPPED_SHORT or self._holds_back(node):
                     self._having[step.status][node] = None
                 # One that is kept while a step above it runs again holds its dependants until then.

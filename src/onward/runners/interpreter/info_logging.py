@@ -24,7 +24,7 @@ class InfoLogging:
         self._is_due, root = False, getattr(logging, "root", None)
         if not root or root.handlers or root.level != logging.WARNING:
             return
-        add_handler = root.addHandler
+        add_handler = logging.Logger.addHandler
 
         def is_shown(record: Any) -> bool:
             # Libraries tell of their requests, with tokens in the URLs.
@@ -32,16 +32,16 @@ class InfoLogging:
             is_own |= record.module == self._package
             return bool(record.levelno >= logging.WARNING or is_own)
 
-        def make_way(handler: Any) -> None:
+        def make_way(logger: Any, handler: Any) -> None:
             caller = sys._getframe(1).f_back
-            if type(root.level) is _Provisional:
+            if type(root.level) is _Provisional and not isinstance(handler, logging.NullHandler):
                 if caller and caller.f_globals is vars(logging):  # `logging.info` adds one itself
                     handler.addFilter(is_shown)
                 else:
                     root.setLevel(logging.WARNING)
-            add_handler(handler)
+            add_handler(logger, handler)
 
-        root.addHandler = make_way
+        logging.Logger.addHandler = make_way
         root.setLevel(_Provisional(logging.INFO))
         logging.lastResort.setLevel(logging.INFO)
         logging.lastResort.addFilter(is_shown)
