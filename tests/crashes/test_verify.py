@@ -253,3 +253,14 @@ def test_any_step_type_can_answer(project):
     project.workflow(*steps, inputs={"name": {}})
     execution = project.api.run("flow", {"name": "ada"})
     assert (execution.status, execution.step("python").output) == ("COMPLETED", "ada")
+
+
+def test_a_verify_runs_in_the_shell_that_its_steps_script_names(project):
+    run, verify = (
+        "#!/usr/bin/env bash\n./step; exit 1",
+        "[[ -f effects ]] && echo true || echo false",
+    )
+    project.workflow({"id": "a", "run": run, "verify": verify, "retry": {"delay": 0}})
+    assert (project.api.run("flow").status, project.effects) == ("COMPLETED", ["a"])
+    project.workflow({"id": "a", "run": f"\n{run}"})
+    assert "only at the very start" in str(project.api.validate())

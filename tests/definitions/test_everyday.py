@@ -40,9 +40,9 @@ def test_a_module_has_its_own_zone_or_else_its_callers(project):
 
 
 def test_an_execution_keeps_the_vars_that_it_started_with(project, monkeypatch):
-    settings = "vars: {api: '${SHOP:-http://a}/v1', size: 3, other: '${UNSET}'%s}"
+    settings = "vars: {api: '${SHOP:-http://a}/v1', size: 3, release: 3.10, other: '${UNSET}'%s}"
     project.write("onward.yaml", settings % "")
-    outputs = {"api": "{{ vars.api }}", "size": "{{ vars.size + 1 }}"}
+    outputs = {"api": "{{ vars.api }}", "size": "{{ vars.size + 1 if vars.release == '3.10' }}"}
     project.workflow(approval("ask"), outputs=outputs)
     project.api.run("flow", id="old")
     monkeypatch.setenv("SHOP", "http://b")

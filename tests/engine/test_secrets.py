@@ -195,3 +195,14 @@ def test_only_a_script_uses_one_by_its_bare_name(project):
     done = project.api.run("flow")
     assert done.step("data").output == text
     assert "the secret UNSET_ONE is not set" in done.step("script").error
+
+
+def test_one_from_an_env_file_is_masked_in_every_step_and_gives_way_to_its_own_file(project):
+    project.write("onward.yaml", "secretsDir: vault")
+    project.write("vault/ROTATED", "the-new-value")
+    project.write(".env", "KEPT=only-in-the-file\nROTATED=the-old-value\nDSN=pg:${ROTATED}")
+    first = {"id": "a", "envFile": ".env", "run": '[ "$DSN" = pg:the-new-value ]'}
+    project.workflow(first, {"id": "b", "run": "head -2 .env"}, secrets=["KEPT", "ROTATED"])
+    assert project.api.run("flow").step("b").output == "KEPT=***\nROTATED=***"
+    (project.folder / "vault").rename(project.folder / "gone")
+    assert "could not start: secretsDir" in project.api.run("flow").message

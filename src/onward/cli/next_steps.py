@@ -89,7 +89,7 @@ def _ways_past_a_stop(execution: Execution, preview: RetryPreview) -> list[tuple
     kept = set(preview.keeps)  # as `continueOnFailure` has made their failure final
     stopped = [step for step in stopped if step.id not in kept]
     ran = [step for step in stopped if step.started_at and runs_processes(step)]
-    unsafe = [step.id for step in ran if not step.idempotent]
+    unsafe = [step.id for step in ran if not step.idempotent and step.idempotency_key is not None]
     ways += [("see what it printed", "logs", id, step.id) for step in ran[:1]]
     ways += [(f"if '{path}' did have its effect", "resolve", id, path) for path in unsafe[:5]]
     asked = [step for step in ran if step.has_verify and not step.idempotent]

@@ -98,6 +98,7 @@ class Launch(NamedTuple):
     fence: Sequence[str] = ()  # the file and the term of the lease that it runs under
     isolated: Sequence[str] = ()  # all workflows' secrets, of which it inherits only its own
     secrets_dir: str = ""  # the setting of the host that runs it
+    env_files: Sequence[Sequence[str]] = ()  # each `cwd` and `envFile` that may hold a secret
 
     @classmethod
     def of_check(cls, mark: str, job: Job, timeout_seconds: float, asset: str | None) -> "Launch":

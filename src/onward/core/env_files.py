@@ -12,6 +12,7 @@ import stat
 from collections.abc import Iterator, Mapping
 
 _MAX_BYTES = 1 << 20
+_USUAL_NAME = re.compile("[A-Z][A-Z_]*[A-Z0-9]")
 _BLANK = re.compile(r"(?:\s+|(?:export[^\S\n]+)?#.*)*+")
 _ENTRY = re.compile(
     r"""
@@ -28,8 +29,10 @@ _ESCAPES = dict(zip("\\'\"abfnrtv", "\\'\"\a\b\f\n\r\t\v", strict=True))
 _REFERENCE = re.compile(r"\$\{([^}:]{0,255})(?::-([^}]{0,4096}))?\}")
 
 
-def read_env_file(path: str, inherited: Mapping[str, str]) -> dict[str, str]:
-    """Raises OSError, or ValueError with the line that is wrong."""
+def read_env_file(
+    path: str, inherited: Mapping[str, str], fixed: Mapping[str, str] = {}
+) -> dict[str, str]:
+    """Raises OSError, or ValueError with the line that is wrong. What is `fixed` always wins."""
     values: dict[str, str | None] = {}  # a name with no `=` has none
     room = _MAX_BYTES
 
@@ -37,9 +40,10 @@ def read_env_file(path: str, inherited: Mapping[str, str]) -> dict[str, str]:
         nonlocal room
         name, default = reference.groups()
         value = (values[name] or "") if name in values else inherited.get(name, default)
-        if value is None:
+        if (value := fixed.get(name, value)) is None:
+            shown = name if _USUAL_NAME.fullmatch(name) else "…"  # or it may be part of a password
             raise ValueError(
-                f"line {line} has a ${{…}} that is not set; if it may be empty, write ${{NAME:-}}"
+                f"line {line} has a ${{{shown}}} that is not set, or is another workflow's secret"
             )
         if (room := room - len(value)) < 0:
             raise ValueError(f"by line {line}, its values are over the limit of 1 MiB")
@@ -47,7 +51,7 @@ def read_env_file(path: str, inherited: Mapping[str, str]) -> dict[str, str]:
 
     for line, name, written in entries_of(path):  # noqa: B007
         values[name] = written and _REFERENCE.sub(value_of, written)
-    return {name: value for name, value in values.items() if value is not None}
+    return {name: value for name, value in {**values, **fixed}.items() if value is not None}
 
 
 def entries_of(path: str) -> Iterator[tuple[int, str, str | None]]:

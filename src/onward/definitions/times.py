@@ -66,7 +66,8 @@ def _zone(name: str) -> str:
     except (KeyError, ValueError, OSError) as error:
         if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO):
             raise  # which says nothing about the name
-        hint = did_you_mean(name, available_timezones()) or "; write it as in Europe/Berlin"
+        places = [zone for zone in available_timezones() if "/" in zone or zone == "UTC"]
+        hint = did_you_mean(name, places) or "; write it as in Europe/Berlin"
         raise ValueError(f"unknown time zone '{name}'{hint}") from None
     return name
 

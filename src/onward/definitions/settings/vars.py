@@ -7,14 +7,25 @@ from pydantic import AfterValidator
 
 from onward.core.variables import MissingVariable, expand_with_defaults
 from onward.definitions.fields import Text, matching
-from onward.definitions.scalars import as_data
+from onward.definitions.scalars import as_data, as_typed
 from onward.errors import Refused
+
+
+def _as_written(value: Any) -> Any:
+    """Reads unquoted values as JSON does, but for a number that would change, such as 3.10."""
+    if isinstance(value, dict):
+        return {key: _as_written(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_written, value))
+    data = as_data(value)
+    return as_typed(value) if isinstance(data, float) and repr(data) != as_typed(value) else data
+
 
 Vars = dict[
     Annotated[
         Text, matching(r"[^\W\d]\w*", "use letters, digits and '_', so that a template can name it")
     ],
-    Annotated[Any, AfterValidator(as_data)],
+    Annotated[Any, AfterValidator(_as_written)],
 ]
 
 

@@ -16,6 +16,7 @@ from onward.definitions.templates.render import as_text, render
 _TEMPLATE_IN_SCRIPT = re.compile(
     r"\{\{-?[\s(]*((?:inputs|steps|execution|trigger|item|secrets)\b[^{}]{0,200}?)\s*-?\}\}"
 )
+_SHELL_LINE = re.compile(r"#!.*[/ ](?:ba|z|k|mk|da|a)?sh\b.*")
 
 
 def _script_or_argv(value: Any) -> str | tuple[str, ...]:
@@ -48,12 +49,27 @@ class Command(ScriptedStep):
                 "a script is never templated, so that data cannot become code; add "
                 f'env: {{{name}: "{{{{ {found[1]} }}}}"}} and write "${name}" in the script',
             )
+        if isinstance(self.run, str) and re.match(r"\s+#!", self.run):
+            yield Finding(
+                ("run",), "run: a #! line counts only at the very start of a script", "warning"
+            )
+        if isinstance(self.run, str) and re.search(r"\{\{-?\s*vars\.", self.run):
+            yield Finding(
+                ("run",), "run: a script is never templated; pass vars through env", "warning"
+            )
         for cause in self.retry.on if self.retry else ():
             if isinstance(cause, str) or not 1 <= cause <= 255:
                 message = (
                     f"retry.on: a command fails with an exit code from 1 to 255, not {cause!r}"
                 )
                 yield Finding(("retry", "on"), message)
+
+    def in_shell_of(self, step: "Command") -> "Command":
+        """Returns it with that step's #! line, if that names a shell and this script has none."""
+        line = isinstance(step.run, str) and _SHELL_LINE.match(step.run)
+        if not line or not isinstance(self.run, str) or self.run.startswith("#!"):
+            return self
+        return self.model_copy(update={"run": f"{line[0]}\n{self.run}"})
 
     def job(self, scope: Mapping[str, Any]) -> Job:
         if isinstance(self.run, str):

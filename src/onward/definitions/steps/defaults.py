@@ -7,6 +7,7 @@ from pydantic import Field
 
 from onward.definitions.fields import Environment, Model, Period
 from onward.definitions.steps.base import Place, ProcessStep, ScriptedStep, Step
+from onward.definitions.steps.command import Command
 from onward.definitions.steps.shell import Shell
 
 S = TypeVar("S", bound=Step)
@@ -31,6 +32,12 @@ def with_defaults(step: S, defaults: Defaults) -> S:
         filled["timeout"] = defaults.timeout
     if verify := step.verify:
         body = verify.body.model_copy(update=_lacking(verify.body, given | how_it_runs(step)))
+        if (
+            isinstance(body, Command)
+            and isinstance(step, Command)
+            and not how_it_runs(verify.body).get("shell")
+        ):
+            body = body.in_shell_of(step)
         filled["verify"] = replace(verify, body=body)
     return step.model_copy(update=filled)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, WithJsonSchema
 
@@ -74,6 +74,10 @@ class Workflow(Model):
     on_failure: tuple[Step, ...] = ()
     finally_: tuple[Step, ...] = ()
     outputs: dict[str, Any] = Field(default_factory=dict)
+
+    hints: ClassVar[dict[str, str]] = dict.fromkeys(
+        ("cwd", "shell", "envFile", "env", "python"), "goes under 'defaults', or on a step"
+    )
 
     def placed(self) -> Iterator[tuple[tuple[str, int], Step]]:
         """Yields every step, with its phase and its index in that phase."""

@@ -14,7 +14,7 @@ from onward.definitions.steps.control import (
 )
 from onward.definitions.steps.for_each import ForEach
 from onward.definitions.steps.verify import Verify
-from onward.definitions.templates.render import Reference, references, templates_in
+from onward.definitions.templates.render import Reference, is_template, references, templates_in
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.outline import Outline, PlannedStep
@@ -173,6 +173,17 @@ class Plan:
             if node.loop:
                 plan.set_items(node, [ANY_ITEM])
         return plan
+
+    @cached_property
+    def env_files(self) -> list[tuple[str, str]]:
+        """The `cwd` and `envFile` of each step that names them without a template."""
+        steps = (step for flow in self.definition.workflows.values() for _, step in flow.placed())
+        places = {
+            (s.cwd_ or ".", s.env_file_)
+            for s in steps
+            if isinstance(s, ProcessStep) and s.env_file_
+        }
+        return sorted(place for place in places if not any(map(is_template, place)))
 
     @cached_property
     def vars(self) -> set[str | None]:

@@ -28,6 +28,7 @@ def launch(
             keep_artifacts_folder=node.artifacts_are_used,
             asset=record.asset,
             secrets=stand_ins(state),
+            env_files=state.plan.env_files if state.plan.secrets else (),
             attempts_before=step.attempts,
             folder=state.folder,
             needs=needs_in(state, job, node),

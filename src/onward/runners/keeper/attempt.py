@@ -206,7 +206,8 @@ class AttemptRun:
         from_files = self._from_files = project.read_files(launch, around)
         if has_secrets(launch):
             env = project.env | from_files if from_files else project.env
-            if shown := shown_as(launch, project.env) | shown_as(launch, env):
+            elsewhere = dict.fromkeys(project.secrets_elsewhere(launch, around), "***")
+            if shown := shown_as(launch, project.env) | shown_as(launch, env) | elsewhere:
                 from onward.core import masking
 
                 self._mask = masking.Mask(shown)

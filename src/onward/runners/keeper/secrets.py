@@ -39,7 +39,8 @@ def revealed(launch: Launch, env: Mapping[str, str]) -> Job:
     for name, stand_in in launch.secrets.items():
         is_inserted = stand_in in whole or quote(stand_in) in whole
         if not env.get(name) and (is_inserted or re.search(rf"\${{?{name}\b", script)):
-            raise MissingVariable(f"the secret {name} is not set in {homes}")
+            why = "is empty" if name in env and launch.secrets_dir else f"is not set in {homes}"
+            raise MissingVariable(f"the secret {name} {why}")
         values[stand_in] = env.get(name, "")
         values[quote(stand_in)] = quote(os.fsencode(values[stand_in]), safe="")
     pattern = re.compile("|".join(map(re.escape, values)))

@@ -2,14 +2,14 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from onward.core import places
 from onward.core.attempts import Launch
 from onward.core.context import PROJECT_DIR
-from onward.core.env_files import read_env_file, read_secret
+from onward.core.env_files import entries_of, read_env_file, read_secret
 from onward.core.variables import expand
 
 _ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
@@ -65,8 +65,13 @@ class ProjectFolder:
         """Returns the variables in its env file and its secrets' files. Raises NotStarted."""
         secrets = {}
         for name in launch.secrets if launch.secrets_dir else ():
-            path = f"{places.path_from(around.project, launch.secrets_dir)}/{name}"
-            with places.reading("secretsDir", path), suppress(FileNotFoundError):
+            folder = places.path_from(around.project, launch.secrets_dir)
+            with places.reading("secretsDir", folder):
+                os.stat(folder)  # a volume that is not mounted must not lead to an older value
+            with (
+                places.reading("secretsDir", path := f"{folder}/{name}"),
+                suppress(FileNotFoundError),
+            ):
                 secrets[name] = read_secret(path)
         if not launch.job.env_file:
             return secrets
@@ -75,7 +80,14 @@ class ProjectFolder:
         with places.reading(
             "envFile", path := places.path_from(around.folder, launch.job.env_file)
         ):
-            return read_env_file(path, seen | secrets) | secrets
+            return read_env_file(path, seen, secrets)
+
+    def secrets_elsewhere(self, launch: Launch, around: Surroundings) -> Iterator[str]:
+        """Yields the values that the execution's env files give its secrets, to be masked."""
+        for cwd, file in launch.env_files:
+            with suppress(OSError, ValueError):  # the step that reads it hears of that
+                path = places.path_from(places.path_from(around.project, cwd), file)
+                yield from (v for _, name, v in entries_of(path) if v and name in launch.secrets)
 
     def completed(self, around: Surroundings, own: Mapping[str, str], python: str) -> Surroundings:
         """Adds the step's own variables, and those that activating its `python` would set."""
