@@ -213,6 +213,7 @@ def test_a_secret_that_is_nowhere_names_the_setting(project):
     project.write("onward.yaml", "secretsDir: vault")
     project.workflow({"id": "a", "run": 'echo "$NOWHERE"', "shell": "bash"}, secrets=["NOWHERE"])
     assert warnings(project) == ["secretsDir: vault does not exist"]
+    (project.folder / "vault").mkdir()
     assert project.api.run("flow").step("a").error.endswith("has no file in secretsDir")
 
 
