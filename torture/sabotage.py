@@ -160,7 +160,7 @@ SABOTAGES = [
     ),
     Sabotage(
         "leave a dead keeper's processes alive",
-        KILLS,
+        ["torture.kills", "600"],  # only some projects lose their keeper in a slow step
         "overlapped",
         [
             ("runners/local.py", "        if lost:\n", "        if False:\n"),
