@@ -44,6 +44,7 @@ def cut_power(cuts):
     return done.stdout
 
 
+@pytest.mark.long
 def test_power_cuts_keep_the_promises(may_mount):
     assert cut_power(3).endswith("3 power cuts, with no broken promise\n")
 

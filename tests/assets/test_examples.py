@@ -72,6 +72,7 @@ def test_the_warehouse_survives_a_kill_in_the_middle_of_a_dbt_run(warehouse):
     assert rows == [("north", 2, 439.0), ("south", 1, 45.5)]
 
 
+@pytest.mark.long
 def test_an_origin_reads_every_kind_of_node_and_parses_again_only_after_a_change(warehouse):
     warehouse.write(
         "dbt/models/thin.sql", "{{ config(materialized='ephemeral') }} from {{ ref('regions') }}"

@@ -171,6 +171,7 @@ def test_a_running_log_is_followed_from_another_host_at_a_linear_cost(project, h
     assert s3.bytes_received - before < 1.2 * log.stat().st_size
 
 
+@pytest.mark.long
 def test_an_outage_and_a_restart_in_it_delay_a_result_and_lose_nothing(project, hosts, s3):
     project.workflow(
         {"id": "silent", "run": "true"},

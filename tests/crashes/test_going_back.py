@@ -8,7 +8,7 @@ import time
 
 import httpx2
 import pytest
-from harness import approval, resuming, step, until
+from harness import approval, mostly_long, resuming, step, until
 from site_of_assets import asset, entry
 
 from onward import LedgerUnavailable
@@ -92,7 +92,7 @@ def test_a_ledger_that_has_lost_commits_starts_nothing(project, harm):
     project.cli("run", "flow")
 
 
-@pytest.mark.parametrize("put_back", [restore, put_in_place])
+@pytest.mark.parametrize("put_back", mostly_long([restore, put_in_place]))
 def test_after_a_restore_each_unfinished_step_is_in_doubt(project, put_back):
     later = [step("charge"), step("note", idempotent=True), step("each", forEach=[1])]
     project.workflow(step("first"), approval("ask"), *later, recovery=resuming())

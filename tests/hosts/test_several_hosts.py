@@ -238,6 +238,7 @@ def test_one_replica_reconciles_and_another_takes_over(project, site, hosts, how
     assert project.lines("trace") == ["evaluate up", "sync up", *again]
 
 
+@pytest.mark.long
 def test_a_restart_of_postgresql_within_the_lease_repeats_nothing(project, postgres):
     with_a_long_lease(project)
     project.workflow(step("one", idempotent=True), step("two"))

@@ -53,6 +53,7 @@ def test_the_form_runs_a_workflow_and_its_text_stays_text(project, console):
         assert page.locator("#planted").count() == 0
 
 
+@pytest.mark.long
 def test_a_huge_log_opens_at_its_end_and_is_followed(project, console):
     project.workflow({"id": "talk", "run": "echo first; ./step; sleep 600"})
     project.run_into("talk")
@@ -74,6 +75,7 @@ def test_a_huge_log_opens_at_its_end_and_is_followed(project, console):
     log.unlink()  # whatever copies the test's folder would fill in the hole
 
 
+@pytest.mark.long
 def test_the_audit_log_and_the_executions_are_filtered(project, console):
     project.workflow(step("a", idempotent=True), name="safe", recovery=resuming())
     project.workflow(step("b"), recovery=resuming())
@@ -204,6 +206,7 @@ def test_each_role_gets_its_pages_and_they_fit_a_phone(project, site, console):
     expect(page.get_by_role("alert")).to_contain_text("all.yaml")
 
 
+@pytest.mark.long
 def test_a_link_opens_its_page_after_signing_in(project, console):
     page = console.open("/account")
     page.get_by_label("New password").fill("correct horse battery")

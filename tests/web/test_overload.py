@@ -78,6 +78,7 @@ def test_a_burst_of_webhooks_is_accepted_or_told_to_come_again(project, count):
 
 @pytest.mark.both_ledgers
 @pytest.mark.postgres
+@pytest.mark.long
 def test_a_burst_of_requests_takes_few_connections(project, ledger):
     token, server = project.token(), project.serve()
     backends = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"

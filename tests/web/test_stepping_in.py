@@ -89,6 +89,7 @@ def test_a_long_loop_shows_what_needs_a_person_and_its_retry_keeps_the_rest(proj
     assert project.effects == ["charge[59]", "charge[59]", "tidy"]
 
 
+@pytest.mark.long
 def test_a_verify_is_foretold_asked_first_and_can_be_overruled(project, console):
     project.workflow(step("charge", verify="echo who knows"), recovery=resuming())
     project.crash_in("charge")
@@ -105,6 +106,7 @@ def test_a_verify_is_foretold_asked_first_and_can_be_overruled(project, console)
     assert project.effects == ["charge", "charge"]
 
 
+@pytest.mark.long
 def test_a_stale_retry_is_refused_and_a_mended_file_is_offered(project, console):
     project.workflow(step("charge"))
     project.flag("fail", "charge").touch()
