@@ -293,3 +293,9 @@ def test_a_host_that_freezes_in_a_transaction_holds_up_the_others_for_a_lease(pr
     until(lambda: frozen.status() == psutil.STATUS_STOPPED)
     b.cli("run", "flow")
     kill([frozen])
+
+
+def test_a_renewal_that_fails_is_logged(project, hosts):
+    server = project.serve()
+    project.query("ALTER TABLE leases ADD CONSTRAINT never CHECK (FALSE) NOT VALID")
+    until(lambda: "lease could not be renewed" in server.stderr, "the warning")

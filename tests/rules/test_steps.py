@@ -97,3 +97,9 @@ def test_a_manual_retry_keeps_results_and_names_what_it_repeats():
     run.end("a")
     planned = plan_retry(run.crash().state, None, None)
     assert (planned.keeps, planned.runs, planned.repeats) == (["a"], ["b", "c"], ["b"])
+
+
+def test_a_gap_in_a_log_is_audited():
+    run = Run({"id": "a", "run": "true"})
+    run.end("a", lost_log_bytes=7)
+    assert ("step.log_gap", "not_written") in run.events

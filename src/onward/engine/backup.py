@@ -10,7 +10,6 @@ from onward.errors import Conflict, Refused
 from onward.ledger.backends.base import Database
 from onward.ledger.backends.sqlite import Sqlite
 from onward.ledger.ledger import Ledger
-from onward.ledger.migrate import is_current
 from onward.rules.records import Event
 from onward.runners.liveness import locks
 
@@ -81,10 +80,9 @@ def _copy_and_hold(backup: Path, copy: Path, opening: Opening, actor: str, now: 
     with closing(Sqlite(backup)) as source:
         if not {"migrations", "executions"} <= source.tables():
             raise Refused(f"{backup} is not a ledger")
-        is_current(source)  # which refuses one from a newer release
         source.copy_to(copy)  # this reads all of it, and so finds any damage
     with closing(Sqlite(copy)) as database:
-        ledger = opening(database)
+        ledger = opening(database)  # which refuses one from a newer release
         with ledger.transaction():
             ledger.begin_hold(
                 ledger.count_file.read(), "restored", f"It was restored from {backup}", actor, now

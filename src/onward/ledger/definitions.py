@@ -46,9 +46,8 @@ class Definitions:
         return stored or self.plan(hash).outline
 
     def _column(self, name: str, hash: str) -> str:
-        value: str = self._database.rows(f"SELECT {name} FROM definitions WHERE hash = ?", [hash])[
-            0
-        ][0]
+        sql = f"SELECT {name} FROM definitions WHERE hash = ?"
+        value: str = self._database.rows(sql, [hash])[0][0]
         return value
 
     def _cache(self, hash: str, plan: "Plan") -> None:

@@ -104,13 +104,6 @@ class Node:
             yield node
             node = node.parent
 
-    def items_around(self) -> Iterator["Node"]:
-        """Yields the items that it is, or is inside, innermost first."""
-        item = self.item
-        while item and item.parent:
-            yield item
-            item = item.parent.item
-
     def with_descendants(self) -> Iterator["Node"]:
         yield self
         for child in self.children:
