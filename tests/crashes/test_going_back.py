@@ -38,10 +38,16 @@ def assert_is_held(project):
     assert [note.type for note in project.api.inbox()].count("ledger.went_back") == 1
 
 
+def remove_state_folder(project):
+    """In one go, since a keeper may still be writing to it."""
+    removed = (project.folder / ".onward").rename(project.folder / "removed")
+    shutil.rmtree(removed, ignore_errors=True)
+
+
 @pytest.mark.parametrize(
     "harm",
     [
-        lambda project: shutil.rmtree(project.folder / ".onward"),
+        remove_state_folder,
         lambda project: ledger_of(project).unlink(),
         lambda project: ledger_of(project, "-wal").unlink(),
         lambda project: put_in_place(project, "backup.db"),
