@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import get_args, get_origin
 
 import pytest
-from cyclopts import Parameter
 from harness import PATIENCE_SECONDS, until
 from pydantic import TypeAdapter
 
 from docs import diagrams
-from onward.cli.registry import app_for
+from onward.cli import registry
+from onward.cli.parser import arguments_of
 from onward.core.notices import NOTIFIED, ON_REQUEST
 from onward.definitions.scalars import Scalar
 from onward.definitions.settings.model import Settings
@@ -142,19 +142,17 @@ def test_every_setting_is_listed_with_its_default():
             assert read(Scalar(*code_in(listed[key]))) == field.default, key
 
 
-def commands_in(parent, prefix=""):
-    for name in (name for name in parent if not name.startswith("-")):
-        if parent[name].default_command is None:
-            yield from commands_in(parent[name], f"{name} ")
-        else:
-            arguments = parent[name].assemble_argument_collection(
-                default_parameter=Parameter(negative=())
-            )
-            yield prefix + name, {n for a in arguments for n in a.names if n.startswith("-")}
+def flags_by_command():
+    for name in registry.names():
+        found = registry.find(name)
+        members = found if isinstance(found, dict) else {"": found}
+        for word, member in members.items():
+            flags = {option for one in arguments_of(member) for option in one.options}
+            yield f"{name} {word}".strip(), flags
 
 
 def test_every_command_is_listed_with_its_flags():
-    commands, listed = dict(commands_in(app_for([]))), {}
+    commands, listed = dict(flags_by_command()), {}
     for usage in (
         usage for row in rows(manual("commands"), "Command") for usage in code_in(row[0])
     ):

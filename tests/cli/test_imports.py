@@ -15,8 +15,8 @@ main()
 """
 
 LIBRARIES = """
-apprise asyncio duckdb fast_sugiyama fastapi httpx2 jsonschema obstore psutil psycopg rich ssl
-starlette temporalio uvicorn xlsxwriter
+apprise argparse asyncio duckdb fast_sugiyama fastapi httpx2 jsonschema obstore psutil psycopg rich
+ssl starlette temporalio uvicorn xlsxwriter
 """
 
 OUR_OWN = """

@@ -4,21 +4,19 @@ import gc
 import io
 import logging
 import sys
+from itertools import takewhile
 
-from cyclopts import (
-    App,
-    CycloptsError,
-    UnknownCommandError,
-    UnknownOptionError,
-    UnusedCliTokensError,
-)
-
+from onward.cli import parser, registry
 from onward.cli.output import say, silence
-from onward.cli.registry import app_for
+from onward.cli.parser import HELP, Command
 from onward.errors import BucketUnavailable, LedgerUnavailable, OnwardError, Refused, did_you_mean
 from onward.project.problems import InvalidDefinition
 
 _ELSEWHERE = {"resume": "'recover' or 'retry'", "status": "'list' or 'show'", "stop": "'cancel'"}
+_HINTS = {
+    "run": " (each input goes in its own --input NAME=VALUE)",
+    "assets": " (assets are named with --select)",
+}
 
 
 def _with_project_last(words: list[str]) -> list[str]:
@@ -29,33 +27,45 @@ def _with_project_last(words: list[str]) -> list[str]:
     return words[count:] + words[:count]
 
 
-def _dispatch(app: App, words: list[str]) -> int:
+def _dispatch(words: list[str], command: Command | dict[str, Command] | None) -> int:
     try:
         "".join(words).encode()
     except UnicodeEncodeError:
         raise Refused("an argument is not valid UTF-8 text") from None
-    code = app(words, exit_on_error=False, print_error=False)
-    sys.stdout.flush()
-    return code or 0
+    if "--version" in takewhile("--".__ne__, words):
+        from importlib.metadata import version
+
+        print(version("onward"))
+        return 0
+    if not words or words[0] in HELP:
+        return _list_commands("onward", [(registry.PURPOSE, {}), *registry.purposes()])
+    name, *words = words
+    hint = _HINTS.get(name, "")
+    if command is None:
+        meant = _ELSEWHERE.get(name)
+        hint = f"; did you mean {meant}?" if meant else did_you_mean(name, registry.names())
+        raise Refused(f"unknown command '{name}'{hint or '; `onward --help` lists them'}")
+    if not isinstance(command, dict):
+        return parser.call(command, name, words, hint)
+    if not words or words[0] in HELP:
+        purposes = {word: member.__doc__ or "" for word, member in command.items()}
+        return _list_commands(f"onward {name}", [("Commands", purposes)])
+    if words[0] not in command:
+        raise Refused(f"unknown command '{name} {words[0]}'{did_you_mean(words[0], command)}")
+    return parser.call(command[words[0]], f"{name} {words[0]}", words[1:], hint)
 
 
-def _usage_error(app: App, error: CycloptsError, words: list[str]) -> str:
-    error.verbose = False
-    message = str(error).replace("Unused Tokens", "Unexpected arguments")
-    if isinstance(error, UnknownCommandError) and words[0] not in app:
-        meant = _ELSEWHERE.get(words[0])
-        hint = f"; did you mean {meant}?" if meant else did_you_mean(words[0], list(app))
-        return f"unknown command '{words[0]}'{hint or '; `onward --help` lists them'}"
-    if words[0] == "run" and isinstance(error, UnknownOptionError | UnusedCliTokensError):
-        return f"{message} Each input goes in its own --input NAME=VALUE."
-    if words[0] == "assets" and isinstance(error, UnusedCliTokensError):
-        return f"{message} Assets are named with --select."
-    return message
+def _list_commands(program: str, groups: list[tuple[str, dict[str, str]]]) -> int:
+    print(f"usage: {program} COMMAND")
+    for title, purposes in groups:
+        print(f"\n{title}", *(f"  {name:12}{does}" for name, does in purposes.items()), sep="\n")
+    print(f"\n`{program} COMMAND --help` describes one.")
+    return 0
 
 
 def main() -> None:
     words = _with_project_last(sys.argv[1:])
-    app = app_for(words)
+    command = registry.find(words[0]) if words else None
     gc.freeze()  # the imports, for which `__main__` turned collection off, are over
     gc.set_threshold(20_000)  # at 700, loading many definitions is a quarter collecting
     gc.enable()
@@ -63,12 +73,10 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be text
     logging.basicConfig(format="onward: %(message)s")
     try:
-        code = _dispatch(app, words)
+        code = _dispatch(words, command)
+        sys.stdout.flush()
     except InvalidDefinition as error:
         say(str(error))
-        code = 2
-    except CycloptsError as error:
-        say(f"onward: {_usage_error(app, error, sys.argv[1:])}")
         code = 2
     except OnwardError as error:
         say(f"onward: {error}")

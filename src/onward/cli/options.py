@@ -4,17 +4,14 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
+from onward.cli.parser import Parameter
 from onward.errors import Refused
 from onward.project.text import Scalar
 
 HERE = Path()
 
-Folder = Annotated[
-    Path, Parameter(name="--project", help="The project's folder.", show_default=False)
-]
-AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+Folder = Annotated[Path, Parameter(names=("--project",), help="The project's folder.")]
+AsJson = Annotated[bool, Parameter(names=("--json",), help="Print JSON.")]
 Id = Annotated[str, Parameter(help="An execution's id, or a unique start of it.")]
 Workflow = Annotated[str, Parameter(help="A workflow's name, or its file.")]
 Inputs = Annotated[list[str] | None, Parameter(help="NAME=VALUE. Repeat it for each input.")]

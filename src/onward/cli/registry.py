@@ -1,10 +1,15 @@
 """Which commands there are. Only the one that is called is imported, since that takes time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cyclopts import App, Group, Parameter
+from onward.cli.parser import Command, describe
+
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
+
+PURPOSE = "Runs workflows, picks up after any crash, and never repeats a side effect by itself."
 
 # By the title of a group: functions in `commands`. A command is named by the first word of one.
 _COMMANDS = {
@@ -26,27 +31,41 @@ _FAMILIES = {
 }
 
 
-def app_for(words: list[str]) -> App:
-    """Builds the parser for the command that the words begin with or, with none, for all."""
-    app = App(
-        name="onward",
-        help="Runs workflows, picks up after any crash, and never repeats a side effect by itself.",
-        version=_version,
-        default_parameter=Parameter(negative=(), show_default=False, json_list=False),
-        result_action="return_value",
-    )
-    names = {*_FAMILIES, *(_name(path) for paths in _COMMANDS.values() for path in paths.split())}
-    wanted = names.intersection(words[:1]) or names
-    groups = {title: Group.create_ordered(title) for title in _COMMANDS}
+def names() -> list[str]:
+    return [*(_name(path) for paths in _COMMANDS.values() for path in paths.split()), *_FAMILIES]
+
+
+def find(name: str) -> Command | dict[str, Command] | None:
+    """Returns the command with that name, or the members of that family."""
+    if name in _FAMILIES:
+        return {_name(member.__name__): member for member in _load(_FAMILIES[name][2])}
+    paths = (path for paths in _COMMANDS.values() for path in paths.split())
+    return next((_load(path) for path in paths if _name(path) == name), None)
+
+
+def purposes() -> Iterator[tuple[str, dict[str, str]]]:
+    """Yields the title of each group, with what each command in it does."""
     for title, paths in _COMMANDS.items():
-        commands = (_load(path) for path in paths.split() if _name(path) in wanted)
-        _register(app, commands, group=groups[title])
-    for name, (title, purpose, members) in _FAMILIES.items():
-        if name in wanted:
-            family = App(name=name, help=purpose, group=groups[title])
-            _register(family, _load(members))
-            app.command(family)
-    return app
+        commands = {_name(path): _load(path).__doc__ for path in paths.split()}
+        families = {name: about for name, (its, about, _) in _FAMILIES.items() if its == title}
+        yield title, commands | families
+
+
+def whole_parser() -> "ArgumentParser":
+    """Describes all commands at once, from which a shell's completions are made."""
+    from argparse import ArgumentParser
+
+    root = ArgumentParser("onward")
+    commands = root.add_subparsers()
+    for name, purpose in (pair for _, group in purposes() for pair in group.items()):
+        parser = commands.add_parser(name, help=purpose)
+        if isinstance(found := find(name), dict):
+            members = parser.add_subparsers()
+            for word, member in found.items():
+                describe(members.add_parser(word, help=member.__doc__), member)
+        elif found:
+            describe(parser, found)
+    return root
 
 
 def _name(path: str) -> str:
@@ -57,14 +76,3 @@ def _name(path: str) -> str:
 def _load(path: str) -> Any:
     module, _, name = path.rpartition(".")
     return getattr(import_module(f"onward.cli.commands.{module}"), name)
-
-
-def _register(parent: App, commands: Iterable[Any], **options: Any) -> None:
-    for position, command in enumerate(commands):
-        parent.command(command, name=_name(command.__name__), sort_key=position, **options)
-
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("onward")

@@ -121,20 +121,20 @@ class Submitter:
 
     def submit(
         self, wanted: Submission, id: str | None, owner: str | None, actor: str
-    ) -> tuple[str, bool]:
-        """Returns the execution's id, and whether it is new. With no `owner`, it is queued."""
+    ) -> tuple[ExecutionRecord, bool]:
+        """Returns the execution, and whether it is new. With no `owner`, it is queued."""
         with self.ledger.transaction():
             if existing := self._find_existing(wanted, id):
-                return existing.id, False
+                return existing, False
             state = self.create(wanted, id, owner, actor)
             self.ledger.save(state)
-        return state.record.id, True
+        return state.record, True
 
     def create(
         self, wanted: Submission, id: str | None, owner: str | None, actor: str
     ) -> ExecutionState:
         """Adds an execution, which the caller must save in the same transaction."""
-        self.require_runnable(wanted.plan)
+        self._require_workers(wanted.plan)
         uid, now = os.urandom(12).hex(), self.clock.now()
         record = ExecutionRecord(
             id=id or uid[:12],
@@ -160,6 +160,9 @@ class Submitter:
     def require_runnable(self, plan: Plan) -> None:
         """Raises Refused if the settings lack a worker or a value that the plan needs."""
         vars_for(plan, self.settings)
+        self._require_workers(plan)
+
+    def _require_workers(self, plan: Plan) -> None:
         if plan.step_on_queue and (why := why_no_queues(self.settings.temporal)):
             raise Refused(f"step '{plan.step_on_queue}': {why}")
 

@@ -19,7 +19,7 @@ from onward.errors import Refused, did_you_mean
 from onward.ledger.ledger import Ledger
 from onward.project.reader import Detail, ExecutionReader
 from onward.project.views import Execution, Step, execution_view
-from onward.rules.records import TriggerInfo
+from onward.rules.records import ExecutionRecord, TriggerInfo
 from onward.rules.transitions import FINISHED
 
 Driver = Callable[[Services, Callable[[str], str]], Execution]
@@ -72,8 +72,8 @@ def queue_executions(
     with workspace.submitting() as submitter, submitter.ledger.transaction(is_shared=are_new):
         for request, one in zip(requests, wanted, strict=True):
             with _naming(request):
-                id, is_new = _submit(submitter, one, request, None, actor)
-            submitted.append((id, is_new and _just_queued(submitter.ledger, id)))
+                id, new = _submit(submitter, one, request, None, actor)
+            submitted.append((id, new and _just_queued(submitter.ledger, new)))
     old: dict[str, Execution] = {}
     if ids := {id for id, new in submitted if not new}:
         with workspace.open(record_orphans=not workspace.is_served) as services:
@@ -81,12 +81,11 @@ def queue_executions(
     return [Started(new or old[id], bool(new)) for id, new in submitted]
 
 
-def _just_queued(ledger: Ledger, id: str) -> Execution:
+def _just_queued(ledger: Ledger, record: ExecutionRecord) -> Execution:
     """Reads a new execution, whose steps look as they do in any new one of its definition."""
-    record = ledger.record_of(id)
     plan = ledger.definitions.plan(record.definition)
     if plan not in _UNSTARTED:
-        _UNSTARTED[plan] = ExecutionReader(ledger, id, Detail.WHOLE).read().steps
+        _UNSTARTED[plan] = ExecutionReader(ledger, record.id, Detail.WHOLE).read().steps
     return execution_view(record, _UNSTARTED[plan])
 
 
@@ -160,10 +159,12 @@ def _submit(
     request: StartRequest,
     owner: str | None,
     actor: str,
-) -> tuple[str, bool]:
+) -> tuple[str, ExecutionRecord | None]:
+    """Returns the execution's id and, if it is new, its record."""
     if isinstance(wanted, str):
-        return wanted, False
-    return submitter.submit(wanted, request.id, owner, actor)
+        return wanted, None
+    record, is_new = submitter.submit(wanted, request.id, owner, actor)
+    return record.id, record if is_new else None
 
 
 def _repeated_id(

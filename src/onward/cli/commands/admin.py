@@ -6,10 +6,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import Parameter
-
 from onward.cli.options import HERE, AsJson, Folder
 from onward.cli.output import local_time, print_json, print_table, print_text, say
+from onward.cli.parser import Parameter
 from onward.errors import Refused
 from onward.project.accounts import Access, open_access
 from onward.project.project import Project, login_name

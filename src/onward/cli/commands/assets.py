@@ -7,10 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from onward.cli.options import HERE, AsJson, Folder, command_line
 from onward.cli.output import local_time, one_line, print_json, print_table, print_text, say
+from onward.cli.parser import Parameter
 from onward.cli.progress.plain import say_event
 from onward.project.assets import AssetStatus
 from onward.project.project import Project

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import Parameter
-
 from onward.cli.options import HERE, AsJson, Folder, command_line
 from onward.cli.output import print_json, print_text, say
-from onward.cli.registry import app_for
+from onward.cli.parser import Parameter
+from onward.cli.registry import whole_parser
 from onward.project.project import Project
 from onward.project.scaffolding import workflow_schema, write_starter
 from onward.project.validate import errors_among
@@ -36,7 +35,7 @@ def validate(
     return 2 if errors else 0
 
 
-def schema(*, project: Annotated[Folder, Parameter(show=False)] = HERE) -> None:
+def schema(*, project: Folder = HERE) -> None:
     """Print the JSON Schema of a workflow file, for editors."""
     print_json(workflow_schema())
 
@@ -48,9 +47,13 @@ def init(*, project: Folder = HERE) -> None:
     say(f"Next: {command_line(project, 'run', 'hello')}")
 
 
-def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+def completion(
+    shell: Annotated[Literal["bash", "zsh", "fish"], Parameter(help="The shell.")], /
+) -> None:
     """Print a completion script for a shell to source."""
-    print(app_for([]).generate_completion(shell=shell))
+    import shtab
+
+    print(shtab.complete(whole_parser(), shell))
 
 
 def demo() -> None:

@@ -3,10 +3,9 @@
 import json
 from typing import Annotated, Any
 
-from cyclopts import Parameter
-
 from onward.cli.options import HERE, AsJson, At, Folder, Inputs, Workflow, by_name, inputs_in
 from onward.cli.output import print_json, print_table, print_text, say
+from onward.cli.parser import Parameter
 from onward.errors import Refused
 from onward.project.project import Project
 from onward.project.views import Rehearsal

@@ -4,8 +4,6 @@ import sys
 from collections.abc import Sequence
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from onward.cli.next_steps import advice
 from onward.cli.options import HERE, AsJson, Folder, Id
 from onward.cli.output import (
@@ -17,6 +15,7 @@ from onward.cli.output import (
     say,
     took,
 )
+from onward.cli.parser import Parameter
 from onward.cli.progress.loops import abridged, tallies
 from onward.project.text import as_text, attempt_name
 from onward.project.viewer import Viewer
@@ -89,7 +88,7 @@ def logs(
     step: Annotated[str | None, Parameter(help="Only this step, or this module's steps.")] = None,
     /,
     *,
-    follow: Annotated[bool, Parameter(name=["--follow", "-f"], help="Keep printing.")] = False,
+    follow: Annotated[bool, Parameter(names=("--follow", "-f"), help="Keep printing.")] = False,
     project: Folder = HERE,
 ) -> None:
     """Print what an execution's steps printed."""

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 from onward.cli.next_steps import advice, exit_code
 from onward.cli.options import HERE, AsJson, At, Folder, Id, Inputs, Workflow, inputs_in
 from onward.cli.output import print_table, print_text, print_views, say
+from onward.cli.parser import Parameter
 from onward.cli.progress.loops import MAX_ITEMS_TOLD, loop_of
 from onward.cli.progress.plain import Progress, say_event
 from onward.cli.prompt import Prompt
@@ -52,7 +51,7 @@ def retry(
     *,
     start: Annotated[
         str | None,
-        Parameter(name="--from", help="Also reset this step and all that depends on it."),
+        Parameter(names=("--from",), help="Also reset this step and all that depends on it."),
     ] = None,
     latest: Annotated[bool, Parameter(help="Use the workflow's file as it is now.")] = False,
     force: Annotated[

@@ -81,7 +81,8 @@ class Triggers:
         self.ledger.audit.add(event, workflow)
 
     def _submit(self, wanted: Submission, actor: str) -> tuple[str, bool]:
-        id, is_new = self.submitter.submit(wanted, None, None, actor)
+        record, is_new = self.submitter.submit(wanted, None, None, actor)
+        id = record.id
         if not is_new:
             name = wanted.workflow
             message = f"'{name}' was not started, since execution {id} has the key '{wanted.key}'."

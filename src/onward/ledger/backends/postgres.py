@@ -20,6 +20,7 @@ from onward.ledger.backends.postgres_urls import name_of, parameters_in
 _WRITERS, _ORDER = 0x6F6E7761_72640001, 0x6F6E7761_72640002  # keys of advisory locks
 _WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock{}({})"
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+_NOTIFY = "NOTIFY onward_queue"
 _LEAST_LOCK_SECONDS = 3.0  # hosts wait for each other as a matter of course
 _LEAST_IDLE_SECONDS = 4.0
 _ROWS_PER_MESSAGE = 500
@@ -37,6 +38,7 @@ class Postgres(Database):
         self._idle_seconds = max(lease_seconds, _LEAST_IDLE_SECONDS)
         self._lock_seconds = PATIENCE_SECONDS
         self._listens = self._in_transaction = self._is_shared = self._is_unordered = False
+        self._announces = False
         try:
             self._connection = self._connect()
         except LedgerUnavailable as error:
@@ -114,13 +116,13 @@ class Postgres(Database):
             # After an error that was caught, COMMIT would roll back and say nothing.
             if self._connection.info.transaction_status == TransactionStatus.INERROR:
                 raise LedgerUnavailable(f"cannot use the ledger {self.name}: a statement failed")
-            self._script("COMMIT")
+            self._script(f"{_NOTIFY}; COMMIT" if self._announces else "COMMIT")
         except BaseException:
             with suppress(psycopg.Error):
                 self._connection.rollback()
             raise
         finally:
-            self._in_transaction = self._is_shared = self._is_unordered = False
+            self._in_transaction = self._is_shared = self._is_unordered = self._announces = False
 
     @property
     def is_in_transaction(self) -> bool:
@@ -135,7 +137,7 @@ class Postgres(Database):
             self._is_unordered = False
 
     def announce_queue(self) -> None:
-        self._script("NOTIFY onward_queue")
+        self._announces = True
 
     def hear_of_queue(self, seconds: float) -> bool:
         if not self._listens:

@@ -5,14 +5,13 @@ import math
 import os
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onward.core import paths
 from onward.core.attempts import (
     AttemptNumber,
-    Job,
     Kill,
     Kind,
     Launch,
@@ -28,26 +27,22 @@ from onward.core.outputs import (
     output_from_stdout,
     take_output_file,
 )
-from onward.core.scripts import flaw_behind, flaw_of, missing_program, runner_of
+from onward.core.scripts import flaw_behind
 from onward.core.variables import MissingVariable
 from onward.runners.keeper.child import Child
 from onward.runners.keeper.fence import has_lapsed
 from onward.runners.keeper.interpreter_pool import Interpreter
+from onward.runners.keeper.job_setup import JobSetup
 from onward.runners.keeper.log import Log
 from onward.runners.keeper.loop import TICK_SECONDS, Waiting, sleep
 from onward.runners.keeper.processes import GRACE_SECONDS, Hunt, Quarry, tag_of
 from onward.runners.keeper.rebase_paths import job_here, output_there
-from onward.runners.keeper.secrets import has_secrets, revealed, shown_as
 from onward.runners.keeper.shared import KeeperState
-from onward.runners.keeper.spawn import MARK, Spawned
-from onward.runners.keeper.surroundings import Surroundings, encoded
+from onward.runners.keeper.spawn import MARK
+from onward.runners.keeper.surroundings import encoded
 from onward.runners.keeper.timeout import watch
 
-if TYPE_CHECKING:
-    from onward.core.masking import Mask
-
 _MAX_ERROR_CHARACTERS = 1000
-_SHORTEST_CONCEALED = 8  # shorter values, such as 1 or true, turn up in any error
 _CANNOT_RUN = (126, 127)  # a shell's exit codes
 _LINGER_SECONDS = 1.0  # for a `tee` or an exit handler to finish before it is ended
 _SPACE_SECONDS = 600  # for room to mark the gap at the end of a log
@@ -80,9 +75,7 @@ class AttemptRun:
         self._child: Child | None = None
         self._killed: Kill | None = None
         self._has_lapsed = False
-        self._mask: Mask | None = None
-        self._from_files: dict[str, str] = {}
-        self._script: str | None = None  # the file that holds it, if it begins with #!
+        self._setup = JobSetup(shared.project, paths.script_file(shared.state_dir, self._id))
         self.leftover: str | None = None
         """Its checkpoint, if that is to be removed. Until the receipt is safe, it may be needed."""
 
@@ -90,8 +83,7 @@ class AttemptRun:
         """Returns once its processes are gone and its files are safe on disk."""
         receipt = yield from self._run()
         yield from self._close_log()
-        if self._script:
-            discard_file(self._script)
+        self._setup.remove_script()
         if receipt.outcome != Outcome.COMPLETED:
             discard_file(self._output)
         has_failed = receipt.outcome == Outcome.FAILED and not receipt.could_not_start
@@ -110,7 +102,7 @@ class AttemptRun:
         """Ends its processes and lets go of its files, after `run` has raised."""
         self.leftover = None
         discard_file(self._output)
-        discard_file(paths.script_file(self._shared.state_dir, self._id))
+        self._setup.remove_script()
         if isinstance(child := self._child, Interpreter):
             self._shared.interpreters.strike_off(child)
         try:
@@ -199,55 +191,13 @@ class AttemptRun:
             variables["TRACEPARENT"] = f"00-{launch.uid:0>32}-{launch.mark[:16]}-01"
         return variables
 
-    def _settle(self) -> tuple[Job, Surroundings]:
-        """Reads all that the job takes from this host, and fills in its secrets."""
-        launch, project = self._launch, self._shared.project
-        job, around = launch.job, project.place_of(launch)
-        from_files = self._from_files = project.read_files(launch, around)
-        if has_secrets(launch):
-            env = project.env | from_files if from_files else project.env
-            elsewhere = dict.fromkeys(project.secrets_elsewhere(launch, around), "***")
-            if shown := shown_as(launch, project.env) | shown_as(launch, env) | elsewhere:
-                from onward.core import masking
-
-                self._mask = masking.Mask(shown)
-                if not launch.is_check:  # what that prints may be a version
-                    self._log.mask_with(self._mask)
-            job = revealed(launch, env) if launch.secrets else job
-        return job, project.completed(around, {**from_files, **job.env}, job.python)
-
-    def _argv_of(self, job: Job, around: Surroundings) -> Sequence[str]:
-        """Gives a script to the program that its #! line names, if it has one and that is there."""
-        if not (job.is_script and (runner := runner_of(job.argv[-1]))):
-            return job.argv
-        search_path = self._shared.project.search_path_in(around)
-        if missing := missing_program(runner, around.folder, search_path):
-            self._log.note(f"{missing} is not installed, so {job.argv[0]} runs this script")
-            return job.argv
-        self._script = paths.script_file(self._shared.state_dir, self._id)
-        with open(self._script, "wb") as file:
-            file.write(os.fsencode(job.argv[-1]))
-        return [*runner, self._script]
-
-    def _spawn(self, job: Job, around: Surroundings) -> Spawned:
-        project, argv = self._shared.project, self._argv_of(job, around)
-        env = project.environment_in(around) | encoded(self._variables())
-        try:
-            return Spawned(argv, env, around.folder)
-        except OSError as error:
-            if flaw := flaw_of(argv[0], around.folder, project.search_path_in(around)):
-                raise NotStarted(flaw) from None
-            if job.is_script and argv is job.argv and error.errno == errno.ENOENT:
-                raise NotStarted(f"shell: {argv[0]} is not installed") from None
-            raise
-
     def _command(self) -> Waiting[Receipt | None]:
         """Like `_call`, it returns None if nothing has run, and all is to be checked again."""
         if self._is_fenced_out():
             return None
         try:
-            job, around = self._settle()
-            spawned = self._spawn(job, around)
+            job, around = self._setup.settle(self._launch, self._log)
+            spawned = self._setup.spawn(job, around, self._variables(), self._log)
         except (OSError, ValueError) as error:
             raise _not_started(error) from None
         child = Child(self._loop, spawned)
@@ -270,7 +220,7 @@ class AttemptRun:
         pool = self._shared.interpreters
         try:
             variables = encoded(self._variables())
-            job, around = self._settle()
+            job, around = self._setup.settle(self._launch, self._log)
             interpreter = yield from pool.take((job.call.partition(":")[0], around))
         except (OSError, ValueError) as error:
             raise _not_started(error) from None
@@ -357,8 +307,8 @@ class AttemptRun:
                 output = output_from_file(written)
         except ValueError as error:
             return self._receipt(Outcome.FAILED, str(error))
-        if output and self._mask and self._launch.secrets:
-            output = self._mask.on_json(output)
+        if output and self._launch.secrets:
+            output = self._setup.masked_json(output)
         output = output and output_there(output, self._launch.folder, self._folder)
         return Receipt(self._id, Outcome.COMPLETED, output=output)
 
@@ -403,20 +353,12 @@ class AttemptRun:
         flush_parents(self._artifacts, self._shared.state_dir)
         return files, [os.lstat(f"{self._artifacts}/{file}").st_size for file in files]
 
-    def _concealed(self, text: str) -> str:
-        return self._mask.on_text(text) if self._mask else text
-
     def _receipt(self, outcome: Outcome, error: str) -> Receipt:
-        """An error may quote anything, so it is also cleared of what an env file holds."""
-        values = self._from_files.items()
-        if shown := {v: f"${{{name}}}" for name, v in values if len(v) >= _SHORTEST_CONCEALED}:
-            from onward.core import masking
-
-            error = masking.Mask(shown).on_text(self._concealed(error))
-        return Receipt(self._id, outcome, error=self._storable(error))
+        error = self._storable(self._setup.without_env_files(error))
+        return Receipt(self._id, outcome, error=error)
 
     def _storable(self, error: str) -> str:
-        text = self._concealed(error).encode(errors="replace").decode().replace("\0", "")
+        text = self._setup.masked(error).encode(errors="replace").decode().replace("\0", "")
         return text[:_MAX_ERROR_CHARACTERS]
 
 

@@ -25,7 +25,7 @@ class CheckRun(AttemptRun):
         receipt = (yield from self._run())._replace(at=time.time(), killed=self._killed)
         if receipt.outcome == Outcome.COMPLETED:
             return receipt
-        printed = self._concealed(self._log.stdout.decode(errors="replace"))
+        printed = self._setup.masked(self._log.stdout.decode(errors="replace"))
         return receipt._replace(output=printed[-_TAIL_CHARACTERS:])
 
     def _is_unwanted(self) -> bool:
