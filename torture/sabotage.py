@@ -113,6 +113,73 @@ SABOTAGES = [
             ),
         ],
     ),
+    Sabotage(
+        "free a place when its engine dies",
+        LONG_SIMULATOR,
+        "a pool is over its size",
+        [
+            (
+                "ledger/places.py",
+                "WHERE {HOLDS_PLACE} AND pool = ?",
+                "WHERE {HOLDS_PLACE} AND pool = ? AND execution IN"
+                " (SELECT id FROM executions WHERE owner IS NOT NULL)",
+            )
+        ],
+    ),
+    Sabotage(
+        "keep the place of an attempt that was cut off",
+        SIMULATOR,
+        "a pool has leaked a place",
+        [("ledger/places.py", "OR is_unconfirmed)", "OR outcome = 'in_doubt')")],
+    ),
+    Sabotage(
+        "let a retry pass its workflow's concurrency",
+        LONG_SIMULATOR,
+        "a workflow is over its concurrency",
+        [("ledger/queue.py", " OR is_admitted OR ", " OR started_at IS NOT NULL OR ")],
+    ),
+    Sabotage(
+        "forget that an event was taken",
+        LONG_SIMULATOR,
+        "an event was taken twice",
+        [("ledger/ledger.py", "self.sent_events.note_taken(id, changes.taken)", "pass")],
+    ),
+    Sabotage(
+        "drop an event that comes early",
+        SIMULATOR,
+        "an event was lost",
+        [
+            (
+                "rules/executions/events.py",
+                "    state.changes.sent.append(event)",
+                "    state.changes.sent += [event] * bool(state.parked(Parking.FOR_EVENT))",
+            )
+        ],
+    ),
+    Sabotage(
+        "take every undo for idempotent",
+        LONG_SIMULATOR,
+        "an undo was repeated",
+        [("definitions/workflows/plan.py", "of.home, step.idempotent,", "of.home, True,")],
+    ),
+    Sabotage(
+        "keep an undone step in a retry",
+        LONG_SIMULATOR,
+        "it completed on an undone step",
+        [("rules/executions/manual_retry.py", "renewed = _from(gone)", "renewed = _from([])")],
+    ),
+    Sabotage(
+        "follow an end each time that it is retried",
+        LONG_SIMULATOR,
+        "an end ran twice",
+        [("engine/triggers/after.py", " not in before:", ":")],
+    ),
+    Sabotage(
+        "keep no record of ticks",
+        SIMULATOR,
+        "a tick ran twice",
+        [("engine/submission.py", "if wanted.tick:", "if False:")],
+    ),
     Sabotage("resume without a mark", SIMULATOR, "2: an unsafe repeat", [_NO_MARK_NEEDED]),
     Sabotage("the same, in real processes", KILLS, "2: ", [_NO_MARK_NEEDED]),
     Sabotage(

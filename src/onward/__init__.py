@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from onward.project.project import Project
     from onward.project.views import (
         AuditEvent,
+        Backfill,
         Execution,
         Notification,
+        Pause,
+        Pool,
         Rehearsal,
         RetryPreview,
         Step,
@@ -24,6 +27,7 @@ __all__ = [
     "Action",
     "AssetStatus",
     "AuditEvent",
+    "Backfill",
     "Context",
     "Execution",
     "Forecast",
@@ -31,6 +35,8 @@ __all__ = [
     "LogChunk",
     "Notification",
     "OnwardError",
+    "Pause",
+    "Pool",
     "Problem",
     "Project",
     "Refused",

@@ -162,7 +162,7 @@ def test_bash_completes_a_command(project):
     script.write_text(project.cli("completion", "bash").stdout)
     ask = """
         source completion; COMP_WORDS=(onward reco); COMP_CWORD=1
-        $(complete -p onward | cut -d" " -f3); echo $COMPREPLY
+        $(complete -p onward | awk '{print $(NF-1)}') onward reco onward; echo $COMPREPLY
     """
     assert subprocess.check_output(["bash", "-c", ask], cwd=project.folder) == b"recover\n"
 

@@ -275,7 +275,7 @@ def test_looking_for_work_costs_the_same_however_long_the_history(project):
             executions = services.ledger.executions
             connection = services.ledger.database._connection
             connection.set_progress_handler(lambda: bool(counted.append(1)), 1)
-            assert executions.queued(1) == [executions.first_live("flow")]
+            assert services.queued(1) == [services.ledger.queue.first_live("flow")]
             assert executions.undecided() == []
         return len(counted)
 

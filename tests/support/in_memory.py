@@ -25,13 +25,14 @@ class Run:
         record = ExecutionRecord("x", "uid", "flow", None, "hash", None, trigger, "{}", 0)
         self.state, self.record = ExecutionState(record, plan, {}, "/folder"), record
         self.now, self.slots, self.launched, self.events = 1000.0, slots, [], []
+        self.has_place = lambda _: True
         claim(self.state, "engine", self.now)
         self.advance()
 
     def advance(self, seconds=0):
         self.now += seconds
         room = self.slots - len(self.state.running)
-        Preparer(lambda _: []).run(advance(self.state, self.now, room))
+        Preparer(lambda _: [], self.has_place).run(advance(self.state, self.now, room))
         changes = self.state.take_changes()
         self.launched += [launch.step for launch in changes.launches]
         self.events += [(event.type, event.reason) for event in changes.events]

@@ -15,6 +15,8 @@ CREATE TEMP TRIGGER e AFTER INSERT ON steps WHEN new.status <> 'PENDING'
     BEGIN SELECT seen('step', new.execution, new.path, 'PENDING', new.status); END;
 CREATE TEMP TRIGGER c AFTER INSERT ON audit
     BEGIN SELECT seen('event', new.execution, new.step, new.type, new.reason); END;
+CREATE TEMP TRIGGER f AFTER INSERT ON executions
+    BEGIN SELECT seen('created', new.id, new.workflow, new.scheduled_at, new.payload); END;
 CREATE TEMP TRIGGER d AFTER INSERT ON attempts
     BEGIN SELECT seen('attempt', new.execution, new.step, new.mark, new.number); END;
 """
@@ -40,7 +42,7 @@ class WatchedDatabase(Sqlite):
         return self._connection.serialize("main")
 
     def replace(self, contents):
-        self.run("".join(f"DROP TRIGGER {name};" for name in "abcde"))
+        self.run("".join(f"DROP TRIGGER {name};" for name in "abcdef"))
         self._connection.deserialize("main", contents)
         self.run(_WATCHES)
 

@@ -11,19 +11,23 @@ from unittest.mock import patch
 from onward.core.clock import Clock
 from onward.definitions.workflows.paths import items_in
 from onward.engine import submission, time_repairs
+from onward.engine.pools import Pools
 from onward.engine.preparer import Preparer
 from onward.engine.services import Services
+from onward.engine.triggers.after import start_followers
+from onward.engine.triggers.ticks import serve_ticks
 from onward.engine.work_source import WorkSource
 from onward.errors import LedgerGone, LedgerUnavailable, Refused
 from onward.ledger.hold import Count
 from onward.ledger.ledger import Ledger
 from onward.ledger.notifications import Routing
-from onward.project import assets
+from onward.project import assets, backfill, pausing
 from onward.rules.assets import guardrails
 from onward.rules.assets.reconcile import Limits
 from onward.rules.executions import answers, resolution
 from onward.rules.records import TriggerInfo
 from onward.rules.transitions import DONE
+from torture.simulator.controls import Controls
 from torture.simulator.database import WatchedDatabase
 from torture.simulator.host import Host, Leader, LiveEngines, Runner
 from torture.simulator.projects import project_of
@@ -67,6 +71,11 @@ class History:
         self._may_go_back = not self.project.graph and dice.random() < 0.15
         self._backup, self._room = None, 2
         self.ledger.definitions._plans = self.project.plans
+        self.clock = Clock(lambda: self.host.time, lambda: self.host.time, self._pause)
+        self.ledger.on_finish = partial(
+            start_followers, Path(), self.project.settings, self.ledger, self.clock
+        )
+        self.controls = Controls(self.project, self.witness, self.ledger)
 
     def play(self):
         with self._surroundings():
@@ -95,14 +104,15 @@ class History:
     def _on_start(self, launch):
         if not launch.is_check:
             self.trace.append(f"start {launch.execution} {launch.step} {launch.number.stored}")
-            self.witness.on_start(
-                launch, [p.launch for p in self.host.processes.values()], self.host.time
-            )
+            running = [process.launch for process in self.host.processes.values()]
+            self.witness.on_start(launch, running, self.host.time)
+            self.controls.on_start(launch, running)
 
     def _on_commit(self, rows):
         self.trace += rows
         self.tally.update(row[3] for row in rows if row[0] == "event")
         self.witness.on_commit(rows)
+        self.controls.on_commit(rows)
 
     def _gap(self):
         if self.database.is_in_transaction:
@@ -129,12 +139,16 @@ class History:
             settings=self.project.settings,
             ledger=self.ledger,
             runner=Runner(host),
-            preparer=Preparer(lambda _: self.dice.sample(range(3), self.dice.randint(0, 3))),
+            pools=(pools := Pools(self.ledger, self.project.settings.pools, self.clock)),
+            preparer=Preparer(self._rows, pools.take),
             courier=None,
             engines=LiveEngines(host),
             leader=Leader(host, name),
-            clock=Clock(lambda: host.time, lambda: host.time, self._pause),
+            clock=self.clock,
         )
+
+    def _rows(self, _file):
+        return self.dice.sample(range(3), self.dice.randint(0, 3))
 
     @contextmanager
     def _as(self, name):
@@ -159,6 +173,8 @@ class History:
         moves += [self.dice.choice([self._cancel, self._submit])]
         moves += [self._go_back, self._go_back, self._confirm] * self._may_go_back
         moves += [self._let_an_hour_pass] * bool(self.project.plan.workflow.timeout)
+        moves += [self._send] * 2 * bool(self.project.plan.events)
+        moves += [self.dice.choice([self._backfill, self._serve_ticks, self._pause_or_unpause])]
         move = self.dice.choice(moves)
         self.trace.append(move.__name__)
         self.host.time += self.dice.choice([0, 0.1, 0.1, 1])
@@ -179,7 +195,7 @@ class History:
         name, services = self._services("engine")
         executions, graph = self.ledger.executions, self.project.graph
         reconciler = graph and services.reconciler(name, graph, Limits())
-        source = WorkSource(executions.undecided, executions.queued)
+        source = WorkSource(executions.undecided, services.queued)
         self.engines[name] = (
             services.engine(name, source, reconciler, is_server=self._names % 2 == 0),
             services,
@@ -207,14 +223,22 @@ class History:
     def _go_back(self):
         """Takes a backup the first time. After that, it puts the backup in place by hand."""
         if self._backup is None:
-            self._backup = self.database.contents(), self.witness.note_backup()
+            self._backup = (
+                self.database.contents(),
+                self.witness.note_backup(),
+                self.controls.note_backup(),
+            )
         elif not self._acting:
             self.host.lose_power()
             for name in sorted(self.host.engines):
                 self._kill(name)
-            (contents, noted), self._backup, self._room = self._backup, None, 0
+            (contents, noted, counted), self._backup, self._room = self._backup, None, 0
             self.database.replace(contents)
             self.witness.on_going_back(noted)
+            self.controls.on_going_back(counted)
+            for id, path in list(self.witness.undone):  # nothing could know of the others
+                if [step.status for step in self.ledger.steps_of(id).at([path])] != ["COMPLETED"]:
+                    del self.witness.undone[id, path]
             self.ids = [id for id in self.ids if self.ledger.executions.get(id)]
             self.tally["ledgers put back"] += 1
 
@@ -261,6 +285,28 @@ class History:
                 self.ids.append(id := f"x{len(self.ids)}")
                 services.submitter.submit(wanted, id, None, "person")
 
+    def _send(self, id=None):
+        with self._command() as services:
+            self._names += 1
+            id = id or self.dice.choice(self.ids)
+            services.interventions.send(id, "e", str(self._names), None, "person")
+
+    def _backfill(self):
+        with self._command() as services:
+            request = backfill.BackfillRequest(self.project.follower.plan, "", "", 1, "person")
+            backfill.queue(services, request, self.dice.sample([900, 960, 1020], 2), yes=True)
+
+    def _serve_ticks(self):
+        with self._command() as services, self.ledger.transaction():
+            serve_ticks(services.triggers, self.project.follower, 1019, 1020, 0)
+
+    def _pause_or_unpause(self):
+        with self._command():
+            if self.ledger.pauses.current(now := self.host.time):
+                pausing.unpause(self.ledger, "next", "person", now)
+            else:
+                pausing.pause(self.ledger, self.project.follower.workflow, "", None, "person", now)
+
     def _cancel(self):
         with self._command() as services:
             services.orphans.record()
@@ -269,7 +315,7 @@ class History:
     def _retry(self, id=None):
         with self._command() as services:
             services.orphans.record()
-            paths = list(self.project.plan.nodes)
+            paths = [*self.project.plan.nodes, "s0[1]"]
             start = self.dice.choice(paths) if self.risk and self.dice.random() < 0.3 else None
             force = self.dice.random() < 0.3
             with patch.object(self.witness, "is_forcing", force):
@@ -314,17 +360,26 @@ class History:
             self.work.advance(process)
         if self.ledger.is_behind_or_held():
             self._confirm()
+        if self.ledger.pauses.current(self.host.time):
+            self._pause_or_unpause()
         for _ in self.engines.copy() or [None]:
             self._turn()
+        self.controls.check_at_rest(self.ids)
         for record in filter(None, map(self.ledger.executions.get, self.ids)):
             if record.status in _STOPPED and not record.is_undecided:
                 self._retry(record.id)
             elif record.status == "AWAITING_APPROVAL":
                 self._answer(record.id)
+            elif self._awaits_event(record.id) and not self.controls.has_event(record.id):
+                self._send(record.id)
         if any(record.suspension for record in self.ledger.assets.all().values()):
             with self._command() as services:
                 names = list(self.project.graph.assets)
                 assets._edit(services, names, lambda _, r, at: guardrails.resume(r, at, "person"))
+
+    def _awaits_event(self, id):
+        steps = self.ledger.steps_of(id).within(None) if self.project.plan.events else ()
+        return any(step.status == "RUNNING" and step.inputs == '"e"' for step in steps)
 
     def _is_finished(self):
         counts = self.ledger.executions.counts()

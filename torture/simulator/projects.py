@@ -13,6 +13,8 @@ from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.catalog import Catalog
 
 HARMLESS = 75
+POOL = "p"
+NOTE = "note"  # the one step of the workflow that follows, and is backfilled
 _POLICIES = ["RESUME_FROM_LAST_INCOMPLETE", "RESUME_UNLESS_IN_DOUBT"] * 3
 _POLICIES += ["RESUME_FROM_START", "ABORT"]
 
@@ -24,14 +26,19 @@ class Project:
             Path(folder, "workflows").mkdir()
             for level in range(3):
                 Path(folder, f"workflows/w{level}.yaml").write_text(json.dumps(_flow(dice, level)))
+            Path(folder, "workflows/next.yaml").write_text(json.dumps(_follower(dice)))
             catalog = Catalog(Path(folder))
             self.plan, listing = catalog.plan("w2"), catalog.listing
         # It stands in for the files, which would be read again and again.
-        self.workflows = SimpleNamespace(plan=lambda *_: self.plan, listing=lambda: listing)
-        self.plans = {self.plan.definition.hash: self.plan}
+        self.follower = listing.find("next")
+        self.workflows = SimpleNamespace(
+            plan=lambda *_: self.plan, listing=lambda: listing, followers=catalog.followers
+        )
+        self.plans = {plan.definition.hash: plan for plan in (self.plan, self.follower.plan)}
         self.graph = _graph(dice) if dice.random() < 0.2 else None
         self.settings = Settings(
             maxConcurrentSteps=dice.choice([1, 2, 16]),
+            pools={POOL: dice.choice([1, 1, 2])},
             maxSyncConcurrency=dice.randint(1, 3),
             cooldownInitialSecs=1,
             cooldownMaxSecs=2,
@@ -51,20 +58,35 @@ def _flow(dice, level):
         }
         flow["failFast"] = dice.random() < 0.7
         flow["timeout"] = dice.choice([None] * 5 + ["1h"])
+        flow["concurrency"] = dice.choice([None, None, 1])
         for phase in ("onFailure", "finally"):
             flow[phase] = _steps(dice, 0, phase, dice.choice([0, 0, 0, 1, 2]))
     return flow
 
 
+def _follower(dice):
+    after = {"after": "w2", "status": ["COMPLETED", "FAILED"]}
+    triggers = [{"schedule": "* * * * *", "expectBy": "2m"}, *[after] * (dice.random() < 0.3)]
+    note = {"id": NOTE, "run": "note", "pool": dice.choice([None, POOL])}
+    return {"name": "next", "triggers": triggers, "concurrency": 2, "steps": [note]}
+
+
 def _steps(dice, level, prefix, count):
-    steps = []
+    steps, has_undos = [], dice.random() < 0.3
     for n in range(count):
         kinds = [_process(dice)] * 8
-        kinds += [{"type": "manual_approval", "timeout": "1d"}, {"type": "wait", "duration": "2s"}]
+        kinds += [{"type": "manual_approval", "timeout": "1d", "fields": {"n": {"default": 1}}}]
+        kinds += [
+            {"type": "wait", "duration": "2s"},
+            {"type": "event", "name": "e", "timeout": "1d"},
+        ]
         kinds += [{"type": "sub_workflow", "module": f"w{below}"} for below in range(level)]
         step = {"id": f"{prefix}{n}", **dice.choice(kinds)}
         if step.get("type") in (None, "sub_workflow"):
             step["idempotent"] = dice.choice([None, None, True, False])
+            step["pool"] = dice.choice([None, None, POOL])
+        if prefix == "s" and has_undos and dice.random() < 0.6:
+            step["compensate"] = _process(dice) | {"idempotent": dice.random() < 0.4}
         if dice.random() < 0.5:
             step["dependsOn"] = [f"{prefix}{m}" for m in range(n) if dice.random() < 0.4]
         if dice.random() < 0.2:
@@ -73,6 +95,8 @@ def _steps(dice, level, prefix, count):
                 "tolerateFailures": dice.choice([0, 1, 9]),
                 **dice.choice([{"items": [1, 2]}, {"file": "rows.jsonl", "key": "item"}]),
             }
+        elif dice.random() < 0.1:
+            step["repeat"] = {"until": "round >= 2", "every": "1s", "max": 2}
         if dice.random() < 0.05:
             step |= {"when": "false", "skipDependents": dice.random() < 0.5}
         if step.get("type") != "manual_approval" and dice.random() < 0.15:

@@ -2,8 +2,10 @@
 
 from collections import Counter, defaultdict
 
+from torture.simulator.projects import NOTE
 from torture.verdict import hold
 
+UNDO = "@undo/"
 _EVENTS = {
     (None, s): f"execution.{s.lower()}" for s in ("INTERRUPTED", "COMPLETED", "FAILED", "CANCELLED")
 }
@@ -28,6 +30,8 @@ class Witness:
         self._may_be_new_work = set()  # handlers, if a person's request gives them a new key
         self._crashed, self._counted = set(), Counter()
         self._forgotten = set()  # suspects from before the ledger last went back
+        self.undone = {}  # steps whose undo has had its effect, each with the key that it had
+        self._spent_keys = set()
 
     def note_backup(self):
         return set(self._cancelled), set(self._crashed), self._counted.copy()
@@ -38,16 +42,30 @@ class Witness:
         self._forgotten = set(self.suspect)
         self.results.clear()
         self.keys.clear()
+        self._spent_keys.clear()
         self.ended_at.clear()
 
     def node(self, path):
         """Without items, a plan has one node for a loop and all that is inside it."""
-        workflow, marks = self._plan.workflow, set()
-        for part in path.split("/"):
-            step = next(s for _, s in workflow.placed() if s.id == part.partition("[")[0])
-            workflow = self._plan.definition.workflows.get(getattr(step, "module", None))
-            marks.add(step.idempotent)
-        return True in marks and False not in marks, step.verify
+        steps = self.steps_to(path)
+        steps = [steps[-1].undo] if path.startswith(UNDO) else steps
+        marks = {step.idempotent for step in steps}
+        return True in marks and False not in marks, steps[-1].verify
+
+    def steps_to(self, path):
+        """Returns the step as its file has it, after the modules around it."""
+        workflow, steps = self._plan.workflow, []
+        for part in path.removeprefix(UNDO).split("/"):
+            steps += (s for _, s in workflow.placed() if s.id == part.partition("[")[0])
+            workflow = self._plan.definition.workflows.get(getattr(steps[-1], "module", None))
+        return steps
+
+    def on_effect(self, launch):
+        self.effects.add(launch.idempotency_key)
+        self.had_effect.add((launch.execution, launch.step))
+        if launch.step.startswith(UNDO):
+            step = launch.execution, launch.step.removeprefix(UNDO)
+            self.undone[step] = self.keys.get(step)
 
     def may_be_excused(self, path):
         node = self._plan.like(path)
@@ -57,6 +75,8 @@ class Witness:
         step = launch.execution, launch.step
         hold((launch.mark, launch.number.stored) in self._committed, "launched before its commit")
         hold(all(other.mark != launch.mark for other in running), "3: two attempts at once")
+        if launch.step == NOTE:
+            return
         if launch.asset:
             hold(all(o.asset != launch.asset or o.is_check for o in running), "3: two syncs")
         elif launch.is_question:
@@ -69,8 +89,12 @@ class Witness:
                 self.suspect.discard(step)
             self._last_keys[step] = key
             self._may_be_new_work.discard(step)
+            is_safe = self.node(launch.step)[0] or step not in self.suspect
+            if launch.step.startswith(UNDO):
+                hold(is_safe and step not in self.results, "an undo was repeated")
             hold(step not in self.results, "1: a completed step ran again")
-            hold(self.node(launch.step)[0] or step not in self.suspect, "2: an unsafe repeat")
+            hold(is_safe, "2: an unsafe repeat")
+            hold(key not in self._spent_keys, "an undone step ran with its old key")
             self.suspect.add(step)
 
     def on_commit(self, rows):
@@ -81,14 +105,22 @@ class Witness:
             events = {type: reason for _, type, reason in seen["event"]}
             hold("internal_error" not in events.values(), "a rule broke down")
             self._check_audit(seen, events)
+            for name in ("step", "attempt"):
+                seen[name] = [row for row in seen[name] if row[0] != UNDO[:-1]]
             self._follow_cancel(id, seen, events)
             self._count_resumes(id, events)
-            self._follow_steps(id, seen["step"], events)
+            if events.get("execution.retried") == "undos_finished":  # and reset, in one commit
+                undone = (path for path, type, _ in seen["event"] if type == "step.undone")
+                seen["step"] += ([UNDO + path, "COMPLETED", "PENDING"] for path in undone)
+            if (id or "").startswith("x"):
+                self._follow_steps(id, seen["step"], events)
+            if "execution.completed" in events:
+                hold(all(its != id for its, _ in self.undone), "it completed on an undone step")
             if "execution.retried" in events:
                 self._allow_forgotten(id, seen["step"])
             for path, mark, number in seen["attempt"]:
                 self._committed.add((mark, number))
-                if number > 0:
+                if number > 0 and path != NOTE:
                     self.keys.pop((id, path), None)  # until it starts, which it may never do
                     self._processes.add((id, path))
 
@@ -114,7 +146,7 @@ class Witness:
         if id in self._cancelled:
             hold("execution.auto_resume" not in events, "5: a cancelled execution resumed")
             for path, *_ in seen["attempt"]:
-                hold(path.startswith("finally"), "5: a cancelled execution went on")
+                hold(path.startswith(("finally", UNDO)), "5: a cancelled execution went on")
         if "execution.cancelled" in events or events.get("execution.ending") == "cancelled":
             self._cancelled.add(id)
 
@@ -128,11 +160,14 @@ class Witness:
     def _follow_steps(self, id, moves, events):
         is_retry, is_resolve = "execution.retried" in events, "step.resolved" in events
         starts_over = events.get("execution.auto_resume") == "RESUME_FROM_START"
+        if any(path.startswith(UNDO) and old == "COMPLETED" for path, old, _ in moves):
+            self._may_be_new_work |= {step for step in self.suspect if step[0] == id}
         for path, old, new in moves:
             step = id, path
             if old == "COMPLETED":
                 hold(is_retry or is_resolve or starts_over, "1: a result was thrown away")
                 self.results.pop(step, None)
+                self._spent_keys.add(self.undone.pop(step, None))
             if (old, new) == ("RUNNING", "COMPLETED") and step in self._processes:
                 hold(step in self.had_effect, "completed, with no effect")
             is_asked_for = is_retry or (is_resolve and not path.startswith("s"))  # or a handler

@@ -3,7 +3,7 @@
 import json
 
 from onward.core.attempts import Outcome, Receipt
-from torture.simulator.projects import HARMLESS
+from torture.simulator.projects import HARMLESS, NOTE
 
 _NO_FOLDER = "cwd: it does not exist"
 
@@ -53,7 +53,7 @@ class Work:
         receipt = Receipt(launch.attempt, outcome, self._host.time, output, error, causes)
         if error == _NO_FOLDER:
             receipt = Receipt.of_no_start(launch.attempt, error, self._host.time)
-        is_step = not (launch.asset or launch.is_question)
+        is_step = not (launch.asset or launch.is_question or launch.step == NOTE)
         if is_step and outcome == Outcome.COMPLETED and process.keeper.is_alive:
             self._witness.results[launch.execution, launch.step] = output
         if is_step:
@@ -62,6 +62,8 @@ class Work:
 
     def _step(self, process, goes_wrong):
         launch, warehouse = process.launch, self._warehouse
+        if launch.step == NOTE:
+            return Outcome.COMPLETED, "null", None
         if goes_wrong and not process.has_had_effect and (luck := self._dice.random()) < 0.5:
             if not launch.asset and self._witness.node(launch.step)[0] is False:
                 self._witness.suspect.discard((launch.execution, launch.step))
@@ -69,8 +71,7 @@ class Work:
             return Outcome.FAILED, None, why, HARMLESS
         if not process.has_had_effect:
             process.has_had_effect = True
-            self._witness.effects.add(launch.idempotency_key)
-            self._witness.had_effect.add((launch.execution, launch.step))
+            self._witness.on_effect(launch)
             if launch.asset and launch.step == "run":
                 warehouse.tables[launch.asset] = {("half", 0)}
                 warehouse.being_read[launch.asset] = warehouse.inputs(launch.asset)

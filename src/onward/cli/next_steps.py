@@ -10,6 +10,7 @@ from onward.cli.progress.loops import MAX_ITEMS_TOLD
 from onward.errors import OnwardError
 from onward.project.views import (
     STOPPED_SHORT,
+    UNDOS,
     Execution,
     RetryPreview,
     Step,
@@ -34,8 +35,10 @@ def advice(execution: Execution, project: Path) -> list[str]:
     for step in innermost(execution.steps, "AWAITING_APPROVAL")[:MAX_ITEMS_TOLD]:
         deadline = f" (until {local_time(step.due_at)})" if step.due_at else ""
         lines.append(f"Step '{step.id}' asks{deadline}: {step.message}")
+    for step in [step for step in execution.steps if step.awaited_pool][:MAX_ITEMS_TOLD]:
+        lines.append(f"Step '{step.id}' {step.message}; `onward pools` shows who holds it.")
     if is_served := execution.status == "QUEUED" and _has_server(project):
-        lines.append("A server runs the queue. It waits for a free slot, or for its turn.")
+        lines.append("A server runs the queue. It waits for a slot, its turn, or an unpause.")
     ways = [] if is_served else _ways_on(execution)
     if execution.status in ("INTERRUPTED", "FAILED", "CANCELLED"):
         from onward.project.project import Project  # only a stopped execution needs the rules
@@ -59,7 +62,7 @@ def _has_server(project: Path) -> bool:
 
 
 def _unended(step: Step) -> str:
-    if step.queue:
+    if step.queue or step.type == "event":
         return f"Step '{step.id}' has not ended: {step.message}."
     how = f"waits until {local_time(step.due_at)}" if step.due_at else "still runs"
     return f"Step '{step.id}' {how}."
@@ -69,7 +72,8 @@ def _ways_on(execution: Execution) -> list[tuple[str, ...]]:
     id, status = execution.id, execution.status
     ways: list[tuple[str, ...]] = []
     for step in innermost(execution.steps, "AWAITING_APPROVAL")[:5]:
-        ways += [("go on", "approve", id, step.id), ("fail it", "reject", id, step.id)]
+        fields = [w for one in step.fields if one.required for w in ("--input", f"{one.name}=…")]
+        ways += [("go on", "approve", id, step.id, *fields), ("fail it", "reject", id, step.id)]
     for queue in sorted({s.queue for s in innermost(execution.steps, "RUNNING") if s.queue})[:5]:
         ways.append(("start a worker, if that queue has none", "worker", "--queue", queue))
     if status == "QUEUED" and execution.started_at:
@@ -113,6 +117,10 @@ def _ways_past_a_stop(execution: Execution, preview: RetryPreview) -> list[tuple
         ways.append((purpose, *retry))
         if failed or execution.reason == "definition_changed":
             ways.append(("the same, with the workflow's file as it is now", *retry, "--latest"))
+    if "Undoing stopped" in (execution.message or "") and execution.status != "INTERRUPTED":
+        force = [] if preview.undos else ["--force"]
+        purpose = "only go on undoing" + (", once you know that is safe" if force else "")
+        ways.append((purpose, "retry", id, "--from", UNDOS, *force))
     if silent := preview.unanswered:
         ways.append((f"even with no answer: may repeat {_some(silent)}", "retry", id, "--force"))
     return ways

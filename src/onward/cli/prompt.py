@@ -28,6 +28,9 @@ class Prompt:
             # What was typed before the question was shown is no answer to it.
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
             say(f"\n{step.message}")
+            if any(field.required for field in step.fields):
+                self._is_put_off = True  # the command that takes its fields is shown
+                return
             self._ask(step.id)
         self._asked = question
         if step and select.select([sys.stdin], [], [], 0)[0]:

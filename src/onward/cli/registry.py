@@ -14,7 +14,8 @@ PURPOSE = "Runs workflows, picks up after any crash, and never repeats a side ef
 # By the title of a group: functions in `commands`. A command is named by the first word of one.
 _COMMANDS = {
     "Run": "run.run run.serve run.recover run.worker",
-    "Step in": "run.retry run.resolve run.approve run.reject run.cancel",
+    "Schedule": "schedules.backfill schedules.pause schedules.unpause schedules.pools",
+    "Step in": "run.retry run.resolve run.approve run.reject run.send run.cancel",
     "Look": "inspect.list_executions inspect.show inspect.logs inspect.audit inspect.inbox",
     "Rehearse": "drill.explain drill.drill",
     "Look after": "admin.prune admin.backup admin.restore",

@@ -99,6 +99,7 @@ class Launch(NamedTuple):
     isolated: Sequence[str] = ()  # all workflows' secrets, of which it inherits only its own
     secrets_dir: str = ""  # the setting of the host that runs it
     env_files: Sequence[Sequence[str]] = ()  # each `cwd` and `envFile` that may hold a secret
+    pool: str | None = None  # in which it holds a place
 
     @classmethod
     def of_check(cls, mark: str, job: Job, timeout_seconds: float, asset: str | None) -> "Launch":
@@ -177,6 +178,7 @@ class Receipt(NamedTuple):
     killed: str | None = None  # a `Kill`, if Onward found processes to signal
     lost_log_bytes: int = 0  # which could not be written to its log, as on a full disk
     could_not_start: bool = False  # it failed before any of its job ran
+    is_cut_short: bool = False  # it failed by a timeout or a signal, or after its job had succeeded
 
     @classmethod
     def of_no_start(cls, attempt: str, why: str, at: float | None = None) -> "Receipt":

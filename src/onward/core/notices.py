@@ -6,6 +6,8 @@ NOTIFIED = (
     "approval.requested",
     "schedule.missed",
     "schedule.skipped",
+    "schedule.late",
+    "undo.stopped",
     "trigger.failed",
     "workflows.invalid",
     "asset.error",
@@ -23,6 +25,9 @@ ON_REQUEST = ("execution.auto_resume.skipped", "step.waiting")
 
 HOURLY = ("schedule.skipped", "trigger.failed")
 """The events that can come with each tick or request, and so notify once an hour per workflow."""
+
+ON_PURPOSE = (("schedule.skipped", "paused"),)
+"""The types and reasons of the events that a person asked for, and that so notify nobody."""
 
 SETTLING = {
     "execution.settled": "execution.interrupted",

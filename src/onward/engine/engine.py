@@ -11,6 +11,7 @@ from onward.core.clock import LOOK_SECONDS, Clock
 from onward.engine.containment import PASSING, Broken, blaming, fail_broken
 from onward.engine.notifications.outbox import Outbox
 from onward.engine.owned import OwnedExecutions
+from onward.engine.pools import Pools
 from onward.engine.preparer import Preparer, receipts_for
 from onward.engine.recovery.orphans import AT_ONCE, Orphans
 from onward.engine.recovery.undecided import Decisions
@@ -24,6 +25,7 @@ from onward.rules.executions.interruption import lose_engine
 from onward.rules.executions.receipts import take_receipt
 from onward.rules.executions.start import advance, claim
 from onward.rules.executions.state import ExecutionState
+from onward.rules.records import ExecutionRecord
 from onward.rules.transitions import Status
 from onward.runners.protocol import Runner
 
@@ -57,6 +59,7 @@ class Engine:
         ledger: Ledger,
         runner: Runner,
         preparer: Preparer,
+        pools: Pools,
         orphans: Orphans,
         decisions: Decisions,
         outbox: Outbox,
@@ -78,6 +81,7 @@ class Engine:
         self._ledger = ledger
         self._runner = runner
         self._preparer = preparer
+        self._pools = pools
         self._orphans = orphans
         self._decisions = decisions
         self._outbox = outbox
@@ -200,6 +204,8 @@ class Engine:
         known = self._receipts.keys() | self._unsent.keys()
         unheard = [attempt for id, attempt in owned.attempts.items() if id not in known]
         self._receipts |= {receipt.attempt: receipt for receipt in self._runner.observe(unheard)}
+        if overdue := owned.overdue(self._clock.now()):
+            self._runner.stop(overdue)
         if self._orphans.record(AT_ONCE):
             self._next_look = -math.inf
         if self._stop_at is not None and self._clock.monotonic() >= self._stop_at:
@@ -228,6 +234,7 @@ class Engine:
         self.is_held = bool(hold)
 
     def _decide(self) -> None:
+        self._pools.begin_turn()
         decided = self._decisions.take(self.name)
         if decided:
             with self._ledger.transaction():
@@ -246,8 +253,11 @@ class Engine:
         owned, now = self.owned, self._clock.now()
         due = owned.due
         due |= {owned.attempts[id].execution: None for id in self._receipts if id in owned.attempts}
+        self._pools.begin_turn([id for id, r in self._receipts.items() if not r.is_unconfirmed])
         if not self.is_draining:
             due |= dict.fromkeys(owned.timers.take_due(now, _TIMERS_AT_ONCE))
+            for pool in (pool for pool, ids in owned.waiting_for_place.items() if ids):
+                owned.call_up(self._pools.called_up(pool))
         if not due and self._assets_due_at() > now and (self.is_draining or not self._can_start()):
             self._receipts.clear()
             return False
@@ -296,6 +306,7 @@ class Engine:
         else:
             with blaming(_SOME):
                 self._ledger.save(*states)
+        self._pools.require_room(launches)
         return launches
 
     def _landed_unsent(self, launches: list[Launch]) -> list[Launch]:
@@ -351,16 +362,28 @@ class Engine:
             room = min(slots, limit - owned.competing())
             queued = self._source.queued(room) if room > 0 else []
             self._has_queue = room <= 0 or len(queued) == room
+            limited = set[str]()
             for id in queued:
                 with blaming(id):
                     state = self._ledger.load(id)
                 if state.record.status != Status.QUEUED:  # another host has just claimed it
+                    continue
+                if state.record.is_limited and not self._may_admit(state.record, limited, now):
+                    self._has_queue = True
                     continue
                 claim(state, self.name, now)
                 self._touched[state.record.id] = state
                 owned.hold(state)
                 yield state
         yield from filter(None, (owned.states.get(id) for id in owned.waiting_for_slot))
+
+    def _may_admit(self, record: ExecutionRecord, admitted: set[str], now: float) -> bool:
+        """Admits one of a workflow in a turn, since the ledger counts only those that are saved."""
+        if record.workflow in admitted:
+            return False
+        admitted.add(record.workflow)
+        self._ledger.database.keep_order()
+        return self._ledger.queue.may_start(record.id, now)
 
     def _after_commit(self, launches: list[Launch], now: float) -> bool:
         owned, touched, self._touched = self.owned, self._touched.values(), {}
@@ -377,6 +400,7 @@ class Engine:
                 self.troubles.note("assets_failed", None)
         for state in touched:
             owned.refile(state, now)
+            self._has_queue |= state.record.is_limited and state.record.owner is None
             if state.record.status == Status.INTERRUPTED:
                 # If a shutdown cut the step off, our own signal should come before any decision.
                 self._next_look = self._clock.monotonic() + LOOK_SECONDS

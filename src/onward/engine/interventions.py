@@ -12,8 +12,10 @@ from onward.engine.submission import vars_for
 from onward.errors import Conflict, LedgerHeld, Overtaken
 from onward.ledger.hold import HELD
 from onward.ledger.ledger import Ledger
-from onward.rules.executions import cancellation, manual_retry
+from onward.ledger.sent_events import digest_of
+from onward.rules.executions import cancellation, events, manual_retry
 from onward.rules.executions.state import ExecutionState
+from onward.rules.transitions import FINISHED
 from onward.runners.protocol import Runner
 
 Rule = Callable[[ExecutionState, str, float], None]
@@ -42,14 +44,29 @@ class Interventions:
             ):
                 raise Conflict(f"step '{changed[0]}' has changed since you looked; look again")
 
-    def commit_cancel(self, id: str, actor: str) -> None:
+    def send(self, id: str, name: str, data: str, key: str | None, actor: str) -> None:
+        """Commits an event with its data as JSON, unless one with that key has come before."""
         with self.ledger.editing(id) as state:
-            cancellation.cancel(state, actor, self.clock.now())
+            sent = key and self.ledger.sent_events.digest_for(id, key)
+            if not sent:
+                self._refuse_if_outdated(state)
+                events.send(state, actor, self.clock.now(), name, data, key or None)
+            elif sent != digest_of(name, data):
+                raise Conflict("that key came before, with another event")
+
+    def commit_cancel(self, id: str, actor: str, *, force: bool = False) -> None:
+        """With `force`, its steps on lost hosts give up their places, even if it has ended."""
+        with self.ledger.editing(id) as state:
+            if freed := force and self.ledger.places.free_all(id):
+                message = f"{actor} freed the places of its steps on lost hosts."
+                state.audit(self.clock.now(), "pool.freed", "requested", message, actor=actor)
+            if not (freed and state.record.status in FINISHED):
+                cancellation.cancel(state, actor, self.clock.now())
             self.ledger.relays.ask_to_stop_unconfirmed(id)
 
-    def cancel(self, id: str, actor: str) -> None:
+    def cancel(self, id: str, actor: str, *, force: bool = False) -> None:
         """Cancels the execution, and returns once its processes are gone."""
-        self.commit_cancel(id, actor)
+        self.commit_cancel(id, actor, force=force)
         executions = self.ledger.executions
         doomed = set(executions.open_attempts(id))
         self.orphans.record()

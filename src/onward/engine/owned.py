@@ -1,12 +1,17 @@
 """The executions that one engine owns, indexed by what each of them waits for."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
 
-from onward.core.attempts import Attempt
+from onward.core.attempts import Attempt, Kind
 from onward.core.timetable import Timetable
 from onward.ledger.ledger import Ledger
+from onward.rules.executions.parking import awaited_pools
 from onward.rules.executions.start import wants_slot
 from onward.rules.executions.state import ExecutionState
+from onward.rules.pools import StepId
+
+_LATE_SECONDS = 1  # for a keeper to end an attempt by its own timeout
 
 
 class OwnedExecutions:
@@ -21,6 +26,8 @@ class OwnedExecutions:
         """Those that the rules must look at in the next turn."""
         self.waiting_for_slot: OrderedDict[str, None] = OrderedDict()
         """Those that wait for a slot, longest first."""
+        self.waiting_for_place: dict[str, set[str]] = {}
+        """By pool, those that have a step in its line."""
         self.timers = Timetable()
         self._seen_version: int | None = None
 
@@ -76,6 +83,9 @@ class OwnedExecutions:
         self.waiting_for_slot.pop(id, None)
         if wants_slot(state, now):
             self.waiting_for_slot[id] = None
+        self._leave_lines(id)
+        for pool in awaited_pools(state):
+            self.waiting_for_place.setdefault(pool, set()).add(id)
         # Past the deadline, the receipts of what still runs bring the next turn.
         times = (state.index.next_timer, None if state.running else state.deadline)
         if (at := min((at for at in times if at is not None), default=None)) is None:
@@ -89,8 +99,29 @@ class OwnedExecutions:
             {attempt.execution for attempt in self.attempts.values()} | self.waiting_for_slot.keys()
         )
 
+    def call_up(self, steps: Iterable[StepId]) -> None:
+        """Has those of these steps that are its own ask for their places in the next turn."""
+        for id, path in steps:
+            node = (state := self.states.get(id)) and state.plan.nodes.get(path)
+            if state and node and state.index.call_up(node):
+                self.due[id] = None
+
+    def overdue(self, now: float) -> list[Attempt]:
+        """Returns the attempts that go on past their workflow's timeout, as on a worker's queue."""
+        return [
+            attempt
+            for attempt in self.attempts.values()
+            if attempt.number.kind is Kind.ATTEMPT and (state := self.states.get(attempt.execution))
+            if state.deadline is not None and now > state.deadline + _LATE_SECONDS
+        ]
+
+    def _leave_lines(self, id: str) -> None:
+        for ids in self.waiting_for_place.values():
+            ids.discard(id)
+
     def _forget(self, id: str) -> None:
         self.states.pop(id, None)
         self.waiting_for_slot.pop(id, None)
+        self._leave_lines(id)
         self.timers.remove(id)
         self.attempts = {key: a for key, a in self.attempts.items() if a.execution != id}

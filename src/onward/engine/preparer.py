@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from onward.core.attempts import Outcome, Receipt
 from onward.definitions.templates.render import TemplateError
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
 from onward.errors import Refused, in_words
 from onward.rules.executions.loop_items import encode_items
 from onward.rules.executions.preparation import (
@@ -18,6 +18,7 @@ from onward.rules.executions.preparation import (
     Preparing,
     Question,
     ReadRows,
+    TakePlace,
 )
 from onward.rules.executions.state import ExecutionState
 
@@ -27,7 +28,12 @@ T = TypeVar("T")
 class Preparer:
     """Runs a rule that starts steps, and gives it each job and each file that it asks for."""
 
-    def __init__(self, read_rows: Callable[[ReadRows], Iterable[Any]]) -> None:
+    def __init__(
+        self,
+        read_rows: Callable[[ReadRows], Iterable[Any]],
+        take_place: Callable[[TakePlace], bool],
+    ) -> None:
+        self._take_place = take_place
         self._read_rows = read_rows
 
     def run(self, rule: Preparing[T]) -> T:
@@ -42,6 +48,8 @@ class Preparer:
             except (Refused, TemplateError, NotYet) as error:
                 preparation.outcome = error
             except (Exception, SystemExit) as error:  # a plug-in may raise anything
+                if isinstance(preparation, TakePlace):
+                    raise  # the ledger's trouble is no fault of the step
                 preparation.outcome = Refused(f"it could not be prepared: {in_words(error)}")
 
     def _outcome(self, preparation: Preparation) -> Any:
@@ -53,6 +61,8 @@ class Preparer:
                 job = step.verify.body.job(scope)
                 job = job._replace(env={**step.rendered_env(scope), **job.env})
                 return Question(job, step.verify.body.spends_key())
+            case TakePlace():
+                return self._take_place(preparation)
             case ReadRows(room=room, count=count):
                 preparation.rest = preparation.rest or encode_items(
                     self._read_rows(preparation), room

@@ -1,9 +1,11 @@
 """The ways to keep an engine turning: for one execution, until all is quiet, or for ever."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from onward.engine.engine import Engine
@@ -76,7 +78,8 @@ class ForegroundRun:
 
     def _ours(self, *, undecided: bool) -> list[str]:
         record = self._record()
-        is_waiting = record.is_undecided if undecided else record.status == Status.QUEUED
+        is_queued = record.status == Status.QUEUED and self.services.may_start(self.id)
+        is_waiting = record.is_undecided if undecided else is_queued
         if record.is_cancelled and self.services.ledger.executions.open_attempts(self.id):
             return []  # its `finally` steps wait until those are gone
         return [self.id] if is_waiting and not self._is_left_to_server() else []
@@ -113,7 +116,7 @@ def recover(
     source = WorkSource(
         undecided=lambda: taking([id for id in executions.undecided() if id in meant]),
         # One that was answered or retried and then lost its driver is in the queue, but has begun.
-        queued=lambda limit: taking(executions.queued(limit, only_begun=True)),
+        queued=lambda limit: taking(services.queued(limit, only_begun=True)),
     )
     engine = services.engine(owner, source)
     _until_quiet(services, engine, source, signals, on_news, lambda: not services.orphans.find())
@@ -137,7 +140,7 @@ def serve(
     workflows, withhold = Watcher(WorkflowSource(project, isolate)), services.runner.withhold
     scheduler = Scheduler(ledger, services.triggers, workflows, withhold, services.clock, up_since)
     assets = services.reconciler(owner, Watcher(GraphSource(project, services.settings)), Limits())
-    source = WorkSource(ledger.executions.undecided, ledger.executions.queued)
+    source = WorkSource(ledger.executions.undecided, services.queued)
     engine = services.engine(owner, source, assets, is_server=True)
     clock, clock_seen_at = services.clock, -math.inf
     while not engine.has_stopped:
@@ -168,12 +171,38 @@ def reconcile(
     def syncs(*, undecided: bool) -> list[str]:
         """A workflow may have effects, so it goes on only for an asset that is to be synced."""
         waiting = services.ledger.executions.waiting_syncs(undecided=undecided)
-        return [sync.id for sync in waiting if sync.is_command_sync or sync.asset in to_sync]
+        ids = [sync.id for sync in waiting if sync.is_command_sync or sync.asset in to_sync]
+        return ids if undecided else list(filter(services.may_start, ids))
 
     source = WorkSource(lambda: syncs(undecided=True), lambda limit: syncs(undecided=False)[:limit])
     assets = services.reconciler(owner, graph, limits)
     engine = services.engine(owner, source, assets)
     _until_quiet(services, engine, source, signals, on_news, lambda: assets.is_quiet)
+
+
+def backfill(
+    services: Services, owner: str, ids: list[str], signals: Signals, on_news: Callable[[], None]
+) -> None:
+    """Drives those executions in order, until none can go on without a person."""
+    executions, meant, left = services.ledger.executions, set(ids), deque(ids)
+
+    def queued(_: int) -> list[str]:
+        while left and services.ledger.record_of(left[0]).status != Status.QUEUED:
+            left.popleft()
+        begun = [id for id in services.queued(len(ids), only_begun=True) if id in meant]
+        return begun[:1] or [id for id in islice(left, 1) if services.may_start(id)]
+
+    def is_quiet() -> bool:
+        workflow = services.ledger.record_of(ids[0]).workflow
+        running, asking = (
+            executions.newest(None, status=status, workflow=workflow).items
+            for status in (Status.RUNNING, Status.AWAITING_APPROVAL)
+        )
+        is_left = bool(left) and (bool(running) or not asking)
+        return not (is_left or any(record.id in meant for record in running))
+
+    source = WorkSource(lambda: [id for id in executions.undecided() if id in meant], queued)
+    _until_quiet(services, services.engine(owner, source), source, signals, on_news, is_quiet)
 
 
 def _until_quiet(

@@ -19,6 +19,7 @@ from onward.engine.console_address import ConsoleAddress
 from onward.engine.engine import Engine
 from onward.engine.interventions import Interventions
 from onward.engine.notifications.outbox import Outbox
+from onward.engine.pools import Pools
 from onward.engine.preparer import Preparer
 from onward.engine.pruner import Pruner, keep_reserve
 from onward.engine.recovery.facts import FactFinder
@@ -53,6 +54,7 @@ class Services:
     settings: Settings
     ledger: Ledger
     runner: Runner
+    pools: Pools
     preparer: Preparer
     courier: Courier
     engines: LiveEngines
@@ -102,6 +104,12 @@ class Services:
         self.queue_news.set()
         self.end_wait()
 
+    def queued(self, limit: int, *, only_begun: bool = False) -> list[str]:
+        return self.ledger.queue.next(limit, self.clock.now(), only_begun=only_begun)
+
+    def may_start(self, id: str) -> bool:
+        return self.ledger.queue.may_start(id, self.clock.now())
+
     def fact_finder(self) -> FactFinder:
         return FactFinder(self.project, self.state_dir, self.settings, self.runner)
 
@@ -134,6 +142,7 @@ class Services:
             ledger=ledger,
             runner=runner,
             preparer=preparer,
+            pools=self.pools,
             orphans=self.orphans,
             decisions=Decisions(ledger, runner, preparer, self.fact_finder, clock),
             outbox=self.outbox,

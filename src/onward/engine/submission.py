@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 from onward.core.clock import Clock
 from onward.core.outputs import encode_output
+from onward.definitions.inputs import bind_inputs
 from onward.definitions.settings.model import Settings
+from onward.definitions.settings.pools import unknown_pool
 from onward.definitions.settings.temporal import why_no_queues
 from onward.definitions.settings.vars import values_of
 from onward.definitions.templates.render import TemplateError
 from onward.definitions.times import Time, in_zone, parse_time
 from onward.definitions.workflows.catalog import is_file_name
-from onward.definitions.workflows.inputs import bind_inputs
 from onward.definitions.workflows.live_catalog import workflows_of
 from onward.definitions.workflows.plan import Plan
 from onward.definitions.workflows.triggers import Trigger
@@ -40,6 +41,8 @@ class Submission(NamedTuple):
     file: str | None = None
     asset: str | None = None
     is_command_sync: bool = False
+    pool: str | None = None
+    tick: tuple[float, str] | None = None  # that it is for, with the variant of its schedule
 
 
 def validate_id(id: str) -> None:
@@ -59,10 +62,11 @@ def prepare(
     given: Mapping[str, Any],
     trigger_info: TriggerInfo,
     at: Time | None = None,
+    schedule: int | None = None,
 ) -> Submission:
     """Reads the workflow and binds its inputs, refusing what it can before the ledger is opened."""
     plan, file = find_plan(project, target)
-    return by_hand(plan, given, trigger_info, at)._replace(file=file)
+    return by_hand(plan, given, trigger_info, at, schedule)._replace(file=file)
 
 
 def find_plan(project: Path, target: str) -> tuple[Plan, str | None]:
@@ -72,14 +76,25 @@ def find_plan(project: Path, target: str) -> tuple[Plan, str | None]:
 
 
 def by_hand(
-    plan: Plan, given: Mapping[str, Any], trigger_info: TriggerInfo, at: Time | None
+    plan: Plan,
+    given: Mapping[str, Any],
+    trigger_info: TriggerInfo,
+    at: Time | None,
+    schedule: int | None = None,
 ) -> Submission:
-    """Binds a person's request, which with `at` stands in for a tick of the first schedule."""
+    """Binds a person's request. With `at`, it is for a tick of that schedule, or of the first."""
+    workflow, schedules = plan.workflow, plan.workflow.triggers_of("schedule")
+    if schedule is not None and (type(schedule) is not int or not 1 <= schedule <= len(schedules)):
+        has = f"schedules 1 to {len(schedules)}" if schedules else "no schedule"
+        raise Refused(f"there is no schedule {schedule}: '{workflow.name}' has {has}")
+    if at is None and schedule:
+        raise Refused("a schedule is chosen for a tick; say which, with --at")
     if at is None:
         return bind(plan, given, trigger_info, time.time())
-    zone, schedules = plan.workflow.zone, plan.workflow.triggers_of("schedule")
+    chosen = schedules[(schedule or 1) - 1] if schedules else None
+    zone = chosen.timezone if chosen and schedule else workflow.zone
     trigger_info = trigger_info._replace(scheduled_at=in_zone(parse_time(at, zone), zone))
-    return bind(plan, given, trigger_info, time.time(), *schedules[:1])
+    return bind(plan, given, trigger_info, time.time(), chosen)
 
 
 def bind(
@@ -99,7 +114,9 @@ def bind(
         raise Refused(str(error)) from None
     except RecursionError:
         raise Refused("an input is nested too deeply") from None
-    return Submission(workflow.name, plan, inputs, key, trigger_info)
+    at = trigger_info.scheduled_at
+    tick = (parse_time(at), trigger.variant) if at and trigger else None
+    return Submission(workflow.name, plan, inputs, key, trigger_info, tick=tick)
 
 
 def _validate_depth(inputs: Mapping[str, Any]) -> None:
@@ -122,19 +139,20 @@ class Submitter:
     def submit(
         self, wanted: Submission, id: str | None, owner: str | None, actor: str
     ) -> tuple[ExecutionRecord, bool]:
-        """Returns the execution, and whether it is new. With no `owner`, it is queued."""
+        """Returns the execution, and whether it is new. It is queued unless `owner` may have it."""
         with self.ledger.transaction():
-            if existing := self._find_existing(wanted, id):
-                return existing, False
-            state = self.create(wanted, id, owner, actor)
-            self.ledger.save(state)
-        return state.record, True
+            if (record := (existing := self._find_existing(wanted, id))) is None:
+                self.ledger.save(state := self.create(wanted, id, owner, actor))
+                record = state.record
+            if wanted.tick:
+                self.ledger.ticks.add(wanted.workflow, *wanted.tick, record.id)
+        return record, existing is None
 
     def create(
         self, wanted: Submission, id: str | None, owner: str | None, actor: str
     ) -> ExecutionState:
         """Adds an execution, which the caller must save in the same transaction."""
-        self._require_workers(wanted.plan)
+        self._require_workers_and_pools(wanted.plan)
         uid, now = os.urandom(12).hex(), self.clock.now()
         record = ExecutionRecord(
             id=id or uid[:12],
@@ -147,22 +165,27 @@ class Submitter:
             created_at=now,
             asset=wanted.asset,
             vars=vars_for(wanted.plan, self.settings),
+            concurrency=wanted.plan.workflow.concurrency,
+            pool=wanted.pool,
             is_command_sync=wanted.is_command_sync,
             **wanted.trigger_info._asdict(),
         )
         state = self.ledger.create(record, wanted.plan)
         message = f"Created from '{wanted.workflow}'."
         state.audit(now, "execution.created", record.trigger, message, actor=actor)
-        if owner:
+        is_paused = wanted.asset and self.ledger.pauses.of(wanted.workflow, now)
+        if owner and not (record.is_limited or is_paused):
             claim(state, owner, now)
         return state
 
     def require_runnable(self, plan: Plan) -> None:
-        """Raises Refused if the settings lack a worker or a value that the plan needs."""
+        """Raises Refused if the settings lack a worker, a pool or a value that the plan needs."""
         vars_for(plan, self.settings)
-        self._require_workers(plan)
+        self._require_workers_and_pools(plan)
 
-    def _require_workers(self, plan: Plan) -> None:
+    def _require_workers_and_pools(self, plan: Plan) -> None:
+        for pool in (pool for pool in plan.pools if pool not in self.settings.pools):
+            raise Refused(unknown_pool(pool, self.settings.pools))
         if plan.step_on_queue and (why := why_no_queues(self.settings.temporal)):
             raise Refused(f"step '{plan.step_on_queue}': {why}")
 
@@ -203,7 +226,12 @@ def vars_for(plan: Plan, settings: Settings, kept: str | None = None) -> str | N
 
 
 def is_repeat(
-    state: ExecutionState, project: Path, target: str, given: Mapping[str, Any], at: Time | None
+    state: ExecutionState,
+    project: Path,
+    target: str,
+    given: Mapping[str, Any],
+    at: Time | None,
+    schedule: int | None,
 ) -> bool:
     """Tells whether a request asks again for this execution, even if its file is broken by now."""
     record = state.record
@@ -215,7 +243,7 @@ def is_repeat(
         return False
     if name != record.workflow:
         _require_same(record, name, {})
-    wanted = by_hand(state.plan, given, record.trigger_info, at)
+    wanted = by_hand(state.plan, given, record.trigger_info, at, schedule)
     _require_same(record, name, wanted.inputs, wanted.trigger_info.scheduled_at)
     return True
 

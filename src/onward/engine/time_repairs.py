@@ -32,6 +32,7 @@ def confirm(ledger: Ledger, unsafe_assets: Iterable[str], actor: str, now: float
             events = guardrails.suspend(record, now, Suspension.UNSAFE, went_back.REASON, why)
             ledger.save_assets([record], events, is_news=True)
         ledger.schedules.advance(dict.fromkeys(ledger.schedules.served_until(), now))
+        ledger.ticks.note_gap(now)
         ledger.hold.end()
         message = (
             f"Confirmed the ledger. The unfinished steps of {len(ids):,} executions are in doubt."

@@ -1,6 +1,7 @@
 """Choosing the parts that the settings ask for: one host, one with a bucket, or several."""
 
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -14,8 +15,10 @@ from onward.engine.assets.gate import SyncGate
 from onward.engine.assets.leader import FileLeader, Leader
 from onward.engine.ledger_setup import open_database
 from onward.engine.loop_files import LoopFiles
+from onward.engine.pools import Pools
 from onward.engine.preparer import Preparer
 from onward.engine.services import Services
+from onward.engine.triggers.after import start_followers
 from onward.ledger.hold import CountFile, no_count_file
 from onward.ledger.ledger import Ledger
 from onward.ledger.notifications import Routing
@@ -48,13 +51,15 @@ def open_ledger(project: Path, settings: Settings, *, create: bool) -> Ledger:
     folder_of = partial(execution_folder, state := str(settings.state_folder(project)))
     is_stand_in = database.name == ":memory:"  # for a ledger yet to be made, which has no count
     count_file_for = no_count_file if is_stand_in else partial(CountFile, state, database.name)
-    return Ledger(
+    ledger = Ledger(
         database,
         folder_of,
         Routing(settings.notify.route, settings.notify.quiet_restarts),
         count_file_for,
         keeps_folders=settings.has_bucket,
     )
+    ledger.on_finish = partial(start_followers, project, settings, weakref.proxy(ledger), Clock())
+    return ledger
 
 
 @contextmanager
@@ -87,7 +92,8 @@ def services_on(ledger: Ledger, project: Path, settings: Settings) -> Iterator[S
             settings=settings,
             ledger=ledger,
             runner=runner,
-            preparer=Preparer(LoopFiles(project, state, settings).rows),
+            pools=(pools := Pools(ledger, settings.pools, Clock())),
+            preparer=Preparer(LoopFiles(project, state, settings).rows, pools.take),
             courier=Courier(f"{parts.base}-courier"),
             engines=parts.engines,
             leader=parts.leader,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from onward.core.attempts import Attempt, AttemptNumber, Receipt
+from onward.core.attempts import Attempt, AttemptNumber, Launch, Receipt
 from onward.ledger.backends.base import Database
 from onward.ledger.sql import Columns, Page, Paging, read_page
 from onward.ledger.stored_forms import (
@@ -17,26 +17,11 @@ from onward.ledger.stored_forms import (
 from onward.rules.records import AttemptRecord, ExecutionRecord, TriggerInfo
 
 _LISTED = ", ".join("NULL" if name == "payload" else f'"{name}"' for name in EXECUTION.names)
-_FIXED = ("id", "uid", "workflow", "file", "key", "created_at", *TriggerInfo._fields)
+_FIXED = ("id", "uid", "workflow", "file", "key", "created_at", "pool", *TriggerInfo._fields)
 _CHANGING = Columns(name for name in EXECUTION.names if name not in _FIXED)
 _GUARD = ("id", "claim", "revision")
 _ENDING = ("finished_at", "outcome", "error", "is_unconfirmed")
-_UNDECIDED = "status = 'INTERRUPTED' AND reason IS NULL"
-_WITH_PROCESSES = "(SELECT execution FROM attempts WHERE outcome IS NULL)"
-_BUSY = (
-    "(SELECT id, workflow FROM executions WHERE status IN ('RUNNING', 'AWAITING_APPROVAL')"
-    " UNION ALL SELECT id, workflow FROM executions"
-    " WHERE status = 'QUEUED' AND started_at IS NOT NULL"
-    f" UNION ALL SELECT id, workflow FROM executions WHERE {_UNDECIDED}"
-    " UNION ALL SELECT id, workflow FROM executions"
-    f" WHERE id IN {_WITH_PROCESSES}) AS busy"
-)
-"""Those that have begun, and that still have a process or may get one without a retry."""
-_HAS_ITS_TURN = (
-    f"(NOT takes_turns OR started_at IS NOT NULL OR (workflow NOT IN (SELECT workflow FROM {_BUSY})"
-    " AND number IN (SELECT min(number) FROM executions"
-    " WHERE status = 'QUEUED' GROUP BY workflow)))"
-)
+UNDECIDED = "status = 'INTERRUPTED' AND reason IS NULL"
 
 
 class Executions:
@@ -62,9 +47,9 @@ class Executions:
         found += self._database.update("executions", ("revision",), _GUARD, others)
         return found == len(moved) + len(others)
 
-    def open(self, attempts: Iterable[tuple[Attempt, float]]) -> None:
-        rows = [(*attempt_row(attempt), at) for attempt, at in attempts]
-        self._database.insert("attempts", (*ATTEMPT.names, "started_at"), rows)
+    def open(self, launches: Iterable[tuple[Launch, float]]) -> None:
+        rows = [(*attempt_row(launch.record), at, launch.pool) for launch, at in launches]
+        self._database.insert("attempts", (*ATTEMPT.names, "started_at", "pool"), rows)
 
     def close(self, attempts: Iterable[tuple[str, str, AttemptNumber, Receipt]]) -> None:
         rows = [
@@ -83,23 +68,6 @@ class Executions:
         return next(
             iter(self._records("workflow = ? AND delivery = ?", [workflow, delivery])), None
         )
-
-    def of_tick(self, workflow: str, scheduled_at: str) -> str | None:
-        sql = """SELECT id FROM executions WHERE "trigger" = 'schedule' AND workflow = ?"""
-        return next(iter(self._column(f"{sql} AND scheduled_at = ?", workflow, scheduled_at)), None)
-
-    def first_live(self, workflow: str) -> str | None:
-        """Finds an execution that a new one of that workflow would overlap."""
-        queued = "SELECT id FROM executions WHERE workflow = ? AND status = 'QUEUED' LIMIT 1"
-        running = "workflow = ? AND status IN ('RUNNING', 'AWAITING_APPROVAL') LIMIT 1"
-        found = self._column(f"SELECT id FROM executions WHERE {running}", workflow)
-        # Filtered here, since the database would read through all of that workflow's history.
-        others = " UNION ALL ".join(
-            f"SELECT id, workflow FROM executions WHERE {where}"
-            for where in (_UNDECIDED, f"id IN {_WITH_PROCESSES}")
-        )
-        found = found or [id for id, its in self._database.rows(others) if its == workflow]
-        return next(iter(found or self._column(queued, workflow)), None)
 
     def counts(self) -> dict[str, int]:
         return dict(self._database.rows("SELECT status, count(*) FROM executions GROUP BY status"))
@@ -186,17 +154,11 @@ class Executions:
         return self._column("SELECT id FROM executions WHERE status <> 'COMPLETED' ORDER BY number")
 
     def undecided(self) -> list[str]:
-        return self._column(f"SELECT id FROM executions WHERE {_UNDECIDED} ORDER BY number")
-
-    def queued(self, limit: int, *, only_begun: bool = False) -> list[str]:
-        may = "started_at IS NOT NULL" if only_begun else _HAS_ITS_TURN
-        may += f" AND (ending IS NULL OR id NOT IN {_WITH_PROCESSES})"
-        sql = f"SELECT id FROM executions WHERE status = 'QUEUED' AND {may} ORDER BY number LIMIT ?"
-        return self._column(self._database.claiming(sql), limit)
+        return self._column(f"SELECT id FROM executions WHERE {UNDECIDED} ORDER BY number")
 
     def waiting_syncs(self, *, undecided: bool) -> list[ExecutionRecord]:
         """Returns the syncs that wait for a decision, or else those in the queue."""
-        waiting = _UNDECIDED if undecided else "status = 'QUEUED'"
+        waiting = UNDECIDED if undecided else "status = 'QUEUED'"
         return self._records(f"{waiting} AND asset IS NOT NULL ORDER BY number", [])
 
     def _records(self, where: str, values: Sequence[Any]) -> list[ExecutionRecord]:

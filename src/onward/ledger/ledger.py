@@ -12,13 +12,17 @@ from onward.ledger.hold import HELD, Count, CountFile, no_count_file
 from onward.ledger.hosts import Relays
 from onward.ledger.mirror import Mirroring
 from onward.ledger.notifications import Routing
+from onward.ledger.places import Places
+from onward.ledger.queue import Queue
 from onward.ledger.schedules import Schedules
+from onward.ledger.sent_events import SentEvents
 from onward.ledger.steps import SHORT_OUTPUT, Steps, put_steps
 from onward.ledger.tables import Tables
+from onward.ledger.ticks import Ticks
 from onward.rules.assets.records import AssetRecord
 from onward.rules.executions.state import Changes, ExecutionState
 from onward.rules.records import ONWARD, Event, ExecutionRecord
-from onward.rules.transitions import Status
+from onward.rules.transitions import FINISHED, Status
 
 
 class Ledger(Tables):
@@ -42,6 +46,12 @@ class Ledger(Tables):
         self.assets = Assets(database)
         self.mirroring = Mirroring(database)
         self.schedules = Schedules(database)
+        self.queue = Queue(database)
+        self.places = Places(database)
+        self.ticks = Ticks(database)
+        self.sent_events = SentEvents(database)
+        self.on_finish: Callable[[ExecutionRecord], None] = lambda _: None
+        """Is called in the transaction that saves an execution's end."""
         self.accounts = Accounts(database)
         self.relays = Relays(database)
         self._keeps_folders = keeps_folders
@@ -108,9 +118,11 @@ class Ledger(Tables):
         with self.transaction(writes=False):
             record, stored = self.record_of(id), self.steps_of(id)
             plan = self.definitions.plan(record.definition)
-            rows = stored.not_quiet() if plan.has_loops else stored.changed_since(-1)
+            rows = stored.not_quiet() if plan.grows else stored.changed_since(-1)
             steps, folder = {row.path: row for row in rows}, self.folder_of(record.uid)
-            return ExecutionState(record, plan, steps, record.folder or folder, stored)
+            state = ExecutionState(record, plan, steps, record.folder or folder, stored)
+            state.mail = self.sent_events.not_taken(id) if plan.events else []
+            return state
 
     @contextmanager
     def editing(self, id: str) -> Iterator[ExecutionState]:
@@ -137,10 +149,10 @@ class Ledger(Tables):
             (s.record.id, *end) for s, changes in changed for end in changes.ended
         )
         self.executions.open(
-            (launch.record, changes.launched_at)
-            for _, changes in changed
-            for launch in changes.launches
+            (launch, changes.launched_at) for _, changes in changed for launch in changes.launches
         )
+        for state, changes in changed:
+            self._save_events_and_places(state.record.id, changes)
         self.audit.add_all(
             [
                 (e, s.record.workflow, changes.outlook)
@@ -156,6 +168,18 @@ class Ledger(Tables):
             record, is_news = state.record, changes.has_moved and not changes.is_new
             if record.asset and (record.owner is None or is_news):
                 self.assets.note_news_of(record.id)
+            if changes.has_finished and record.status in FINISHED:
+                self.on_finish(record)
+
+    def _save_events_and_places(self, id: str, changes: Changes) -> None:
+        if changes.sent or changes.taken:
+            self.sent_events.add(id, changes.sent)
+            self.sent_events.note_taken(id, changes.taken)
+        heirs = [one.step for one in changes.launches if one.pool and one.attempts_before]
+        if heirs or changes.freed:
+            self.places.free((id, path) for path in (*heirs, *changes.freed))
+        if changes.frees_all:
+            self.places.free_all(id)
 
     def _save_records(self, changed: list[tuple[ExecutionState, Changes]]) -> None:
         known = []

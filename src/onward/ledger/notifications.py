@@ -3,7 +3,15 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from onward.core.notices import HOURLY, INTERRUPTED, NOTIFIED, OF_RESTARTS, ON_REQUEST, SETTLING
+from onward.core.notices import (
+    HOURLY,
+    INTERRUPTED,
+    NOTIFIED,
+    OF_RESTARTS,
+    ON_PURPOSE,
+    ON_REQUEST,
+    SETTLING,
+)
 from onward.ledger.backends.base import Database
 from onward.ledger.sql import Columns, Page, Paging, read_page
 from onward.rules.records import Event, NotificationRecord, Outlook
@@ -81,6 +89,8 @@ class Notifications:
         return (Event(*rows[0][:-1]), rows[0][-1]) if rows else (None, None)
 
     def _is_due(self, event: Event, subject: str) -> bool:
+        if (event.type, event.reason) in ON_PURPOSE:
+            return False
         if SETTLING.get(event.type) == INTERRUPTED:
             return self._last_interruption(event.execution, subject)[1] is not None
         if event.type in HOURLY:

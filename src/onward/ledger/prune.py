@@ -4,11 +4,13 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from onward.ledger.backends.base import Database
+from onward.ledger.places import HOLDS_PLACE
 from onward.rules.records import ExecutionRecord
 
 _PRUNABLE = (
     "FROM executions WHERE status IN ('COMPLETED', 'FAILED', 'CANCELLED') AND finished_at < ?"
     " AND NOT EXISTS (SELECT 1 FROM attempts WHERE execution = id AND outcome IS NULL)"
+    f" AND NOT EXISTS (SELECT 1 FROM attempts WHERE execution = id AND {HOLDS_PLACE})"
     " AND NOT EXISTS (SELECT 1 FROM assets WHERE sync = id)"
 )
 # The newest row of each stays, since SQLite would give its number out again.
@@ -35,7 +37,7 @@ class Pruning:
         return bool(self._database.rows(f"SELECT 1 {_PRUNABLE} AND id = ?", [before, id]))
 
     def remove(self, record: ExecutionRecord) -> None:
-        for table in ("attempts", "steps", "audit"):
+        for table in ("attempts", "steps", "sent_events", "audit"):
             self._database.run(f"DELETE FROM {table} WHERE execution = ?", [record.id])
         self._database.run("DELETE FROM executions WHERE id = ?", [record.id])
         is_named = record.key is not None or not record.uid.startswith(record.id)

@@ -30,7 +30,7 @@ _ON_CONFLICT = (
 _LOOP = "rtrim(path, replace(path, '[', ''))"
 _NOT_QUIET = (
     "path LIKE '%[%' AND (status NOT IN ('PENDING', 'COMPLETED', 'SKIPPED')"
-    " OR is_tolerated OR in_flight OR doubt IS NOT NULL OR due_at IS NOT NULL)"
+    " OR is_tolerated OR in_flight OR doubt IS NOT NULL OR due_at IS NOT NULL OR pool IS NOT NULL)"
 )
 _ITEM_OF = f'{_LOOP} = ? AND "position" IS NOT NULL'
 
@@ -68,6 +68,9 @@ class Steps:
     def not_quiet(self) -> list[StepRecord]:
         """Returns the steps in loops that are neither simply done nor yet to start."""
         return self._records(f"{_NOT_QUIET} ORDER BY status, path")
+
+    def added_to(self, group: str) -> list[StepRecord]:
+        return self._records('added_to = ? ORDER BY "rank"', group)
 
     def in_loops_with(self, status: str, limit: int) -> list[StepRecord]:
         """Returns the first steps in any loop with that status, which is not a quiet one."""

@@ -17,6 +17,7 @@ from onward.rules.records import (
     Doubt,
     Ending,
     ExecutionRecord,
+    PendingRetry,
     StepRecord,
     StoredOutput,
 )
@@ -35,6 +36,8 @@ _REMARK = re.compile(rf"\nStep '.*' {re.escape(STILL_TO_RESOLVE)} ")
 
 def execution_row(record: ExecutionRecord, columns: Columns = EXECUTION) -> Sequence[Any]:
     stored: dict[str, Any] = {"ending": json.dumps(record.ending)} if record.ending else {}
+    if record.pending_retry:
+        stored["pending_retry"] = json.dumps(record.pending_retry)
     row: Sequence[Any] = columns.values_of(replace(record, **stored) if stored else record)
     return row
 
@@ -46,6 +49,8 @@ def execution_from(row: Sequence[Any]) -> ExecutionRecord:
     if record.ending:
         status, *rest = json.loads(str(record.ending))
         record.ending = Ending(Status(status), *rest)
+    if record.pending_retry:
+        record.pending_retry = PendingRetry(*json.loads(str(record.pending_retry)))
     if record.message and (remark := _REMARK.search(record.message)):
         record.before_remark = record.message[: remark.start()]
     return record
@@ -63,7 +68,7 @@ def step_row(step: StepRecord) -> Sequence[Any]:
 def step_from(row: Sequence[Any]) -> StepRecord:
     *values, stored_by, doubt, sizes = row
     step = StepRecord(*values)
-    step.sizes = sizes
+    step.sizes, step.is_unclear = sizes, bool(step.is_unclear)
     step.status, step.lacks_output = StepStatus(step.status), step.message == _LACKS_OUTPUT
     if stored_by is not None:
         step.stored_by = AttemptNumber.from_stored(stored_by)

@@ -11,6 +11,7 @@ from onward.ledger.executions import Executions
 from onward.ledger.hold import CountFile, Hold, no_count_file
 from onward.ledger.migrate import migrate
 from onward.ledger.notifications import Notifications, Routing
+from onward.ledger.pauses import Pauses
 from onward.ledger.prune import Pruning
 from onward.ledger.steps import Steps
 from onward.rules.records import ExecutionRecord
@@ -39,6 +40,7 @@ class Tables:
         self.notifications = Notifications(database, routing)
         self.audit = Audit(database, self.notifications)
         self.pruning = Pruning(database)
+        self.pauses = Pauses(database)
         self.hold = Hold(database)
         self.count_file = count_file_for(self.id)
 

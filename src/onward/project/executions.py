@@ -13,7 +13,7 @@ from onward.project.step_views import StepViews
 from onward.project.timeline import Moment, timeline_page
 from onward.project.views import Execution, Step, execution_view
 
-Trigger = Literal["manual", "api", "schedule", "webhook", "asset"]
+Trigger = Literal["manual", "api", "schedule", "webhook", "asset", "after", "backfill"]
 
 
 class Executions:
@@ -58,9 +58,7 @@ class Executions:
                 page = Page(items[:limit], items[limit].position if items[limit:] else None)
                 steps, following = views.of(page.items), page.cursor
             else:
-                page_of_paths = page_of(
-                    outline.inside(parent) if parent else outline.top, limit, cursor
-                )
+                page_of_paths = page_of(views.inside(parent), limit, cursor)
                 steps = [
                     step for step in views.at(page_of_paths.items) if status in (None, step.status)
                 ]

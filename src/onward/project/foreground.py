@@ -50,7 +50,7 @@ def recover(
     if services.ledger.is_behind_or_held():
         raise LedgerHeld(HELD)
     executions, ids = services.ledger.executions, []
-    if has_orphans or executions.undecided() or executions.queued(1, only_begun=True):
+    if has_orphans or executions.undecided() or services.queued(1, only_begun=True):
         verify_bucket(services.settings)
         with noting_signals() as signals, services.as_engine(is_server=False) as owner:
             ids = run_modes.recover(services, owner, signals, report)

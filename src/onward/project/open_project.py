@@ -36,7 +36,7 @@ class OpenProject:
         self.name = workspace.folder.name
         self.downloads = Downloads(services.ledger, services.settings, services.state_dir)
         self.executions = Executions(services.ledger, self.downloads)
-        self.workflows = Workflows(workspace, services.address)
+        self.workflows = Workflows(workspace, services.address, services.ledger)
         self.audit = AuditLog(services.ledger)
         self.inbox = Inbox(services.ledger)
 

@@ -29,7 +29,8 @@ class Overview(NamedTuple):
 def read_overview(workspace: Workspace, ledger: Ledger, rows: int) -> Overview:
     """Gives `rows` executions of each status at most, and one more to show that there are more."""
     now, listing = time.time(), workspace.workflows.listing()
-    scheduled = [workflow_view(listed, now, 1) for listed in listing.scheduled.values()]
+    pauses = ledger.pauses.current(now)
+    scheduled = [workflow_view(listed, now, 1, pauses) for listed in listing.scheduled.values()]
     try:
         assets, has_invalid_assets = Assets(workspace, ONWARD).status(), False
     except Refused as error:

@@ -2,8 +2,10 @@
 
 import getpass
 import os
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -11,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from onward.core.outputs import encode_output
 from onward.definitions.durations import parse_duration
 from onward.definitions.problems import Problem
+from onward.definitions.steps.event import validate_event_name
 from onward.definitions.times import Time
 from onward.definitions.workflows.plan import Plan
 from onward.engine import submission
@@ -22,21 +25,28 @@ from onward.engine.services import Services
 from onward.engine.workspace import Workspace
 from onward.errors import Refused
 from onward.ledger.tables import Tables
+from onward.project import pausing
 from onward.project.foreground import drive, recover
 from onward.project.logs import LogChunk, read_logs
+from onward.project.pools import read_pools
 from onward.project.reader import Detail, ExecutionReader
 from onward.project.retry_preview import preview_retry
 from onward.project.start import StartRequest, batch_of, drive_execution, queue_executions
 from onward.project.viewer import Viewer
 from onward.project.views import (
     AuditEvent,
+    Backfill,
     Execution,
+    Pause,
+    Pool,
     Rehearsal,
     RetryPreview,
+    pause_view,
 )
 from onward.rules.executions import answers, resolution
+from onward.rules.executions.template_scope import MAX_KEY_CHARACTERS
 from onward.rules.records import TriggerInfo
-from onward.rules.transitions import Status
+from onward.rules.transitions import FINISHED
 from onward.runners.keeper_process import EarlyKeeper
 
 if TYPE_CHECKING:  # what `run` does not need is imported where it is used
@@ -134,10 +144,16 @@ class Project(Viewer):
         *,
         id: str | None = None,
         at: Time | None = None,
+        schedule: int | None = None,
         detach: bool = False,
     ) -> Execution:
-        """Runs a workflow, by name or file. An id or key that exists starts nothing new."""
-        request = StartRequest(os.fspath(workflow), inputs or {}, id, at, may_name_file=True)
+        """Runs a workflow, by name or file. An id or key that exists starts nothing new.
+
+        With `at`, it stands in for that tick of its first schedule, or of the one with that number.
+        """
+        request = StartRequest(
+            os.fspath(workflow), inputs or {}, id, at, may_name_file=True, schedule=schedule
+        )
         if detach:
             return queue_executions(self._workspace, [request], self._actor, self._detail)[
                 0
@@ -149,13 +165,61 @@ class Project(Viewer):
     def run_many(self, runs: Iterable[Mapping[str, Any]]) -> Sequence[Execution]:
         """Queues up to 1,000 executions for a server in one commit, or none if one is refused.
 
-        Each mapping has a `workflow` and may have `inputs`, `id` and `at`, as `run` takes them.
+        Each mapping has a `workflow`, and may have `inputs`, `id`, `at` and `schedule`.
         """
         requests = batch_of(runs, StartRequest("", {}, may_name_file=True))
         return [
             one.execution
             for one in queue_executions(self._workspace, requests, self._actor, self._detail)
         ]
+
+    def backfill(
+        self,
+        workflow: str,
+        start: Time | date,
+        end: Time | date,
+        *,
+        concurrency: int = 1,
+        dry_run: bool = False,
+        yes: bool = False,
+        detach: bool = False,
+        on_progress: Callable[[Backfill], None] | None = None,
+    ) -> Backfill:
+        """Runs each tick from `start` to `end`, both included, that has had no execution.
+
+        A date is that whole day. Ticks from before the ledger's record of them need `yes`.
+        """
+        from onward.project import backfill
+
+        plan = self._workspace.workflows.plan(workflow)
+        request = backfill.BackfillRequest(plan, start, end, concurrency, self._actor)
+        ticks = backfill.ticks_of(request, time.time())
+        with self._open(create=not dry_run) as services:
+            if dry_run:
+                return backfill.preview(services.ledger, request, ticks, services.clock.now())
+            queued = backfill.queue(services, request, ticks, yes)
+            return queued if detach else backfill.drive(services, queued, on_progress)
+
+    def pause(
+        self, workflow: str, *, reason: str | None = None, until: Time | None = None
+    ) -> Pause:
+        """Skips its ticks and holds what its other triggers start. `until` may be a duration."""
+        named = self._workspace.workflows.for_name(workflow).listed(workflow).workflow
+        with self._open(create=True) as services:
+            now = services.clock.now()
+            return pause_view(
+                pausing.pause(services.ledger, named, reason, until, self._actor, now)
+            )
+
+    def unpause(self, workflow: str) -> None:
+        with self._open() as services:
+            if workflow not in services.ledger.pauses.current(now := services.clock.now()):
+                self._workspace.workflows.for_name(workflow).listed(workflow)  # it may be misspelt
+            pausing.unpause(services.ledger, workflow, self._actor, now)
+
+    def pools(self) -> Sequence[Pool]:
+        with self._open() as services:
+            return read_pools(services.ledger, services.settings.pools)
 
     def recover(self, on_event: Callable[[AuditEvent], None] | None = None) -> Sequence[Execution]:
         """Decides on each interrupted execution, and drives those that resume."""
@@ -239,10 +303,11 @@ class Project(Viewer):
         step: str | None = None,
         *,
         comment: str | None = None,
+        fields: Mapping[str, Any] | None = None,
         revision: int | None = None,
         detach: bool = False,
     ) -> Execution:
-        rule = partial(answers.answer, path=step, approved=True, comment=comment)
+        rule = partial(answers.answer, path=step, approved=True, comment=comment, fields=fields)
         return self._request(id, step, rule, revision, detach)
 
     def reject(
@@ -257,12 +322,26 @@ class Project(Viewer):
         rule = partial(answers.answer, path=step, approved=False, comment=comment)
         return self._request(id, step, rule, revision, detach)
 
-    def cancel(self, id: str, *, detach: bool = False) -> Execution:
-        """Stops the execution, waits until its processes are gone, and runs its `finally` steps."""
+    def send(self, id: str, name: str, data: Any = None, *, key: str | None = None) -> Execution:
+        """Sends an event, for a step to take now or later. A `key` that came before sends none."""
+        text = _output_text(data, "data")
+        if key is not None and len(key) > MAX_KEY_CHARACTERS:
+            raise Refused(f"the key is over the limit of {MAX_KEY_CHARACTERS} characters")
         with self._open() as services:
-            services.interventions.cancel(id := services.ledger.full_id(id), self._actor)
+            id = services.ledger.full_id(id)
+            services.interventions.send(id, validate_event_name(name), text, key, self._actor)
+            return ExecutionReader(services.ledger, id, self._detail).read()
+
+    def cancel(self, id: str, *, force: bool = False, detach: bool = False) -> Execution:
+        """Stops the execution, waits for its processes, and runs its undos and `finally` steps.
+
+        With `force`, its steps that may still run on a lost host give up their places in pools.
+        """
+        with self._open() as services:
+            id = services.ledger.full_id(id)
+            services.interventions.cancel(id, self._actor, force=force)
             execution = ExecutionReader(services.ledger, id, self._detail).read()
-            if execution.status == Status.CANCELLED or services.ledger.is_behind_or_held():
+            if execution.status in FINISHED or services.ledger.is_behind_or_held():
                 return execution
             return self._take_on(services, lambda _: id, detach)
 
@@ -373,13 +452,13 @@ def lean_project(folder: str | os.PathLike[str], **options: Any) -> Project:
     return Project(folder, _detail=Detail.LEAN, **options)
 
 
-def _output_text(output: Any) -> str:
+def _output_text(output: Any, noun: str = "output") -> str:
     try:
         text = encode_output(output)
     except (TypeError, ValueError) as error:
-        raise Refused(f"the output is not JSON: {error}") from None
+        raise Refused(f"the {noun} is not JSON: {error}") from None
     if text is None:
-        raise Refused("the output is over the limit of 1 MiB")
+        raise Refused(f"the {noun} is over the limit of 1 MiB")
     return text
 
 

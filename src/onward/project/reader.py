@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 
-from onward.definitions.workflows.paths import split_item
+from onward.definitions.workflows.paths import split_item, undone_by
 from onward.ledger.tables import Tables
 from onward.project.step_views import StepViews, with_open_groups
 from onward.project.views import AuditEvent, Execution, Step, event_view, execution_view
@@ -49,10 +49,13 @@ class ExecutionReader:
             self._views = StepViews(self._ledger, record, allowance)
             self._steps: dict[str, Step] = {}
             self._positions: dict[str, dict[str, int]] = {}  # by loop, then by item
+            self._ranks: dict[str, int | None] = {}  # of the steps that were added to another
             self._paths: list[str] = []
         changed = self._views.stored.changed_since(revision)
+        if revision >= 0:  # a step shows when it was undone
+            changed += self._views.stored.at([p for s in changed if (p := undone_by(s.path))])
         if sum(map(self._place, changed)) or not self._paths:
-            self._paths = list(self._in_order(self._views.outline.top))
+            self._paths = list(self._in_order(self._views.inside(None)))
         self._steps |= {step.id: step for step in self._views.of(changed)}
         untouched = (StepRecord(path) for path in self._paths if path not in self._steps)
         self._steps |= {step.id: step for step in self._views.of(untouched)}
@@ -60,6 +63,10 @@ class ExecutionReader:
 
     def _place(self, step: StepRecord) -> bool:
         """Notes where an item stands in its loop, and tells whether that is news."""
+        if step.rank is not None:
+            rank = step.rank if step.added_to else None
+            is_news, self._ranks[step.path] = self._ranks.get(step.path) != rank, rank
+            return is_news
         if not step.path.endswith("]"):
             return False
         positions = self._positions.setdefault(split_item(step.path)[0], {})
@@ -75,8 +82,8 @@ class ExecutionReader:
             if (like := outline.like(path)) and like.is_loop:
                 positions = self._positions.get(path, {})
                 yield from self._in_order(sorted(positions, key=positions.__getitem__))
-            elif like and like.is_module:
-                yield from self._in_order(outline.inside(path))
+            elif like and (like.is_module or like.takes_steps):
+                yield from self._in_order(self._views.inside(path))
 
 
 def event_reporter(

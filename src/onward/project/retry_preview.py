@@ -26,4 +26,6 @@ def preview_retry(
         revision=state.record.revision,
         unconfirmed=tuple(may_still_run(state, planned, ledger.relays.unconfirmed(id))),
         unanswered=tuple(unanswered(state, planned)),
+        undos=tuple(planned.settles),
+        handled=tuple(planned.handled),
     )

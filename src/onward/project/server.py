@@ -19,6 +19,7 @@ from onward.engine.workspace import Workspace
 from onward.errors import LedgerUnavailable, OnwardError
 from onward.project.accounts import Access
 from onward.project.health import Health
+from onward.project.heartbeat import beating
 from onward.project.reader import event_reporter
 from onward.project.views import AuditEvent
 from onward.rules.records import ONWARD
@@ -150,6 +151,10 @@ def serve(
         report = event_reporter(services.ledger, on_event)
         stack.enter_context(
             pruning_regularly(workspace.settings.retention, partial(_prune, workspace))
+        )
+
+        stack.enter_context(
+            beating(workspace.settings.heartbeat_url, lambda: not health.complaints)
         )
 
         def on_news(engine: Engine) -> None:

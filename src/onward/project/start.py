@@ -28,7 +28,7 @@ Driver = Callable[[Services, Callable[[str], str]], Execution]
 MAX_BATCH = 1000
 """Executions in one commit, during which no engine can write."""
 
-_RUN_KEYS = ("workflow", "inputs", "id", "at")
+_RUN_KEYS = ("workflow", "inputs", "id", "at", "schedule")
 _DELIVERY_PREFIXES = {"manual": "form", "api": "api"}
 _UNSTARTED: WeakKeyDictionary[Plan, tuple[Step, ...]] = WeakKeyDictionary()
 
@@ -42,6 +42,7 @@ class StartRequest(NamedTuple):
     delivery: str | None = None  # the sender's name for this request, which may come again
     may_name_file: bool = False  # only for someone who could run that file anyway
     place: int | None = None  # in its batch, from 0
+    schedule: int | None = None  # whose tick `at` is, from 1
 
 
 class Started(NamedTuple):
@@ -179,7 +180,9 @@ def _repeated_id(
     if not (id and ledger.executions.get(id)):
         return None
     state = ledger.load(id)
-    is_repeat = submission.is_repeat(state, project, workflow, request.inputs, request.at)
+    is_repeat = submission.is_repeat(
+        state, project, workflow, request.inputs, request.at, request.schedule
+    )
     return id if is_repeat else None
 
 
@@ -199,6 +202,6 @@ def _verify_workers(services: Services, wanted: Submission | str) -> None:
 def _prepare(workspace: Workspace, request: StartRequest, trigger: TriggerInfo) -> Submission:
     workflow, inputs, at = request.workflow, request.inputs, request.at
     if request.may_name_file:
-        return submission.prepare(workspace.folder, workflow, inputs, trigger, at)
+        return submission.prepare(workspace.folder, workflow, inputs, trigger, at, request.schedule)
     plan = workspace.workflows.for_name(workflow, is_watched=workspace.is_served).plan(workflow)
-    return submission.by_hand(plan, inputs, trigger, at)
+    return submission.by_hand(plan, inputs, trigger, at, request.schedule)

@@ -11,11 +11,11 @@ from typing import Any
 from onward.core.outputs import decode_output
 from onward.core.paths import artifacts_folder
 from onward.definitions.workflows.outline import Outline, PlannedStep
-from onward.definitions.workflows.paths import is_within, items_in
+from onward.definitions.workflows.paths import UNDOS, is_within, items_in, undo_of, undone_by
 from onward.ledger.backends.base import Database
 from onward.ledger.steps import Steps
 from onward.ledger.tables import Tables
-from onward.project.views import Step, moment_or_none
+from onward.project.views import Step, input_views, moment_or_none
 from onward.rules.records import ExecutionRecord, StepRecord, StoredOutput
 from onward.rules.transitions import Status, StepStatus
 
@@ -73,16 +73,33 @@ class StepViews:
         items = list(items_in(path))
         found = {step.path: step for step in self.stored.at([*items, path])}
         is_listed = all(item in found and found[item].position is not None for item in items)
+        if undone_by(path):
+            is_listed = path in found and found[path].added_to is not None
         if not (is_listed and self.outline.like(path)):
             raise self.outline.no_step(path)
         return found.get(path) or StepRecord(path)
+
+    def inside(self, path: str | None) -> list[str]:
+        """Returns the paths of the steps in a module or among the undos or, given None, on top."""
+        if path is None:
+            return [top for top in self.outline.top if top != UNDOS or self.inside(top)]
+        if (like := self.outline.like(path)) and like.takes_steps:
+            return [step.path for step in self.stored.added_to(path)]
+        return self.outline.inside(path)
 
     def of(self, steps: Iterable[StepRecord]) -> list[Step]:
         """Leaves out the steps that only an earlier definition had."""
         known = [(step, like) for step in steps if (like := self.outline.like(step.path))]
         held = {step.path: step for step, _ in known if self._may_hold(step)}
         texts = dict(zip(held, self.stored.outputs(held.values()), strict=True))
-        return [self._view(step, like, texts.pop(step.path, None)) for step, like in known]
+        undos = self.stored.at(undo_of(step.path) for step, like in known if like.has_undo)
+        undone = {
+            undone_by(u.path): u.finished_at for u in undos if u.status == StepStatus.COMPLETED
+        }
+        return [
+            self._view(step, like, texts.pop(step.path, None), undone.get(step.path))
+            for step, like in known
+        ]
 
     def _may_hold(self, step: StepRecord) -> bool:
         if isinstance(step.output, StoredOutput):
@@ -91,7 +108,9 @@ class StepViews:
             self._allowance -= step.output.size
         return True
 
-    def _view(self, step: StepRecord, like: PlannedStep, output: str | None) -> Step:
+    def _view(
+        self, step: StepRecord, like: PlannedStep, output: str | None, undone_at: float | None
+    ) -> Step:
         folder = "" if step.artifacts == "[]" else artifacts_folder(self.folder, step.path)
         queue = like.queue if like.is_process else None
         read = partial(self._later.read, step.path, step.attempts, step.resets)
@@ -116,6 +135,9 @@ class StepViews:
             item=json.loads(step.item) if step.item else None,
             item_count=self.stored.count(step.path) if like.is_loop else None,
             queue=queue,
+            awaited_pool=step.pool,
+            undone_at=moment_or_none(undone_at),
+            fields=input_views(like.answer_fields),
         )
 
 
@@ -125,6 +147,8 @@ def _message(step: StepRecord, like: PlannedStep, queue: str | None) -> str | No
         message = "its output is over 1 MiB, and was not kept"
     elif step.doubt and step.status in (StepStatus.PENDING, StepStatus.RUNNING):
         message = f"its verify is {'being asked' if step.is_asking else 'asked first'}"
+    if step.pool:
+        return f"waits for a place in the pool '{step.pool}'"
     if queue and step.status == StepStatus.RUNNING:
         where = f"on a worker of the queue '{queue}', or waiting for one"
         return f"{message}, {where}" if message else where

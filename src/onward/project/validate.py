@@ -5,6 +5,7 @@ from pathlib import Path
 
 from onward.definitions.folders import list_folder
 from onward.definitions.problems import InvalidDefinition, Problem, Unreadable, errors_among
+from onward.definitions.settings.model import Settings
 from onward.definitions.settings.temporal import why_no_queues
 from onward.definitions.workflows.catalog import Catalog
 from onward.definitions.yaml_files import read_documents
@@ -21,13 +22,9 @@ def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:
     workflow_files = [file for file in files if file not in asset_files]
     problems: list[Problem] = []
     assets: list[str] | None = None
-    queueless: str | None = None
-    known_vars: list[str] | None = None
-    references: References | None = None
+    settings: Settings | None = None
     try:
-        known_vars = list(workspace.settings.vars)
-        references = References(workspace.folder, workspace.settings)
-        queueless = why_no_queues(workspace.settings.temporal)
+        settings = workspace.settings
         if not workspace.has_assets:
             assets = []
             if not files:  # there may be something else of that name
@@ -43,9 +40,12 @@ def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:
     if workflow_files or not files:
         catalog = Catalog(workspace.folder, workflow_files)
         problems += catalog.problems(assets)
-        problems += catalog.problems_with_queues(queueless) if queueless else []
-        problems += [] if known_vars is None else catalog.problems_with_vars(known_vars)
-        problems += catalog.problems_by(references.findings) if references else []
+        if settings:
+            queueless = why_no_queues(settings.temporal)
+            problems += catalog.problems_with_queues(queueless) if queueless else []
+            problems += catalog.problems_with_pools(settings.pools)
+            problems += catalog.problems_with_vars(settings.vars)
+            problems += catalog.problems_by(References(workspace.folder, settings).findings)
     return sorted(set(problems))
 
 

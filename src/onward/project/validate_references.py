@@ -17,7 +17,7 @@ from onward.core.attempts import NotStarted
 from onward.core.env_files import entries_of
 from onward.core.scripts import flaw_of, missing_program, runner_of
 from onward.definitions.assets.load import read_resources
-from onward.definitions.problems import Finding, Location
+from onward.definitions.problems import Finding
 from onward.definitions.settings.model import Settings
 from onward.definitions.steps.base import ProcessStep, ScriptedStep
 from onward.definitions.steps.command import Command
@@ -48,11 +48,9 @@ class References:
             if not os.path.isdir(folder):
                 yield Finding(("secrets",), f"secretsDir: {folder} does not exist", "warning")
         for at, step in workflow.placed():
-            bodies: list[tuple[Location, object]] = [((), step)]
-            bodies += [(("verify",), step.verify.body)] if step.verify else []
-            for lead, body in bodies:
+            for lead, body in step.bodies():
                 if isinstance(body, ProcessStep):
-                    is_here = not (is_on_queue or step.stated_queue)
+                    is_here = not (is_on_queue or step.stated_queue or body.stated_queue)
                     for key, why in (*self._names(body), *(self._files(body) if is_here else ())):
                         yield Finding(origin_of(workflow, at, step, (*lead, key)), why, "warning")
 

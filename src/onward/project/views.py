@@ -5,15 +5,17 @@ A view is frozen and holds nothing open, so it outlives the ledger that it was r
 docstrings, since those would become part of the OpenAPI document.
 """
 
+import dataclasses
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, ClassVar
 
 from onward.core.iso_times import iso_time, read_time
-from onward.definitions.workflows.paths import MAIN, ON_FAILURE
+from onward.definitions.workflows.paths import MAIN, ON_FAILURE, UNDO, UNDOS
+from onward.rules import records
 from onward.rules.records import Event, ExecutionRecord, NotificationRecord
 from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
 
@@ -21,6 +23,8 @@ __all__ = [
     "MAIN",
     "ON_FAILURE",
     "STOPPED_SHORT",
+    "UNDO",
+    "UNDOS",
     "AuditEvent",
     "Execution",
     "Notification",
@@ -51,7 +55,10 @@ class View:
     __pydantic_config__: ClassVar = {"alias_generator": _camel}  # for OpenAPI
 
     def to_json(self) -> dict[str, Any]:
-        return {_camel(field.name): _plain(getattr(self, field.name)) for field in fields(self)}
+        return {
+            _camel(field.name): _plain(getattr(self, field.name))
+            for field in dataclasses.fields(self)
+        }
 
 
 def _plain(value: Any) -> Any:
@@ -60,6 +67,16 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
     return iso_time(value.timestamp()) if isinstance(value, datetime) else value
+
+
+@dataclass(frozen=True)
+class WorkflowInput(View):
+    name: str
+    type: str
+    required: bool
+    default: Any
+    description: str | None
+    choices: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -82,11 +99,14 @@ class Step(View):
     item: Any
     item_count: int | None
     queue: str | None = None
+    awaited_pool: str | None = None
+    undone_at: datetime | None = None
+    fields: tuple[WorkflowInput, ...] = ()
 
     @property
     def is_group(self) -> bool:
-        """Tells whether the step is a module or a loop."""
-        return self.type == "sub_workflow" or self.item_count is not None
+        """Tells whether the step is a module, a loop, or the one that holds the undos."""
+        return self.type in ("sub_workflow", UNDO) or self.item_count is not None
 
 
 @dataclass(frozen=True)
@@ -154,6 +174,47 @@ class RetryPreview(View):
     revision: int
     unconfirmed: tuple[str, ...] = ()
     unanswered: tuple[str, ...] = ()
+    undos: tuple[str, ...] = ()
+    handled: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pause(View):
+    workflow: str
+    since: datetime
+    until: datetime | None
+    reason: str | None
+    by: str
+
+
+@dataclass(frozen=True)
+class PoolHolder(View):
+    execution: str
+    step: str
+    unconfirmed: bool
+
+
+@dataclass(frozen=True)
+class Pool(View):
+    name: str
+    size: int
+    holders: tuple[PoolHolder, ...]
+    waiting: int
+
+
+@dataclass(frozen=True)
+class Tick(View):
+    at: datetime
+    execution: str | None
+    status: str | None
+    is_new: bool
+
+
+@dataclass(frozen=True)
+class Backfill(View):
+    workflow: str
+    ticks: tuple[Tick, ...]
+    unknown: int
 
 
 @dataclass(frozen=True)
@@ -174,6 +235,15 @@ def moment(seconds: float) -> datetime:
 
 def moment_or_none(seconds: float | None) -> datetime | None:
     return None if seconds is None else moment(seconds)
+
+
+def input_views(described: Iterable[Mapping[str, Any]]) -> tuple[WorkflowInput, ...]:
+    return tuple(WorkflowInput(**{**one, "choices": tuple(one["choices"])}) for one in described)
+
+
+def pause_view(pause: records.Pause) -> Pause:
+    until = moment_or_none(pause.until)
+    return Pause(pause.workflow, moment(pause.since), until, pause.reason, pause.actor)
 
 
 def event_view(event: Event) -> AuditEvent:
@@ -218,4 +288,4 @@ def innermost(steps: Sequence[Step], status: str) -> list[Step]:
 
 def runs_processes(step: Step) -> bool:
     """Tells whether a step that is no module or loop can have a log, or an effect."""
-    return step.type not in ("manual_approval", "wait")
+    return step.type not in ("manual_approval", "wait", "event")

@@ -2,34 +2,28 @@
 
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from onward.definitions.durations import format_duration
+from onward.definitions.inputs import described
 from onward.definitions.problems import Problem
-from onward.definitions.workflows.inputs import Input, bind_inputs
 from onward.definitions.workflows.listing import Listed, Listing
 from onward.definitions.workflows.triggers import Trigger
 from onward.engine.console_address import ConsoleAddress
-from onward.engine.triggers.scheduler import next_ticks
+from onward.engine.triggers.ticks import next_ticks
 from onward.engine.workspace import Workspace
+from onward.ledger.tables import Tables
 from onward.project.explain import Forecast, explain
 from onward.project.outline import Outline
 from onward.project.paging import Page, page_of
-from onward.project.views import View, moment
+from onward.project.views import Pause, View, WorkflowInput, input_views, moment, pause_view
+from onward.rules import records
 
 _TICKS = 5
-
-
-@dataclass(frozen=True)
-class WorkflowInput(View):
-    name: str
-    type: str
-    required: bool
-    default: Any
-    description: str | None
-    choices: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -40,6 +34,9 @@ class WorkflowTrigger(View):
     catch_up: str | None
     overlap: str
     asset: str | None
+    after: str | None = None
+    status: tuple[str, ...] = ()
+    expect_by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +49,8 @@ class Workflow(View):
     next_ticks: tuple[datetime, ...]
     errors: tuple[str, ...]
     timezone: str
+    concurrency: int | None = None
+    pause: Pause | None = None
 
 
 class WorkflowDetail(NamedTuple):
@@ -68,7 +67,8 @@ class WorkflowDetail(NamedTuple):
 class Workflows:
     """Reads the server's listing of the workflows, which follows edits to their files."""
 
-    def __init__(self, workspace: Workspace, address: ConsoleAddress) -> None:
+    def __init__(self, workspace: Workspace, address: ConsoleAddress, ledger: Tables) -> None:
+        self._ledger = ledger
         self._source = workspace.workflows
         self._address = address
 
@@ -76,6 +76,10 @@ class Workflows:
     def _listing(self) -> Listing:
         """Is read once, so that all the answers to one request agree."""
         return self._source.listing()
+
+    @cached_property
+    def _pauses(self) -> dict[str, records.Pause]:
+        return self._ledger.pauses.current(time.time())
 
     def names(self) -> list[str]:
         return list(self._listing.by_name)
@@ -87,10 +91,10 @@ class Workflows:
     def page(self, limit: int, cursor: int | None, ticks: int = _TICKS) -> Page[Workflow]:
         """Returns workflows, each with the next `ticks` ticks of its schedules."""
         page = page_of(list(self._listing.by_name.values()), limit, cursor)
-        return page.map(lambda listed: workflow_view(listed, time.time(), ticks))
+        return page.map(lambda listed: workflow_view(listed, time.time(), ticks, self._pauses))
 
     def show(self, name: str) -> Workflow:
-        return workflow_view(self._listing.find(name), time.time(), _TICKS)
+        return workflow_view(self._listing.find(name), time.time(), _TICKS, self._pauses)
 
     def detail(self, name: str) -> WorkflowDetail:
         listed, problems = self._listing.find(name), self._listing.problems
@@ -104,35 +108,37 @@ class Workflows:
         )
 
 
-def workflow_view(listed: Listed, now: float, ticks: int) -> Workflow:
-    workflow = listed.workflow
+def workflow_view(
+    listed: Listed, now: float, ticks: int, pauses: Mapping[str, records.Pause]
+) -> Workflow:
+    workflow, pause = listed.workflow, pauses.get(listed.workflow.name)
+    if pause:
+        now, ticks = (pause.until - 0.001, ticks) if pause.until else (now, 0)
     inputs = workflow.inputs if listed.plan else {}
     return Workflow(
         name=workflow.name,
         file=listed.file,
         description=workflow.description,
-        inputs=tuple(_input_view(name, declared) for name, declared in inputs.items()),
+        inputs=input_views(described(inputs)),
         triggers=tuple(map(_trigger_view, workflow.triggers)),
         next_ticks=tuple(map(moment, next_ticks(listed, now, ticks) if listed.plan else ())),
         errors=tuple(map(str, listed.errors)),
         timezone=workflow.zone,
-    )
-
-
-def _input_view(name: str, declared: Input) -> WorkflowInput:
-    default = None if declared.default is None else bind_inputs({name: declared}, {})[name]
-    return WorkflowInput(
-        name,
-        declared.type,
-        declared.must_be_given,
-        default,
-        declared.description,
-        tuple(declared.choice_values),
+        concurrency=workflow.concurrency,
+        pause=pause and pause_view(pause),
     )
 
 
 def _trigger_view(trigger: Trigger) -> WorkflowTrigger:
     zone, catch_up = (trigger.timezone, trigger.catch_up) if trigger.schedule else (None, None)
     return WorkflowTrigger(
-        trigger.type, trigger.schedule, zone, catch_up, trigger.on_overlap, trigger.asset
+        trigger.type,
+        trigger.schedule,
+        zone,
+        catch_up,
+        trigger.on_overlap,
+        trigger.asset,
+        trigger.after,
+        trigger.status if trigger.after else (),
+        format_duration(trigger.expect_by) if trigger.expect_by else None,
     )

@@ -26,6 +26,16 @@ class TriggerInfo(NamedTuple):
     payload: str | None = None  # JSON: a webhook's body and event, or an asset and its version
     delivery: str | None = None  # the sender's name for its request, which may come again
     takes_turns: bool = False  # it stays queued while its workflow has another live execution
+    origin: str | None = None  # after another execution: the trigger that began their chain
+    backfill_limit: int | None = None  # of a backfill: how many of its executions may be live
+
+
+class PendingRetry(NamedTuple):
+    """A retry that waits for unfinished undos."""
+
+    actor: str
+    start: str | None
+    force: bool
 
 
 class Ending(NamedTuple):
@@ -75,6 +85,12 @@ class ExecutionRecord:
     is_expected_to_resume: bool = False  # as its last interruption's notification has it
     vars: str | None = None  # JSON, if its templates use any
     deadline: float | None = None  # from its workflow's `timeout`
+    origin: str | None = None  # this and the next are as in TriggerInfo
+    backfill_limit: int | None = None
+    concurrency: int | None = None  # its workflow's
+    is_admitted: bool = False  # it counts toward those two limits, even while it is queued
+    pool: str | None = None  # of its steps that name none, if it is a sync
+    pending_retry: PendingRetry | None = None
     is_command_sync: bool = False  # a sync that is a list of commands, and has no workflow file
     before_remark: str | None = None  # `message`, before a resolve added what is left to decide
 
@@ -85,9 +101,12 @@ class ExecutionRecord:
 
     @property
     def trigger_info(self) -> TriggerInfo:
-        return TriggerInfo(
-            self.trigger, self.scheduled_at, self.payload, self.delivery, self.takes_turns
-        )
+        return TriggerInfo._make(getattr(self, name) for name in TriggerInfo._fields)
+
+    @property
+    def is_limited(self) -> bool:
+        """Tells whether it may have to wait for other executions of its workflow."""
+        return self.concurrency is not None or self.backfill_limit is not None
 
     @property
     def is_undecided(self) -> bool:
@@ -128,7 +147,7 @@ class StepRecord:
     resets: int = 0  # each gives an empty checkpoint folder
     generation: int = 0  # each gives a new idempotency key
     in_flight: bool = False  # it was running when its engine died or was told to stop
-    inputs: str | None = None  # JSON, of a module
+    inputs: str | None = None  # JSON: those of a module, or the name of the event that it takes
     output: str | StoredOutput | None = None  # JSON; None, once completed, if too large to keep
     error: str | None = None
     message: str | None = None  # what an approval asks
@@ -142,6 +161,13 @@ class StepRecord:
     position: int | None = None  # None once its loop no longer has it
     is_tolerated: bool = False  # it went wrong, and its loop or its dependants went on
     skips_dependents: bool = False  # it was skipped, and so is all that depends only on such steps
+    rounds: int = 0  # of a step with `repeat`
+    added_to: str | None = None  # the step that it was added to, while that has it
+    rank: int | None = None  # among those
+    renewals: int = 0  # each gives a new idempotency key, even if that is a template
+    is_unclear: bool = False  # it stopped short in a way that leaves open whether it had its effect
+    pool: str | None = None  # while it waits for a place in that
+    waits_since: float | None = None
     questions: int = 0  # to its `verify`
     stored_by: AttemptNumber | None = None  # the attempt or question whose artifacts the bucket has
     doubt: Doubt | None = None
@@ -161,7 +187,13 @@ class StepRecord:
     @property
     def is_quiet(self) -> bool:
         """Tells whether it is simply done or yet to start, so that no rule has to look at it."""
-        is_marked = self.is_tolerated or self.in_flight or self.doubt or self.due_at is not None
+        is_marked = (
+            self.is_tolerated
+            or self.in_flight
+            or self.doubt
+            or self.pool
+            or self.due_at is not None
+        )
         return (self.status in DONE or self.status == StepStatus.PENDING) and not is_marked
 
     @property
@@ -176,6 +208,27 @@ class StepRecord:
     def number(self) -> AttemptNumber:
         """The attempt or question that runs."""
         return AttemptNumber(Kind.VERIFY, self.questions) if self.is_asking else self.last_attempt
+
+
+class SentEvent(NamedTuple):
+    """An event that was sent to an execution. `Event` is a line of the audit log."""
+
+    number: int
+    name: str
+    at: float
+    data: str | StoredOutput  # JSON
+    key: str | None = None  # its sender's name for it, as it may come again
+
+
+class Pause(NamedTuple):
+    workflow: str
+    since: float
+    until: float | None
+    reason: str | None
+    actor: str
+
+    def covers(self, at: float) -> bool:
+        return self.since <= at and (self.until is None or at < self.until)
 
 
 class AttemptRecord(NamedTuple):
@@ -225,7 +278,7 @@ class NotificationRecord(NamedTuple):
             return f"/executions/{quote(self.execution)}"
         if self.asset:
             return f"/assets/{quote(self.asset)}"
-        if self.type.startswith(("schedule.", "trigger.")):
+        if self.type.startswith(("schedule.", "trigger.", "workflow.")):
             return f"/workflows/{quote(self.subject)}"
         pages = {"workflows.invalid": "/workflows", "resources.invalid": "/assets"}
         pages |= {"engine.trouble": "/", "ledger.went_back": "/"}

@@ -10,7 +10,7 @@ from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.triggers import Trigger
 from onward.rules.records import TriggerInfo
 
-_NO_PAYLOAD = dict.fromkeys(("body", "event", "asset", "version"))
+_NO_PAYLOAD = dict.fromkeys(("body", "event", "asset", "version", "execution"))
 
 
 def trigger_scope(

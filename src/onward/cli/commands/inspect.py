@@ -155,4 +155,6 @@ def _took(item: Execution | Step) -> str:
 
 def _result(step: Step) -> str:
     output = None if (value := step.output) in (None, {}) else as_text(value)
-    return one_line(step.error or output or step.message or "")
+    waits = step.awaited_pool and step.message
+    result = waits or step.error or output or step.message
+    return one_line("; ".join(filter(None, ["undone" * bool(step.undone_at), result])))

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from onward.cli.next_steps import advice, exit_code
 from onward.cli.options import HERE, AsJson, At, Folder, Id, Inputs, Workflow, inputs_in
@@ -30,6 +30,9 @@ def run(
     input: Inputs = None,
     id: Annotated[str | None, Parameter(help="If it exists, go on with that execution.")] = None,
     at: At = None,
+    schedule: Annotated[
+        int | None, Parameter(help="Whose tick --at is: 1 for its first schedule, and so on.")
+    ] = None,
     detach: Annotated[bool, Parameter(help="Queue it for `onward serve`.")] = False,
     project: Folder = HERE,
     as_json: AsJson = False,
@@ -37,9 +40,13 @@ def run(
     """Run a workflow."""
     inputs = inputs_in(input)
     _warn_if_in_subfolder(project)
+
+    def start(driver: Project) -> Execution:
+        return driver.run(workflow, inputs, id=id, at=at, schedule=schedule, detach=detach)
+
     if not detach:
-        return _drive(project, as_json, lambda driver: driver.run(workflow, inputs, id=id, at=at))
-    execution = lean_project(project).run(workflow, inputs, id=id, at=at, detach=True)
+        return _drive(project, as_json, start)
+    execution = start(lean_project(project))
     print_views(execution) if as_json else print_text(execution.id)
     say("\n".join(advice(execution, project)))
     return 0
@@ -71,6 +78,9 @@ def retry(
         say("The workflow has changed. This uses the stored definition; --latest uses the file.")
     for step in preview.missing_artifacts[:MAX_ITEMS_TOLD]:
         say(f"Files of step '{step}' are missing; --from {step} would make them again.")
+    if handled := preview.handled:
+        say(f"Handlers have run since the steps that it keeps ({', '.join(handled)}).")
+        say("If they took any of that work back, add --from, or use compensate for that.")
     if dry_run:
         for step in preview.unconfirmed[:MAX_ITEMS_TOLD]:
             say(f"Step '{step}' may still run on a host that is out of reach; that takes --force.")
@@ -92,11 +102,7 @@ def resolve(
     as_json: AsJson = False,
 ) -> int:
     """State that a step did have its effect, and go on."""
-    try:
-        value = ... if output is None else json.loads(output)
-    except (ValueError, RecursionError) as error:
-        hint = """text needs its own quotes, as in --output '"text"'"""
-        raise Refused(f"--output is not JSON ({error}); {hint}") from None
+    value = ... if output is None else _json_in(output, "--output")
     return _drive(project, as_json, lambda p: p.resolve(id, step, output=value, skip=skip))
 
 
@@ -106,11 +112,15 @@ def approve(
     /,
     *,
     comment: Comment = None,
+    input: Annotated[
+        list[str] | None, Parameter(help="NAME=VALUE, for each of its fields.")
+    ] = None,
     project: Folder = HERE,
     as_json: AsJson = False,
 ) -> int:
     """Approve, and go on."""
-    return _drive(project, as_json, lambda driver: driver.approve(id, step, comment=comment))
+    fields = inputs_in(input)
+    return _drive(project, as_json, lambda p: p.approve(id, step, comment=comment, fields=fields))
 
 
 def reject(
@@ -126,9 +136,38 @@ def reject(
     return _drive(project, as_json, lambda driver: driver.reject(id, step, comment=comment))
 
 
-def cancel(id: Id, /, *, project: Folder = HERE, as_json: AsJson = False) -> None:
+def send(
+    id: Id,
+    name: Annotated[str, Parameter(help="The event's name.")],
+    /,
+    *,
+    data: Annotated[str | None, Parameter(help="JSON, which becomes the step's output.")] = None,
+    key: Annotated[str | None, Parameter(help="If it has come before, send nothing.")] = None,
+    project: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Send an event to an execution."""
+    value = None if data is None else _json_in(data, "--data")
+    execution = lean_project(project).send(id, name, value, key=key)
+    if as_json:
+        print_views(execution)
+    say(f"Sent '{name}' to execution {execution.id}.")
+    if execution.status == "INTERRUPTED":
+        say("That is interrupted, and takes the event only once it is resumed or retried.")
+
+
+def cancel(
+    id: Id,
+    /,
+    *,
+    force: Annotated[
+        bool, Parameter(help="Free the places in pools of its steps on lost hosts.")
+    ] = False,
+    project: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
     """Stop an execution and all its processes."""
-    execution = lean_project(project).cancel(id)
+    execution = lean_project(project).cancel(id, force=force)
     if as_json:
         print_views(execution)
     say("\n".join(advice(execution, project)))
@@ -175,6 +214,14 @@ def worker(
     say("Stopped.")
 
 
+def _json_in(text: str, option: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        hint = f"""text needs its own quotes, as in {option} '"text"'"""
+        raise Refused(f"{option} is not JSON ({error}); {hint}") from None
+
+
 def _warn_if_in_subfolder(folder: Path) -> None:
     if folder == HERE and not Path(".onward").exists() and not Path("workflows").exists():
         for parent in Path.cwd().parents:
@@ -185,6 +232,7 @@ def _warn_if_in_subfolder(folder: Path) -> None:
 def _print_preview(preview: RetryPreview) -> None:
     notes = dict.fromkeys(preview.repeats, "not idempotent, and ran before")
     notes |= dict.fromkeys(preview.verifies, "only if its verify says false")
+    notes |= {undo: f"first; {notes.get(undo, 'it is unfinished')}" for undo in preview.undos}
     rows = [(step, "keep", "") for step in preview.keeps]
     rows += [(step, "run", notes.get(step, "")) for step in preview.runs]
     alike = Counter((loop_of(step), *rest) for step, *rest in rows)

@@ -10,11 +10,14 @@ from onward.project.views import AuditEvent, Execution, Step
 def describe(step: Step) -> str:
     notes = [took(step.started_at, step.finished_at, "")]
     notes.append(f"attempt {step.attempts}" if step.attempts > 1 else "")
-    if step.has_verify and step.status in ("PENDING", "RUNNING") and step.message:
+    if step.status in ("PENDING", "RUNNING") and step.message and not step.is_group:
         notes.append(step.message)
     elif step.status == "PENDING" and step.due_at:
-        notes.append(f"failed, and runs again at {local_time(step.due_at)[11:]}")
-    if step.status == "RUNNING" and step.type == "wait" and step.due_at:
+        runs = "failed, and runs again" if step.error else "runs"
+        notes.append(f"{runs} at {local_time(step.due_at)[11:]}")
+    if step.undone_at:
+        notes.append("undone")
+    if step.status == "RUNNING" and step.type in ("wait", "event") and step.due_at:
         notes.append(f"until {local_time(step.due_at)}")
     if step.item_count:
         notes.append(step.message or f"{step.item_count:,} item{'s' * (step.item_count > 1)}")
@@ -28,6 +31,10 @@ def _when(step: Step) -> tuple[float, int]:
     """A module starts before the steps inside it, and ends after them."""
     at, depth = step.finished_at or step.started_at, step.id.count("/") + step.id.count("[")
     return at.timestamp() if at else 0, -depth if step.finished_at else depth
+
+
+def _standing(step: Step) -> tuple[object, ...]:
+    return step.status, step.attempts, step.awaited_pool
 
 
 def _has_ended(step: Step | None) -> bool:
@@ -60,11 +67,7 @@ class Progress:
             self._items[loop_of(step.id)] += before is None
             self._ended[loop_of(step.id)] += _has_ended(step) - _has_ended(before)
         for step, before in sorted(changed, key=lambda pair: _when(pair[0])):
-            is_same = before and (before.status, before.attempts) == (
-                step.status,
-                step.attempts,
-            )
-            if not is_same and self.is_news(step):
+            if not (before and _standing(before) == _standing(step)) and self.is_news(step):
                 self._tell(step)
         for loop, items in self._items.items():
             ended = self._ended[loop]
@@ -92,7 +95,7 @@ class Progress:
         return [step for step in execution.steps if step is not self._shown.get(step.id)]
 
     def is_news(self, step: Step) -> bool:
-        return step.error is not None or step.status != "PENDING"
+        return bool(step.error is not None or step.awaited_pool) or step.status != "PENDING"
 
     def line(self, text: str, status: str = "") -> None:
         say(text)

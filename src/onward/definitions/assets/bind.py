@@ -92,14 +92,14 @@ class Binding:
         sync, place = placed.spec, placed.place
         if isinstance(sync, models.WorkflowSync):
             inputs = self._data(sync.with_, place.at("with"))
-            return Sync(name, workflow=sync.workflow, inputs=inputs)
+            return Sync(name, workflow=sync.workflow, inputs=inputs, pool=sync.pool)
         stages = []
         for id, stage in (("pre", sync.pre), ("run", sync.run), ("post", sync.post)):
             if stage:
                 job = self._command(stage.args, stage.env, place.at(id), "args", sync.queue)
                 timeout = stage.timeout or sync.timeout or self.timeout_seconds
                 stages.append(Stage(id, job.argv, job.env, timeout))
-        return Sync(name, stages, queue=sync.queue)
+        return Sync(name, stages, queue=sync.queue, pool=sync.pool)
 
     def sql_check(self, function: str, timeout: float, place: Place, **arguments: Any) -> Job:
         """Returns a job that calls a function of `actions.checks.sql` on the asset's database."""

@@ -13,13 +13,14 @@ from onward.definitions.assets.dbt import SOURCE_INTERVAL_SECONDS, DbtProject, R
 from onward.definitions.assets.dbt_manifest import DbtNode
 from onward.definitions.assets.graph import Asset, Entry, Graph, Sync
 from onward.definitions.assets.load import Place, Placed, read_conditions, read_resources, read_sync
+from onward.definitions.inputs import bind_inputs
 from onward.definitions.problems import InvalidDefinition, Problem, refusal
 from onward.definitions.scalars import as_typed
 from onward.definitions.settings.model import Settings
+from onward.definitions.settings.pools import unknown_pool
 from onward.definitions.settings.temporal import why_no_queues
 from onward.definitions.toposort import order, show_cycle
 from onward.definitions.workflows.definition import Definition
-from onward.definitions.workflows.inputs import bind_inputs
 from onward.definitions.workflows.model import Workflow
 from onward.errors import Refused, did_you_mean
 
@@ -256,6 +257,8 @@ class _Compiler:
         sync = binding.sync(name, placed)
         if sync.queue and (why := why_no_queues(self._settings.temporal)):
             placed.place.at("queue").report(why)
+        if sync.pool and sync.pool not in self._settings.pools:
+            placed.place.at("pool").report(unknown_pool(sync.pool, self._settings.pools))
         if sync.workflow:
             self._validate_workflow(sync, placed.place.at("workflow"))
         return sync

@@ -47,6 +47,7 @@ class Sync(NamedTuple):
     workflow: str | None = None
     inputs: Mapping[str, Any] = {}
     queue: str | None = None
+    pool: str | None = None
 
 
 class Entry(NamedTuple):
@@ -89,6 +90,11 @@ class Asset:
         """Returns the sync of the entry that drifted, or else of the first entry that has one."""
         drifted = self.entries[drifted_entry : drifted_entry + 1] if drifted_entry else ()
         return next((entry.sync for entry in (*drifted, *self.entries) if entry.sync), None)
+
+    @property
+    def pool(self) -> str | None:
+        """The pool of its first sync."""
+        return next((entry.sync.pool for entry in self.entries if entry.sync), None)
 
     def hash(self) -> str:
         """Returns a hash of what the asset checks and runs, less labels, timing and limits."""

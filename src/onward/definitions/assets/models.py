@@ -10,6 +10,7 @@ from onward.definitions.fields import (
     Environment,
     Flag,
     Model,
+    Name,
     Period,
     Text,
     matching,
@@ -88,6 +89,7 @@ class CommandSync(Model):
     run: StageSpec
     post: StageSpec | None = None
     queue: Queue | None = None
+    pool: Name | None = None
     timeout: Period | None = None
 
     hints: ClassVar[dict[str, str]] = _IDENTITY
@@ -95,6 +97,7 @@ class CommandSync(Model):
 
 class WorkflowSync(Model):
     workflow: Text
+    pool: Name | None = None
     with_: dict[str, Any] = Field(default_factory=dict)
 
     hints: ClassVar[dict[str, str]] = {"queue": "belongs on the steps of that workflow"}

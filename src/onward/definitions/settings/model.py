@@ -21,6 +21,7 @@ from onward.definitions.settings.location import (
     Location,
 )
 from onward.definitions.settings.notify import Notify
+from onward.definitions.settings.pools import PoolSizes
 from onward.definitions.settings.temporal import Temporal
 from onward.definitions.settings.vars import Vars
 from onward.definitions.yaml_files import Document, is_there, parse_documents, read_content
@@ -32,6 +33,9 @@ Count = Annotated[Integer, between(1, 1024)]
 Seconds = Annotated[Number, between(0, 365 * 86400)]
 Address = Annotated[
     Text, matching(r"https?://[^\s/?#]+/?", "give a host with no path, as in https://example.com")
+]
+HeartbeatUrl = Annotated[
+    Text, matching(r"(https?://|\$\{)\S+", "give an address such as https://example.com/ping")
 ]
 Endpoint = Annotated[Text, AfterValidator(validate_endpoint)]
 
@@ -66,6 +70,7 @@ class Settings(Model):
     require_existing_ledger: Flag = False
     lease_duration: Annotated[Period, AfterValidator(_long_enough)] = 30.0
     max_concurrent_steps: Count = 16
+    pools: PoolSizes = Field(default_factory=dict)
     termination_grace_period_seconds: Seconds = 20
     secrets_dir: Text | None = None
     isolate_secrets: Flag = False
@@ -82,6 +87,7 @@ class Settings(Model):
     notify: Notify = Field(default_factory=Notify)
     vars: Vars = Field(default_factory=dict)
     public_url: Address | None = None
+    heartbeat_url: HeartbeatUrl | None = None
     retention: Period | None = None
     nagi_dir: Text | None = None
     # Nagi needs these, and Onward does not.
@@ -109,7 +115,8 @@ class Settings(Model):
     def credentials(self) -> list[str]:
         """The variables that hold the passwords of these settings, which no step inherits."""
         key = self.temporal.api_key_env if self.temporal else None
-        urls = (channel.url for channel in self.notify.by_name().values())
+        urls = [channel.url for channel in self.notify.by_name().values()]
+        urls += filter(None, [self.heartbeat_url])
         has_no_password = self.is_postgres and not _HAS_PASSWORD.search(self.database or "")
         return [*names_in(urls), *filter(None, [key]), *["PGPASSWORD"] * has_no_password]
 

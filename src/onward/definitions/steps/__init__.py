@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from onward.errors import Refused, did_you_mean
 
 if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
     from onward.definitions.steps.base import Step
 
 _PLUG_INS = "onward.steps"
@@ -18,18 +20,22 @@ _BUILT_IN = {
     "sub_workflow": "sub_workflow.SubWorkflow",
     "manual_approval": "approval.Approval",
     "wait": "wait.Wait",
+    "event": "event.Event",
     "http": "http.Http",
     "sql": "sql.Sql",
     "report": "report.Report",
     "notify": "notify.Notify",
     "llm": "llm.Llm",
 }
+_NEWER_THAN_PLUG_INS = ("event",)
 
 
 @cache
 def step_type(name: str) -> "type[Step]":
     """Raises Refused if there is none, or its plug-in is broken."""
     if name not in _BUILT_IN:
+        return _plugged_in(name)
+    if name in _NEWER_THAN_PLUG_INS and _entry_points(name):
         return _plugged_in(name)
     module, _, model = _BUILT_IN[name].partition(".")
     built_in: type[Step] = getattr(import_module(f"{__name__}.{module}"), model)
@@ -42,12 +48,16 @@ def step_type_names() -> list[str]:
     return list(dict.fromkeys([*_BUILT_IN, *sorted(entry_points(group=_PLUG_INS).names)]))
 
 
-def _plugged_in(name: str) -> "type[Step]":
+def _entry_points(name: str) -> "list[EntryPoint]":
     from importlib.metadata import entry_points
 
+    return list(entry_points(group=_PLUG_INS, name=name))
+
+
+def _plugged_in(name: str) -> "type[Step]":
     from onward.definitions.steps.action import Action
 
-    found = list(entry_points(group=_PLUG_INS, name=name))
+    found = _entry_points(name)
     if not found:
         raise Refused(f"unknown step type '{name}'{did_you_mean(name, step_type_names())}")
     if len(homes := sorted({entry.value for entry in found})) > 1:

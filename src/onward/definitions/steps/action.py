@@ -14,7 +14,10 @@ from onward.definitions.steps.base import ProcessStep
 from onward.definitions.templates.render import render
 
 # The keys that are newer than plug-ins.
-_GIVE_WAY = ("queue_", "cwd_", "env_file_", "continue_on_failure_", "skip_dependents_")
+_GIVE_WAY = (
+    *("queue_", "pool_", "cwd_", "env_file_"),
+    *("continue_on_failure_", "skip_dependents_", "repeat_", "compensate_"),
+)
 
 
 class Action(ProcessStep):
@@ -41,7 +44,7 @@ class Action(ProcessStep):
     @classmethod
     def _read_unquoted(cls, value: Any, field: ValidationInfo) -> Any:
         name = field.field_name or ""
-        if name in _GIVE_WAY and _has_own_key(cls, name):
+        if name in _GIVE_WAY and cls.has_own_key(name):
             return None  # the plug-in has its own meaning for that key
         if name in ProcessStep.model_fields:
             return value
@@ -86,11 +89,6 @@ class Action(ProcessStep):
 
     def _own_fields(self) -> set[str]:
         return type(self).model_fields.keys() - ProcessStep.model_fields.keys()
-
-
-def _has_own_key(model: type[Action], name: str) -> bool:
-    alias = model.model_fields[name].alias
-    return any(field.alias == alias for key, field in model.model_fields.items() if key != name)
 
 
 def _leaves(annotation: Any) -> Iterator[Any]:

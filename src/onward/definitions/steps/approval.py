@@ -1,9 +1,12 @@
 """`manual_approval`: a question for a person. Its `timeout` is the deadline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
+from pydantic import Field
+
 from onward.definitions.fields import OneOrMore, Text
+from onward.definitions.inputs import Input, validate_declared
 from onward.definitions.problems import Finding
 from onward.definitions.steps.base import Step
 from onward.definitions.steps.control import (
@@ -18,6 +21,7 @@ from onward.definitions.templates.render import render
 class Approval(Step, Control):
     message: Text = "Go on?"
     approvers: Annotated[tuple[Text, ...], OneOrMore] = ()
+    fields: dict[str, Input] = Field(default_factory=dict)
 
     parking: ClassVar[Parking] = Parking.FOR_PERSON
     hints: ClassVar[dict[str, str]] = Step.hints | {"deadline": "is called 'timeout' here"}
@@ -25,6 +29,10 @@ class Approval(Step, Control):
     @property
     def answerers(self) -> Sequence[str]:
         return self.approvers
+
+    @property
+    def answer_fields(self) -> Mapping[str, Input]:
+        return self.fields
 
     def start(self, start: StartContext) -> Park:
         message = render(self.message, start.scope, "message", is_text=True)
@@ -34,6 +42,7 @@ class Approval(Step, Control):
         return {"message": self.message}
 
     def own_findings(self) -> Iterator[Finding]:
+        yield from validate_declared(self.fields, "fields")
         if self.retry:
             yield Finding(("retry",), "retry can never apply: an answer is final; remove it")
         if self.idempotent:

@@ -13,6 +13,7 @@ from onward.definitions.fields import (
     Flag,
     Integer,
     Model,
+    Name,
     Number,
     OneOrMore,
     Period,
@@ -24,6 +25,7 @@ from onward.definitions.problems import Finding, Location
 from onward.definitions.scalars import as_data, describe
 from onward.definitions.settings.temporal import Queue
 from onward.definitions.steps.for_each import ForEach
+from onward.definitions.steps.repeat import Repeat
 from onward.definitions.steps.verify import Verify
 from onward.definitions.templates.render import as_expression, as_text, render, templates_in
 from onward.errors import Refused
@@ -72,7 +74,9 @@ class Step(Model):
     idempotent: Flag | None = None
     idempotency_key: Text | None = None
     for_each: ForEach | None = None
+    repeat_: Repeat | None = None
     verify: Annotated[InstanceOf[Verify] | None, WithJsonSchema({})] = None
+    compensate_: Annotated[InstanceOf[Model] | None, WithJsonSchema({})] = None
 
     hints: ClassVar[dict[str, str]] = {
         "name": "is not a key of a step; it has an 'id', and may have a 'description'",
@@ -81,13 +85,37 @@ class Step(Model):
         "command": "is called 'run' here",
         **dict.fromkeys(("workdir", "working-directory", "workingDir"), "is called 'cwd' here"),
         **dict.fromkeys(("cwd", "envFile"), "is for a step that runs a process, or for 'defaults'"),
+        "pool": "is for a step that runs a process, or a module",
+        "undo": "is called 'compensate' here",
         "shell": "is for a command step, or for 'defaults'",
         "python": "is for a command or python step, or for 'defaults'",
     }
 
+    @classmethod
+    def has_own_key(cls, field: str) -> bool:
+        """Tells whether its type gives that field's key another meaning, as a plug-in may."""
+        alias = cls.model_fields[field].alias
+        return any(one.alias == alias for name, one in cls.model_fields.items() if name != field)
+
     @property
     def stated_queue(self) -> str | None:
         return None
+
+    @property
+    def stated_pool(self) -> str | None:
+        return None
+
+    @property
+    def undo(self) -> "Step | None":
+        return self.compensate_ if isinstance(self.compensate_, Step) else None
+
+    def bodies(self) -> Iterator[tuple[Location, "Step"]]:
+        """Yields the step, and the `verify` and `compensate` that are written inside it."""
+        yield (), self
+        if self.verify:
+            yield ("verify",), self.verify.body
+        for at, body in self.undo.bodies() if self.undo else ():
+            yield ("compensate", *at), body
 
     def templated(self) -> dict[str, Any]:
         """Returns the values of this type of step that may hold templates, by key."""
@@ -104,13 +132,16 @@ class Step(Model):
     def list_templates(self) -> Iterator[tuple[Location, str]]:
         loop = self.for_each
         values = loop and {"items": loop.items, "file": loop.file, "key": loop.key}
-        return templates_in(values, ("forEach",))
+        yield from templates_in(values, ("forEach",))
+        yield from templates_in(self.repeat_ and self.repeat_.until, ("repeat", "until"))
 
     def templates(self) -> Iterator[tuple[Location, str]]:
         yield from templates_in(self.when, ("when",))
         yield from self.list_templates()
         yield from self.body_templates()
         yield from self.verify.templates() if self.verify else ()
+        for at, text in self.undo.templates() if self.undo else ():
+            yield ("compensate", *at), text
 
     def own_findings(self) -> Iterator[Finding]:
         """Yields the mistakes that only this type of step can make."""
@@ -125,10 +156,15 @@ class PlacedStep(Step):
     """A step that may say where its processes run."""
 
     queue_: Queue | None = None
+    pool_: Name | None = None
 
     @property
     def stated_queue(self) -> str | None:
         return self.queue_
+
+    @property
+    def stated_pool(self) -> str | None:
+        return self.pool_
 
 
 class ProcessStep(PlacedStep):

@@ -1,12 +1,14 @@
 """The interface of a control step: one that the engine carries out itself, with no process.
 
-A control step type is one file. Asked to start, it names one of three mechanisms, and the rules do
-the rest: they park it, enter its module, or add a step for each of its items.
+A control step type is one file. Asked to start, it names a mechanism, and the rules do
+the rest: they park it, enter its module, or add the steps that are inside it.
 """
 
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
+
+from onward.definitions.inputs import Input
 
 
 class Parking(Enum):
@@ -15,6 +17,11 @@ class Parking(Enum):
     BEFORE_START = auto()  # it starts at its time, as after a retry's delay
     FOR_TIME = auto()  # it completes at its time
     FOR_PERSON = auto()  # it ends with an answer, or fails at its time if it has one
+    FOR_EVENT = auto()  # likewise, with an event that is sent to its execution
+
+
+WAITS = (Parking.FOR_TIME, Parking.FOR_EVENT)
+"""The parkings of a step that is RUNNING, and that has no effect to repeat."""
 
 
 class StartContext(NamedTuple):
@@ -31,6 +38,7 @@ class Park(NamedTuple):
 
     until: float | None
     message: str | None = None  # what it asks of a person
+    event: str | None = None  # the name of the one that it takes
 
 
 class EnterModule(NamedTuple):
@@ -46,10 +54,23 @@ class AddItems(NamedTuple):
     file: str | None = None
 
 
+class AddRounds(NamedTuple):
+    """Add a step for one round after another, and complete with the last one's output."""
+
+
+class AddUndos(NamedTuple):
+    """Add a step for each completed one that is to be undone."""
+
+
+Start = Park | EnterModule | AddItems | AddRounds | AddUndos
+
+
 class Control:
-    """What the rules know of a wait, an approval, a module call and a loop."""
+    """What the rules know of a wait, an approval, an event, a module call and a loop."""
 
     parking: ClassVar[Parking | None] = None
+    takes_steps: ClassVar[bool] = False
+    """Whether the steps inside it are unlike each other, and are added as it runs."""
 
     @property
     def module_name(self) -> str | None:
@@ -61,7 +82,12 @@ class Control:
         """The only people who may answer it. If there are none, anybody may."""
         return ()
 
-    def start(self, start: StartContext) -> Park | EnterModule | AddItems:
+    @property
+    def answer_fields(self) -> Mapping[str, Input]:
+        """What an approval has to come with."""
+        return {}
+
+    def start(self, start: StartContext) -> Start:
         """Says what becomes of the step. Raises Refused or TemplateError to fail it."""
         raise NotImplementedError
 

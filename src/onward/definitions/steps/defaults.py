@@ -23,23 +23,28 @@ class Defaults(Model):
 
 
 def with_defaults(step: S, defaults: Defaults) -> S:
-    """Fills in a step that runs a process. Its `verify` takes after it, but for `timeout`."""
-    if not isinstance(step, ProcessStep) or not (defaults.model_fields_set or step.verify):
+    """Fills in a step that runs a process. Its `verify` and its undo take after it."""
+    if not (defaults.model_fields_set or step.verify or step.undo):
         return step
     given = {name: value for name, value in defaults if value}
-    filled: dict[str, Any] = _lacking(step, given) | {"env": defaults.env | step.env}
-    if step.timeout is None:
-        filled["timeout"] = defaults.timeout
-    if verify := step.verify:
-        body = verify.body.model_copy(update=_lacking(verify.body, given | how_it_runs(step)))
-        if (
-            isinstance(body, Command)
-            and isinstance(step, Command)
-            and not how_it_runs(verify.body).get("shell")
-        ):
-            body = body.in_shell_of(step)
-        filled["verify"] = replace(verify, body=body)
+    filled: dict[str, Any] = {}
+    if isinstance(step, ProcessStep):
+        filled = _lacking(step, given) | {"env": defaults.env | step.env}
+        filled["timeout"] = step.timeout or defaults.timeout
+        if verify := step.verify:
+            filled["verify"] = replace(verify, body=_taking_after(verify.body, step, given))
+    if isinstance(undo := step.undo, ProcessStep):
+        env = (step.env if isinstance(step, ProcessStep) else {}) | undo.env
+        undo = _taking_after(undo, step, given).model_copy(update={"env": env})
+        filled["compensate_"] = with_defaults(undo, defaults)
     return step.model_copy(update=filled)
+
+
+def _taking_after(body: ProcessStep, step: Step, defaults: dict[str, Any]) -> ProcessStep:
+    filled = body.model_copy(update=_lacking(body, defaults | how_it_runs(step)))
+    if isinstance(filled, Command) and isinstance(step, Command):
+        return filled if how_it_runs(body).get("shell") else filled.in_shell_of(step)
+    return filled
 
 
 def how_it_runs(step: Step) -> dict[str, Any]:

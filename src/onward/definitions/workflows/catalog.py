@@ -1,6 +1,6 @@
 """A project's workflow files, as they were on disk at one moment."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,9 @@ from onward.definitions.problems import (
     errors_among,
     refusal,
 )
+from onward.definitions.settings.pools import unknown_pool
 from onward.definitions.steps.control import module_of
+from onward.definitions.toposort import order, show_cycle
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.files import Entry, Reading, WorkflowFile, read_folder
 from onward.definitions.workflows.listing import Listed, Listing
@@ -30,7 +32,7 @@ def is_file_name(target: str) -> bool:
 class _Valid(NamedTuple):
     """A valid workflow, which holds for as long as all that it depends on is the same."""
 
-    depends_on: list[tuple[Entry, int, bool]]
+    depends_on: list[tuple[Entry, int, bool, bool]]
     listed: Listed
     warnings: list[Problem]
 
@@ -79,6 +81,10 @@ class Catalog:
         """Returns a workflow with its modules. Raises Refused if any is invalid or missing."""
         return self._plan_of(self.listed(name))
 
+    def followers(self, name: str) -> list[Listed]:
+        """Returns the workflows, valid or not, that have an `after` trigger for that one."""
+        return [self.listed(follower) for follower in self._followers.get(name, ())]
+
     def definition(self, name: str) -> Definition:
         return self.plan(name).definition
 
@@ -107,6 +113,8 @@ class Catalog:
         found = {p for entry in self._reached(entries) for p in self._problems_of(entry)}
         for entry in entries if assets is not None else ():
             found.update(entry.document.problems(_unknown_assets(entry, assets or ())))
+        for entry in entries:
+            found.update(entry.document.problems(self._unknown_followed(entry)))
         found.update(problem for file in self.named or self._files for problem in file.problems)
         if not self.named:
             found.update(self.reading.passed_over, self.reading.failures)
@@ -136,9 +144,20 @@ class Catalog:
         return [
             problem
             for entry in self._reached(self._asked_about())
-            for at, step in entry.workflow.placed()
+            for at, step in entry.workflow.bodies()
             if step.stated_queue
             for problem in entry.document.problems([Finding((*at, "queue"), why)])
+        ]
+
+    def problems_with_pools(self, known: Collection[str]) -> list[Problem]:
+        return [
+            problem
+            for entry in self._reached(self._asked_about())
+            for at, step in entry.workflow.bodies()
+            if (pool := step.stated_pool) and pool not in known
+            for problem in entry.document.problems(
+                [Finding((*at, "pool"), unknown_pool(pool, known))]
+            )
         ]
 
     def problems_by(self, check: Callable[[Workflow, bool], Iterable[Finding]]) -> list[Problem]:
@@ -172,8 +191,8 @@ class Catalog:
     def _list(self, root: Entry) -> Listed:
         name, entries = root.workflow.name, self._reached([root])
         depends_on = [
-            (e, len(self._by_name.get(e.workflow.name, ())), self._calls.is_marked(e.workflow.name))
-            for e in entries
+            (e, len(self._by_name.get(n, ())), self._calls.is_marked(n), n in self._circles)
+            for e, n in ((e, e.workflow.name) for e in entries)
         ]
         if (valid := self._valid.get(name)) and valid.depends_on == depends_on:
             return valid.listed
@@ -209,6 +228,25 @@ class Catalog:
         called = {name: entry.modules for name, entry in first.items() if entry.modules}
         return Calls({name: entry.workflow for name, entry in first.items()}, called)
 
+    @cached_property
+    def _followers(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name, (entry, *_) in self._by_name.items():
+            for followed in dict.fromkeys(entry.follows):
+                found.setdefault(followed, []).append(name)
+        return found
+
+    @cached_property
+    def _circles(self) -> dict[str, list[str]]:
+        """The workflows that `after` triggers would start without end, each with its circle."""
+        return {name: circle for circle in order(self._followers)[1] for name in circle}
+
+    def _unknown_followed(self, entry: Entry) -> Iterator[Finding]:
+        for index, trigger in enumerate(entry.workflow.triggers):
+            if (name := trigger.after) and name not in self._by_name:
+                message = f"unknown workflow '{name}'{did_you_mean(name, self._by_name)}"
+                yield Finding(("triggers", index, "after"), message, "warning")
+
     def _problems_of(self, entry: Entry) -> list[Problem]:
         workflow = entry.workflow
         valid = self._valid.get(workflow.name) if workflow.name in self._listed else None
@@ -218,6 +256,11 @@ class Catalog:
         if other := next((e for e in self._by_name.get(workflow.name, ()) if e is not entry), None):
             message = f"the name '{workflow.name}' is also used in {other.file.name}; rename one"
             findings.append(Finding(("name",), message))
+        if circle := self._circles.get(workflow.name):
+            triggers = enumerate(workflow.triggers)
+            index = next((index for index, one in triggers if one.after in circle), 0)
+            message = f"workflows start each other in a circle: {show_cycle(circle)}; remove one"
+            findings.append(Finding(("triggers", index, "after"), message))
         if entry.findings:
             # Warnings about a workflow with parts missing would be guesses.
             findings = [finding for finding in findings if finding.severity == "error"]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from onward.definitions.folders import list_folder
 from onward.definitions.problems import FailedRead, Finding, InvalidDefinition, Problem
+from onward.definitions.scalars import as_typed
 from onward.definitions.workflows.model import Workflow, parse_workflow
 from onward.definitions.workflows.validate import validate_workflow
 from onward.definitions.workflows.validate_modules import calls_of
@@ -36,6 +37,15 @@ class Entry:
     @cached_property
     def modules(self) -> list[str]:
         return [step.module for _, step in calls_of(self.workflow)]
+
+    @cached_property
+    def follows(self) -> list[str]:
+        """The workflows that its `after` triggers name, even if one of its triggers is invalid."""
+        tree = self.document.tree
+        triggers = tree.get("triggers") if isinstance(tree, dict) else None
+        listed = triggers if isinstance(triggers, list) else []
+        names = (as_typed(one.get("after")) for one in listed if isinstance(one, dict))
+        return [name for name in names if isinstance(name, str)]
 
 
 class WorkflowFile:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onward.definitions.workflows.catalog import Catalog
 from onward.definitions.workflows.files import read_folder
-from onward.definitions.workflows.listing import Listing
+from onward.definitions.workflows.listing import Listed, Listing
 from onward.definitions.workflows.plan import Plan
 
 _FEW_FILES = 32  # to look at so many costs less than a commit
@@ -47,6 +47,11 @@ class LiveCatalog:
 
     def listing(self) -> Listing:
         return self._recent().listing
+
+    def followers(self, name: str) -> list[Listed]:
+        followers = self._recent().followers(name)
+        is_current = all(listed.is_current() for listed in followers)
+        return followers if is_current else self.now().followers(name)
 
     def for_name(self, name: str, *, is_watched: bool = False) -> Catalog:
         """Returns a catalog to ask for that name. If it `is_watched`, no full look is ever due."""

@@ -1,6 +1,7 @@
 """A workflow, as its file states it."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -19,16 +20,17 @@ from onward.definitions.fields import (
     between,
     keys_of,
 )
+from onward.definitions.inputs import Input
 from onward.definitions.model_errors import validate
 from onward.definitions.problems import Finding, Location
 from onward.definitions.scalars import as_typed, describe, is_null
 from onward.definitions.steps import step_type
 from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
 from onward.definitions.steps.defaults import Defaults, with_defaults
+from onward.definitions.steps.undoing import OF_AN_UNDO
 from onward.definitions.steps.verify import OF_A_VERIFY, Asking, Verify
 from onward.definitions.templates.render import references, templates_in
 from onward.definitions.times import Zone
-from onward.definitions.workflows.inputs import Input
 from onward.definitions.workflows.paths import MAIN, PHASES
 from onward.definitions.workflows.triggers import Trigger
 from onward.errors import Refused, in_words
@@ -66,6 +68,7 @@ class Workflow(Model):
     key: Text | None = None
     triggers: tuple[Trigger, ...] = ()
     timeout: Period | None = None
+    concurrency: Annotated[Integer, between(1, 1024)] | None = None
     fail_fast: Flag = True
     recovery: Recovery = Field(default_factory=Recovery)
     secrets: Annotated[tuple[Variable, ...], OneOrMore] = ()
@@ -83,6 +86,11 @@ class Workflow(Model):
         """Yields every step, with its phase and its index in that phase."""
         for phase, steps in zip(PHASES, (self.steps, self.on_failure, self.finally_), strict=True):
             yield from (((phase, index), step) for index, step in enumerate(steps))
+
+    def bodies(self) -> Iterator[tuple[Location, Step]]:
+        """Yields every step, `verify` and `compensate`, with its location."""
+        for at, step in self.placed():
+            yield from (((*at, *inner), body) for inner, body in step.bodies())
 
     def vars_used(self) -> Iterator[tuple[Location, str | None]]:
         """Yields each use of `vars` in a valid workflow, with the name that follows, if any."""
@@ -174,7 +182,11 @@ def _parse_step(tree: Any, findings: list[Finding], types: StepTypes, at: Locati
     if not is_null(verify := tree.get("verify")):
         tree = tree | {"verify": _parse_verify(verify, findings, types, (*at, "verify"))}
     try:
-        if step := validate(types(kind), tree, findings, at):
+        model = types(kind)
+        if not (is_null(undo := tree.get("compensate")) or model.has_own_key("compensate_")):
+            undo = _parse_body(undo, OF_AN_UNDO, findings, types, (*at, "compensate"))
+            tree = tree | {"compensate": undo}
+        if step := validate(model, tree, findings, at):
             step.templated()  # a plug-in's may raise, and here that can still be put in words
             return step
     except Refused as error:
@@ -187,18 +199,34 @@ def _parse_step(tree: Any, findings: list[Finding], types: StepTypes, at: Locati
 def _parse_verify(tree: Any, findings: list[Finding], types: StepTypes, at: Location) -> Verify:
     tree = tree if isinstance(tree, dict) else {"run": tree}
     own = {key: tree[key] for key in tree if key in keys_of(Asking)}
-    alien = [key for key in tree if key in keys_of(Step) and key not in OF_A_VERIFY]
-    findings += [Finding((*at, key), f"a verify has no '{key}' of its own") for key in alien]
-    rest = {key: tree[key] for key in tree if key not in own and key not in alien}
-    body = _parse_step({"id": "verify", **rest}, findings, types, at)
-    if body.stated_queue:
-        findings.append(Finding((*at, "queue"), "a verify runs on the queue of its step"))
-    if not isinstance(body, ProcessStep):
-        if not isinstance(body, UnknownStep):
-            findings.append(Finding((*at, "type"), f"a {body.type} cannot answer as a verify"))
-        body = ProcessStep(id="verify")
+    rest = {key: tree[key] for key in tree if key not in own}
+    body = _parse_body(rest, OF_A_VERIFY, findings, types, at)
+    for key, stated in (("queue", body.stated_queue), ("pool", body.stated_pool)):
+        if stated:
+            findings.append(Finding((*at, key), f"a verify runs on the {key} of its step"))
     asking = validate(Asking, own, findings, at) or Asking()
     return Verify(body, asking.settle, asking.answer)
+
+
+def _parse_body(
+    tree: Any, allowed: tuple[str, ...], findings: list[Finding], types: StepTypes, at: Location
+) -> ProcessStep:
+    """Reads a `verify` or a `compensate`, which may have only some of the keys of a step."""
+    tree, name = tree if isinstance(tree, dict) else {"run": tree}, str(at[-1])
+    with suppress(Refused):  # which `_parse_step` reports
+        model = types(str(as_typed(tree.get("type", "command"))))
+        fields = Step.model_fields.items()
+        allowed += tuple(one.alias or "" for field, one in fields if model.has_own_key(field))
+    alien = [key for key in tree if key in keys_of(Step) and key not in allowed]
+    findings += [Finding((*at, key), f"a {name} has no '{key}' of its own") for key in alien]
+    rest = {key: tree[key] for key in tree if key not in alien}
+    body = _parse_step({"id": name, **rest}, findings, types, at)
+    if isinstance(body, ProcessStep):
+        return body
+    if not isinstance(body, UnknownStep):
+        does = "answer as a verify" if name == "verify" else "undo a step, as it runs no process"
+        findings.append(Finding((*at, "type"), f"a {body.type} cannot {does}"))
+    return ProcessStep(id=name)
 
 
 def _stand_in(at: Location) -> Step:

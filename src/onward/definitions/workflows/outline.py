@@ -5,9 +5,9 @@ The ledger keeps it beside the definition, so that looking at an execution needs
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from onward.definitions.workflows.paths import generic
+from onward.definitions.workflows.paths import UNDOS, generic
 from onward.errors import NotFound, did_you_mean
 
 
@@ -21,10 +21,13 @@ class PlannedStep(NamedTuple):
     has_verify: bool
     is_module: bool
     is_loop: bool
+    takes_steps: bool
     is_wait: bool
     is_process: bool
     output_is_used: bool
     approvers: Sequence[str]
+    answer_fields: Sequence[dict[str, Any]]  # of an approval, each as the API describes an input
+    has_undo: bool
     queue: str | None
     needs: Sequence[str]  # the ids of steps beside it
     inside: Sequence[str]  # the ids of a module's steps
@@ -36,9 +39,9 @@ class Outline:
     def __init__(self, workflow: str, steps: Iterable[PlannedStep]) -> None:
         self.workflow = workflow
         self._steps = {step.path: step for step in steps}
-        self.paths = [path for path in self._steps if "[" not in path]
-        """Those of the steps that are in no loop, in order."""
-        self.top = [path for path in self.paths if "/" not in path]
+        self.paths = [path for path in self._steps if "[" not in path and UNDOS not in path]
+        """Those of the steps that every execution has, in order."""
+        self.top = [path for path in self._steps if "[" not in path and "/" not in path]
 
     @classmethod
     def from_stored(cls, text: str | None) -> "Outline | None":

@@ -8,6 +8,10 @@ from collections.abc import Iterator
 
 PHASES = MAIN, ON_FAILURE, FINALLY = ("steps", "onFailure", "finally")
 """The lists of steps in a workflow, in the order that they run. Those after MAIN hold handlers."""
+UNDO = "compensate"
+"""The phase between the steps and the handlers, in which completed steps are undone."""
+UNDOS = "@undo"
+"""The path of the step that holds the undos. Each one's path is this, and then its step's."""
 ANY_ITEM = "*"
 
 _ITEM = re.compile(r"\[[^\]]*\]")
@@ -27,6 +31,15 @@ def split_item(path: str) -> tuple[str, str]:
     """Returns the path of an item's loop, and the item's name."""
     loop, _, name = path[:-1].rpartition("[")
     return loop, name
+
+
+def undo_of(path: str) -> str:
+    return f"{UNDOS}/{path}"
+
+
+def undone_by(path: str) -> str | None:
+    """Returns the path of the step that an undo is for, or None if it is no undo."""
+    return path[len(UNDOS) + 1 :] if path.startswith(f"{UNDOS}/") else None
 
 
 def is_within(path: str, group: str) -> bool:

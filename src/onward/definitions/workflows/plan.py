@@ -1,119 +1,42 @@
 """A definition spelled out: one node per step, with modules' steps and loops' items under them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
-from onward.definitions.steps.base import ProcessStep, Retry, Step
+from onward.definitions.inputs import described
+from onward.definitions.steps.base import ProcessStep, Step
 from onward.definitions.steps.control import (
-    Control,
+    WAITS,
     Parking,
     module_of,
     parking_of,
 )
-from onward.definitions.steps.for_each import ForEach
-from onward.definitions.steps.verify import Verify
+from onward.definitions.steps.undoing import Undoing
 from onward.definitions.templates.render import Reference, is_template, references, templates_in
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.model import Workflow
+from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.outline import Outline, PlannedStep
-from onward.definitions.workflows.paths import ANY_ITEM, MAIN, generic, split_item
+from onward.definitions.workflows.paths import (
+    ANY_ITEM,
+    MAIN,
+    UNDO,
+    UNDOS,
+    generic,
+    split_item,
+    undo_of,
+)
 from onward.errors import NotFound, did_you_mean
 
 _MAX_COMPARED = 10_000  # to suggest a path
 
 
-@dataclass(eq=False, slots=True)
-class Node:
-    """One step of a plan, with its place among the others and all that it inherits."""
-
-    path: str
-    step: Step
-    tree: Any  # the step's YAML, as written
-    phase: str
-    parent: "Node | None"  # the module or loop around it
-    home: "Node | None"  # the module whose inputs and steps its templates see
-    marked: bool | None  # `idempotent`, after what the callers say
-    retry: Retry | None  # its own, or the nearest caller's
-    uses: frozenset[Reference] = frozenset()
-    verify_uses: frozenset[Reference] = frozenset()
-    when: str | None = None
-    loop: ForEach | None = None  # a loop has it, and its items do not
-    item: "Node | None" = None  # the nearest item that it is, or is inside
-    module: Workflow | None = None
-    is_process: bool = False
-    artifacts_are_used: bool = False
-    output_is_used: bool = False
-    needs: Sequence["Node"] = ()
-    dependants: Sequence["Node"] = ()
-    children: Sequence["Node"] = ()
-
-    @property
-    def idempotent(self) -> bool:
-        return self.marked is True
-
-    @property
-    def is_unsafe(self) -> bool:
-        """Tells whether running it again could repeat an effect."""
-        return self.is_process and not self.idempotent
-
-    @property
-    def verify(self) -> Verify | None:
-        return self.step.verify if self.is_process else None
-
-    @property
-    def queue(self) -> str | None:
-        """The worker queue that the step names, or else the nearest step around it."""
-        return self.step.stated_queue or (self.parent.queue if self.parent else None)
-
-    @property
-    def is_item(self) -> bool:
-        return self.item is self
-
-    @property
-    def continues_on_failure(self) -> bool:
-        """Tells whether its dependants go on if it fails. A loop has that, and not its items."""
-        return not self.is_item and bool(self.step.continue_on_failure_)
-
-    @property
-    def skips_dependents(self) -> bool:
-        return not self.is_item and bool(self.step.skip_dependents_)
-
-    @property
-    def is_group(self) -> bool:
-        return bool(self.module or self.loop)
-
-    @property
-    def control(self) -> Control | None:
-        """What carries it out, unless a process does."""
-        return self.loop or (self.step if isinstance(self.step, Control) else None)
-
-    @property
-    def parking(self) -> Parking | None:
-        return parking_of(self.control)
-
-    @property
-    def name(self) -> str:
-        """An item's name, which stands between the brackets of its path."""
-        return split_item(self.path)[1]
-
-    def ancestors(self) -> Iterator["Node"]:
-        node = self.parent
-        while node:
-            yield node
-            node = node.parent
-
-    def with_descendants(self) -> Iterator["Node"]:
-        yield self
-        for child in self.children:
-            yield from child.with_descendants()
-
-
 class Plan:
     """A definition's steps as a tree of nodes, each with a path that is unique in it.
 
-    A new plan has no items, and executions share it. One that has loops takes a plan of its own
+    A new plan has no items, and executions share it. One whose plan `grows` takes a plan of its own
     from `own_copy`, and only that one is ever changed.
     """
 
@@ -124,9 +47,13 @@ class Plan:
         self.nodes: dict[str, Node] = {}
         self._uses: dict[tuple[int, bool], tuple[frozenset[Reference], ...]] = {}
         self.top = self._expand(self.workflow, None)
-        steps = (step for flow in definition.workflows.values() for _, step in flow.placed())
-        self.step_on_queue = next((step.id for step in steps if step.stated_queue), None)
-        self.has_loops = any(node.loop for node in self.nodes.values())
+        bodies = [body for flow in definition.workflows.values() for _, body in flow.bodies()]
+        self.step_on_queue = next((step.id for step in bodies if step.stated_queue), None)
+        self.pools = sorted({pool for step in bodies if (pool := step.stated_pool)})
+        self.events = [step for step in bodies if parking_of(step) is Parking.FOR_EVENT]
+        self.undos = self._add_undoing() if any(step.undo for step in bodies) else None
+        """The step that holds the undos, if any step has a `compensate`."""
+        self.grows = any(node.loop or node.takes_steps for node in self.nodes.values())
 
     def find(self, path: str) -> Node:
         if path not in self.nodes:
@@ -140,7 +67,7 @@ class Plan:
 
     def own_copy(self) -> "Plan":
         """Returns a plan with no items, to which an execution may add its own."""
-        return Plan(self.definition) if self.has_loops else self
+        return Plan(self.definition) if self.grows else self
 
     def with_items(self, positions: Mapping[str, int]) -> "Plan":
         """Returns a plan with these items. `positions` has each one's place, by its path."""
@@ -165,12 +92,14 @@ class Plan:
         for node in plan.in_order():
             if node.loop:
                 plan.set_items(node, [ANY_ITEM])
+        if plan.undos:
+            plan.set_undos([node for node in plan.in_order() if node.undo][::-1])
         return plan
 
     @cached_property
     def env_files(self) -> list[tuple[str, str]]:
         """The `cwd` and `envFile` of each step that names them without a template."""
-        steps = (step for flow in self.definition.workflows.values() for _, step in flow.placed())
+        steps = (step for flow in self.definition.workflows.values() for _, step in flow.bodies())
         places = {
             (s.cwd_ or ".", s.env_file_)
             for s in steps
@@ -209,6 +138,30 @@ class Plan:
             del self.nodes[node.path]
         return gone
 
+    def set_undos(self, steps: Iterable[Node]) -> None:
+        """Gives the plan an undo for each of these steps, to run in this order, and no other."""
+        assert self.undos
+        old = {node.path: self.nodes.pop(node.path) for node in self.undos.children}
+        self.undos.children = [old.get(undo_of(step.path)) or self._undo(step) for step in steps]
+        for node in self.undos.children:
+            self.nodes[node.path], node.needs, node.dependants = node, (), ()
+        for earlier, later in pairwise(self.undos.children):
+            earlier.dependants, later.needs = [later], [earlier]
+
+    def _add_undoing(self) -> Node:
+        step = Undoing.model_construct(id=UNDOS, type=UNDO)
+        node = self._add(Node(UNDOS, step, {}, UNDO, None, None, None, None))
+        self.top.insert(len(self.workflow.steps), node)
+        return node
+
+    def _undo(self, of: Node) -> Node:
+        step = of.undo
+        assert step
+        path, tree = undo_of(of.path), of.tree["compensate"]
+        node = Node(path, step, tree, UNDO, self.undos, of.home, step.idempotent, step.retry)
+        node.undoes = of
+        return self._add(node)
+
     def _expand(self, workflow: Workflow, parent: Node | None) -> list[Node]:
         trees, nodes = self.definition.trees[workflow.name], dict[str, Node]()
         for (phase, index), step in workflow.placed():
@@ -225,6 +178,9 @@ class Plan:
             if root == "steps" and step_id:
                 nodes[step_id].artifacts_are_used |= member in ("artifacts", None)
                 nodes[step_id].output_is_used |= member == "output"
+        for node in (node for node in nodes.values() if node.step.repeat_ or node.step.undo):
+            own = (text for at, text in node.step.templates() if at[-2:] != ("verify", "answer"))
+            node.output_is_used |= any(r.root in ("output", "previous") for r in _references(own))
         return [self._add(node) for node in nodes.values()]
 
     def _item(self, loop: Node, name: str) -> Node:
@@ -261,10 +217,13 @@ def _planned(node: Node) -> PlannedStep:
         has_verify=node.step.verify is not None,
         is_module=bool(node.module),
         is_loop=bool(node.loop),
-        is_wait=node.parking is Parking.FOR_TIME,
+        takes_steps=node.takes_steps,
+        is_wait=node.parking in WAITS,
         is_process=node.is_process,
         output_is_used=node.output_is_used,
         approvers=node.control.answerers if node.control else (),
+        answer_fields=described(node.control.answer_fields) if node.control else (),
+        has_undo=node.undo is not None,
         queue=node.queue,
         needs=[need.step.id for need in node.needs],
         inside=[child.step.id for child in node.children] if node.module else (),
@@ -285,7 +244,7 @@ def _references(templates: Iterable[str]) -> frozenset[Reference]:
 
 def _node(step: Step, tree: Any, phase: str, parent: Node | None) -> Node:
     marks = {step.idempotent, parent.marked if parent else None}
-    only_waits = parking_of(step) is Parking.FOR_TIME
+    only_waits = parking_of(step) in WAITS
     is_per_item = any(used.root == "item" for used in references(step.when or ""))
     return Node(
         path=path_in(parent, step.id),
@@ -297,7 +256,7 @@ def _node(step: Step, tree: Any, phase: str, parent: Node | None) -> Node:
         marked=only_waits or (False if False in marks else True in marks or None),
         retry=step.retry or (parent.retry if parent else None),
         when=None if is_per_item else step.when,
-        loop=step.for_each,
+        loop=step.for_each or step.repeat_,
         item=parent.item if parent else None,
         artifacts_are_used=bool(parent and parent.artifacts_are_used),
     )

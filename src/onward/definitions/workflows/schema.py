@@ -7,6 +7,7 @@ from pydantic.json_schema import models_json_schema
 from onward.definitions.fields import Model, keys_of
 from onward.definitions.steps import step_type, step_type_names
 from onward.definitions.steps.base import ProcessStep, Step
+from onward.definitions.steps.undoing import OF_AN_UNDO
 from onward.definitions.steps.verify import OF_A_VERIFY, Asking
 from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.paths import MAIN, PHASES
@@ -16,7 +17,9 @@ def workflow_schema() -> dict[str, Any]:
     types = {name: step_type(name) for name in step_type_names()}
     models: list[type[Model]] = [Workflow, *types.values()]
     refs, schema = models_json_schema([(model, "validation") for model in models])
-    parts, choices, verifiers = schema["$defs"], [], [{"type": ["string", "array"]}]
+    parts, choices = schema["$defs"], []
+    verifiers: list[dict[str, Any]] = [{"type": ["string", "array"]}]
+    undos = verifiers[:]
     asking = Asking.model_json_schema()["properties"]
     for name, model in types.items():
         choices.append(refs[model, "validation"])
@@ -25,8 +28,13 @@ def workflow_schema() -> dict[str, Any]:
         if name != "command":
             step["required"].append("type")
         step["properties"]["verify"] = {"$ref": "#/$defs/Verify"}
+        if not model.has_own_key("compensate_"):
+            step["properties"]["compensate"] = {"$ref": "#/$defs/Compensate"}
         if issubclass(model, ProcessStep):
-            verifiers.append(_as_verify(step, asking))
+            verifiers.append(_as_body(step, {*keys_of(Step), "queue", "pool"} - {*OF_A_VERIFY}))
+            verifiers[-1]["properties"] |= asking
+            undos.append(_as_body(step, {*keys_of(Step)} - {*OF_AN_UNDO}))
+    parts["Compensate"] = {"oneOf": undos}
     parts["Verify"] = {"oneOf": verifiers}
     parts["Step"] = {"oneOf": choices}
     parts["ForEach"] = {"anyOf": [parts["ForEach"], {"type": ["array", "string"]}]}
@@ -38,8 +46,7 @@ def workflow_schema() -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": parts}
 
 
-def _as_verify(step: dict[str, Any], asking: dict[str, Any]) -> dict[str, Any]:
-    alien = {*keys_of(Step), "queue"} - {*OF_A_VERIFY}
+def _as_body(step: dict[str, Any], alien: set[str]) -> dict[str, Any]:
     properties = {key: value for key, value in step["properties"].items() if key not in alien}
     required = [key for key in step["required"] if key not in alien]
-    return step | {"properties": properties | asking, "required": required}
+    return step | {"properties": properties, "required": required}

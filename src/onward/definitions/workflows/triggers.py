@@ -1,11 +1,15 @@
 """What starts a workflow when no person does."""
 
+import zlib
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, model_validator
 
-from onward.definitions.fields import AS_TYPED, Model, Text, Variable
+from onward.definitions.fields import AS_TYPED, Model, Name, OneOrMore, Period, Text, Variable
+from onward.definitions.scalars import to_stored
 from onward.definitions.times import Cron, Zone
+
+Ended = Literal["COMPLETED", "FAILED", "CANCELLED"]
 
 
 class Webhook(Model):
@@ -21,8 +25,11 @@ class Trigger(Model):
     timezone: Zone = "UTC"
     catch_up: Annotated[Literal["none", "latest", "all"], AS_TYPED] = "none"
     overlap: Annotated[Literal["skip", "queue", "allow"], AS_TYPED] | None = None
+    expect_by: Period | None = None
     webhook: Webhook | None = None
     asset: Text | None = None
+    after: Name | None = None
+    status: Annotated[tuple[Ended, ...], OneOrMore, Field(min_length=1)] = ("COMPLETED",)
     with_: dict[str, Any] = Field(default_factory=dict)
 
     hints: ClassVar[dict[str, str]] = {
@@ -32,13 +39,16 @@ class Trigger(Model):
 
     @model_validator(mode="after")
     def _is_of_one_type(self) -> "Trigger":
-        if sum(map(bool, (self.schedule, self.webhook, self.asset))) != 1:
+        if sum(map(bool, (self.schedule, self.webhook, self.asset, self.after))) != 1:
             raise ValueError(
-                "each has exactly one of schedule: CRON, webhook: {secretEnv: VAR} and asset: NAME"
+                "each has exactly one of schedule: CRON, webhook: {secretEnv: VAR}, asset: NAME "
+                "and after: WORKFLOW"
             )
+        if "status" in self.model_fields_set and not self.after:
+            raise ValueError("only a trigger with 'after' has a 'status'")
         if not self.schedule:
-            if self.model_fields_set & {"timezone", "catch_up"}:
-                raise ValueError("only a schedule has 'timezone' and 'catchUp'")
+            if self.model_fields_set & {"timezone", "catch_up", "expect_by"}:
+                raise ValueError("only a schedule has 'timezone', 'catchUp' and 'expectBy'")
             if self.overlap == "skip":
                 raise ValueError("only a schedule may skip; this one may have overlap: queue")
         return self
@@ -53,7 +63,12 @@ class Trigger(Model):
 
     @property
     def type(self) -> str:
-        return "schedule" if self.schedule else "webhook" if self.webhook else "asset"
+        return next(key for key in ("schedule", "webhook", "asset", "after") if getattr(self, key))
+
+    @property
+    def variant(self) -> str:
+        """Tells it from another schedule of its workflow that has the same tick."""
+        return f"{zlib.crc32(to_stored(self.with_, sort_keys=True).encode()):08x}"
 
     @property
     def on_overlap(self) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+from onward.definitions.inputs import unknown_input, validate_declared, validate_given
 from onward.definitions.problems import Finding, Location
 from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
 from onward.definitions.steps.control import Parking, module_of, parking_of
@@ -15,14 +16,13 @@ from onward.definitions.templates.render import (
     templates_in,
 )
 from onward.definitions.toposort import order, show_cycle
-from onward.definitions.workflows.inputs import unknown_input, validate_given
 from onward.definitions.workflows.model import Workflow
-from onward.definitions.workflows.paths import PHASES
+from onward.definitions.workflows.paths import MAIN, PHASES
 from onward.errors import did_you_mean
 
 _MEMBERS = {
     "execution": ("id", "workflow", "createdAt", "status", "error"),
-    "trigger": ("type", "scheduledAt", "body", "event", "asset", "version"),
+    "trigger": ("type", "scheduledAt", "body", "event", "asset", "version", "execution"),
 }
 _STEP_MEMBERS = ("output", "artifacts", "status", "error")
 _DOLLAR = re.compile(r"\$\{([A-Za-z_]\w*)(?::?-[^{}]{0,200})?\}|(?<![\w$])\$([A-Z][A-Z0-9_]+)\b")
@@ -32,23 +32,17 @@ _MAX_SUGGESTIONS = 100  # each compares a word with every step's id
 def validate_workflow(workflow: Workflow) -> Iterator[Finding]:
     graph = _Graph(workflow)
     yield from graph.own_findings()
-    for name, declared in workflow.inputs.items():
-        for field, value in [
-            *(("choices", one) for one in declared.choices),
-            ("default", declared.default),
-        ]:
-            try:
-                if value is not None:
-                    declared.convert(value)
-            except ValueError as error:
-                yield Finding(("inputs", name, field), f"inputs.{name}.{field}: {error}")
-                break
+    yield from validate_declared(workflow.inputs, "inputs")
     at: Location
     for at, step in workflow.placed():
-        yield from (
-            found._replace(location=(*at, *found.location)) for found in step.own_findings()
-        )
-        yield from _validate_verify(step, (*at, "verify"))
+        for inner, body in step.bodies():
+            for found in (*body.own_findings(), *_validate_verify(body)):
+                yield found._replace(location=(*at, *inner, *found.location))
+        if step.for_each and step.repeat_:
+            message = "a step has forEach or repeat; for both, put the one inside in a module"
+            yield Finding((*at, "repeat"), message)
+        if step.undo and at[0] != MAIN:
+            yield Finding((*at, "compensate"), "a handler is never undone; remove compensate")
         for where, template in step.templates():
             origin = origin_of(workflow, at, step, where)
             yield from _validate_template(origin, template, graph.seen_from(step, where))
@@ -57,10 +51,11 @@ def validate_workflow(workflow: Workflow) -> Iterator[Finding]:
         if shell not in (None, workflow.defaults.shell) and step.templated()["run"]:
             message = "shell has no effect, since run is a list and not a script"
             yield Finding((*at, "shell"), message, "warning")
-        key = step.idempotency_key
-        if step.for_each and key is not None and not re.search(r"\bitem\b", key):
-            message = "idempotencyKey: every item would have the same one; make it from item"
-            yield Finding((*at, "idempotencyKey"), message)
+        for inner, body in step.bodies() if step.for_each else ():
+            key, names = body.idempotency_key, r"\b(item|output)\b" if inner else r"\bitem\b"
+            if key is not None and not re.search(names, key):
+                message = "idempotencyKey: every item would have the same one; make it from item"
+                yield Finding((*at, *inner, "idempotencyKey"), message)
     for where, template in templates_in(workflow.outputs, ("outputs",)):
         yield from _validate_template(where, template, graph.seen_from_outputs)
     for where, template in templates_in(workflow.key, ("key",)):
@@ -81,6 +76,8 @@ def origin_of(workflow: Workflow, at: Location, step: Step, field: Location) -> 
     """Returns where a value of a step is written: in it, or in the `defaults` that it is from."""
     if field[0] == "verify" and step.verify:
         return origin_of(workflow, (*at, "verify"), step.verify.body, field[1:])
+    if field[0] == "compensate" and step.undo:
+        return origin_of(workflow, (*at, "compensate"), step.undo, field[1:])
     defaults, has = workflow.defaults, how_it_runs(step)
     if field[0] == "env" and isinstance(step, ProcessStep):
         name = str(field[1])
@@ -93,7 +90,7 @@ def origin_of(workflow: Workflow, at: Location, step: Step, field: Location) -> 
 
 def _validate_dollars(workflow: Workflow, at: Location, step: Step) -> Iterator[Finding]:
     """Warns of a variable in `env`, where people expect a shell to expand it."""
-    for lead, body in (((), step), (("verify",), step.verify.body if step.verify else None)):
+    for lead, body in step.bodies():
         for name, value in body.env.items() if isinstance(body, ProcessStep) else ():
             if found := _DOLLAR.search(value):
                 variable = found[1] or found[2]
@@ -110,15 +107,11 @@ def _validate_dollars(workflow: Workflow, at: Location, step: Step) -> Iterator[
                 )
 
 
-def _validate_verify(step: Step, at: Location) -> Iterator[Finding]:
-    if step.verify is None:
-        return
-    if module_of(step):
-        yield Finding(at, "doubt is about the steps inside a module; give verify to those")
-    elif not isinstance(step, ProcessStep | UnknownStep):
-        yield Finding(at, f"a {step.type} has no effect to verify; remove it")
-    for found in step.verify.body.own_findings():
-        yield found._replace(location=(*at, *found.location))
+def _validate_verify(step: Step) -> Iterator[Finding]:
+    if step.verify and module_of(step):
+        yield Finding(("verify",), "doubt is about the steps inside a module; give verify to those")
+    elif step.verify and not isinstance(step, ProcessStep | UnknownStep):
+        yield Finding(("verify",), f"a {step.type} has no effect to verify; remove it")
 
 
 def _validate_template(
@@ -144,6 +137,8 @@ def may_hold_secret(step: Step, field: Location) -> bool:
     """Tells whether that field is passed to a process or a module, and not read by the engine."""
     if field[0] == "verify":
         return step.verify is not None and field[1] in step.verify.body.templated()
+    if field[0] == "compensate" and step.undo:
+        return may_hold_secret(step.undo, field[1:])
     return bool(isinstance(step, ProcessStep) or module_of(step)) and field[0] in step.templated()
 
 
@@ -197,14 +192,23 @@ class _Graph:
 
     def seen_from(self, step: Step, field: Location) -> Callable[[Reference], str | None]:
         sees_item = step.for_each and (field[0] != "forEach" or field[1] == "key")
+        is_undo = field[0] == "compensate" and step.undo is not None
+        is_until = field[:2] == ("repeat", "until") and step.repeat_ is not None
+        inner = field[1:] if is_undo else field
 
         def mistake_in(reference: Reference) -> str | None:
             if reference.root == "secrets" and may_hold_secret(step, field):
                 return self._mistake_in_secret(reference.name)
-            if reference.root == "output" and field[:2] == ("verify", "answer"):
+            if reference.root == "output" and (
+                is_undo or is_until or inner[:2] == ("verify", "answer")
+            ):
                 return None
-            if reference.root == "idempotencyKey" and field[0] == "verify":
+            if reference.root == "idempotencyKey" and inner[0] == "verify":
                 return None
+            if reference.root in ("round", "previous") and step.repeat_ and field[0] != "when":
+                return None
+            if is_undo and reference[:2] == ("steps", step.id):
+                return self._mistake_in(reference, None)
             if reference.root == "item" and sees_item:
                 return None
             return self._mistake_in(reference, step.id)
@@ -239,6 +243,8 @@ class _Graph:
             return "this value is stored, so it cannot hold a secret"
         if root == "item":
             return "there is no item here; only a step with forEach has one"
+        if root in ("round", "previous"):
+            return f"there is no {root} here; only the rounds of a step with repeat have one"
         if root not in _MEMBERS:
             known = ["inputs", "steps", "item", "secrets", "vars", *_MEMBERS]
             return f"unknown name '{root}'{did_you_mean(root, known)}"

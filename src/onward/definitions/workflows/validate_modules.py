@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from onward.definitions.inputs import validate_given
 from onward.definitions.problems import Finding, Location
 from onward.definitions.steps.base import ProcessStep, Step
-from onward.definitions.steps.control import Parking, parking_of
+from onward.definitions.steps.control import WAITS, parking_of
 from onward.definitions.steps.sub_workflow import SubWorkflow
 from onward.definitions.templates.render import (
     TemplateError,
@@ -14,7 +15,6 @@ from onward.definitions.templates.render import (
     templates_in,
 )
 from onward.definitions.toposort import order, show_cycle
-from onward.definitions.workflows.inputs import validate_given
 from onward.definitions.workflows.model import MAX_STEPS, Policy, Workflow
 from onward.definitions.workflows.validate import may_hold_secret
 from onward.errors import did_you_mean
@@ -58,8 +58,9 @@ class Calls:
     def findings(self, workflow: Workflow) -> Iterator[Finding]:
         for at, step in calls_of(workflow):
             yield from self._validate_call(workflow, step, at)
-        for at, any_step in workflow.placed():
-            if any_step.retry and not self._could_retry(any_step, workflow.name):
+        for at, any_step in workflow.bodies():
+            marker = "" if at[2:] else workflow.name  # no caller's mark reaches an undo
+            if any_step.retry and not self._could_retry(any_step, marker):
                 yield Finding(
                     (*at, "retry"),
                     f"retry can never apply, because '{any_step.id}' is not safe to repeat; "
@@ -138,7 +139,8 @@ class Calls:
         for _, step in workflow.placed():
             steps += 1
             is_tolerant = bool(step.for_each and step.for_each.tolerate_failures)
-            has_mark |= is_tolerant or bool(step.verify) or parking_of(step) is Parking.FOR_TIME
+            has_mark |= is_tolerant or bool(step.verify) or parking_of(step) in WAITS
+            has_mark |= bool(step.undo and (step.undo.idempotent or step.undo.verify))
             inner = _Totals(has_unmarked=isinstance(step, ProcessStep))
             if isinstance(step, SubWorkflow):
                 inner = self._totals.get(step.module, _Totals(has_unmarked=True))

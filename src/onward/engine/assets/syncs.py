@@ -57,7 +57,9 @@ class Syncs:
             with self._ledger.editing(record.id) as state:
                 finish(state, _REPLACED, now)
         owner = None if self._gate.holds_new_syncs else self._owner
-        begun = self._submitter.create(wanted._replace(asset=asset), None, owner, ONWARD)
+        begun = self._submitter.create(
+            wanted._replace(asset=asset, pool=sync.pool), None, owner, ONWARD
+        )
         self._ledger.save(begun)  # before its asset, which refers to it
         if owner is None:
             self._held.append(begun.record.id)

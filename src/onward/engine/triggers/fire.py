@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from onward.core.clock import Clock
 from onward.definitions.problems import InvalidDefinition
@@ -36,25 +35,33 @@ class Triggers:
     clock: Clock
 
     def fire(
-        self, listed: Listed, trigger: Trigger, trigger_info: TriggerInfo, made: list[Any]
-    ) -> None:
-        """Fires in the caller's transaction. `made` has the inputs that this occasion has used."""
-        name = listed.workflow.name
+        self, listed: Listed, trigger: Trigger, trigger_info: TriggerInfo, made: dict[str, str]
+    ) -> str | None:
+        """Fires in the caller's transaction, and returns the execution's id if there is one.
+
+        `made` has the executions of this occasion, by their inputs.
+        """
         try:
             wanted = _wanted_by(listed, trigger, trigger_info, self.clock.now())
-            if wanted.inputs in made:
-                return
-            made.append(wanted.inputs)
-            self._submit(wanted, ONWARD)
+            if (inputs := json.dumps(wanted.inputs, sort_keys=True)) not in made:
+                made[inputs] = self._submit(wanted, ONWARD)[0]
+            elif wanted.tick:
+                self.ledger.ticks.add(wanted.workflow, *wanted.tick, made[inputs])
+            return made[inputs]
         except Refused as error:
-            message = f"The {trigger_info.trigger} trigger could not start '{name}': {error}"
-            self.note(name, "trigger.failed", trigger_info.trigger, message)
+            self.note_failure(listed, trigger_info.trigger, error)
+            return None
+
+    def note_failure(self, listed: Listed, trigger: str, why: object) -> None:
+        name = listed.workflow.name
+        message = f"The {trigger} trigger could not start '{name}': {why}"
+        self.note(name, "trigger.failed", trigger, message)
 
     def fire_for_assets(self, listing: Listing, versions: Iterable[tuple[str, int]]) -> None:
         for asset, version in versions:
             payload = json.dumps({"asset": asset, "version": version})
             for listed in listing.triggered_by.get(asset, ()):
-                made: list[Any] = []
+                made: dict[str, str] = {}
                 for trigger in listed.workflow.triggers:
                     if trigger.asset == asset:
                         self.fire(listed, trigger, TriggerInfo("asset", payload=payload), made)

@@ -3,23 +3,18 @@
 import logging
 import math
 import os
-from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
-from typing import Any
 
 from onward.core.backoff import backoff
 from onward.core.clock import LOOK_SECONDS, Clock
 from onward.core.timetable import Timetable
-from onward.definitions.times import in_zone, ticks_after
-from onward.definitions.workflows.listing import Listed, Listing
-from onward.definitions.workflows.triggers import Trigger
+from onward.definitions.workflows.listing import Listing
 from onward.engine.reload.watcher import Watcher
 from onward.engine.triggers.fire import Triggers
+from onward.engine.triggers.ticks import next_moment, serve_ticks
 from onward.errors import LedgerUnavailable
 from onward.ledger.ledger import Ledger
-from onward.rules.records import TriggerInfo
-from onward.rules.schedule_ticks import describe_missed, ticks_due
 
 # A schedule that is edited while no server runs must not count as missed from before then.
 _ADVANCE_SECONDS = 60
@@ -61,7 +56,7 @@ class Scheduler:
         self._edited: Listing | None = None
         self._timetable = Timetable()
         self._new: dict[str, None] = {}  # schedules that are yet to get their place in it
-        self._next_ticks: dict[str, float] = {}  # of those that are served up to that tick
+        self._next_ticks: dict[str, float] = {}  # or deadlines, up to which each is served
         self._failures: dict[str, int] = {}  # in a row
         self._looked_at = self._tidy_at = self._retry_at = -math.inf
 
@@ -144,8 +139,8 @@ class Scheduler:
             for name in names:
                 listed = self._listing.scheduled[name]
                 try:
-                    self._serve(listed, served.get(name, now), now)
-                    ticks[name] = min(next_ticks(listed, now), default=math.inf)
+                    serve_ticks(self._triggers, listed, served.get(name, now), now, self._up_since)
+                    ticks[name] = next_moment(listed, now)
                 except Exception as error:
                     raise _ScheduleFailed(name, error) from error
             schedules.advance(dict.fromkeys(names, now))
@@ -183,44 +178,3 @@ class Scheduler:
                 for name in gone:
                     schedules.forget(name)
         self._tidy_at = now + _ADVANCE_SECONDS
-
-    def _serve(self, listed: Listed, after: float, now: float) -> None:
-        name = listed.workflow.name
-        due: defaultdict[float, list[tuple[Trigger, bool]]] = defaultdict(list)
-        for trigger in listed.workflow.triggers_of("schedule"):
-            ticks = ticks_due(trigger, after, now, self._up_since)
-            if ticks.missed:
-                message = describe_missed(name, trigger, ticks)
-                self._triggers.note(
-                    name, "schedule.missed", f"catch_up_{trigger.catch_up}", message
-                )
-            for is_late, some in ((True, ticks.caught_up), (False, ticks.on_time)):
-                for at in some:
-                    due[at].append((trigger, is_late))
-        for at in sorted(due):
-            may_skip = any(not is_late for _, is_late in due[at])
-            live = may_skip and self._ledger.executions.first_live(name)
-            made: list[Any] = []
-            times = [in_zone(at, trigger.timezone) for trigger, _ in due[at]]
-            fired = [self._ledger.executions.of_tick(name, time) for time in times]
-            for (trigger, is_late), time, before in zip(due[at], times, fired, strict=True):
-                if before:  # while the clock was ahead
-                    message = f"'{name}' skipped the tick at {time}: it ran as execution {before}."
-                    self._triggers.note(name, "schedule.skipped", "already_ran", message)
-                elif live and trigger.on_overlap == "skip" and not is_late:
-                    message = (
-                        f"'{name}' skipped the tick at {time}: execution {live} has not ended."
-                    )
-                    self._triggers.note(name, "schedule.skipped", "overlap", message)
-                else:
-                    takes_turns = is_late and trigger.on_overlap != "allow"
-                    trigger_info = TriggerInfo("schedule", time, takes_turns=takes_turns)
-                    self._triggers.fire(listed, trigger, trigger_info, made)
-
-
-def next_ticks(listed: Listed, after: float, count: int = 1) -> list[float]:
-    ticks: set[float] = set()
-    for trigger in listed.workflow.triggers_of("schedule"):
-        ahead = ticks_after(trigger.schedule or "", trigger.timezone, after)
-        ticks.update(at for _, at in zip(range(count), ahead, strict=False))
-    return sorted(ticks)[:count]

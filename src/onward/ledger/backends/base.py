@@ -90,7 +90,10 @@ class Database(ABC):
         return select
 
     def keep_order(self) -> None:  # noqa: B027
-        """Makes the rows that are numbered from here on become visible in that order."""
+        """From here on, goes after or before each other transaction that calls this.
+
+        So numbered rows become visible in order, and a count that is read now holds at the commit.
+        """
 
     def announce_queue(self) -> None:  # noqa: B027
         """At the commit, tells other engines that there is work."""

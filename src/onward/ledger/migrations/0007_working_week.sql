@@ -5,6 +5,15 @@ CREATE INDEX executions_by_definition ON executions (definition);
 
 ALTER TABLE steps ADD COLUMN sizes TEXT;
 
+-- A step that waits for a place is in its pool's line, and an attempt that has one holds it.
+ALTER TABLE steps ADD COLUMN pool TEXT;
+ALTER TABLE steps ADD COLUMN waits_since DOUBLE PRECISION;
+CREATE INDEX steps_in_line ON steps (pool, waits_since) WHERE pool IS NOT NULL;
+ALTER TABLE attempts ADD COLUMN pool TEXT;
+CREATE INDEX attempts_with_places ON attempts (pool)
+    WHERE pool IS NOT NULL AND (outcome IS NULL OR is_unconfirmed);
+ALTER TABLE executions ADD COLUMN pool TEXT;
+
 -- The expression is an item's path up to its last bracket, which names its loop.
 CREATE INDEX items_in_order ON steps (execution, rtrim(path, replace(path, '[', '')), "position")
     WHERE "position" IS NOT NULL;
@@ -13,7 +22,7 @@ CREATE INDEX items_by_status
     WHERE "position" IS NOT NULL;
 CREATE INDEX steps_not_quiet ON steps (execution, status, path)
     WHERE path LIKE '%[%' AND (status NOT IN ('PENDING', 'COMPLETED', 'SKIPPED')
-        OR is_tolerated OR in_flight OR doubt IS NOT NULL OR due_at IS NOT NULL);
+        OR is_tolerated OR in_flight OR doubt IS NOT NULL OR due_at IS NOT NULL OR pool IS NOT NULL);
 
 CREATE INDEX attempts_in_doubt ON attempts (execution, started_at) WHERE outcome = 'in_doubt';
 
@@ -24,7 +33,33 @@ CREATE TABLE commit_counts (folder TEXT PRIMARY KEY, commits BIGINT NOT NULL);
 CREATE TABLE hold (since DOUBLE PRECISION NOT NULL);
 ALTER TABLE executions ADD COLUMN went_back BOOLEAN NOT NULL DEFAULT FALSE;
 
-CREATE INDEX executions_by_tick ON executions (workflow, scheduled_at) WHERE "trigger" = 'schedule';
+-- The ticks that have an execution. Its rows outlast pruning.
+CREATE TABLE ticks (
+    workflow TEXT NOT NULL,
+    tick TEXT NOT NULL, -- in UTC or, if an earlier release ran it, in its schedule's zone
+    variant TEXT NOT NULL, -- tells apart the schedules that share a tick
+    execution TEXT NOT NULL,
+    PRIMARY KEY (workflow, tick, variant)
+);
+INSERT INTO ticks (workflow, tick, variant, execution)
+    SELECT workflow, scheduled_at, min(id), min(id) FROM executions
+    WHERE scheduled_at IS NOT NULL GROUP BY workflow, scheduled_at, inputs;
+
+-- A tick before the latest of these may have had an execution that is forgotten.
+CREATE TABLE ticks_known (since DOUBLE PRECISION NOT NULL);
+INSERT INTO ticks_known (since) SELECT at FROM audit ORDER BY number DESC LIMIT 1;
+
+ALTER TABLE schedules ADD COLUMN served_since DOUBLE PRECISION NOT NULL DEFAULT 0;
+
+-- A pause stays after its end, so that its ticks are never caught up.
+CREATE TABLE pauses (
+    workflow TEXT NOT NULL,
+    since DOUBLE PRECISION NOT NULL,
+    until DOUBLE PRECISION,
+    reason TEXT,
+    actor TEXT NOT NULL
+);
+CREATE INDEX pauses_by_workflow ON pauses (workflow);
 
 ALTER TABLE executions ADD COLUMN free_resumes INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE executions ADD COLUMN stopped_in_order BOOLEAN NOT NULL DEFAULT FALSE;
@@ -33,3 +68,31 @@ ALTER TABLE executions ADD COLUMN vars TEXT;
 
 ALTER TABLE executions ADD COLUMN deadline DOUBLE PRECISION;
 ALTER TABLE steps ADD COLUMN skips_dependents BOOLEAN NOT NULL DEFAULT FALSE;
+
+ALTER TABLE executions ADD COLUMN origin TEXT;
+ALTER TABLE executions ADD COLUMN backfill_limit INTEGER;
+ALTER TABLE executions ADD COLUMN concurrency INTEGER;
+ALTER TABLE executions ADD COLUMN is_admitted BOOLEAN NOT NULL DEFAULT FALSE;
+CREATE INDEX executions_admitted ON executions (number) WHERE is_admitted;
+ALTER TABLE executions ADD COLUMN pending_retry TEXT;
+
+ALTER TABLE steps ADD COLUMN rounds INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE steps ADD COLUMN renewals INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE steps ADD COLUMN is_unclear BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE steps ADD COLUMN added_to TEXT;
+ALTER TABLE steps ADD COLUMN "rank" INTEGER;
+CREATE INDEX steps_added ON steps (execution, added_to, "rank") WHERE added_to IS NOT NULL;
+
+CREATE TABLE sent_events (
+    execution TEXT NOT NULL REFERENCES executions (id),
+    number BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    at DOUBLE PRECISION NOT NULL,
+    data TEXT, -- until a step has it as its output
+    "key" TEXT,
+    digest TEXT NOT NULL,
+    taken_by TEXT,
+    PRIMARY KEY (execution, number)
+);
+CREATE UNIQUE INDEX one_event_per_key ON sent_events (execution, "key") WHERE "key" IS NOT NULL;
+CREATE INDEX events_not_taken ON sent_events (execution, number) WHERE taken_by IS NULL;

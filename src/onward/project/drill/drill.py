@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from onward.definitions.steps.control import Parking
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
 from onward.engine.submission import Submission

@@ -55,6 +55,7 @@ class Reconciliation:
             {
                 Work.EVALUATE: settings.max_evaluate_concurrency,
                 Work.SYNC: settings.max_sync_concurrency,
+                **{("pool", name): size for name, size in settings.pools.items()},
             }
         )
 

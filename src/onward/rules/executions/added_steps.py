@@ -1,6 +1,7 @@
 """Adding steps to an execution while it runs. Each has its own record, key, log and recovery."""
 
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.paths import UNDOS
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import StepRecord
 from onward.rules.transitions import StepStatus
@@ -17,7 +18,7 @@ def set_items(state: ExecutionState, loop: Node, items: dict[str, str]) -> None:
             state.edit(gone).position = None
     for position, (item, value) in enumerate(zip(loop.children, items.values(), strict=True)):
         step = state.edit(item)
-        if step.item not in (None, value) and loop.loop and loop.loop.key is None:
+        if step.item not in (None, value) and loop.for_each and loop.for_each.key is None:
             for node in item.with_descendants():  # its number has passed to other work
                 state.edit(node).generation += 1
                 state.step(node).doubt = None
@@ -32,3 +33,25 @@ def append_items(state: ExecutionState, loop: Node, items: dict[str, str], first
     for position, (name, value) in enumerate(items.items(), first):
         path = f"{loop.path}[{name}]"
         state.changes.steps[path] = StepRecord(path, item=value, position=position)
+
+
+def add_round(state: ExecutionState, loop: Node, due_at: float | None) -> None:
+    """Adds the next round of a step with `repeat`, which waits until that time."""
+    whole = state.edit(loop)
+    whole.rounds += 1
+    nodes = state.window.append_item(loop, str(whole.rounds), whole.rounds - 1)
+    step = state.edit(nodes[0])
+    step.item = str(whole.rounds)
+    if step.status == StepStatus.PENDING:
+        step.due_at = due_at
+    state.index.add_item(nodes)
+
+
+def set_undos(state: ExecutionState, steps: list[Node]) -> None:
+    """Makes these the steps that are undone, in this order. Unfold the execution first."""
+    for undo in state.undos:
+        state.edit(undo).added_to = None
+    state.window.set_undos(steps)
+    for rank, undo in enumerate(state.undos):
+        step = state.edit(undo)
+        step.added_to, step.rank = UNDOS, rank

@@ -1,13 +1,17 @@
 """A person's answer to an approval."""
 
 import json
+from collections.abc import Mapping
+from typing import Any
 
+from onward.definitions.inputs import bind_inputs
 from onward.definitions.steps.control import Parking
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
 from onward.errors import Conflict, Forbidden, Refused
 from onward.rules.executions.end_execution import advance_idle
 from onward.rules.executions.end_step import end_step, fail_step, stop_awaiting
 from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.template_scope import kept
 from onward.rules.executions.wording import listed
 from onward.rules.transitions import Status, StepStatus
 
@@ -19,18 +23,24 @@ def answer(
     path: str | None,
     approved: bool,
     comment: str | None,
+    fields: Mapping[str, Any] | None = None,
 ) -> None:
     node = _approval(state, path, now)
     assert node.control
     if (approvers := node.control.answerers) and actor not in approvers:
         raise Forbidden(f"only {' or '.join(approvers)} may answer '{node.path}', not {actor}")
+    output: dict[str, Any] = {"approved": approved, "by": actor, "comment": comment}
+    if (declared := node.control.answer_fields) or fields:
+        output["fields"] = bind_inputs(declared, fields or {}, "field") if approved else {}
+    if (text := kept(json.dumps(output))) is None:
+        raise Refused("the answer is over the limit of 1 MiB")
     verdict = "approved" if approved else "rejected"
     said = f"{verdict} by {actor}" + (f": {comment}" if comment else "")
     if approved:
         end_step(state, node, StepStatus.COMPLETED, now)
     else:
         fail_step(state, node, now, said)
-    state.edit(node).output = json.dumps({"approved": approved, "by": actor, "comment": comment})
+    state.edit(node).output = text
     message = f"Step '{node.path}' was {said}"
     state.audit(now, f"approval.{verdict}", comment or verdict, message, step=node, actor=actor)
     record = state.record

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from onward.core.attempts import ArtifactRef, attempt_id
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
 from onward.rules.executions.state import ExecutionState, mark_of
 from onward.rules.records import StepRecord
 from onward.rules.transitions import StepStatus

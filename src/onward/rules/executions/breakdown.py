@@ -33,7 +33,7 @@ def break_down(
             step.status = StepStatus.CANCELLED
         else:
             continue
-        step.finished_at, step.due_at = now, None
+        step.finished_at, step.due_at, step.pool = now, None, None
         state.changes.steps[step.path] = step
     if state.record.status not in FINISHED:
         message = f"Onward could not go on with it, and ran no more of its handlers: {why}"

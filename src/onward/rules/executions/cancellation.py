@@ -1,6 +1,6 @@
 """Cancelling an execution."""
 
-from onward.definitions.workflows.paths import FINALLY
+from onward.definitions.workflows.paths import UNDO
 from onward.errors import Conflict
 from onward.rules.executions.end_execution import end_phase
 from onward.rules.executions.state import ExecutionState
@@ -13,12 +13,20 @@ def cancel(state: ExecutionState, actor: str, now: float) -> None:
     record = state.record
     if record.status == Status.CANCELLED:
         return
-    if record.is_cancelled and record.status == Status.QUEUED and not _has_begun_finally(state):
-        return  # asking twice is no wish to go without them
+    if record.is_cancelled and record.status == Status.QUEUED and not _has_begun_phase(state):
+        return  # asking twice is no wish to go without its undos or its `finally` steps
     if record.status in FINISHED:
         raise Conflict(f"execution {record.id} is already {record.status}; nothing to cancel")
-    end_phase(state, Ending(Status.CANCELLED, "requested", f"Cancelled by {actor}.", actor), now)
+    ending = Ending(Status.CANCELLED, "requested", f"Cancelled by {actor}.", actor)
+    if record.phase == UNDO and not record.is_cancelled and record.status != Status.INTERRUPTED:
+        record.pending_retry = None
+        state.enter(UNDO, ending)
+        message = f"{ending.message} Its undos go on."
+        state.audit(now, "execution.ending", "cancelled", message, actor=actor)
+    else:
+        end_phase(state, ending, now)
 
 
-def _has_begun_finally(state: ExecutionState) -> bool:
-    return any(state.step(n).started_at is not None for n in state.plan.top if n.phase == FINALLY)
+def _has_begun_phase(state: ExecutionState) -> bool:
+    steps = (state.step(node) for node in state.plan.top if node.phase == state.record.phase)
+    return any(step.started_at is not None for step in steps)

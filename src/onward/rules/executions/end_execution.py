@@ -1,10 +1,10 @@
 """How the phases of an execution follow each other, and how it ends or is interrupted."""
 
 from onward.definitions.durations import format_duration
-from onward.definitions.steps.control import Parking
+from onward.definitions.steps.control import WAITS, Parking
 from onward.definitions.templates.render import TemplateError
-from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE, UNDO
 from onward.rules.executions.end_step import (
     close,
     end_control_steps,
@@ -14,9 +14,10 @@ from onward.rules.executions.end_step import (
 from onward.rules.executions.recovery import foresee
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import outputs_of
+from onward.rules.executions.undo import calls_for_undos, with_word_of_undos
 from onward.rules.executions.wording import listed
-from onward.rules.records import Ending
-from onward.rules.transitions import FINISHED, Status, StepStatus
+from onward.rules.records import Ending, StepRecord
+from onward.rules.transitions import FINISHED, STOPPED_SHORT, Status, StepStatus
 
 _SUCCESS = Ending(Status.COMPLETED, "steps_done", "Every step is done.")
 
@@ -44,9 +45,7 @@ def conclude(state: ExecutionState, now: float) -> None:
     status, fails_fast = state.record.status, state.plan.workflow.fail_fast
     if not fails_fast and state.having(StepStatus.FAILED):
         state.index.release_stuck_items()
-    goes_on = (
-        state.index.ready or state.parked(Parking.BEFORE_START) or state.parked(Parking.FOR_TIME)
-    )
+    goes_on = state.index.ready or any(map(state.parked, (Parking.BEFORE_START, *WAITS)))
     if in_doubt := state.having(StepStatus.INTERRUPTED):
         if status != Status.INTERRUPTED:
             node = next(iter(in_doubt))
@@ -62,7 +61,8 @@ def conclude(state: ExecutionState, now: float) -> None:
             message += f"\nAll that failed: {listed(failed)}."
         end_phase(state, Ending(Status.FAILED, "step_failed", message), now)
     elif state.index.is_done:
-        end_phase(state, _ending_when_done(state), now)
+        if not state.record.pending_retry:  # which an engine goes on with
+            end_phase(state, _ending_when_done(state), now)
     elif status == Status.RUNNING and not goes_on:
         state.move(Status.AWAITING_APPROVAL)
 
@@ -107,15 +107,13 @@ def _is_covered(state: ExecutionState, item: Node) -> bool:
 
 
 def end_phase(state: ExecutionState, ending: Ending, now: float) -> None:
-    """Goes on to the handlers that are due, or ends the execution."""
-    record, workflow = state.record, state.plan.workflow
-    ending = _combined(record.ending, ending)
-    following = None
-    if record.phase == MAIN and ending.status == Status.FAILED and workflow.on_failure:
-        following = ON_FAILURE
-    elif record.phase != FINALLY and workflow.finally_ and record.started_at is not None:
-        following = FINALLY
-    if following != ON_FAILURE and record.phase == MAIN:
+    """Goes on to the undos or the handlers that are due, or ends the execution."""
+    record = state.record
+    ending, record.pending_retry = _combined(record.ending, ending), None
+    if record.phase == UNDO:
+        ending = with_word_of_undos(state, ending, now)
+    following = _following(state, ending)
+    if following not in (UNDO, ON_FAILURE) and record.phase in (MAIN, UNDO):
         for unneeded in (node for node in state.plan.top if node.phase == ON_FAILURE):
             skip_step(state, unneeded, now)
     if following is None:
@@ -126,10 +124,29 @@ def end_phase(state: ExecutionState, ending: Ending, now: float) -> None:
     state.enter(following, ending)
     if ending.status == Status.CANCELLED and record.owner:
         state.give_to(None)  # whoever looks next stops its processes
-    message = f"{ending.message} Its {following} steps run."
+    then = "completed steps are undone" if following == UNDO else f"{following} steps run"
+    message = f"{ending.message} Its {then}."
     state.move(Status.RUNNING if record.owner else Status.QUEUED, None, message)
     reason = ending.status.lower()
     state.audit(now, "execution.ending", reason, message, actor=ending.actor)
+
+
+def _following(state: ExecutionState, ending: Ending) -> str | None:
+    record, workflow, phase = state.record, state.plan.workflow, state.record.phase
+    handlers = (node for node in state.plan.top if node.phase in (ON_FAILURE, FINALLY))
+    if record.started_at is None:
+        return None
+    if phase == MAIN and calls_for_undos(state, ending):
+        return UNDO
+    if phase == UNDO and any(_has_begun(state.step(node)) for node in handlers):
+        return None  # a person took the undoing up again, after those had run
+    if phase in (MAIN, UNDO) and ending.status == Status.FAILED and workflow.on_failure:
+        return ON_FAILURE
+    return FINALLY if phase != FINALLY and workflow.finally_ else None
+
+
+def _has_begun(step: StepRecord) -> bool:
+    return step.started_at is not None or step.status in STOPPED_SHORT
 
 
 def _combined(before: Ending | None, latest: Ending) -> Ending:
@@ -149,8 +166,11 @@ def note_in_flight(state: ExecutionState) -> None:
 
 def interrupt(state: ExecutionState, now: float, reason: str, cause: str) -> None:
     if (ending := state.record.ending) and ending.status == Status.CANCELLED:
-        message = f"{ending.message} Its finally steps were cut short: {cause}."
-        finish(state, ending._replace(message=message), now)  # it must never resume by itself
+        what = "undos" if state.record.phase == UNDO else "finally steps"
+        ending = ending._replace(message=f"{ending.message} Its {what} were cut short: {cause}.")
+        if state.record.phase == UNDO:
+            ending = with_word_of_undos(state, ending, now)
+        finish(state, ending, now)  # it must never resume by itself
         return
     message = f"Interrupted: {cause}."
     if in_doubt := state.having(StepStatus.INTERRUPTED):
@@ -170,7 +190,8 @@ def finish(state: ExecutionState, ending: Ending, now: float) -> None:
     _settle_notice(state, ending, now)
     state.give_to(None)
     state.move(status, *((None, None) if status == Status.COMPLETED else (reason, message)))
-    state.record.finished_at = now
+    state.record.finished_at, state.record.pending_retry = now, None
+    state.record.is_admitted, state.changes.has_finished = False, True
     state.audit(now, f"execution.{status.lower()}", reason, message, actor=actor)
 
 

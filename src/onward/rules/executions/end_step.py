@@ -1,22 +1,29 @@
 """How steps end, and when the execution goes on past one that ends badly."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable
 
 from onward.definitions.steps.control import Parking
 from onward.definitions.templates.render import TemplateError
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
+from onward.errors import Refused
 from onward.rules.executions.parking import is_delayed, is_parked_after_start
+from onward.rules.executions.rounds import add_round_if_due
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import is_wanted, kept, loop_output, outputs_of
 from onward.rules.executions.wording import listed
 from onward.rules.records import StepRecord
-from onward.rules.transitions import Status, StepStatus
+from onward.rules.transitions import DONE, Status, StepStatus
 
 
 def end_step(state: ExecutionState, node: Node, status: StepStatus, at: float) -> StepRecord:
     step = state.move_step(node, status)
-    step.finished_at, step.due_at = at, None
+    step.finished_at, step.due_at, step.pool = at, None, None
+    step.is_unclear &= status not in DONE
+    if node.undoes and status == StepStatus.COMPLETED:
+        message = f"Step '{node.undoes.path}' was undone."
+        state.audit(at, "step.undone", "compensated", message, step=node.undoes)
     return step
 
 
@@ -95,8 +102,11 @@ def withdraw(state: ExecutionState, nodes: list[Node], now: float) -> None:
         state.audit(now, "approval.withdrawn", "ended", message, step=asking[0])
     for node in nodes:
         step = state.step(node)
+        if step.pool:
+            state.edit(node).pool = None
         if is_delayed(state, node):
-            ended = StepStatus.CANCELLED if node.loop else StepStatus.FAILED  # it awaited its list
+            has_failed = not node.loop and step.started_at is not None
+            ended = StepStatus.FAILED if has_failed else StepStatus.CANCELLED
             end_step(state, node, step.doubt.status if step.doubt else ended, now)
         elif is_parked_after_start(state, node):
             end_step(state, node, StepStatus.CANCELLED, now)
@@ -165,17 +175,26 @@ def stop_awaiting(state: ExecutionState) -> None:
 
 
 def close_finished(state: ExecutionState, now: float) -> None:
-    """Completes the modules and loops whose steps are over, and the waits whose time has come."""
+    """Ends the groups whose steps are over, and the parked steps whose time has come."""
     while state.index.closable:
         if state.step(node := state.index.closable.pop()).status != StepStatus.RUNNING:
             continue
         try:
-            output = outputs_of(state, node) if node.module else "null"
-        except TemplateError as error:
+            if not node.is_group or state.index.is_all_over(node):
+                _close(state, node, now)
+        except (TemplateError, Refused) as error:
             fail_step(state, node, now, str(error))
-            continue
-        step = end_step(state, node, StepStatus.COMPLETED, now)
-        step.output = loop_output(state, node) if node.loop else kept(output)
-        if node.loop:
-            bad, all = state.index.tolerated[node], state.window.count(node)
-            step.message = f"{bad:,} of its {all:,} items failed or are in doubt" if bad else None
+
+
+def _close(state: ExecutionState, node: Node, now: float) -> None:
+    if node.parking is Parking.FOR_EVENT:
+        state.edit(node).message, name = None, json.loads(state.step(node).inputs or "")
+        raise Refused(f"the event '{name}' did not come before its timeout")
+    if node.repeat and add_round_if_due(state, node, now):
+        return
+    output = outputs_of(state, node) if node.module else "null"
+    step = end_step(state, node, StepStatus.COMPLETED, now)
+    step.output = loop_output(state, node) if node.loop else kept(output)
+    if node.for_each:
+        bad, all = state.index.tolerated[node], state.window.count(node)
+        step.message = f"{bad:,} of its {all:,} items failed or are in doubt" if bad else None

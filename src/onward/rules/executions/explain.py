@@ -8,8 +8,9 @@ from onward.definitions.steps.control import Parking
 from onward.definitions.toposort import order
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.model import Policy, Recovery
-from onward.definitions.workflows.paths import MAIN
-from onward.definitions.workflows.plan import Node, Plan
+from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.paths import MAIN, UNDOS
+from onward.definitions.workflows.plan import Plan
 from onward.rules.executions.interruption import lose_engine
 from onward.rules.executions.parking import STATUS_WHILE_PARKED
 from onward.rules.executions.recovery import Ask, Facts, Skip, decide, to_give_up
@@ -149,6 +150,8 @@ class _Crash(NamedTuple):
             )
             for n, status in statuses.items()
         }
+        for rank, undo in enumerate(n for n in statuses if n.undoes):
+            steps[undo.path].added_to, steps[undo.path].rank = UNDOS, rank
         state = ExecutionState(record, Plan(self.definition), steps, "")
         state.plan.workflow = state.plan.workflow.model_copy(update={"recovery": recovery})
         for other in state.plan.nodes.values():

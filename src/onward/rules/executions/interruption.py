@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from onward.core.attempts import Receipt
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.paths import MAIN
 from onward.rules.executions.end_execution import advance_idle, interrupt, note_in_flight, time_out
 from onward.rules.executions.receipts import take_receipt
 from onward.rules.executions.reset import forget_in_flight
@@ -33,12 +34,19 @@ def lose_engine(
         state.changes.outlook = Outlook("", is_routine=reason == "engine_stopped")
     elif state.record.status in FINISHED:
         return
-    elif state.record.phase != phase:  # it has ended but for its handlers, and none has started
-        forget_in_flight(state)
+    elif state.record.phase != phase or _has_only_waited_for_a_place(state):
+        forget_in_flight(state)  # nothing of its phase has started, so the queue is safe for it
         state.give_to(None)
         state.move(Status.QUEUED, None, state.record.message)
     else:
         interrupt(state, now, reason, _CAUSES[reason])
+
+
+def _has_only_waited_for_a_place(state: ExecutionState) -> bool:
+    if state.record.phase != MAIN or not any(step.pool for step in state.steps.values()):
+        return False
+    begun = (step for step in state.window.records_within(None) if step.attempts)
+    return all((node := state.window.like(step.path)) and node.is_group for step in begun)
 
 
 def take_news(state: ExecutionState, receipts: Mapping[Node, Receipt], now: float) -> None:

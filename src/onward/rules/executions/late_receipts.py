@@ -6,7 +6,7 @@ from onward.core.attempts import Attempt, AttemptNumber, Outcome, Receipt
 from onward.errors import NotFound
 from onward.rules.executions.end_execution import advance_idle
 from onward.rules.executions.end_step import end_step
-from onward.rules.executions.receipts import note_artifacts
+from onward.rules.executions.receipts import is_unclear, note_artifacts
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import ExecutionRecord, StepRecord
 from onward.rules.transitions import FINISHED, Status, StepStatus
@@ -39,7 +39,7 @@ def take_late_receipt(
         return
     state.audit(now, "step.late_receipt", receipt.outcome, message, step=node)
     step = state.edit(node)
-    step.error = receipt.error
+    step.error, step.is_unclear = receipt.error, is_unclear(node, receipt)
     note_artifacts(step, receipt)
     if receipt.outcome == Outcome.COMPLETED:
         end_step(state, node, StepStatus.COMPLETED, receipt.at or now)

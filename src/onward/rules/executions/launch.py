@@ -1,7 +1,7 @@
 """Handing a job to a keeper: an attempt of a step, or a question to its `verify`."""
 
 from onward.core.attempts import AttemptNumber, Job, Kind, Launch
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
 from onward.rules.executions.artifact_deps import needs_in
 from onward.rules.executions.state import ExecutionState, mark_of
 from onward.rules.executions.template_scope import stand_ins
@@ -10,8 +10,8 @@ from onward.rules.executions.template_scope import stand_ins
 def launch(
     state: ExecutionState, node: Node, job: Job, key: str, now: float, timeout: float | None
 ) -> None:
-    record, step = state.record, state.step(node)
-    state.changes.launched_at = now
+    record, step = state.record, state.edit(node)
+    step.pool, state.changes.launched_at = None, now
     state.changes.launches.append(
         Launch(
             execution=record.id,
@@ -33,6 +33,7 @@ def launch(
             folder=state.folder,
             needs=needs_in(state, job, node),
             queue=node.queue,
+            pool=state.pool_of(node),
             is_repeatable=node.idempotent or node.verify is not None,
         )
     )

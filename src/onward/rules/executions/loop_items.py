@@ -12,7 +12,7 @@ from onward.core.attempts import MAX_OUTPUT_BYTES
 from onward.definitions.scalars import describe
 from onward.definitions.steps.control import AddItems
 from onward.definitions.templates.render import render
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
 from onward.errors import Refused
 from onward.rules.executions.added_steps import append_items, set_items
 from onward.rules.executions.artifact_deps import needs_in
@@ -54,13 +54,13 @@ def go_on_listing(state: ExecutionState, loop: Node) -> Preparing[None]:
 
 
 def _list_in_slices(state: ExecutionState, loop: Node, source: AddItems, scope: Scope) -> _Slices:
-    assert loop.loop
+    assert loop.for_each
     values, by_key, folders = list[str](), dict[str, str](), dict[str, str]()
     read_slice = _reader(state, loop, source)
     while True:
         more = yield from read_slice()
-        if loop.loop.key is not None:
-            names = _add_by_key(by_key, loop.loop.key, more, scope)
+        if loop.for_each.key is not None:
+            names = _add_by_key(by_key, loop.for_each.key, more, scope)
             _refuse_shared_folders(names, folders)
         values += more
         if len(more) < SLICE:
@@ -74,7 +74,7 @@ def _list_in_slices(state: ExecutionState, loop: Node, source: AddItems, scope: 
             append_items(state, loop, dict(islice(named, SLICE)), first)
             yield None
     else:
-        items = _by_value(state, loop, values) if loop.loop.key is None else by_key
+        items = _by_value(state, loop, values) if loop.for_each.key is None else by_key
         # One that has run stays on record, even if the list no longer has it.
         for old in loop.children:
             if (
@@ -90,12 +90,12 @@ def _reader(
     state: ExecutionState, loop: Node, source: AddItems
 ) -> Callable[[], Preparing[list[str]]]:
     """Returns a rule that gives the JSON of the next slice of items."""
-    assert loop.loop
+    assert loop.for_each
     free = MAX_UNROLLED_STEPS - state.window.size + 1
     room = free // state.plan.size_of_item(loop) + state.window.count(loop)
     if (path := source.file) is not None:
         needs = [need for listed in needs_in(state, path, loop).values() for need in listed]
-        within, decimal = path.removeprefix(f"{state.folder}/"), loop.loop.decimal
+        within, decimal = path.removeprefix(f"{state.folder}/"), loop.for_each.decimal
         return ReadRows(
             state.record.uid, within, within != path, needs, decimal, room, SLICE
         ).__iter__

@@ -5,10 +5,11 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from onward.core.attempts import AttemptNumber
+from onward.definitions.inputs import bind_inputs
 from onward.definitions.steps.defaults import how_it_runs
-from onward.definitions.workflows.inputs import bind_inputs
-from onward.definitions.workflows.paths import FINALLY, MAIN
-from onward.definitions.workflows.plan import Node, Plan
+from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE, UNDO, UNDOS
+from onward.definitions.workflows.plan import Plan
 from onward.errors import Conflict
 from onward.rules.executions.reset import (
     downstream,
@@ -17,14 +18,16 @@ from onward.rules.executions.reset import (
     requeue,
     reset,
     runs_afresh,
+    take_up_undoing,
     tolerant_loops,
 )
 from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.undo import unclear, undone, unfinished_undos
 from onward.rules.executions.verify import doubt_about, may_ask
 from onward.rules.executions.went_back import may_repeat
 from onward.rules.executions.window import positions_in
-from onward.rules.executions.wording import listed
-from onward.rules.records import StepRecord
+from onward.rules.executions.wording import listed, listed_paths
+from onward.rules.records import Ending, PendingRetry, StepRecord
 from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
 
 _NO_BEARING_ON_A_RESULT = {
@@ -35,6 +38,8 @@ _NO_BEARING_ON_A_RESULT = {
     "timeout",
     "forEach",
     "continueOnFailure",
+    "compensate",
+    "pool",
 }
 _KEPT = DONE | {StepStatus.RUNNING, StepStatus.AWAITING_APPROVAL}
 
@@ -53,6 +58,9 @@ class RetryPlan(NamedTuple):
     verifies: list[str]  # those of `runs` whose `verify` is asked first, and so no repeats
     waits_for: list[str]  # their processes must be gone first
     questions: list[str]  # those being verified, which is stopped and done anew
+    renewed: set[str]  # they get new keys whatever their templates, as their work was undone
+    settles: list[str]  # the undos that it finishes first
+    handled: list[str]  # the handlers that have run since the steps that it keeps
 
 
 def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) -> RetryPlan:
@@ -67,14 +75,29 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
         )
     state.unfold()
     plan = latest.with_items(positions_in(state.steps)) if latest else state.plan
-    starts = [] if start is None else [plan.find(start)]
-    resets = {
-        inner.path for node in (*starts, *downstream(starts)) for inner in node.with_descendants()
-    }
+    if latest and (state.plan.undos and plan.undos):
+        steps = (plan.nodes.get(undo.undoes.path) for undo in state.undos if undo.undoes)
+        plan.set_undos(step for step in steps if step and step.undo)
+    planned = _plan(state, start, plan)
+    for undo in state.undos if planned.settles or planned.phase == UNDO else ():
+        if undo.path not in plan.nodes:
+            raise Conflict(f"--latest would do away with '{undo.path}'; finish the undos first")
+    return planned
+
+
+def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
+    record, starts = state.record, [] if start is None else [plan.find(start)]
+    settles = [undo.path for undo in unfinished_undos(state)]
+    gone = [plan.nodes[n.path] for n in undone(state, or_due=True) if n.path in plan.nodes]
+    renewed = _from(gone)
+    resets = renewed | _from(starts)
     phase = FINALLY if _only_finally_is_left(state, plan, resets) else MAIN
+    stale = outdated(state, plan, spares_steps=False)
+    if starts and starts[0].phase == UNDO:
+        _require_undo_left(state, starts[0])
+        phase, resets, renewed, stale = UNDO, set(), set(), set()
     if phase == MAIN:
         resets |= handlers_in(state, plan)
-    stale = outdated(state, plan, spares_steps=False)
     reopened = resets | stale | {loop.path for loop in tolerant_loops(state, plan)}
     reopened |= {group.path for path in reopened for group in plan.nodes[path].ancestors()}
 
@@ -90,12 +113,25 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
         return step.status in (DONE if node.is_group else _KEPT) and not step.is_asking
 
     kept = {node: None for node in plan.in_order() if is_kept(node)}
-    if latest:
-        _refuse_stale_results(state, plan, kept)
-    runs = [node for node in plan.in_order() if node not in kept and not node.children]
+    if plan is not state.plan:
+        _refuse_stale_results(state, plan, {n: None for n in kept if n.phase != UNDO})
+    runs = [plan.nodes[path] for path in settles if path in plan.nodes]
+    runs += (
+        node
+        for node in (plan.in_order() if phase != UNDO else ())
+        if node not in kept and node.phase != UNDO
+        if not node.children or (node.repeat and may_repeat(state, node))
+    )
     ran = {path for path, step in state.steps.items() if _may_have_run(step)}
     kept_paths = set() if record.is_cancelled else {node.path for node in kept}
-    verifies = {n: None for n in runs if doubt_about(state, n) and not runs_afresh(state, n, phase)}
+    verifies = {
+        n: None
+        for n in runs
+        if doubt_about(state, n) and n.path not in renewed
+        if n.undoes or not runs_afresh(state, n, phase)
+    }
+    handlers = (n for n in state.plan.top if n.phase in (ON_FAILURE, FINALLY))
+    handled = [n.path for n in handlers if _may_have_run(state.step(n))]
     questions = [node.path for node in state.running if state.step(node).is_asking]
     return RetryPlan(
         plan=plan,
@@ -103,7 +139,7 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
         phase=phase,
         resets=resets,
         outdated=stale,
-        keeps=[node.path for node in kept if not node.children],
+        keeps=[node.path for node in kept if not node.children and node.phase != UNDO],
         runs=[node.path for node in runs],
         repeats=[
             n.path
@@ -117,7 +153,25 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
             if n.path not in kept_paths and not state.step(n).is_asking
         ],
         questions=questions,
+        renewed=renewed | {undo.path for undo in state.undos if phase == MAIN},
+        settles=settles,
+        handled=handled if phase == MAIN and any(n.is_unsafe for n in kept) else [],
     )
+
+
+def _from(starts: list[Node]) -> set[str]:
+    return {n.path for node in (*starts, *downstream(starts)) for n in node.with_descendants()}
+
+
+def _require_undo_left(state: ExecutionState, start: Node) -> None:
+    record = state.record
+    if start.undoes and state.step(start).status in DONE:
+        raise Conflict(f"'{start.path}' is {state.step(start).status}, and an undo runs only once")
+    has_begun = state.plan.undos and state.steps[UNDOS].started_at is not None
+    if not (has_begun or record.phase == UNDO):
+        raise Conflict(f"execution {record.id} has not been undoing its steps")
+    if record.status == Status.INTERRUPTED and record.phase != UNDO:
+        raise Conflict(f"execution {record.id} has not ended; retry or cancel it as a whole")
 
 
 def _may_have_run(step: StepRecord) -> bool:
@@ -218,21 +272,49 @@ def retry(state: ExecutionState, planned: RetryPlan, actor: str, now: float, for
     if planned.plan.definition.hash != state.record.definition:
         message += " with the latest definition"
         _change_plan(state, planned.plan)
+    if repeats:
+        message += f". Runs again, though not idempotent: {listed(repeats)}"
+    if planned.handled:
+        message += f". Handlers have run since the steps it keeps: {listed_paths(planned.handled)}"
+    state.changes.frees_all = force
+    if planned.phase == UNDO:
+        for node in unclear(state) if force else ():
+            state.edit(node).is_unclear = False
+        take_up_undoing(state, is_forced=force)
+    elif planned.settles:
+        message += f". First it finishes {listed_paths(planned.settles)}"
+        take_up_undoing(state, is_forced=force)
+        why = "It was not retried, as its undos could not be finished."
+        state.record.ending = Ending(Status.FAILED, "undo_failed", why)
+        state.record.pending_retry = PendingRetry(actor, planned.start, force)
+    else:
+        _requeue(state, planned, force)
+    state.audit(now, "execution.retried", "requested", f"{message}.", actor=actor)
+
+
+def go_on_with_retry(state: ExecutionState, now: float) -> None:
+    """Carries out a retry that has waited for its undos, if those are over."""
+    if (wish := state.record.pending_retry) and state.index.is_done and not state.running:
+        _requeue(state, _plan(state, wish.start, state.plan), wish.force)
+        message = f"Its undos are finished, so the retry by {wish.actor} goes on."
+        state.audit(now, "execution.retried", "undos_finished", message, actor=wish.actor)
+
+
+def _requeue(state: ExecutionState, planned: RetryPlan, force: bool) -> None:
     requeue(
         state,
         planned.phase,
         with_new_keys=planned.resets,
         with_old_keys=planned.outdated,
+        renewed=planned.renewed,
         is_forced=force,
     )
-    if repeats:
-        message += f". Runs again, though not idempotent: {listed(repeats)}"
-    state.audit(now, "execution.retried", "requested", f"{message}.", actor=actor)
 
 
 def _change_plan(state: ExecutionState, plan: Plan) -> None:
     state.record.inputs = _inputs_for(state, plan)
     state.record.definition = plan.definition.hash
+    state.record.concurrency = plan.workflow.concurrency
     gone = [node for node in state.plan.nodes.values() if node.path not in plan.nodes]
     reset(state, gone, new_keys=True)  # their records stay, so that no attempt's number is reused
     for node in state.plan.nodes.values():

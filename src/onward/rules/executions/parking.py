@@ -1,17 +1,19 @@
 """Parking a step: it holds no process and no slot, until a time or an answer.
 
-Waits, approvals and the delay before a retry or a `verify` all come through here. The record of a
-parked step holds only a status and a time, so a restart finds it as it was.
+Waits, approvals, events, the line for a pool, and the delay before a retry, a round or a `verify`
+all come through here. Its record holds all that it waits for, so a restart finds it as it was.
 """
 
 from onward.definitions.steps.control import Parking
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
+from onward.rules.executions.preparation import Preparing, TakePlace
 from onward.rules.executions.state import ExecutionState
 from onward.rules.transitions import StepStatus
 
 STATUS_WHILE_PARKED = {
     Parking.BEFORE_START: StepStatus.PENDING,
     Parking.FOR_TIME: StepStatus.RUNNING,
+    Parking.FOR_EVENT: StepStatus.RUNNING,
     Parking.FOR_PERSON: StepStatus.AWAITING_APPROVAL,
 }
 
@@ -20,11 +22,30 @@ def park(state: ExecutionState, node: Node, parking: Parking, until: float | Non
     status = STATUS_WHILE_PARKED[parking]
     state.index.remove(node)
     step = state.edit(node)
-    step.due_at = until
+    step.due_at, step.pool = until, None
     if step.status == status:
         state.index.add([node])
     else:
         state.move_step(node, status)
+
+
+def take_place(state: ExecutionState, node: Node, now: float) -> Preparing[bool]:
+    """Tells whether the step may have a process now. If not, it waits in its pool's line."""
+    pool = state.pool_of(node)
+    if pool is None or (yield from TakePlace(pool, state.record.id, node.path)):
+        return True
+    if state.step(node).pool != pool:
+        step = state.edit(node)
+        step.pool, step.waits_since = pool, now
+    state.index.remove(node)
+    state.index.add([node])
+    return False
+
+
+def awaited_pools(state: ExecutionState) -> set[str]:
+    if not (state.plan.pools or state.record.pool):
+        return set()
+    return {pool for node in state.parked(Parking.BEFORE_START) if (pool := state.step(node).pool)}
 
 
 def is_delayed(state: ExecutionState, node: Node) -> bool:

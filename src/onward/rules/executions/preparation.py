@@ -1,4 +1,4 @@
-"""What a rule needs from outside before a step can start: its job, or the rows of a file.
+"""What a rule needs from outside before a step can start: its job, a place, a file's rows.
 
 Making a job runs a step type's code, which may be a plug-in's, and rules neither do that nor read
 files. So a rule that starts steps is a generator. It yields a preparation, its caller fills in the
@@ -63,6 +63,15 @@ class ReadRows(_Needed[list[str]]):
     rest: Iterator[str] | None = None  # its reader's place in the file
 
 
+@dataclass
+class TakePlace(_Needed[bool]):
+    """Whether a step gets a place in its pool. It may raise Refused."""
+
+    pool: str
+    execution: str
+    step: str
+
+
 class NotYet(Exception):
     """The step cannot start in this turn, as when a file is on its way to this host."""
 
@@ -70,6 +79,6 @@ class NotYet(Exception):
         self.seconds = seconds
 
 
-Preparation = MakeJob | MakeQuestion | ReadRows
+Preparation = MakeJob | MakeQuestion | ReadRows | TakePlace
 Preparing = Generator[Preparation, None, T]
 """A rule that has done nothing until all that it yields has been carried out."""

@@ -5,7 +5,8 @@ import json
 from onward.core.attempts import Kill, Outcome, Receipt
 from onward.definitions.durations import format_duration
 from onward.definitions.steps.control import Parking
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.paths import MAIN
 from onward.rules.executions.end_execution import note_in_flight
 from onward.rules.executions.end_step import close_given_up, end_step, fail_step
 from onward.rules.executions.parking import park
@@ -15,6 +16,7 @@ from onward.rules.records import Doubt, StepRecord
 from onward.rules.transitions import FINISHED, Status, StepStatus
 
 _LONGEST_DELAY_SECONDS = 30
+_NO_ANSWER = frozenset(["NoReply", 128 + 9, 128 + 15])  # a shell tells of a signal so
 _KILLS: dict[str, str] = {
     Kill.TIMEOUT: "it had timed out",
     Kill.STOP: "it was asked to stop",
@@ -30,7 +32,9 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
     state.changes.ended.append((node.path, step.number, receipt._replace(at=at)))
     _tell_of_mishaps(state, node, receipt, now)
     if not step.is_asking:
+        receipt = _timed_out_if_late(state, node, receipt, at)
         note_artifacts(step, receipt)
+        step.is_unclear = step.is_unclear if receipt.is_harmless else is_unclear(node, receipt)
     if step.is_asking:
         take_answer(state, node, receipt, now)
     elif receipt.outcome == Outcome.COMPLETED:
@@ -53,6 +57,24 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
         end_step(state, node, StepStatus.INTERRUPTED, at).error = receipt.error
     if node.parent:
         close_given_up(state, node, now)
+
+
+def is_unclear(node: Node, receipt: Receipt) -> bool:
+    """Tells whether an attempt that did not complete may have had its effect all the same."""
+    if receipt.outcome == Outcome.COMPLETED or receipt.is_harmless:
+        return False
+    is_cut_short = receipt.is_cut_short or not _NO_ANSWER.isdisjoint(receipt.causes)
+    return receipt.outcome == Outcome.IN_DOUBT or (
+        not node.idempotent and (is_cut_short or receipt.outcome == Outcome.STOPPED)
+    )
+
+
+def _timed_out_if_late(state: ExecutionState, node: Node, receipt: Receipt, at: float) -> Receipt:
+    """Takes a stop for a timeout, if the engine asked for it as the workflow's time was over."""
+    is_late = node.phase == MAIN and state.deadline is not None and at >= state.deadline
+    if receipt.outcome != Outcome.STOPPED or not is_late or state.record.is_cancelled:
+        return receipt
+    return receipt._replace(outcome=Outcome.FAILED, error="timed out", is_cut_short=True)
 
 
 def _tell_of_mishaps(state: ExecutionState, node: Node, receipt: Receipt, now: float) -> None:

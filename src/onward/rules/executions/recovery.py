@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
-from onward.definitions.steps.control import Parking
+from onward.definitions.steps.control import WAITS, Parking
 from onward.definitions.workflows.model import Policy
-from onward.definitions.workflows.paths import MAIN
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.paths import MAIN, UNDO
+from onward.errors import Refused
 from onward.rules.executions import went_back
 from onward.rules.executions.end_step import end_step, give_up, tolerable
+from onward.rules.executions.parking import take_place
 from onward.rules.executions.preparation import Preparing
 from onward.rules.executions.reset import forget_in_flight, reopen, reset
 from onward.rules.executions.state import ExecutionState
@@ -17,6 +20,8 @@ from onward.rules.executions.verify import ask, may_ask, settles_at
 from onward.rules.executions.wording import listed, listed_paths
 from onward.rules.records import Outlook
 from onward.rules.transitions import Status, StepStatus
+
+_POOL_LOOK_SECONDS = 0.2
 
 
 class Facts(NamedTuple):
@@ -53,9 +58,10 @@ def decide(state: ExecutionState, facts: Facts) -> Skip | Ask | None:
         return Skip("not_opted_in", "the workflow does not set recovery.autoResumeOnRestart")
     if recovery.policy == Policy.ABORT:
         return Skip("policy_abort", "its recovery policy is ABORT")
-    if record.trigger in ("webhook", "schedule") and record.trigger not in recovery.also_resume:
-        why = f"a {record.trigger} started it, and recovery.alsoResume does not list that"
-        return Skip(f"trigger_{record.trigger}", why)
+    trigger, what = record.origin or record.trigger, "its chain" if record.origin else "it"
+    if trigger in ("webhook", "schedule") and trigger not in recovery.also_resume:
+        why = f"a {trigger} started {what}, and recovery.alsoResume does not list that"
+        return Skip(f"trigger_{trigger}", why)
     if approvals := list(state.approvals):
         return Skip("awaiting_approval", f"{listed(approvals)} awaits an answer", approvals[0])
     if facts.definition != record.definition and recovery.on_definition_change == "stop":
@@ -67,8 +73,8 @@ def decide(state: ExecutionState, facts: Facts) -> Skip | Ask | None:
     if missing := facts.missing_artifacts:
         why = f"files of {listed_paths(missing)} are missing"
         return Skip("artifacts_missing", why, state.find(missing[0]))
-    needed, because = _needs_mark(state, recovery.policy)
-    if unmarked := [node for node in needed if _lacks_mark(node, recovery.policy)]:
+    needed, because = _needs_mark(state, policy := _policy(state))
+    if unmarked := [node for node in needed if _lacks_mark(node, policy)]:
         verb = "are" if unmarked[1:] else "is"
         why = f"{listed(unmarked)} {because} and {verb} not marked idempotent"
         return Skip("step_not_idempotent", why, unmarked[0])
@@ -78,6 +84,13 @@ def decide(state: ExecutionState, facts: Facts) -> Skip | Ask | None:
         return Skip("step_not_idempotent", why, silent[0])
     is_asking = any(state.step(node).is_asking and node.is_unsafe for node in state.running)
     return Ask(in_doubt) if in_doubt or is_asking else None
+
+
+def _policy(state: ExecutionState) -> Policy:
+    """Undos never start over, since only their records tell which steps have been undone."""
+    policy = state.plan.workflow.recovery.policy
+    is_undoing = policy == Policy.RESUME_FROM_START and state.record.phase == UNDO
+    return Policy.RESUME_FROM_LAST_INCOMPLETE if is_undoing else policy
 
 
 def is_free(state: ExecutionState) -> bool:
@@ -129,7 +142,7 @@ def _needs_mark(state: ExecutionState, policy: Policy) -> tuple[list[Node], str]
     in_flight = [
         n
         for n in innermost
-        if n in in_doubt or n in state.parked(Parking.FOR_TIME) or state.step(n).in_flight
+        if n in in_doubt or state.step(n).in_flight or any(n in state.parked(p) for p in WAITS)
     ]
     if in_flight:
         # A loop that would go on past an item in doubt also goes on past one that is not.
@@ -167,6 +180,7 @@ def _first_processes(state: ExecutionState, nodes: Iterable[Node]) -> Iterator[N
 def skip(state: ExecutionState, decision: Skip, now: float) -> None:
     message = f"Not resumed, because {decision.why}."
     state.move(Status.INTERRUPTED, decision.reason, message)
+    state.record.is_admitted = False
     is_alarm, state.record.is_expected_to_resume = state.record.is_expected_to_resume, False
     state.changes.outlook = Outlook(_needs_a_person(state, decision), is_alarm=bool(is_alarm))
     state.audit(now, "execution.auto_resume.skipped", decision.reason, message, step=decision.step)
@@ -175,14 +189,18 @@ def skip(state: ExecutionState, decision: Skip, now: float) -> None:
 def ask_settled(state: ExecutionState, decision: Ask, now: float) -> Preparing[float]:
     """Asks each `verify` whose `settle` is over. Returns when the next one may be asked."""
     times = {node: settles_at(state, node) for node in decision.steps}
-    for node in (node for node, at in times.items() if at <= now):
+    for node in [node for node, at in times.items() if at <= now]:
+        with suppress(Refused):  # its pool is gone, and with that its limit
+            if not (yield from take_place(state, node, now)):
+                times[node] = now + _POOL_LOOK_SECONDS
+                continue
         yield from ask(state, node, now)
     return min((at for at in times.values() if at > now), default=math.inf)
 
 
 def must_stop_first(state: ExecutionState) -> bool:
     """Tells whether resuming would restart a step that still runs."""
-    return bool(state.running) and state.plan.workflow.recovery.policy == Policy.RESUME_FROM_START
+    return bool(state.running) and _policy(state) == Policy.RESUME_FROM_START
 
 
 def resume(state: ExecutionState, owner: str, now: float) -> None:
@@ -196,7 +214,7 @@ def resume(state: ExecutionState, owner: str, now: float) -> None:
     state.changes.outlook = Outlook("It has resumed by itself.")
     if record.is_command_sync:
         message = "Resumed, since no stage is in doubt."
-    if recovery.policy == Policy.RESUME_FROM_START:
+    if _policy(state) == Policy.RESUME_FROM_START:
         what = "It starts" if record.phase == MAIN else f"Its {record.phase} steps start"
         message += f" {what} again from the beginning."
         state.unfold()
@@ -226,6 +244,9 @@ def resume(state: ExecutionState, owner: str, now: float) -> None:
             reopen(state, node)
     forget_in_flight(state)
     state.reindex()
-    state.give_to(owner)
-    state.move(Status.RUNNING)
+    if record.is_limited and not record.is_admitted:
+        state.move(Status.QUEUED)
+    else:
+        state.give_to(owner)
+        state.move(Status.RUNNING)
     state.audit(now, "execution.auto_resume", recovery.policy, message)

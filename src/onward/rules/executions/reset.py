@@ -1,13 +1,17 @@
 """Making steps due again. Whoever calls these has decided that it is safe, or was told so."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import takewhile
 
-from onward.definitions.workflows.paths import MAIN
-from onward.definitions.workflows.plan import Node, Plan
-from onward.rules.executions.added_steps import set_items
+from onward.definitions.steps.control import Parking
+from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.paths import MAIN, UNDO
+from onward.definitions.workflows.plan import Plan
+from onward.rules.executions.added_steps import set_items, set_undos
 from onward.rules.executions.loop_items import has_had_effect
 from onward.rules.executions.parking import is_delayed
 from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.undo import ending_to_go_back_to
 from onward.rules.executions.verify import doubt_about, note_inputs
 from onward.rules.executions.went_back import may_be_forgotten_finally
 from onward.rules.records import StepRecord
@@ -29,6 +33,8 @@ def reset(state: ExecutionState, nodes: Iterable[Node], *, new_keys: bool) -> No
         old = state.step(node)
         if old.status == StepStatus.PENDING and old.started_at is None:
             continue
+        if node.parking is Parking.FOR_EVENT and old.status in DONE and not new_keys:
+            continue  # nobody would send its event again
         is_new_effect = new_keys and old.status == StepStatus.COMPLETED
         reopen(state, node)
         state.changes.steps[node.path] = state.steps[node.path] = StepRecord(
@@ -39,17 +45,29 @@ def reset(state: ExecutionState, nodes: Iterable[Node], *, new_keys: bool) -> No
             item=old.item,
             position=old.position,
             questions=old.questions,
+            renewals=old.renewals,
             doubt=old.doubt,
         )
-    for node in reversed(nodes) if new_keys else ():
-        if node.loop:
+    for node in reversed(nodes):
+        if node is state.plan.undos:
+            set_undos(state, [])
+        elif node.repeat or (node.loop and new_keys):
             set_items(state, node, {})
+    for loop in {n.parent for n in nodes if n.is_round and n.parent and n.parent.children}:
+        _drop_rounds(state, loop, set(nodes))
+
+
+def _drop_rounds(state: ExecutionState, loop: Node, gone: set[Node]) -> None:
+    """Keeps the rounds before the first of those, so that `until` decides on the rest anew."""
+    kept = [item.name for item in takewhile(lambda item: item not in gone, loop.children)]
+    set_items(state, loop, dict(zip(kept, kept, strict=True)))
+    state.edit(loop).rounds, state.edit(loop).failures = len(kept), 0
 
 
 def forget_in_flight(state: ExecutionState) -> None:
     for node in state.plan.nodes.values():
-        if state.step(node).in_flight:
-            state.edit(node).in_flight = False
+        if state.step(node).in_flight or state.step(node).pool:
+            state.edit(node).in_flight, state.edit(node).pool = False, None
 
 
 def downstream(starts: Iterable[Node]) -> list[Node]:
@@ -57,10 +75,17 @@ def downstream(starts: Iterable[Node]) -> list[Node]:
     queue = list(dict.fromkeys(n for start in starts for n in (start, *start.ancestors())))
     found: dict[Node, None] = {}
     for node in queue:
-        fresh = [dependant for dependant in node.dependants if dependant not in found]
+        fresh = [dependant for dependant in _after(node) if dependant not in found]
         found |= dict.fromkeys(fresh)
         queue += fresh
     return list(found)
+
+
+def _after(node: Node) -> Sequence[Node]:
+    """Returns the steps that wait for this one itself. A round waits for the one before."""
+    if node.is_round and node.parent:
+        return node.parent.children[int(node.name) : int(node.name) + 1]
+    return node.dependants
 
 
 def tolerant_loops(state: ExecutionState, plan: Plan) -> list[Node]:
@@ -107,6 +132,7 @@ def requeue(
     *,
     with_new_keys: set[str],
     with_old_keys: set[str],
+    renewed: Collection[str] = (),
     is_forced: bool = False,
 ) -> None:
     """Resets those steps, makes all that stopped short due again, and queues the execution.
@@ -125,7 +151,11 @@ def requeue(
         reopen(state, group)
         state.edit(group).is_tolerated = False
     reset(state, stale, new_keys=False)
+    for node in (node for node in fresh if node.path in renewed and state.step(node).attempts):
+        state.edit(node).renewals += 1
     reset(state, fresh, new_keys=True)
+    for node in (node for node in fresh if node.path in renewed and state.step(node).doubt):
+        state.edit(node).doubt = None
     for step in (state.edit(node) for node in fresh if runs_afresh(state, node, phase)):
         if step.doubt:
             step.doubt, step.generation = None, step.generation + 1
@@ -142,8 +172,17 @@ def requeue(
             state.edit(node).is_tolerated = False
     forget_in_flight(state)
     if phase == MAIN:
-        state.record.outputs = state.record.deadline = None
+        state.record.outputs = state.record.deadline = state.record.pending_retry = None
     state.enter(phase, None if phase == MAIN else state.record.ending)
     state.give_to(None)
     state.move(Status.QUEUED)
     state.record.finished_at, state.record.went_back = None, False
+    state.record.is_admitted = False
+
+
+def take_up_undoing(state: ExecutionState, *, is_forced: bool = False) -> None:
+    """Queues the execution for the undos that are left, each of which is due again."""
+    assert state.plan.undos
+    state.record.ending = ending_to_go_back_to(state)
+    reopen(state, state.plan.undos)
+    requeue(state, UNDO, with_new_keys=set(), with_old_keys=set(), is_forced=is_forced)

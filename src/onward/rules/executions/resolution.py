@@ -1,15 +1,23 @@
 """Resolving a step that stopped short: a person says that it had its effect, or gives it up."""
 
-from onward.definitions.workflows.paths import MAIN, ON_FAILURE
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.paths import MAIN, ON_FAILURE, UNDO
 from onward.errors import Conflict, Refused
 from onward.rules.executions.end_step import end_step
-from onward.rules.executions.reset import downstream, handlers_in, outdated, requeue, tolerant_loops
+from onward.rules.executions.reset import (
+    downstream,
+    handlers_in,
+    outdated,
+    requeue,
+    take_up_undoing,
+    tolerant_loops,
+)
 from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.undo import undone, unfinished_undos
 from onward.rules.executions.went_back import may_be_forgotten_finally, may_repeat
 from onward.rules.executions.wording import listed
 from onward.rules.records import STILL_TO_RESOLVE
-from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
+from onward.rules.transitions import FINISHED, STOPPED_SHORT, Status, StepStatus
 
 
 def resolve(
@@ -19,7 +27,9 @@ def resolve(
     record, node = state.record, state.find(path)
     if not node.is_process:
         instead = "name a step inside it" if node.is_group else "use approve, reject or retry"
-        if node.loop and not state.step(node).is_listed:
+        if node.repeat:
+            instead = "name one of its rounds, or retry for more"
+        elif node.loop and not state.step(node).is_listed:
             instead = "it has no items, so only a retry goes on with it"
         raise Conflict(f"step '{path}' has no effect of its own to resolve; {instead}")
     if state.step(node).is_asking:
@@ -38,7 +48,8 @@ def resolve(
     for handler in (top for top in state.plan.top if top.phase != MAIN):
         state.unfold(handler)
     phase = _phase_of(state, node)
-    handlers = handlers_in(state, state.plan) - {path} if phase == MAIN else set()
+    handlers = handlers_in(state, state.plan) if phase == MAIN else set()
+    handlers -= set() if node.undoes else {path}
     stale = outdated(state, state.plan, spares_steps=True)
     stale = {other for other in stale if state.plan.nodes[other].phase == node.phase}
     for running in (n.path for n in state.running if n.path in handlers or n.path in stale):
@@ -48,21 +59,34 @@ def resolve(
     step = state.edit(node)
     step.output = None if skip else output or "null"
     step.error = step.message = step.doubt = None
+    state.changes.freed.append(path)
     step.lacks_output, step.skips_dependents = False, skip and node.skips_dependents
     said = "gave up" if skip else "confirmed the effect of"
     message = f"{actor} {said} step '{path}'."
     state.audit(now, "step.resolved", step.status.lower(), message, step=node, actor=actor)
     again = [state.plan.nodes[other] for other in sorted((stale | handlers) - {path})]
-    forgotten = [n for n in again if n.phase != ON_FAILURE and may_repeat(state, n)]
-    if others := _left_to_decide(state, phase) or forgotten:
+    forgotten = [n for n in again if n.phase not in (ON_FAILURE, UNDO) and may_repeat(state, n)]
+    if others := _left_to_decide(state, phase) or _in_the_way(state, phase) or forgotten:
         state.remark(f"Step '{path}' {STILL_TO_RESOLVE} {listed(others)}.")
+    elif phase == UNDO:
+        if record.status in FINISHED or record.phase == UNDO:
+            take_up_undoing(state)
     elif phase == MAIN or _goes_on_with_handlers(state, phase):
         requeue(state, phase, with_new_keys=handlers, with_old_keys=stale - {path})
 
 
 def _phase_of(state: ExecutionState, node: Node) -> str:
     """Returns the phase that cannot go on until the step is decided."""
-    return MAIN if may_be_forgotten_finally(state, node) else node.phase
+    may_never_have_been_due = state.record.went_back and state.record.phase == MAIN
+    if may_be_forgotten_finally(state, node) or (node.undoes and may_never_have_been_due):
+        return MAIN
+    return node.phase
+
+
+def _in_the_way(state: ExecutionState, phase: str) -> list[Node]:
+    """Returns the steps that are undone, or may be. Only a retry goes forward past those."""
+    begun = [undo for undo in unfinished_undos(state) if state.step(undo).started_at is not None]
+    return [*begun, *undone(state)] if phase == MAIN else []
 
 
 def _goes_on_with_handlers(state: ExecutionState, phase: str) -> bool:

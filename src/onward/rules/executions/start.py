@@ -2,11 +2,19 @@
 
 import json
 
+from onward.definitions.inputs import bind_inputs
 from onward.definitions.steps.base import ProcessStep
-from onward.definitions.steps.control import AddItems, EnterModule, Park, Parking, StartContext
+from onward.definitions.steps.control import (
+    AddItems,
+    AddRounds,
+    AddUndos,
+    EnterModule,
+    Park,
+    Parking,
+    StartContext,
+)
 from onward.definitions.templates.render import TemplateError
-from onward.definitions.workflows.inputs import bind_inputs
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
 from onward.errors import Refused
 from onward.rules.executions.end_execution import conclude, time_out
 from onward.rules.executions.end_step import (
@@ -15,12 +23,15 @@ from onward.rules.executions.end_step import (
     fail_step,
     skip_if_unwanted,
 )
+from onward.rules.executions.events import take_events
 from onward.rules.executions.launch import launch
 from onward.rules.executions.loop_items import go_on_listing, list_items
-from onward.rules.executions.parking import park
+from onward.rules.executions.manual_retry import go_on_with_retry
+from onward.rules.executions.parking import park, take_place
 from onward.rules.executions.preparation import MakeJob, NotYet, Preparing
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import Scope, idempotency_key, scope_of, zone_in
+from onward.rules.executions.undo import line_up_undos
 from onward.rules.executions.verify import ask, doubt_about, settles_at
 from onward.rules.transitions import Status, StepStatus
 
@@ -31,6 +42,7 @@ def claim(state: ExecutionState, owner: str, now: float) -> None:
     """Takes an execution from the queue, for that engine."""
     state.give_to(owner)
     state.move(Status.RUNNING)
+    state.record.is_admitted = state.record.is_limited
     if state.record.deadline is None and (timeout := state.plan.workflow.timeout):
         state.record.deadline = now + timeout
     if state.record.started_at is None:
@@ -52,6 +64,7 @@ def advance(state: ExecutionState, now: float, slots: int) -> Preparing[None]:
         state.index.wake(now)
         if not state.having(StepStatus.INTERRUPTED) and time_out(state, now):
             continue
+        take_events(state, now)
         end_control_steps(state, now)
         while state.index.ready and not _is_held_back(state) and left:
             node, left = next(iter(state.index.ready)), left - 1
@@ -64,8 +77,11 @@ def advance(state: ExecutionState, now: float, slots: int) -> Preparing[None]:
                     park(state, node, Parking.BEFORE_START, now + delay.seconds)
                 except (TemplateError, Refused) as error:
                     fail_step(state, node, now, str(error))
+            if node.parking is Parking.FOR_EVENT:
+                take_events(state, now)
             close_finished(state, now)
         conclude(state, now)
+        go_on_with_retry(state, now)
 
 
 def wants_slot(state: ExecutionState, now: float) -> bool:
@@ -80,15 +96,17 @@ def _is_held_back(state: ExecutionState) -> bool:
 
 
 def _start(state: ExecutionState, node: Node, now: float) -> Preparing[None]:
-    if doubt_about(state, node):
-        if (at := settles_at(state, node)) > now:
-            park(state, node, Parking.BEFORE_START, at)
-        else:
-            yield from ask(state, node, now)
+    if (doubt := doubt_about(state, node)) and (at := settles_at(state, node)) > now:
+        park(state, node, Parking.BEFORE_START, at)
+        return
+    if not (yield from take_place(state, node, now)):
+        return
+    if doubt:
+        yield from ask(state, node, now)
         return
     deadline, step = _deadline(state, node, now), state.edit(node)
     scope = {} if step.is_listed or node in state.listings else scope_of(state, node, node.uses)
-    key = None if node.loop else idempotency_key(state, node, scope)
+    key = None if node.loop or node.takes_steps else idempotency_key(state, node, scope)
     due_at = None
     if node.control:
         due_at = yield from _start_control(state, node, scope, now, deadline)
@@ -119,8 +137,9 @@ def _start_control(
     if step.is_listed:  # a loop that starts again keeps the items that it has
         return deadline
     match node.control.start(StartContext(scope, now, deadline, zone_in(state, node.home))):
-        case Park(until, message):
-            step.message = message
+        case Park(until, message, event):
+            step.message = f"waits for the event '{event}'" if event else message
+            step.inputs = event and json.dumps(event)
             if node.parking is Parking.FOR_PERSON:
                 asks = f"Step '{node.path}' asks: {message}"
                 state.audit(now, "approval.requested", "manual_approval", asks, step=node)
@@ -130,6 +149,10 @@ def _start_control(
             step.inputs = json.dumps(bind_inputs(node.module.inputs, inputs))
         case AddItems() as source:
             yield from list_items(state, node, source, scope)
+        case AddRounds():
+            step.is_listed = True
+        case AddUndos():
+            line_up_undos(state)
     return deadline
 
 

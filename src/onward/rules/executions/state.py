@@ -8,12 +8,21 @@ from typing import Any
 
 from onward.core.attempts import ArtifactRef, AttemptNumber, Launch, Receipt, attempt_id
 from onward.definitions.steps.control import Parking
+from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import MAIN
-from onward.definitions.workflows.plan import Node, Plan
+from onward.definitions.workflows.plan import Plan
 from onward.rules.executions import window
 from onward.rules.executions.step_index import Nodes, StepIndex
 from onward.rules.executions.window import StoredSteps, Window
-from onward.rules.records import ONWARD, Ending, Event, ExecutionRecord, Outlook, StepRecord
+from onward.rules.records import (
+    ONWARD,
+    Ending,
+    Event,
+    ExecutionRecord,
+    Outlook,
+    SentEvent,
+    StepRecord,
+)
 from onward.rules.transitions import (
     EXECUTION_TRANSITIONS,
     STEP_TRANSITIONS,
@@ -31,7 +40,12 @@ class Changes:
     ended: list[tuple[str, AttemptNumber, Receipt]] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    sent: list[SentEvent] = field(default_factory=list)
+    taken: list[tuple[int, str]] = field(default_factory=list)  # events, each with its step
+    freed: list[str] = field(default_factory=list)  # steps whose lost attempts give up their places
+    frees_all: bool = False
     launched_at: float = 0
+    has_finished: bool = False
     outlook: Outlook | None = None
     has_moved: bool = False
     is_new: bool = False  # it has never been saved
@@ -65,6 +79,8 @@ class ExecutionState:
         self.steps = steps
         self.folder = folder
         self.changes = Changes(record.claim)
+        self.mail: list[SentEvent] = []
+        """The events that no step has taken yet, oldest first."""
         self.window = Window(plan, steps, stored)
         self.plan = self.window.plan
         self.reindex()
@@ -98,7 +114,7 @@ class ExecutionState:
 
     def fold(self) -> None:
         """Drops finished items from memory. Call it only when all changes are committed."""
-        if len(self.index.finished_items) >= window.SIZE:
+        if len(self.index.finished_items) >= window.SIZE and not self.undos:
             gone = self.window.fold(self.index.finished_items)
             self.index.forget(gone)
             for node in gone:
@@ -120,8 +136,16 @@ class ExecutionState:
         return self.index.parked[parking]
 
     @property
+    def undos(self) -> Sequence[Node]:
+        """The undos that it has begun or lined up, in their order."""
+        return self.plan.undos.children if self.plan.undos else ()
+
+    @property
     def approvals(self) -> Nodes:
         return self.index.parked[Parking.FOR_PERSON]
+
+    def pool_of(self, node: Node) -> str | None:
+        return (node.pool or self.record.pool) if node.is_process else None
 
     def edit(self, node: Node) -> StepRecord:
         """Returns a step's record for changing, and notes that it has to be saved."""
@@ -171,7 +195,7 @@ class ExecutionState:
             raise AssertionError(f"a step cannot go from {step.status} to {status}")
         self.index.remove(node)
         step.status = status
-        if node.loop and status == StepStatus.RUNNING:
+        if (node.loop or node.takes_steps) and status == StepStatus.RUNNING:
             self.index.count(node.with_descendants(), inside=node)
         self.index.add(node.with_descendants() if status == StepStatus.RUNNING else [node])
         return step

@@ -8,9 +8,9 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from onward.definitions.steps.control import Parking
+from onward.definitions.steps.control import WAITS, Parking
+from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import is_within
-from onward.definitions.workflows.plan import Node
 from onward.rules.executions.window import Window
 from onward.rules.records import StepRecord
 from onward.rules.transitions import DONE, STOPPED_SHORT, StepStatus
@@ -137,8 +137,27 @@ class StepIndex:
                 if node in self.parked[Parking.BEFORE_START]:
                     del self.parked[Parking.BEFORE_START][node]
                     self.ready[node] = None
-                elif node in self.parked[Parking.FOR_TIME]:
+                elif node.parking in WAITS and node in self.parked[node.parking]:
                     self.closable.append(node)
+
+    def call_up(self, node: Node) -> bool:
+        """Makes a step that waits for a place ready to ask for one. Tells whether it waited."""
+        if is_waiting := node in self.parked[Parking.BEFORE_START] and self._step(node).pool:
+            del self.parked[Parking.BEFORE_START][node]
+            self.ready[node] = None
+        return bool(is_waiting)
+
+    def is_all_over(self, group: Node) -> bool:
+        return self._left[group] == 0
+
+    def add_item(self, nodes: list[Node]) -> None:
+        """Indexes an item that its loop has just gained, with the steps inside it."""
+        loop = nodes[0].parent
+        assert loop
+        self.count(nodes)
+        self._left[loop] += 1
+        self._lined_up[loop].append(nodes[0])
+        self.add([*nodes, loop])
 
     def count(self, nodes: Iterable[Node], inside: Node | None = None) -> None:
         """Counts what these steps wait for, as if none were over. `add` then counts down."""
@@ -207,7 +226,7 @@ class StepIndex:
             elif step.status == StepStatus.PENDING:
                 if self._may_start(node):
                     delayed = self.parked[Parking.BEFORE_START]
-                    self._put(node, self.ready if step.due_at is None else delayed)
+                    self._put(node, delayed if step.pool or step.due_at is not None else self.ready)
             else:
                 if step.status == StepStatus.INTERRUPTED and not node.is_group:
                     self._in_doubt.add(node.path)
@@ -220,8 +239,8 @@ class StepIndex:
     def _put(self, node: Node, index: Nodes) -> None:
         if node not in index:
             index[node] = None
-            if (due_at := self._step(node).due_at) is not None:
-                heapq.heappush(self._times, (due_at, node.path))
+            if (step := self._step(node)).due_at is not None and not step.pool:
+                heapq.heappush(self._times, (step.due_at, node.path))
 
     def _may_start(self, node: Node) -> bool:
         if parent := node.parent:

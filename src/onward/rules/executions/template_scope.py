@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
@@ -19,14 +19,16 @@ from onward.definitions.templates.render import (
     render,
 )
 from onward.definitions.workflows.model import Workflow
+from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import split_item
-from onward.definitions.workflows.plan import Node, output_references, path_in
+from onward.definitions.workflows.plan import output_references, path_in
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import StepRecord
 from onward.rules.transitions import Status, StepStatus
 from onward.rules.triggers import trigger_scope
 
 Scope = dict[str, Any]
+Uses = Collection[Reference]
 
 MAX_KEY_CHARACTERS = 500
 _RESULT_BYTES = 60  # at least, around an item and its output
@@ -34,11 +36,36 @@ _READ_AT_ONCE_BYTES = 8_000_000  # of a loop's outputs; any more are read only i
 _parsed = lru_cache(maxsize=16)(json.loads)  # each of many items may read one large value
 
 
-def scope_of(state: ExecutionState, node: Node, uses: Iterable[Reference]) -> Scope:
+def scope_of(state: ExecutionState, node: Node, uses: Uses) -> Scope:
     scope = _scope_in(state, node.home, uses)
-    if node.is_item:
-        scope["item"] = json.loads(state.step(node).item or "null")
+    own = node.undoes or node
+    if own.is_round and own.parent:
+        scope |= _round_scope(state, own.parent, int(own.name), uses)
+    elif own.is_item:
+        scope["item"] = json.loads(state.step(own).item or "null")
+    if node.undoes and any(used.root == "output" for used in uses):
+        scope["output"] = _output(state.step(node.undoes))
     return scope
+
+
+def _round_scope(state: ExecutionState, loop: Node, round: int, uses: Uses) -> Scope:
+    is_used = round > 1 and any(used.root == "previous" for used in uses)
+    before = state.window.record_at(f"{loop.path}[{round - 1}]") if is_used else None
+    return {"round": round, "previous": _output(before) if before else None}
+
+
+def last_round(state: ExecutionState, loop: Node) -> StepRecord | None:
+    rounds = state.step(loop).rounds
+    return state.window.record_at(f"{loop.path}[{rounds}]") if rounds else None
+
+
+def until_holds(state: ExecutionState, loop: Node, last: StepRecord) -> bool:
+    assert loop.repeat
+    scope = scope_of(state, loop, loop.uses)
+    scope |= _round_scope(state, loop, state.step(loop).rounds, loop.uses)
+    if any(used.root == "output" for used in loop.uses):
+        scope["output"] = _output(last)
+    return _is_true(loop.repeat.until, scope, "repeat.until", "output")
 
 
 def _scope_in(state: ExecutionState, module: Node | None, uses: Iterable[Reference]) -> Scope:
@@ -88,9 +115,10 @@ def stand_ins(state: ExecutionState) -> dict[str, str]:
 def _show_step(state: ExecutionState, node: Node, member: str | None, view: Scope) -> None:
     step = state.step(node)
     view["status"], view["error"] = step.status.value, step.error
-    view["artifacts"] = f"{state.folder}/artifacts/{step_folder(node.path)}"
+    step = (last_round(state, node) if node.repeat else None) or step
+    view["artifacts"] = f"{state.folder}/artifacts/{step_folder(step.path)}"
     if member in ("output", None) and "output" not in view:
-        if not (node.loop and step.is_listed):
+        if not (node.for_each and step.is_listed):
             view["output"] = _output(step)
         elif step.status != StepStatus.COMPLETED:
             view["output"] = _results(state, node)
@@ -165,6 +193,9 @@ class _LazyResult(Mapping[str, Any]):
 
 def loop_output(state: ExecutionState, loop: Node) -> str | None:
     """Returns the output that is shown. Templates read the items, so its limit spares them."""
+    if loop.repeat:
+        last = last_round(state, loop)
+        return last.output_text if last and not _why_not_kept(last) else None
     least = _RESULT_BYTES * state.window.count(loop)
     for step in state.window.items_of(loop):
         least += len(step.item or "") + step.output_size
@@ -176,11 +207,16 @@ def loop_output(state: ExecutionState, loop: Node) -> str | None:
 def is_wanted(state: ExecutionState, node: Node) -> bool:
     if node.when is None:
         return True
-    value = render(node.when, scope_of(state, node, references(node.when)), "when")
+    scope = scope_of(state, node, references(node.when))
+    return _is_true(node.when, scope, "when", "steps.ID.output")
+
+
+def _is_true(expression: str, scope: Scope, field: str, example: str) -> bool:
+    value = render(expression, scope, field)
     if isinstance(value, str) and value.strip().lower() in ("false", "no", "0"):
         raise TemplateError(
-            f"when: the result is the text {value!r}, which would count as true; "
-            "compare it, as in steps.ID.output == 'true'"
+            f"{field}: the result is the text {value!r}, which would count as true; "
+            f"compare it, as in {example} == 'true'"
         )
     return bool(value)
 
@@ -196,8 +232,15 @@ def kept(output: str) -> str | None:
 
 
 def idempotency_key(state: ExecutionState, node: Node, scope: Scope) -> str:
-    if node.step.idempotency_key is not None:
-        return _key("idempotencyKey", node.step.idempotency_key, scope)
+    key, renewals = _first_key(state, node, scope), state.step(node).renewals
+    return f"{key}-renewed-{renewals}" if renewals else key
+
+
+def _first_key(state: ExecutionState, node: Node, scope: Scope) -> str:
+    if (template := node.step.idempotency_key) is not None:
+        key, own = _key("idempotencyKey", template, scope), node.undoes or node
+        has_round = any(used.root == "round" for used in references(template))
+        return f"{key}-{own.name}" if own.is_round and not has_round else key
     for caller in node.ancestors():
         if caller.module and caller.step.idempotency_key is not None:
             return f"{state.step(caller).idempotency_key}{node.path.removeprefix(caller.path)}"

@@ -13,7 +13,7 @@ from onward.core.outputs import decode_output, encode_output
 from onward.definitions.steps.base import ProcessStep
 from onward.definitions.steps.verify import TIMEOUT_SECONDS, Answer
 from onward.definitions.templates.render import TemplateError
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
 from onward.errors import Refused
 from onward.rules.executions.end_step import end_step, fail_step, give_up, tolerable
 from onward.rules.executions.launch import launch
@@ -106,6 +106,7 @@ def take_answer(state: ExecutionState, node: Node, receipt: Receipt, now: float)
     message = f"Step '{node.path}' {said}, says its verify."
     state.audit(now, "verify.answered", json.dumps(answer.is_done), message, step=node)
     question, step.doubt, step.error = step.number, None, None
+    step.is_unclear = False
     if answer.is_done:
         end_step(state, node, StepStatus.COMPLETED, now)
         step.output = answer.output

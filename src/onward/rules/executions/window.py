@@ -6,8 +6,9 @@ from functools import cached_property
 from itertools import chain
 from typing import Protocol
 
-from onward.definitions.workflows.paths import is_within, items_in, split_item
-from onward.definitions.workflows.plan import Node, Plan
+from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.paths import is_within, items_in, split_item, undone_by
+from onward.definitions.workflows.plan import Plan
 from onward.rules.records import StepRecord
 from onward.rules.transitions import StepStatus
 
@@ -30,6 +31,8 @@ class StoredSteps(Protocol):
         """Returns the first PENDING items past that position."""
 
     def count(self, loop: str) -> int: ...
+
+    def added_to(self, group: str) -> list[StepRecord]: ...
 
     def with_artifacts(self) -> Iterator[StepRecord]: ...
 
@@ -61,14 +64,39 @@ class Window:
         self.plan = plan.own_copy()
         self._source = plan
         self._cursors: dict[str, float] = {}  # of just those loops that may lack an item
-        if plan.has_loops:
+        if plan.grows:
             self._fill(self.plan.nodes.values())
             self.reveal(list(self.steps))
+            self._place_undos()
         else:
             self.steps |= {path: StepRecord(path) for path in plan.nodes if path not in self.steps}
 
     def like(self, path: str) -> Node | None:
         return self._source.like(path)
+
+    def _place_undos(self) -> None:
+        """Brings in the undos that there are records of and, as they may be for any step, all."""
+        if not (group := self.plan.undos):
+            return
+        rows = self.stored.added_to(group.path) if self.stored else []
+        self.steps |= {row.path: row for row in rows if row.path not in self.steps}
+        if undos := [step for step in self.steps.values() if step.added_to == group.path]:
+            self.unfold(None)
+            undos.sort(key=lambda undo: undo.rank or 0)
+            steps = (self.plan.nodes.get(undone_by(undo.path) or "") for undo in undos)
+            self.plan.set_undos(step for step in steps if step and step.undo)
+
+    def set_undos(self, steps: Iterable[Node]) -> None:
+        assert self.plan.undos
+        self.plan.set_undos(steps)
+        self._fill(self.plan.undos.children)
+
+    def append_item(self, loop: Node, name: str, position: int) -> list[Node]:
+        """Adds an item to a loop whose others are over. Returns it, and the nodes inside it."""
+        self._read([path := f"{loop.path}[{name}]"])
+        self.steps.setdefault(path, StepRecord(path)).position = position
+        self.size += self.plan.size_of_item(loop)
+        return self._add(loop, [path])
 
     def _fill(self, nodes: Iterable[Node]) -> None:
         """Finds a record for each of these new nodes, or else makes one."""
@@ -209,7 +237,7 @@ class Window:
             yield from (self.steps[inner.path] for inner in node.with_descendants())
             return
         yield from (s for s in list(self.steps.values()) if not path or is_within(s.path, path))
-        if self.stored and self.plan.has_loops:
+        if self.stored and self.plan.grows:
             rows = chain(self.stored.at([path]) if path else (), self.stored.within(path))
             yield from (row for row in rows if row.path not in self.steps)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from onward.definitions.workflows.plan import Node
+from onward.definitions.workflows.node import Node
 
 
 def listed(nodes: Iterable[Node]) -> str:

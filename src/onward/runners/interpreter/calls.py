@@ -73,7 +73,8 @@ def _call(target: str, arguments: dict[str, Any], fresh: ProcessState | None) ->
     try:
         return {"output": encode_output(value, _plain)}
     except Exception as error:
-        return {"error": f"it ran to its end, but its result is not JSON: {error}", "details": {}}
+        why = f"it ran to its end, but its result is not JSON: {error}"
+        return {"error": why, "details": {"is_cut_short": True}}
 
 
 def _run(target: str, arguments: dict[str, Any], fresh: ProcessState | None) -> Any:

@@ -264,7 +264,7 @@ class AttemptRun:
             return None
         self._killed = cause
         if cause is Kill.TIMEOUT:
-            return self._receipt(Outcome.FAILED, f"timed out after {round(seconds or 0, 3):g}s")
+            return self._cut_short(f"timed out after {round(seconds or 0, 3):g}s")
         why = f", {_LEASE_LOST}" if cause is Kill.LEASE else ""
         return self._receipt(Outcome.STOPPED, f"was stopped{why}")
 
@@ -306,7 +306,7 @@ class AttemptRun:
             if (written := take_output_file(self._output)).strip():
                 output = output_from_file(written)
         except ValueError as error:
-            return self._receipt(Outcome.FAILED, str(error))
+            return self._cut_short(str(error))
         if output and self._launch.secrets:
             output = self._setup.masked_json(output)
         output = output and output_there(output, self._launch.folder, self._folder)
@@ -317,8 +317,9 @@ class AttemptRun:
             name = next(
                 (known.name for known in signal.Signals if known == -code), f"signal {-code}"
             )
-            outcome = Outcome.IN_DOUBT if -code in _SHUTDOWN_SIGNALS else Outcome.FAILED
-            return self._receipt(outcome, f"was killed by {name}")
+            if -code in _SHUTDOWN_SIGNALS:
+                return self._receipt(Outcome.IN_DOUBT, f"was killed by {name}")
+            return self._cut_short(f"was killed by {name}")
         error = f"exit code {code}: {why or self._log.last_complaint}".removesuffix(": ")
         return self._receipt(Outcome.FAILED, error)._replace(causes=[code])
 
@@ -339,7 +340,7 @@ class AttemptRun:
         if self._shared.has_lost_state():
             why = f"it ran to its end, but {_STATE_LOST}, and its files may be lost"
             is_completed = receipt.outcome == Outcome.COMPLETED
-            return self._receipt(Outcome.FAILED, why) if is_completed else receipt
+            return self._cut_short(why) if is_completed else receipt
         may_go = not self._launch.keep_artifacts_folder
         if may_go and self._shared.folders.take_back_if_unused(self._artifacts):
             return receipt
@@ -356,6 +357,9 @@ class AttemptRun:
     def _receipt(self, outcome: Outcome, error: str) -> Receipt:
         error = self._storable(self._setup.without_env_files(error))
         return Receipt(self._id, outcome, error=error)
+
+    def _cut_short(self, error: str) -> Receipt:
+        return self._receipt(Outcome.FAILED, error)._replace(is_cut_short=True)
 
     def _storable(self, error: str) -> str:
         text = self._setup.masked(error).encode(errors="replace").decode().replace("\0", "")

@@ -134,4 +134,4 @@ def unreadable(receipt: Receipt, error: OSError) -> Receipt:
     if receipt.outcome != Outcome.COMPLETED:
         return receipt
     why = f"it ran to its end, but {error.filename!r} cannot be uploaded: {error.strerror}"
-    return receipt._replace(outcome=Outcome.FAILED, output=None, error=why)
+    return receipt._replace(outcome=Outcome.FAILED, output=None, error=why, is_cut_short=True)

@@ -91,24 +91,38 @@ class Input(Model):
         return converted
 
 
-def bind_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> dict[str, Any]:
+def bind_inputs(
+    declared: Mapping[str, Input], given: Mapping[str, Any], noun: str = "input"
+) -> dict[str, Any]:
     """Returns a value of the right type for each input, or raises Refused with every mistake.
 
     An optional input that is not given and has no default is None.
     """
-    mistakes = [unknown_input(name, declared) for name in given if name not in declared]
+    mistakes = [unknown_input(name, declared, noun) for name in given if name not in declared]
     bound: dict[str, Any] = {}
     for name, declaration in declared.items():
         value = declaration.default if given.get(name) is None else given[name]
         try:
             bound[name] = None if value is None else declaration.convert(value)
         except ValueError as error:
-            mistakes.append(f"input '{name}': {error}")
+            mistakes.append(f"{noun} '{name}': {error}")
         if value is None and declaration.required:
-            mistakes.append(f"input '{name}' ({declaration.type}) is required")
+            mistakes.append(f"{noun} '{name}' ({declaration.type}) is required")
     if mistakes:
         raise Refused("\n".join(mistakes))
     return bound
+
+
+def validate_declared(declared: Mapping[str, Input], key: str) -> Iterator[Finding]:
+    """Yields each choice or default that its own declaration would refuse."""
+    for name, one in declared.items():
+        for field, value in [*(("choices", it) for it in one.choices), ("default", one.default)]:
+            try:
+                if value is not None:
+                    one.convert(value)
+            except ValueError as error:
+                yield Finding((key, name, field), f"{key}.{name}.{field}: {error}")
+                break
 
 
 def validate_given(
@@ -128,5 +142,20 @@ def validate_given(
             yield Finding((*at, "with"), f"{taker} requires the input '{name}'; add it to 'with'")
 
 
-def unknown_input(name: str, declared: Mapping[str, Input]) -> str:
-    return f"unknown input '{name}'{did_you_mean(name, declared) or '; none is declared'}"
+def unknown_input(name: str, declared: Mapping[str, Input], noun: str = "input") -> str:
+    return f"unknown {noun} '{name}'{did_you_mean(name, declared) or '; none is declared'}"
+
+
+def described(declared: Mapping[str, Input]) -> list[dict[str, Any]]:
+    """Returns valid declarations as plain data."""
+    return [
+        {
+            "name": name,
+            "type": one.type,
+            "required": one.must_be_given,
+            "default": None if one.default is None else one.convert(one.default),
+            "description": one.description,
+            "choices": tuple(one.choice_values),
+        }
+        for name, one in declared.items()
+    ]

@@ -1,0 +1,16 @@
+"""The step that holds an execution's undos. Onward adds it itself; a workflow cannot have one."""
+
+from typing import ClassVar
+
+from onward.definitions.steps.base import Step
+from onward.definitions.steps.control import AddUndos, Control, StartContext
+
+OF_AN_UNDO = ("type", "description", "timeout", "retry", "idempotent", "idempotencyKey", "verify")
+"""Of the keys that every step has, those that a `compensate` may."""
+
+
+class Undoing(Step, Control):
+    takes_steps: ClassVar[bool] = True
+
+    def start(self, start: StartContext) -> AddUndos:
+        return AddUndos()

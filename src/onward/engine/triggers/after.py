@@ -1,0 +1,61 @@
+"""The `after` trigger: starting workflows in the commit that ends another's execution."""
+
+import json
+from pathlib import Path
+
+from onward.core.clock import Clock
+from onward.definitions.problems import InvalidDefinition
+from onward.definitions.settings.model import Settings
+from onward.definitions.workflows.listing import Listed
+from onward.definitions.workflows.live_catalog import workflows_of
+from onward.engine.submission import Submitter
+from onward.engine.triggers.fire import Triggers
+from onward.ledger.hold import HELD
+from onward.ledger.ledger import Ledger
+from onward.rules.records import ONWARD, Event, ExecutionRecord, TriggerInfo
+
+_FOLLOWED = "execution.followed"
+
+
+def start_followers(
+    project: Path, settings: Settings, ledger: Ledger, clock: Clock, ended: ExecutionRecord
+) -> None:
+    """Queues each follower, unless it has followed this execution's end in this status before."""
+    followers = [] if ended.is_command_sync else workflows_of(project).followers(ended.workflow)
+    if not followers:
+        return
+    triggers = Triggers(ledger, Submitter(ledger, settings, clock), clock)
+    before = {e.reason for e in ledger.audit.events(type=_FOLLOWED, execution=ended.id).items}
+    for listed in followers:
+        name = listed.workflow.name
+        if (occasion := f"{ended.status} {name}") not in before:
+            for id in _fire(triggers, listed, ended):
+                message = f"Started '{name}', as execution {id}."
+                ledger.audit.add(
+                    Event(clock.now(), _FOLLOWED, ended.id, None, ONWARD, occasion, message)
+                )
+
+
+def _fire(triggers: Triggers, listed: Listed, ended: ExecutionRecord) -> list[str]:
+    own = [one for one in listed.workflow.triggers if one.after == ended.workflow]
+    due = [one for one in own if ended.status in one.status]
+    if listed.plan is None and (due or not own):
+        triggers.note_failure(listed, "after", InvalidDefinition(listed.errors))
+    elif due and triggers.ledger.is_behind_or_held():
+        triggers.note_failure(listed, "after", HELD)
+    elif due:
+        info, made = _info_for(ended), dict[str, str]()
+        return [*dict.fromkeys(filter(None, (triggers.fire(listed, t, info, made) for t in due)))]
+    return []
+
+
+def _info_for(ended: ExecutionRecord) -> TriggerInfo:
+    execution = {
+        "id": ended.id,
+        "workflow": ended.workflow,
+        "status": ended.status,
+        "inputs": json.loads(ended.inputs),
+        "outputs": json.loads(ended.outputs or "{}"),
+    }
+    payload = json.dumps({"execution": execution})
+    return TriggerInfo("after", payload=payload, origin=ended.origin or ended.trigger)
