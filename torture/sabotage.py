@@ -25,7 +25,7 @@ class Sabotage(NamedTuple):
 
 
 _NO_MARK_NEEDED = (
-    "definitions/workflows/plan.py",
+    "definitions/workflows/node.py",
     "self.is_process and not self.idempotent",
     "False",
 )

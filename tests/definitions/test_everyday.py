@@ -140,7 +140,7 @@ def test_a_loops_key_is_a_column_or_an_expression(project, items, key, names):
 
 
 def test_advice_that_cannot_help_is_not_given(project):
-    assert "did you mean" not in project.cli("pauze", code=2).stderr
+    assert "did you mean" not in project.cli("unsubscribe", code=2).stderr
     project.workflow({"id": "a", "run": "true", "env": {"A": "{{ 1 | shift(days=1) }}"}})
     ways = [line for line in project.cli("run", "flow", code=1).stderr.splitlines() if "# " in line]
     assert len(ways) == 1 and "--latest" in ways[0]

@@ -293,14 +293,14 @@ def test_looking_for_work_costs_the_same_however_long_the_history(project):
 FAULTY_SERVER = """
 import os
 from onward.__main__ import main
-from onward.engine.triggers import scheduler
+from onward.rules import schedule_ticks
 
-def ticks_due(trigger, *rest, ticks_due=scheduler.ticks_due):
+def ticks_due(trigger, *rest, ticks_due=schedule_ticks.ticks_due):
     if trigger.timezone == "Asia/Tokyo" and os.path.exists("fault"):
         raise ZeroDivisionError
     return ticks_due(trigger, *rest)
 
-scheduler.ticks_due = ticks_due
+schedule_ticks.ticks_due = ticks_due
 main()
 """
 

@@ -67,7 +67,7 @@ def test_a_server_that_slept_was_as_good_as_down(late, is_on_time):
 
 
 def test_a_clock_that_is_set_back_repeats_no_tick():
-    assert ticks_due(schedule("* * * * *"), NOON, NOON - HOUR, 0) == ([], [], [], None)
+    assert ticks_due(schedule("* * * * *"), NOON, NOON - HOUR, 0) == ([], [], [], None, [])
 
 
 def test_only_the_latest_thousand_of_a_long_outage_are_caught_up():

@@ -7,7 +7,7 @@ from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.plan import Plan
 from onward.definitions.yaml_files import parse_documents
 from onward.engine.preparer import Preparer
-from onward.rules.executions import recovery
+from onward.rules.executions import manual_retry, recovery
 from onward.rules.executions.interruption import lose_engine
 from onward.rules.executions.receipts import take_receipt
 from onward.rules.executions.start import advance, claim
@@ -18,14 +18,16 @@ from onward.rules.records import ExecutionRecord
 class Run:
     """It has started its first steps by the time it is made."""
 
-    def __init__(self, *steps, trigger="manual", slots=16, **keys):
-        text = json.dumps({"name": "flow", "steps": steps, **keys})
-        tree = parse_documents(text.encode(), "")[0].tree
-        plan = Plan(Definition.from_trees("flow", {"flow": tree}))
+    def __init__(self, *steps, trigger="manual", slots=16, modules=None, **keys):
+        flows = {name: {"steps": inner} for name, inner in (modules or {}).items()}
+        flows["flow"] = {"steps": steps, **keys}
+        texts = {name: json.dumps({"name": name, **flow}) for name, flow in flows.items()}
+        trees = {name: parse_documents(text.encode(), "")[0].tree for name, text in texts.items()}
+        plan = Plan(Definition.from_trees("flow", trees))
         record = ExecutionRecord("x", "uid", "flow", None, "hash", None, trigger, "{}", 0)
         self.state, self.record = ExecutionState(record, plan, {}, "/folder"), record
         self.now, self.slots, self.launched, self.events = 1000.0, slots, [], []
-        self.has_place = lambda _: True
+        self.has_place, self.launches = lambda _: True, {}
         claim(self.state, "engine", self.now)
         self.advance()
 
@@ -35,9 +37,11 @@ class Run:
         Preparer(lambda _: [], self.has_place).run(advance(self.state, self.now, room))
         changes = self.state.take_changes()
         self.launched += [launch.step for launch in changes.launches]
+        self.launches |= {launch.step: launch for launch in changes.launches}
         self.events += [(event.type, event.reason) for event in changes.events]
 
     def end(self, path, outcome=Outcome.COMPLETED, output="null", **fields):
+        self.now += 0.001
         receipt = Receipt("", outcome, self.now, output, **fields)
         take_receipt(self.state, self.state.plan.find(path), receipt, self.now)
         self.advance()
@@ -58,6 +62,17 @@ class Run:
     def decide(self, definition="hash", missing=()):
         facts = recovery.Facts(definition, list(missing))
         return recovery.decide(self.state, facts)
+
+    def retry(self, start=None, force=False):
+        planned = manual_retry.plan_retry(self.state, start, None)
+        manual_retry.retry(self.state, planned, "ann", self.now, force)
+        self.take_up()
+        return planned
+
+    def take_up(self):
+        """An engine takes it from the queue."""
+        claim(self.state, "engine", self.now)
+        self.advance()
 
     def resume(self):
         recovery.resume(self.state, "engine", self.now)

@@ -38,7 +38,7 @@ def advice(execution: Execution, project: Path) -> list[str]:
     for step in [step for step in execution.steps if step.awaited_pool][:MAX_ITEMS_TOLD]:
         lines.append(f"Step '{step.id}' {step.message}; `onward pools` shows who holds it.")
     if is_served := execution.status == "QUEUED" and _has_server(project):
-        lines.append("A server runs the queue. It waits for a slot, its turn, or an unpause.")
+        lines.append("A server runs the queue. It waits for a free slot, its turn, or an unpause.")
     ways = [] if is_served else _ways_on(execution)
     if execution.status in ("INTERRUPTED", "FAILED", "CANCELLED"):
         from onward.project.project import Project  # only a stopped execution needs the rules
