@@ -356,3 +356,58 @@ def test_a_port_in_use_is_one_line(project):
         port = taken.getsockname()[1]
         (line,) = project.cli("serve", "--port", str(port), code=2).stderr.splitlines()
     assert f"127.0.0.1:{port}: Address already in use" in line
+
+
+def test_events_fields_pools_schedules_pauses_and_backfills(project):
+    project.write("onward.yaml", "pools: {db: 1}")
+    events = [{"id": id, "type": "event", "name": "paid"} for id in ("paid", "again")]
+    fields = {"amount": {"type": "integer", "required": True}, "note": {}}
+    project.workflow(*events, approval("ask", fields=fields), step("ship", pool="db"))
+    halves = [
+        {"schedule": f"0 0 1 {n} *", "with": {"part": part}}
+        for n, part in ((1, "first"), (7, "second"))
+    ]
+    project.workflow(
+        {"id": "a", "run": "true"}, name="yearly", inputs={"part": {}}, triggers=halves
+    )
+    project.hold("ship")
+    with connect(project.serve(), project.token(name="robot")) as api:
+        api.post("/executions", json={"workflow": "flow", "id": "x"})
+        assert "'paid'" in detail_of(api.post("/executions/x/events", json={"name": "payd"}), 422)
+        for key, data in (("a", 1), ("a", 1), ("b", 2)):
+            event = {"json": {"name": "paid", "data": data}, "headers": {"Idempotency-Key": key}}
+            assert api.post("/executions/x/events", **event).status_code == 202
+        asking = project.reach("AWAITING_APPROVAL")
+        assert [asking.step(id).output for id in ("paid", "again")] == [1, 2]
+        assert "'amount'" in detail_of(api.post("/executions/x/approve"), 422)
+        assert api.post("/executions/x/approve", json={"fields": {"amount": 3}}).status_code == 202
+        project.wait_for("ship")
+        assert project.api.show("x").step("ask").output["fields"] == {"amount": 3, "note": None}
+        holder = {"execution": "x", "step": "ship", "unconfirmed": False}
+        pool = {"name": "db", "size": 1, "holders": [holder], "waiting": 0}
+        assert api.get("/pools").json() == [pool]
+        assert api.post("/executions/x/cancel", json={"force": True}).status_code == 200
+        project.reach("CANCELLED")
+        detail_of(api.post("/executions/x/events", json={"name": "paid"}), 409)
+
+        run = {"workflow": "yearly", "schedule": 2}
+        assert detail_of(api.post("/executions", json=run), 422).endswith("with 'at'")
+        run["at"] = "2020-07-01"
+        assert api.post("/executions", json=run).json()["inputs"] == {"part": "second"}
+        batch = api.post("/executions/batch", json={"executions": [run | {"at": "2019-07-01"}]})
+        assert batch.json()[0]["inputs"] == {"part": "second"}
+
+        pause = api.post("/workflows/yearly/pause", json={"reason": "audit", "until": "2h"}).json()
+        assert (pause["reason"], pause["by"]) == ("audit", "robot")
+        assert api.get("/workflows/yearly").json()["pause"] == pause
+        assert [api.post("/workflows/yearly/unpause").status_code for _ in "12"] == [204, 409]
+        detail_of(api.post("/workflows/yearli/pause"), 404)
+
+        span = {"from": "2020-01-01", "to": "2021-01-01", "concurrency": 2}
+        bodies = span | {"dryRun": True}, span | {"yes": True}, span
+        replies = [api.post("/workflows/yearly/backfill", json=body) for body in bodies]
+        assert [reply.status_code for reply in replies] == [200, 202, 200]
+        news = [[tick["isNew"] for tick in reply.json()["ticks"]] for reply in replies]
+        assert news == [[True, False, True], [True, False, True], [False] * 3]
+        for tick in replies[1].json()["ticks"]:
+            project.reach("COMPLETED", tick["execution"])

@@ -59,6 +59,12 @@ class Queue:
         sql = f"SELECT 1 FROM executions WHERE id = ? AND {_MAY_START}"
         return bool(self._database.rows(sql, [id, now]))
 
+    def holds_on(self, id: str, now: float) -> tuple[bool, bool]:
+        """Tells whether a pause holds an execution back, and whether a limit does."""
+        sql = f"SELECT {_IS_NOT_PAUSED}, {_HAS_ROOM} FROM executions WHERE id = ?"
+        ((is_not_paused, has_room),) = self._database.rows(sql, [now, id])
+        return not is_not_paused, not has_room
+
     def first_live(self, workflow: str) -> str | None:
         """Finds an execution that a new tick of that workflow would overlap. No backfill does."""
         select = "SELECT id, workflow FROM executions WHERE backfill_limit IS NULL AND"

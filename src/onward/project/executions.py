@@ -1,19 +1,26 @@
 """Looking at executions: a list of them by pages, or one with all that is known of it."""
 
-from typing import Literal
+import time
+from typing import Literal, NamedTuple
 
 from onward.ledger.ledger import Ledger
 from onward.ledger.sql import Page
 from onward.project.downloads import Downloads
-from onward.project.execution_detail import ExecutionDetail
+from onward.project.execution_detail import ExecutionDetail, undo_stop
 from onward.project.outline import PlannedStep
 from onward.project.paging import page_of
 from onward.project.reader import Detail, ExecutionReader
 from onward.project.step_views import StepViews
 from onward.project.timeline import Moment, timeline_page
-from onward.project.views import Execution, Step, execution_view
+from onward.project.views import AuditEvent, Execution, Pause, Step, execution_view, pause_view
 
 Trigger = Literal["manual", "api", "schedule", "webhook", "asset", "after", "backfill"]
+
+
+class Hold(NamedTuple):
+    pause: Pause | None
+    concurrency: int | None  # its workflow's, if that limit or the next has been reached
+    backfill_limit: int | None
 
 
 class Executions:
@@ -70,6 +77,22 @@ class Executions:
 
     def timeline(self, id: str, limit: int, cursor: int | None) -> Page[Moment]:
         return timeline_page(self._ledger, self.full_id(id), limit, cursor)
+
+    def step(self, id: str, path: str) -> Step:
+        with self._ledger.transaction(writes=False):
+            views = StepViews(self._ledger, self._ledger.record_of(self.full_id(id)))
+            return views.of([views.find(path)])[0]
+
+    def hold_on(self, id: str) -> Hold:
+        """Tells what keeps a queued execution from starting."""
+        record, now = self._ledger.record_of(self.full_id(id)), time.time()
+        is_paused, is_full = self._ledger.queue.holds_on(record.id, now)
+        pause = self._ledger.pauses.current(now).get(record.workflow) if is_paused else None
+        limits = (record.concurrency, record.backfill_limit) if is_full else (None, None)
+        return Hold(pause and pause_view(pause), *limits)
+
+    def undo_stop(self, id: str) -> AuditEvent | None:
+        return undo_stop(self._ledger, self._ledger.record_of(self.full_id(id)))
 
     def planned_step(self, id: str, path: str) -> PlannedStep:
         views = StepViews(self._ledger, self._ledger.record_of(self.full_id(id)))

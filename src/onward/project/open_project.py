@@ -14,9 +14,11 @@ from onward.project.health import can_write
 from onward.project.inbox import Inbox
 from onward.project.metrics import Metrics, read_metrics
 from onward.project.overview import Overview, read_overview
+from onward.project.pools import read_pools
 from onward.project.project import Project
 from onward.project.reader import Detail
 from onward.project.start import Started, StartRequest, queue_executions
+from onward.project.views import Pool
 from onward.project.workflows import Workflows
 
 
@@ -54,9 +56,14 @@ class OpenProject:
         return self.start_many([request], actor)[0]
 
     def start_many(self, requests: Sequence[StartRequest], actor: str) -> list[Started]:
-        started = queue_executions(self._workspace, requests, actor, Detail.LEAN)
+        return queue_executions(self._workspace, requests, actor, Detail.LEAN)
+
+    def wake_engine(self) -> None:
+        """Has the server's engine look at once at what a request has committed."""
         self._on_queued()
-        return started
+
+    def pools(self) -> list[Pool]:
+        return read_pools(self._services.ledger, self._services.settings.pools)
 
     def overview(self, rows: int) -> Overview:
         return read_overview(self._workspace, self._services.ledger, rows)

@@ -8,7 +8,7 @@ from onward.errors import NotFound, Refused
 from onward.ledger.ledger import Ledger
 from onward.project.assets import Assets, AssetStatus
 from onward.project.step_views import StepViews
-from onward.project.views import Execution, Step, execution_view
+from onward.project.views import Execution, Pause, Step, execution_view, pause_view
 from onward.project.workflows import Workflow, workflow_view
 from onward.rules.records import COMMAND_SYNC, ONWARD, ExecutionRecord
 from onward.rules.transitions import Status, StepStatus
@@ -24,6 +24,7 @@ class Overview(NamedTuple):
     has_invalid_assets: bool
     workflow_errors: int
     upcoming: list[Workflow]  # the one with the next tick is first
+    pauses: list[Pause]
 
 
 def read_overview(workspace: Workspace, ledger: Ledger, rows: int) -> Overview:
@@ -41,6 +42,7 @@ def read_overview(workspace: Workspace, ledger: Ledger, rows: int) -> Overview:
         has_invalid_assets=has_invalid_assets,
         workflow_errors=len(listing.errors),
         upcoming=sorted((w for w in scheduled if w.next_ticks), key=lambda w: w.next_ticks),
+        pauses=[pause_view(pauses[name]) for name in sorted(pauses)],
     )
 
 

@@ -51,6 +51,7 @@ class Workflow(View):
     timezone: str
     concurrency: int | None = None
     pause: Pause | None = None
+    timeout: str | None = None
 
 
 class WorkflowDetail(NamedTuple):
@@ -126,6 +127,7 @@ def workflow_view(
         timezone=workflow.zone,
         concurrency=workflow.concurrency,
         pause=pause and pause_view(pause),
+        timeout=format_duration(workflow.timeout) if workflow.timeout else None,
     )
 
 

@@ -100,9 +100,11 @@ async def _app_state(request: Request) -> AppState:
 ThisApp = Annotated[AppState, Depends(_app_state)]
 
 
-def _open_project(app: ThisApp) -> Iterator[OpenProject]:
+def _open_project(request: Request, app: ThisApp) -> Iterator[OpenProject]:
     with app.server.open() as opened:
         yield opened
+        if request.method == "POST":
+            opened.wake_engine()
 
 
 async def _form(request: Request, app: ThisApp) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -27,6 +28,7 @@ BUSY = "the server is too busy, and has done nothing with this request; send it 
 RETRY_AFTER = {"Retry-After": "5"}
 
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+_FLAG = re.compile(r"(?<!\S)--(at|force|from|latest|output|yes)(?![^\s,])")
 _TYPE = "application/problem+json"
 _STATUSES = (
     (BucketError, 503),
@@ -57,6 +59,11 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 
 def status_of(error: Exception) -> int:
     return next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
+
+
+def without_flags(error: OnwardError, **words: str) -> str:
+    """Words an error for one who has no command line: a flag becomes its key, or these words."""
+    return _FLAG.sub(lambda flag: words.get(flag[1], f"'{flag[1]}'"), str(error))
 
 
 def answer_errors(app: FastAPI) -> None:
@@ -96,7 +103,7 @@ def _explain(error: Exception) -> tuple[int, str]:
             return 400, "send the body with Content-Type: application/json"
         return 422, "; ".join(f"{'.'.join(map(str, m['loc']))}: {m['msg']}" for m in mistakes)
     if isinstance(error, OnwardError):
-        return status_of(error), str(error)
+        return status_of(error), without_flags(error)
     if isinstance(error, OSError) and error.errno in _EXHAUSTED:
         return 503, f"the server has run short: {error.strerror}"
     return 500, "Onward has a fault; the server's log has the details"

@@ -21,6 +21,7 @@ class PlannedStep(NamedTuple):
     has_verify: bool
     is_module: bool
     is_loop: bool
+    is_repeat: bool  # a loop whose items are rounds
     takes_steps: bool
     is_wait: bool
     is_process: bool

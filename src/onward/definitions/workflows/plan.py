@@ -217,6 +217,7 @@ def _planned(node: Node) -> PlannedStep:
         has_verify=node.step.verify is not None,
         is_module=bool(node.module),
         is_loop=bool(node.loop),
+        is_repeat=bool(node.repeat),
         takes_steps=node.takes_steps,
         is_wait=node.parking in WAITS,
         is_process=node.is_process,

@@ -28,6 +28,7 @@ class Run(Body):
     inputs: dict[str, Any] = Field(default_factory=dict)
     id: str | None = None
     at: str | None = None
+    schedule: int | None = None
 
 
 class Batch(Body):
@@ -54,6 +55,19 @@ class Answer(Body):
     revision: Revision | None = None
 
 
+class Approval(Answer):
+    fields: dict[str, Any] | None = None
+
+
+class Event(Body):
+    name: str
+    data: Any = None
+
+
+class Cancel(Body):
+    force: bool = False
+
+
 @router.get("", response_model=list[Execution])
 def list_executions(
     request: Request,
@@ -77,7 +91,7 @@ def list_executions(
 )
 def run_workflow(caller: ApiOperator, run: Run, idempotency_key: Key = None) -> Response:
     """Queues an execution."""
-    wanted = StartRequest(run.workflow, run.inputs, run.id, run.at, "api", idempotency_key)
+    wanted = StartRequest(**dict(run), trigger="api", delivery=idempotency_key)
     execution, is_new = caller.start(wanted)
     return reply(execution, 202 if is_new else 200)
 
@@ -181,7 +195,7 @@ def resolve_step(
 
 @router.post("/{id}/approve", status_code=202, response_model=Execution)
 def approve_step(
-    caller: ApiOperator, id: str, answer: Answer | None = None, steps: WithSteps = True
+    caller: ApiOperator, id: str, answer: Approval | None = None, steps: WithSteps = True
 ) -> Response:
     return reply(
         caller.acting(with_steps=steps).approve(id, **dict(answer or {}), detach=True), 202
@@ -195,7 +209,18 @@ def reject_step(
     return reply(caller.acting(with_steps=steps).reject(id, **dict(answer or {}), detach=True), 202)
 
 
+@router.post("/{id}/events", status_code=202, response_model=Execution)
+def send_event(
+    caller: ApiOperator, id: str, event: Event, idempotency_key: Key = None, steps: WithSteps = True
+) -> Response:
+    """Sends an event, for a step to take now or later. A repeated key counts once."""
+    project = caller.acting(with_steps=steps)
+    return reply(project.send(id, event.name, event.data, key=idempotency_key), 202)
+
+
 @router.post("/{id}/cancel", response_model=Execution)
-def cancel_execution(caller: ApiOperator, id: str, steps: WithSteps = True) -> Response:
-    """Replies once its processes are gone. Its `finally` steps run after that."""
-    return reply(caller.acting(with_steps=steps).cancel(id, detach=True))
+def cancel_execution(
+    caller: ApiOperator, id: str, cancel: Cancel | None = None, steps: WithSteps = True
+) -> Response:
+    """Replies once its processes are gone. Its undos and `finally` steps run after that."""
+    return reply(caller.acting(with_steps=steps).cancel(id, **dict(cancel or {}), detach=True))

@@ -1,6 +1,7 @@
 """The pages that show executions and their logs."""
 
 import re
+import secrets
 from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
@@ -21,7 +22,7 @@ from onward.web.render import render
 
 router = APIRouter(prefix="/executions")
 
-_APPROVALS = 20
+_FORMS = 20
 _TAIL_BYTES, _WINDOW_BYTES = 4_000, 100_000
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
@@ -70,6 +71,12 @@ def execution(
     shown = detail.outside_loops | {step.id: step for step in steps}
     looks = {path: step_rows.look_of(detail, step) for path, step in shown.items()}
     asking = [step for step in detail.urgent if step.status == "AWAITING_APPROVAL"]
+    events = [
+        (s, detail.awaited_events[s.id]) for s in detail.urgent if s.id in detail.awaited_events
+    ]
+    pools = caller.opened.pools() if detail.in_line else []
+    lines = [(p, [s.id for s in detail.in_line if s.awaited_pool == p.name]) for p in pools]
+    is_queued = detail.execution.status == Status.QUEUED
     has_graph = len(outline.paths) > 1 and not loop
     return render(
         "execution.html",
@@ -83,7 +90,18 @@ def execution(
         artifacts={step.id: detail.artifact_names(step) for step in steps},
         counts=step_rows.tally(detail, detail.outside_loops.values()),
         in_doubt=[step.id for step in detail.urgent if step.status == "INTERRUPTED"],
-        approvals=[(step, outline.step(step.id)) for step in asking[:_APPROVALS]],
+        approvals=[(step, outline.step(step.id)) for step in asking[:_FORMS]],
+        events=events[:_FORMS],
+        once=secrets.token_hex(16),
+        lines=[(pool, paths) for pool, paths in lines if paths],
+        hold=caller.opened.executions.hold_on(id) if is_queued else None,
+        rounds=[step.id for step in steps if step_rows.is_round(outline, step)],
+        gone_past=list(detail.gone_past),
+        undo_count=len(detail.undos),
+        may_go_on_undoing=bool(
+            detail.undo_stop
+            or (detail.is_undoing and detail.execution.status == Status.INTERRUPTED)
+        ),
         interruption=detail.interruption,
         drawing=step_rows.step_graph(outline, looks, has_links=True) if has_graph else None,
         steps=steps,

@@ -1,16 +1,20 @@
 """The forms by which a person changes an execution's course."""
 
-import json
+import secrets
+from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from onward.errors import Conflict, Refused
+from onward.errors import Conflict, Forbidden, Refused
 from onward.project.retry import retry_at_once
-from onward.project.views import Execution
+from onward.project.views import UNDOS, Execution
 from onward.web.api.executions import Revision
 from onward.web.auth import Caller, Form, Operator
+from onward.web.console.forms import from_json, inputs_in
 from onward.web.console.step_rows import folded
+from onward.web.errors import status_of, without_flags
 from onward.web.render import redirect, render, url
 
 router = APIRouter(prefix="/executions/{id}")
@@ -27,9 +31,15 @@ def confirm_retry(caller: Operator, id: str, start: Start = None, latest: bool =
     repeats: dict[str, list[str]] = {}
     for path in preview.repeats:
         status = steps[path].status if path in steps else ""
-        is_known = status in ("RUNNING", "COMPLETED", "FAILED")
+        if status == "COMPLETED" and (steps[path].undone_at or f"{UNDOS}/{path}" in preview.undos):
+            status = "UNDONE"
+        is_known = status in ("RUNNING", "COMPLETED", "FAILED", "UNDONE")
         repeats.setdefault(status if is_known else "INTERRUPTED", []).append(path)
-    values = {"preview": preview, "start": start, "latest": latest, "steps": steps}
+    values: dict[str, Any] = {"preview": preview, "start": start, "latest": latest, "steps": steps}
+    is_undo = (start or "").partition("/")[0] == UNDOS
+    stop = caller.opened.executions.undo_stop(id) if is_undo else None
+    unclear = stop.step if stop and stop.reason == "may_have_had_effect" else None
+    values |= {"is_undo": is_undo, "unclear": None if unclear in preview.undos else unclear}
     return _confirmation("retry.html", caller, execution, repeats=repeats, folded=folded, **values)
 
 
@@ -57,42 +67,69 @@ def confirm_resolve(caller: Operator, id: str, step: str) -> Response:
 def resolve(caller: Operator, id: str, step: str, revision: Revision, form: Form) -> Response:
     skip, text = form.get("verdict") == "skip", form.get("output", "").strip()
     try:
-        output = _from_json(text) if text and not skip else ...
+        output = from_json(text, "output") if text and not skip else ...
         execution = caller.acting().resolve(
             id, step, output=output, skip=skip, revision=revision, detach=True
         )
     except Conflict:
         raise
     except Refused as error:
-        return _resolve_form(caller, id, step, text, str(error))
+        return _resolve_form(
+            caller, id, step, text, without_flags(error, output="the field below, as")
+        )
     return redirect(url("executions", execution.id))
 
 
 @router.get("/cancel")
 def confirm_cancel(caller: Operator, id: str) -> Response:
-    return _confirmation("cancel.html", caller, caller.opened.executions.without_steps(id))
+    execution = caller.opened.executions.without_steps(id)
+    holders = (holder for pool in caller.opened.pools() for holder in pool.holders)
+    lost = [h.step for h in holders if h.unconfirmed and h.execution == execution.id]
+    return _confirmation("cancel.html", caller, execution, lost=lost)
 
 
 @router.post("/cancel")
-def cancel(caller: Operator, id: str) -> Response:
-    return redirect(url("executions", caller.acting().cancel(id, detach=True).id))
+def cancel(caller: Operator, id: str, form: Form) -> Response:
+    execution = caller.acting().cancel(id, force="force" in form, detach=True)
+    return redirect(url("executions", execution.id))
+
+
+@router.post("/events")
+def send(caller: Operator, id: str, step: str, name: str, form: Form) -> Response:
+    """A form that is sent twice sends one event."""
+    text, once = form.get("data", "").strip(), form.get("once")
+    try:
+        data = from_json(text, "data") if text else None
+        execution = caller.acting().send(id, name, data, key=once and f"form:{once}")
+    except Refused as error:
+        return _answer_form(caller, id, step, form, error, event=name, once=secrets.token_hex(16))
+    return redirect(url("executions", execution.id))
 
 
 @router.post("/{verdict}")
 def answer(
     caller: Operator, id: str, verdict: Verdict, step: str, revision: Revision, form: Form
 ) -> Response:
-    give = caller.acting().approve if verdict == "approve" else caller.acting().reject
-    comment = form.get("comment", "")[:2000] or None
-    execution = give(id, step, comment=comment, revision=revision, detach=True)
+    project, comment = caller.acting(), form.get("comment", "")[:2000] or None
+    approve = partial(project.approve, fields=inputs_in(form))
+    give = approve if verdict == "approve" else project.reject
+    try:
+        execution = give(id, step, comment=comment, revision=revision, detach=True)
+    except (Conflict, Forbidden):
+        raise
+    except Refused as error:
+        return _answer_form(caller, id, step, form, error, event=None, revision=revision)
     return redirect(url("executions", execution.id))
 
 
-def _from_json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise Refused(f'the output is not JSON ({error}); text needs quotes: "text"') from None
+def _answer_form(
+    caller: Caller, id: str, path: str, form: Mapping[str, str], error: Refused, **values: Any
+) -> Response:
+    """Shows a refused approval or event again, with what was typed."""
+    executions = caller.opened.executions
+    values |= {"step": executions.step(id, path), "planned": executions.planned_step(id, path)}
+    values |= {"form": form, "error": without_flags(error), "code": status_of(error)}
+    return _confirmation("answer.html", caller, executions.without_steps(id), **values)
 
 
 def _resolve_form(

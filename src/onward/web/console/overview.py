@@ -33,6 +33,8 @@ def home(app: ThisApp, caller: Viewer) -> Response:
         has_invalid_resources=overview.has_invalid_assets,
         backlogs=caller.opened.inbox.failing_channels(),
         upcoming=overview.upcoming,
+        pauses=overview.pauses,
+        pools=[pool for pool in caller.opened.pools() if pool.holders or pool.waiting],
     )
 
 

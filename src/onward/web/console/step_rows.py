@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from onward.project.execution_detail import LONG_LOOP, URGENT, ExecutionDetail
 from onward.project.outline import Outline, PlannedStep
-from onward.project.views import MAIN, ON_FAILURE, Step
+from onward.project.views import MAIN, ON_FAILURE, UNDO, Step
 from onward.web.console.graph_layout import MAX_BOXES, Box, Drawing, draw
 
 
@@ -15,7 +15,17 @@ class Look(NamedTuple):
     words: str
 
 
+_UNDONE = Look("undone", "undone")
+_TONES = ("completed", "skipped", "undone", "gone_past", *map(str.lower, URGENT), "pending")
+
+
 def look_of(detail: ExecutionDetail, step: Step) -> Look:
+    if step.undone_at:
+        return _UNDONE
+    if step.id in detail.gone_past and step.status == "FAILED":
+        return Look("gone_past", "failed, gone past")
+    if step.awaited_pool:
+        return Look("pending", "waits for a pool")
     if step.status == "COMPLETED" and step.item_count:
         items = detail.tallies[step.id]
         if bad := items.get("FAILED", 0) + items.get("INTERRUPTED", 0):
@@ -26,34 +36,46 @@ def look_of(detail: ExecutionDetail, step: Step) -> Look:
 def _look(planned: PlannedStep, status: str) -> Look:
     if status == "PENDING":
         return Look("pending", "if it fails" if planned.phase == ON_FAILURE else "to run")
-    if status == "RUNNING" and planned.is_wait:
+    if status == "RUNNING" and (planned.is_wait or planned.type == "event"):
         return Look("running", "waiting")
-    if status == "INTERRUPTED" and not (planned.is_module or planned.is_loop):
+    if status == "INTERRUPTED" and not (
+        planned.is_module or planned.is_loop or planned.takes_steps
+    ):
         return Look("interrupted", "in doubt")
     return Look(status.lower(), status.lower().replace("_", " "))
 
 
 def tally(detail: ExecutionDetail, steps: Iterable[Step]) -> list[tuple[Look, int]]:
     """Counts the steps, or a loop's items, by how they look, with those that are done first."""
-    order, counts = ("completed", "skipped", *map(str.lower, URGENT), "pending"), Counter[Look]()
+    counts = Counter[Look]()
     for step in steps:
         if step.item_count:
             item = detail.outline.step(f"{step.id}[*]")
             counts.update({_look(item, status): n for status, n in detail.tallies[step.id].items()})
+            undone = detail.undone_items(step.id)
+            counts.update({_UNDONE: undone, _look(item, "COMPLETED"): -undone})
         elif not step.is_group and (step.phase, step.status) != (ON_FAILURE, "PENDING"):
             counts[look_of(detail, step)] += 1
-    return sorted(counts.items(), key=lambda count: order.index(count[0].tone))
+    return sorted((+counts).items(), key=lambda count: _TONES.index(count[0].tone))
 
 
 def kind_of(step: PlannedStep) -> str:
+    if step.type == UNDO:
+        return "undos, latest step first"
+    loop = "repeats" if step.is_repeat else "loop"
     if step.is_module or step.is_wait:
-        return "module" if step.is_module else "wait"
-    if step.type in ("sub_workflow", "wait"):
-        return "loop"
+        return "module" if step.is_module else "event" if step.type == "event" else "wait"
+    if step.type in ("sub_workflow", "wait", "event"):
+        return loop if step.is_loop else step.type
     unmarked = "has verify" if step.has_verify else "not idempotent"
     safety = "idempotent" if step.idempotent else unmarked
     kind = "approval" if step.type == "manual_approval" else safety
-    return f"loop, {kind}" if step.is_loop else kind
+    return f"{loop}, {kind}" if step.is_loop else kind
+
+
+def is_round(outline: Outline, step: Step) -> bool:
+    loop = outline.like(step.id.rpartition("[")[0]) if step.id.endswith("]") else None
+    return bool(loop and loop.is_repeat)
 
 
 def folded(paths: Sequence[str]) -> list[str]:

@@ -2,25 +2,29 @@
 
 import hashlib
 import secrets
+from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from onward.errors import Refused
 from onward.project.outline import Outline
+from onward.project.paging import page_of
 from onward.project.start import StartRequest
-from onward.project.text import Scalar
+from onward.project.views import Backfill
 from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Caller, Form, Operator, Viewer
+from onward.web.console.forms import inputs_in
 from onward.web.console.graph_layout import Drawing
 from onward.web.console.overview import PAGE_ROWS
 from onward.web.console.step_rows import Look, kind_of, step_graph
-from onward.web.errors import status_of
+from onward.web.errors import status_of, without_flags
 from onward.web.render import redirect, render, url
 
 router = APIRouter(prefix="/workflows")
 
-_FIELD = "input."
+_TICK_ROWS = 200
 
 
 @router.get("")
@@ -43,20 +47,97 @@ def workflow(caller: Viewer, name: str) -> Response:
 
 @router.post("/{name}")
 def run(caller: Operator, name: str, form: Form) -> Response:
-    """An empty field is an input that is not given. A form that is sent twice runs once."""
-    fields = {key.removeprefix(_FIELD): v for key, v in form.items() if key.startswith(_FIELD)}
-    inputs = {key: Scalar(value) for key, value in fields.items() if value}
+    """A form that is sent twice runs once."""
     digest = hashlib.sha256(repr(form).encode()).hexdigest()  # `once` makes it unique to a page
     at, delivery = form.get("at", "").strip() or None, digest if "once" in form else None
     try:
-        started = caller.start(StartRequest(name, inputs, at=at, delivery=delivery))
+        schedule = _number(form.get("schedule", ""), "schedule")
+        wanted = StartRequest(name, inputs_in(form), at=at, delivery=delivery, schedule=schedule)
+        started = caller.start(wanted)
     except Refused as error:
         return _page(caller, name, form, error)
     return redirect(url("executions", started.execution.id))
 
 
+@router.post("/{name}/pause")
+def pause(caller: Operator, name: str, form: Form) -> Response:
+    reason, until = (form.get(key, "").strip() or None for key in ("reason", "until"))
+    try:
+        caller.project.pause(name, reason=reason, until=until)
+    except Refused as error:
+        return _page(caller, name, form, error, "pause")
+    return _back(name, form)
+
+
+@router.post("/{name}/unpause")
+def unpause(caller: Operator, name: str, form: Form) -> Response:
+    caller.project.unpause(name)
+    return _back(name, form)
+
+
+@router.get("/{name}/backfill")
+def show_backfill(request: Request, caller: Viewer, name: str, cursor: Cursor = None) -> Response:
+    """A dry run is the preview and, as the ticks get their executions, also the progress."""
+    return _backfill_page(request, caller, name, cursor)
+
+
+@router.post("/{name}/backfill")
+def backfill(request: Request, caller: Operator, name: str, form: Form) -> Response:
+    try:
+        _backfill(caller, name, request.query_params, yes="yes" in form, detach=True)
+    except Refused as error:
+        return _backfill_page(request, caller, name, None, error)
+    return redirect(f"{url('workflows', name, 'backfill')}?{request.query_params}")
+
+
+def _backfill(caller: Caller, name: str, span: Mapping[str, str], **how: Any) -> Backfill:
+    concurrency = _number(span.get("concurrency") or "1", "concurrency")
+    start, end = span.get("from", ""), span.get("to", "")
+    return caller.project.backfill(name, start, end, concurrency=concurrency or 0, **how)
+
+
+def _backfill_page(
+    request: Request, caller: Caller, name: str, cursor: int | None, error: Refused | None = None
+) -> Response:
+    workflow, span = caller.opened.workflows.show(name), dict(request.query_params)
+    found = Backfill(name, (), 0)
+    try:
+        found = _backfill(caller, name, span, dry_run=True) if span else found
+    except Refused as refusal:
+        error = refusal
+    page = page_of(found.ticks, _TICK_ROWS, cursor)
+    return render(
+        "backfill.html",
+        status_of(error) if error else 200,
+        frame=caller.frame,
+        workflow=workflow,
+        span=span,
+        error=error and without_flags(error, yes="your confirmation below"),
+        total=len(found.ticks),
+        unknown=found.unknown,
+        counts=dict(Counter(tick.status or "NEW" for tick in found.ticks)),
+        ticks=page.items,
+        more=next_url(request, page.cursor),
+    )
+
+
+def _number(text: str, noun: str) -> int | None:
+    try:
+        return int(text) if text else None
+    except ValueError:
+        raise Refused(f"the {noun} must be a whole number") from None
+
+
+def _back(name: str, form: Mapping[str, str]) -> Response:
+    return redirect(url("workflows") if "from_list" in form else url("workflows", name))
+
+
 def _page(
-    caller: Caller, name: str, form: Mapping[str, str], error: Refused | None = None
+    caller: Caller,
+    name: str,
+    form: Mapping[str, str],
+    error: Refused | None = None,
+    refused: str = "run",
 ) -> Response:
     detail = caller.opened.workflows.detail(name)
     return render(
@@ -71,12 +152,13 @@ def _page(
         hook=f"{detail.address}{url('hooks', name)}",
         secrets=detail.secrets,
         form=dict(form),
-        error=error and str(error),
+        error=error and without_flags(error, at="a scheduled time"),
+        refused=refused,
         once=secrets.token_hex(16),
     )
 
 
 def _drawing(outline: Outline) -> Drawing | None:
     kinds = {step.path: kind_of(step) for step in outline.in_order()}
-    looks = {path: Look(kind.removeprefix("loop, "), kind) for path, kind in kinds.items()}
+    looks = {path: Look(kind.rpartition(", ")[2], kind) for path, kind in kinds.items()}
     return step_graph(outline, looks, has_links=False)
