@@ -5,7 +5,7 @@ import signal
 
 import pytest
 import yaml
-from harness import approval, module, processes_tagged, resuming, step, until
+from harness import approval, module, mostly_long, processes_tagged, resuming, step, until
 
 MARK = "give it a verify, or mark it idempotent if that is true"
 
@@ -159,3 +159,135 @@ def test_a_drill_that_is_told_to_stop_leaves_no_process(project):
 def test_a_workflow_that_fails_by_itself_is_not_drilled(project):
     project.workflow({"id": "a", "run": "exit 3", "idempotent": True})
     assert "with no crash it ends FAILED" in project.cli("drill", "flow", code=1).stderr
+
+
+def undo(**keys):
+    return {"run": ["./step"], **keys}
+
+
+def test_the_controls_of_a_scheduler_change_no_forecast(project):
+    project.write("onward.yaml", "pools: {one: 1}")
+    project.workflow(
+        {"id": "told", "type": "event", "name": "go"},
+        step("look", idempotent=True, repeat={"until": "output", "max": 3}),
+        step("poke", repeat={"until": "output", "for": "1h"}, pool="one"),
+        step("may_fail", continueOnFailure=True),
+        step("may_skip", when="false", skipDependents=True, idempotent=True),
+        step("last", repeat={"until": "output", "max": 3}),
+        recovery=resuming(),
+        failFast=False,
+        timeout="1h",
+        concurrency=1,
+    )
+    resumes, stops = ("resumes", "resumes", None), ("stops", "stops", MARK)
+    assert fates(project) == {
+        "told": resumes,
+        "look[*]": resumes,
+        "poke[*]": stops,
+        "may_fail": stops,
+        "may_skip": resumes,
+        "last[*]": stops,
+    }
+
+
+def test_a_follower_fares_as_the_trigger_that_began_its_chain(project):
+    def change(**keys):
+        only, triggers = step("a", idempotent=True), [{"after": "middle"}]
+        project.workflow(only, triggers=triggers, recovery=resuming(**keys))
+        return fates(project)["a"][2]
+
+    project.workflow(step("a"), name="first")
+    project.workflow(step("a"), name="middle", triggers=[{"after": "first"}])
+    assert change() is None
+    project.workflow(step("a"), name="first", triggers=[{"schedule": "@daily"}])
+    assert change() == "add schedule to recovery.alsoResume"
+    assert change(alsoResume=["schedule"]) is None
+
+
+@pytest.mark.parametrize("policy", ["RESUME_FROM_LAST_INCOMPLETE", "RESUME_FROM_START"])
+def test_undos_have_rows_and_never_start_over(project, policy):
+    project.workflow(
+        step("each", forEach=[1, 2], compensate=undo()),
+        step("plain", compensate=undo()),
+        step("checked", compensate=undo(verify="./check")),
+        step("marked", compensate=undo(idempotent=True)),
+        recovery=resuming(policy),
+    )
+    assert list(fates(project).items())[4:] == [
+        ("@undo/marked", ("resumes", "resumes", None)),
+        ("@undo/checked", ("resumes", "verifies", None)),
+        ("@undo/plain", ("stops", "stops", MARK)),
+        ("@undo/each[*]", ("stops", "stops", MARK)),
+    ]
+
+
+def test_an_undo_needs_consent_of_its_own(project):
+    project.workflow(step("charge", compensate=undo()), step("ship", idempotent=True))
+    refusal = project.cli("drill", "flow", "--allow", "charge", code=2).stderr
+    assert "not marked idempotent: @undo/charge;" in refusal
+    assert project.effects == []
+
+
+@pytest.mark.parametrize("end", ["fails", "is cancelled"])
+def test_no_stubbed_undo_runs_nor_that_of_a_stub_when_the_run_ends_badly(project, end):
+    project.workflow(
+        step("reserve", compensate=undo(idempotent=True)),
+        step("charge", idempotent=True, compensate=undo()),
+        step("ship", idempotent=True),
+    )
+    words = "drill", "flow", "--stub", "reserve=1", "--stub", "@undo/charge=null"
+    drill = project.run_into("ship", command=words)
+    if end == "fails":
+        project.flag("fail", "ship").touch()
+        project.release("ship")
+    else:
+        drill.send(signal.SIGINT)
+    assert (drill.code, project.effects) == (1 if end == "fails" else 130, ["charge", "ship"])
+
+
+def test_a_drill_rehearses_the_undos(project):
+    release = {"run": 'mkdir "released-$ONWARD_IDEMPOTENCY_KEY"', "idempotent": True}
+    project.workflow(
+        {"id": "reserve", "run": "true", "compensate": release},
+        step("ship", retry={"delay": "1h", "on": [1]}, compensate=undo()),
+    )
+    rehearsals = project.api.drill("flow", allow=["@undo/reserve"], stubs={"reserve": 1, "ship": 1})
+    during, after = rehearsals
+    assert (during.step, after.step, after.killed) == ("@undo/reserve", "@undo/reserve", "after")
+    assert "after the crash '@undo/reserve' failed" in after.findings[0]
+    assert project.effects == []
+
+
+def test_a_drill_stands_in_for_events_and_fields_and_starts_no_follower(project):
+    project.write("onward.yaml", "pools: {one: 1}")
+    seen = "{{ steps.paid.output.cents }} {{ steps.ask.output.fields.carrier }}"
+    project.workflow(
+        {"id": "paid", "type": "event", "name": "paid"},
+        approval("ask", fields={"carrier": {"required": True}}),
+        {"id": "note", "run": 'echo "$SEEN" >> notes', "env": {"SEEN": seen}, "pool": "one"},
+        defaults={"timeout": "1min"},
+        concurrency=1,
+    )
+    project.workflow(step("follow"), name="next", triggers=[{"after": "flow"}])
+    words = ["drill", "flow", "--allow", "note", "--allow", "ask"]
+    assert "--stub paid=JSON" in project.cli(*words, code=2).stderr
+    words += "--stub", 'paid={"cents": 5}'
+    assert "field 'carrier' (string) is required" in project.cli(*words, code=2).stderr
+    assert "Kills: 2" in project.cli(*words, "--stub", 'ask={"carrier": "post"}').stderr
+    assert (set(project.lines("notes")), project.effects) == ({"5 post"}, [])
+
+
+@pytest.mark.parametrize("rounds", mostly_long([99, 3]))
+def test_a_drill_does_not_wait_between_rounds(project, rounds):
+    repeat = {"until": f"round == {rounds}", "every": "1h", "for": "1week"}
+    pause = {"id": "pause", "type": "wait", "duration": "1d"}
+    project.workflow(pause, step("look", idempotent=True, repeat=repeat), recovery=resuming())
+    drill = project.cli("drill", "flow", code=int(rounds == 99))
+    assert ("did not hold in 20 rounds" if rounds == 99 else "Kills: 2") in drill.stderr
+
+
+def test_continue_on_failure_hides_no_false_mark(project):
+    make = {"id": "make", "run": 'mkdir "$ONWARD_IDEMPOTENCY_KEY"', "idempotent": True}
+    project.workflow(make | {"continueOnFailure": True}, recovery=resuming())
+    *_, after = project.api.drill("flow")
+    assert "'make' failed after the crash, behind continueOnFailure" in after.findings[0]

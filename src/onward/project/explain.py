@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.listing import Listing
+from onward.definitions.workflows.model import Workflow
 from onward.project.views import View
 from onward.rules.executions.explain import forecast
 
@@ -31,8 +33,18 @@ class Forecast(View):
         return tuple(_WORDS.get(fate, f"stops: {self.reason}") for fate in fates)
 
 
-def explain(definition: Definition) -> list[Forecast]:
+def explain(definition: Definition, listing: Listing) -> list[Forecast]:
     return [
         Forecast(node.path, *fate, node.queue if node.is_process else None)
-        for node, fate in forecast(definition)
+        for node, fate in forecast(definition, _origins(definition.workflow, listing))
     ]
+
+
+def _origins(workflow: Workflow, listing: Listing) -> list[str]:
+    """Returns the types of its triggers, and of those of every workflow that it comes after."""
+    triggers, seen = list(workflow.triggers), {workflow.name}
+    for trigger in triggers:
+        if (name := trigger.after) and name in listing.by_name and name not in seen:
+            seen.add(name)
+            triggers += listing.by_name[name].workflow.triggers
+    return list(dict.fromkeys(trigger.type for trigger in triggers))

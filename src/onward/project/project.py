@@ -15,6 +15,7 @@ from onward.definitions.durations import parse_duration
 from onward.definitions.problems import Problem
 from onward.definitions.steps.event import validate_event_name
 from onward.definitions.times import Time
+from onward.definitions.workflows.live_catalog import workflows_of
 from onward.definitions.workflows.plan import Plan
 from onward.engine import submission
 from onward.engine.console_address import DEFAULT_PORT
@@ -118,7 +119,8 @@ class Project(Viewer):
         """Tells what a crash in each step would lead to. Nothing runs."""
         from onward.project.explain import explain
 
-        return explain(submission.find_plan(self.folder, os.fspath(workflow))[0].definition)
+        plan, _ = submission.find_plan(self.folder, os.fspath(workflow))
+        return explain(plan.definition, workflows_of(self.folder).now().listing)
 
     def drill(
         self,

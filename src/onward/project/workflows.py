@@ -103,7 +103,7 @@ class Workflows:
             workflow=self.show(name),
             warnings=[p for p in problems if p.file == listed.file and p.severity != "error"],
             outline=listed.plan.outline if listed.plan else None,
-            forecasts=explain(listed.plan.definition) if listed.plan else [],
+            forecasts=explain(listed.plan.definition, self._listing) if listed.plan else [],
             secrets={key: bool(os.environ.get(key)) for key in listed.workflow.credentials},
             address=self._address.read(),
         )

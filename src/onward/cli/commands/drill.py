@@ -8,7 +8,7 @@ from onward.cli.output import print_json, print_table, print_text, say
 from onward.cli.parser import Parameter
 from onward.errors import Refused
 from onward.project.project import Project
-from onward.project.views import Rehearsal
+from onward.project.views import UNDOS, Rehearsal
 
 
 def explain(workflow: Workflow, /, *, project: Folder = HERE, as_json: AsJson = False) -> None:
@@ -21,6 +21,8 @@ def explain(workflow: Workflow, /, *, project: Folder = HERE, as_json: AsJson = 
         print_table(header, ((f.step, *f.in_words, f.change or "") for f in forecasts))
         if any(forecast.queue for forecast in forecasts):
             say("For a step on a queue, the machine is the one that its worker runs on.")
+        if any(forecast.step.startswith(UNDOS) for forecast in forecasts):
+            say("The undos are those of a failure. After a cancel, none resumes by itself.")
 
 
 def drill(
@@ -30,10 +32,12 @@ def drill(
     input: Inputs = None,
     at: At = None,
     allow: Annotated[
-        list[str] | None, Parameter(help="An unmarked step, an approval or a module that may run.")
+        list[str] | None,
+        Parameter(help="An unmarked step or undo, an approval or a module that may run."),
     ] = None,
     stub: Annotated[
-        list[str] | None, Parameter(help="STEP=JSON: its output, in place of running it.")
+        list[str] | None,
+        Parameter(help="STEP=JSON: its output in place of running it, or an approval's fields."),
     ] = None,
     project: Folder = HERE,
     as_json: AsJson = False,

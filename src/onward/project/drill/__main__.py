@@ -5,5 +5,6 @@ import sys
 
 from onward.project.drill.stubs import DrillSetup, drive, opened
 
-with opened(DrillSetup(*json.loads(sys.argv[1]))) as services:
-    drive(services)
+stage = DrillSetup(*json.loads(sys.argv[1]))
+with opened(stage) as services:
+    drive(services, stage)

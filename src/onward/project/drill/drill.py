@@ -9,25 +9,30 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.paths import MAIN, UNDO, UNDOS
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
 from onward.engine.submission import Submission
-from onward.errors import OnwardError, Refused, did_you_mean
+from onward.errors import OnwardError
+from onward.project.drill.consent import agreed_stubs
 from onward.project.drill.findings import (
     Result,
     about_answer,
+    about_failures,
     about_repeat,
+    about_undos,
     left_to_judge,
+    must_repeat_alike,
     results_of,
 )
-from onward.project.drill.stubs import ACTOR, ID, DrillSetup, Point, drive, opened, step_of
+from onward.project.drill.stand_ins import ACTOR, step_of
+from onward.project.drill.stubs import ID, DrillSetup, Point, drive, opened
 from onward.project.views import Rehearsal
 from onward.rules.executions.explain import innermost_in_order
 from onward.rules.executions.manual_retry import plan_retry
 from onward.rules.executions.state import ExecutionState
-from onward.rules.transitions import Status
+from onward.rules.transitions import Status, StepStatus
 from onward.runners.kill_tree import crashable, has_frozen_child
 
 
@@ -36,54 +41,74 @@ class Drill:
         self, project: Path, wanted: Submission, allowed: Collection[str], stubs: Mapping[str, str]
     ) -> None:
         """Raises Refused unless every step is idempotent, allowed or stubbed."""
-        self._project, self._wanted, self._stubs = project, wanted, stubs
+        self._project, self._wanted = project, wanted
         nodes = innermost_in_order(wanted.plan.definition)
         steps = {step_of(node.path): node for node in nodes}
-        _validate_consent(steps, allowed, stubs)
+        self._stubs = agreed_stubs(steps, allowed, stubs)
         self._steps = {
-            name: node for name, node in steps.items() if node.is_process and name not in stubs
+            name: node
+            for name, node in steps.items()
+            if node.is_process and name not in self._stubs
         }
         self._have_run: set[str] = set()
         self._clean: dict[str, Result] = {}
 
     def rehearsals(self) -> Iterator[Rehearsal]:
-        # These come first, while the effects that they ask about have yet to happen.
-        for name in (name for name, node in self._steps.items() if node.verify):
-            yield from self._rehearse(name, Point.BEFORE)
-        with self._staged() as (_, services):
-            drive(services)
-            state = services.ledger.load(ID)
-            self._clean = results_of(state, self._stubs)
+        undos = [name for name, node in self._steps.items() if node.undoes]
+        steps = [name for name, node in self._steps.items() if not node.undoes]
+        yield from self._ask_before(steps, None)
+        state = self._run_clean(None)
         if state.record.status != Status.COMPLETED and state.record.reason != "items_failed":
             raise OnwardError(
                 f"with no crash it ends {state.record.status}: {state.record.message}"
             )
+        yield from self._kill_in(steps, None)
+        failing = _last_that_can_fail(state)
+        if undos and failing:
+            yield from self._ask_before(undos, failing)
+            for finding in about_undos(self._run_clean(failing)):
+                raise OnwardError(f"with no crash {finding}")
+        yield from self._kill_in(undos, failing)
+
+    def _ask_before(self, names: list[str], failing: str | None) -> Iterator[Rehearsal]:
+        """These come first, while the effects that they ask about have yet to happen."""
+        for name in (name for name in names if self._steps[name].verify):
+            yield from self._rehearse(name, Point.BEFORE, failing)
+
+    def _run_clean(self, failing: str | None) -> ExecutionState:
+        with self._staged(failing) as (stage, services):
+            drive(services, stage)
+            state = services.ledger.load(ID)
+            self._clean = results_of(state, self._stubs)
+        return state
+
+    def _kill_in(self, names: list[str], failing: str | None) -> Iterator[Rehearsal]:
         reached = set(map(step_of, self._clean))
-        for name in self._steps:
+        for name in names:
             if name in reached:
-                yield from self._rehearse(name, Point.DURING)
-                yield from self._rehearse(name, Point.AFTER)
+                yield from self._rehearse(name, Point.DURING, failing)
+                yield from self._rehearse(name, Point.AFTER, failing)
             else:
                 yield Rehearsal(name, None, "not_reached")
 
     @contextmanager
-    def _staged(self) -> Iterator[tuple[DrillSetup, Services]]:
+    def _staged(self, failing: str | None) -> Iterator[tuple[DrillSetup, Services]]:
         with tempfile.TemporaryDirectory(prefix="onward-drill-") as state:
-            stage = DrillSetup(str(self._project), state, self._stubs)
+            stage = DrillSetup(str(self._project), state, self._stubs, failing)
             with opened(stage) as services:
                 services.submitter.submit(self._wanted, ID, None, ACTOR)
                 yield stage, services
 
-    def _rehearse(self, name: str, point: Point) -> Iterator[Rehearsal]:
+    def _rehearse(self, name: str, point: Point, failing: str | None) -> Iterator[Rehearsal]:
         is_first_run, clean = name not in self._have_run, self._clean
-        with self._staged() as (stage, services):
+        with self._staged(failing) as (stage, services):
             path = _crash(stage._replace(step=name, point=point), clean)
             services.orphans.record()
             self._have_run |= {step_of(a.step) for a in services.ledger.executions.attempts(ID)}
             if path is None:
                 return
             with opened(stage._replace(only_asks=point == Point.BEFORE)) as recovering:
-                reason = _recover(recovering)
+                reason = _recover(recovering, stage)
             state = services.ledger.load(ID)
             answers = services.ledger.audit.events(type="verify.answered", execution=ID).items
             results = results_of(state, self._stubs)
@@ -91,41 +116,32 @@ class Drill:
         answer = said.reason if said else None
         twice = [p for p in results if p in clean and results[p].attempts > clean[p].attempts]
         findings = list(about_answer(state, said, point, is_first_run)) if said else []
-        for repeated in (p for p in twice if state.plan.nodes[p].idempotent):
+        for repeated in (p for p in twice if must_repeat_alike(state.plan.nodes[p])):
             findings += about_repeat(repeated, clean[repeated], results[repeated])
-        if point != Point.BEFORE and _has_failed(state):
-            findings.append(f"it failed after the crash: {state.record.message}")
+        if point != Point.BEFORE and failing:
+            findings += (f"after the crash {finding}" for finding in about_undos(state))
+        elif point != Point.BEFORE:
+            findings += about_failures(state, clean)
         outcome = "stopped" if reason else "resumed"
         remarks = tuple(findings), tuple(left_to_judge(answer, point))
         yield Rehearsal(path, point.value, outcome, reason, answer, tuple(twice), *remarks)
 
 
-def _has_failed(state: ExecutionState) -> bool:
-    return state.record.status == Status.FAILED and state.record.reason != "items_failed"
-
-
-def _validate_consent(
-    steps: Mapping[str, Node], allowed: Collection[str], stubs: Collection[str]
-) -> None:
-    def is_within(name: str, outer: str) -> bool:
-        return f"{name}/".startswith(f"{outer}/")
-
-    for name in (name for name in allowed if not any(is_within(step, name) for step in steps)):
-        raise Refused(f"no step is named '{name}'{did_you_mean(name, steps)}")
-    processes = {name for name, node in steps.items() if node.is_process}
-    for name in (name for name in stubs if name not in processes):
-        hint = did_you_mean(name, processes)
-        raise Refused(f"no step that runs a process is named '{name}'{hint}")
-    unsafe = [
-        name
-        for name, node in steps.items()
-        if (node.is_unsafe or node.parking is Parking.FOR_PERSON) and name not in stubs
+def _last_that_can_fail(state: ExecutionState) -> str | None:
+    """Returns the step whose failure would have the most steps undone."""
+    fatal = [
+        node
+        for node in state.plan.in_order()
+        if node.phase == MAIN and node.is_process
+        if state.step(node).status == StepStatus.COMPLETED
+        if not any(map(_goes_on_past_failures, (node, *node.ancestors())))
     ]
-    if left := [name for name in unsafe if not any(is_within(name, outer) for outer in allowed)]:
-        raise Refused(
-            "a drill really runs steps and gives approvals, many times over, and these are not "
-            f"marked idempotent: {', '.join(left[:20])}; give each --allow STEP or --stub STEP=JSON"
-        )
+    last = max(fatal, key=lambda node: state.step(node).finished_at or 0, default=None)
+    return step_of(last.path) if last else None
+
+
+def _goes_on_past_failures(node: Node) -> bool:
+    return node.continues_on_failure or bool(node.loop and node.loop.tolerate_failures)
 
 
 def _crash(stage: DrillSetup, clean: Mapping[str, Result]) -> str | None:
@@ -149,13 +165,14 @@ def _crash(stage: DrillSetup, clean: Mapping[str, Result]) -> str | None:
     return path
 
 
-def _recover(services: Services) -> str | None:
+def _recover(services: Services, stage: DrillSetup) -> str | None:
     """Returns why it stopped. A retry that repeats nothing unsafe then tests the marks."""
-    drive(services)
+    drive(services, stage)
     state = services.ledger.load(ID)
     if state.record.auto_resumes or state.record.status != Status.INTERRUPTED:
         return None
-    if not plan_retry(state, None, None).repeats:
-        services.interventions.retry(ID, None, None, ACTOR, force=False, revision=None)
-        drive(services)
+    start = UNDOS if state.record.phase == UNDO else None
+    if not plan_retry(state, start, None).repeats:
+        services.interventions.retry(ID, start, None, ACTOR, force=False, revision=None)
+        drive(services, stage)
     return state.record.reason

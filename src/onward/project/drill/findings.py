@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 from onward.core.paths import artifacts_folder
 from onward.definitions.steps.base import ProcessStep
-from onward.project.drill.stubs import Point, step_of
+from onward.definitions.workflows.node import Node
+from onward.project.drill.stand_ins import step_of
+from onward.project.drill.stubs import Point
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import Event
-from onward.rules.transitions import StepStatus
+from onward.rules.transitions import Status, StepStatus
 
 
 class Result(NamedTuple):
@@ -75,6 +77,27 @@ def left_to_judge(answer: str | None, point: Point) -> Iterator[str]:
         yield "check that the killed attempt had no effect, as its verify said"
     elif point == Point.DURING and answer == "true":
         yield "check that its verify saw this attempt's effect, and not an earlier run's"
+
+
+def about_failures(state: ExecutionState, clean: Collection[str]) -> Iterator[str]:
+    if state.record.status == Status.FAILED and state.record.reason != "items_failed":
+        yield f"it failed after the crash: {state.record.message}"
+        return
+    for node in (node for node in state.plan.in_order() if node.path in clean):
+        is_covered = any(n.continues_on_failure for n in (node, *node.ancestors()))
+        if is_covered and (step := state.step(node)).status == StepStatus.FAILED:
+            yield f"'{node.path}' failed after the crash, behind continueOnFailure: {step.error}"
+
+
+def about_undos(state: ExecutionState) -> Iterator[str]:
+    for undo in state.undos:
+        if (step := state.step(undo)).status == StepStatus.FAILED:
+            yield f"'{undo.path}' failed: {step.error}"
+
+
+def must_repeat_alike(node: Node) -> bool:
+    """Tells whether a second run owes the clean run's result. A round looks for what changes."""
+    return node.idempotent and not any(n.is_round for n in (node, *node.ancestors()))
 
 
 def about_repeat(path: str, clean: Result, again: Result) -> Iterator[str]:

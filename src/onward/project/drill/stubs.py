@@ -1,6 +1,5 @@
 """Running a drill's execution: the real engine, with stand-ins for people, waits and stubs."""
 
-import re
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -10,20 +9,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from onward.core.attempts import Job, Launch
-from onward.core.clock import Clock
 from onward.definitions.settings.model import read_settings
-from onward.definitions.steps.control import Parking
 from onward.engine.run_modes import ForegroundRun
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
 from onward.engine.wiring import open_services
 from onward.errors import Refused
-from onward.rules.executions import answers
-from onward.rules.executions.state import ExecutionState
+from onward.project.drill.stand_ins import ACTOR, stand_in, step_of
 from onward.runners.courier_process import Courier
 from onward.runners.protocol import Runner
 
-ID = ACTOR = "drill"
+ID = "drill"
 _WRITE_OUTPUT = 'printf %s "$0" > "$ONWARD_OUTPUT"'
 _FAILURE = Job(["/bin/sh", "-c", "exit 1"])
 
@@ -38,6 +34,7 @@ class DrillSetup(NamedTuple):
     project: str
     state: str
     stubs: Mapping[str, str]  # by step, its output as JSON
+    failing: str | None = None  # the step that fails without running, so that the undos do
     step: str | None = None  # whose first attempt is to be killed
     point: str | None = None
     only_asks: bool = False  # every attempt fails without running; a `verify` does run
@@ -52,11 +49,6 @@ class DrillSetup(NamedTuple):
         return (self.cue.read_text() or None) if self.cue.exists() else None
 
 
-def step_of(path: str) -> str:
-    """Returns a path without its items, so that all the items of a loop are one step."""
-    return re.sub(r"\[[^]]*\]", "", path)
-
-
 @contextmanager
 def opened(stage: DrillSetup) -> Iterator[Services]:
     project = Path(stage.project)
@@ -69,32 +61,22 @@ def opened(stage: DrillSetup) -> Iterator[Services]:
     with open_services(
         project, read_settings(project).model_copy(update=scratch), create=True
     ) as services:
+        services.ledger.on_finish = lambda _: None  # no other workflow follows a rehearsal
         runner: Any = _StagedRunner(services.runner, stage)
         yield replace(services, runner=runner, courier=_NoCourier(""))
 
 
-def drive(services: Services) -> None:
-    """Drives the execution until it ends or stops, giving approvals and cutting waits short."""
-    skipped = 0.0
-    services = replace(services, clock=Clock(now=lambda: time.time() + skipped))
+def drive(services: Services, stage: DrillSetup) -> None:
+    """Drives the execution until it ends or stops, with a stand-in for whatever it waits for."""
 
-    def stand_in() -> None:
-        nonlocal skipped
+    def on_news() -> None:
         with suppress(Refused), services.ledger.editing(ID) as state:
-            _approve(state, services.clock.now())
-            if state.parked(Parking.FOR_TIME) and not (state.running or state.index.ready):
-                skipped += max(0, (state.index.next_timer or 0) - services.clock.now())
+            stand_in(state, services.clock.now(), stage.stubs, stage.failing)
 
     with noting_signals() as signals, services.as_engine(is_server=False) as owner:
-        ForegroundRun(services, owner, ID, ACTOR, False, lambda: True).run(signals, stand_in)
+        ForegroundRun(services, owner, ID, ACTOR, False, lambda: True).run(signals, on_news)
     if signals.interrupts or signals.told_to_stop:
         raise KeyboardInterrupt
-
-
-def _approve(state: ExecutionState, now: float) -> None:
-    for node in list(state.approvals):
-        assert node.control
-        answers.answer(state, (*node.control.answerers, ACTOR)[0], now, node.path, True, "a drill")
 
 
 class _NoCourier(Courier):
@@ -125,7 +107,9 @@ class _StagedRunner:
                 time.sleep(1)  # until it is killed
 
     def _with_stub(self, launch: Launch) -> Launch:
-        if (stub := self._stage.stubs.get(step_of(launch.step))) is not None:
+        if step_of(launch.step) == self._stage.failing and not launch.is_question:
+            job = _FAILURE
+        elif (stub := self._stage.stubs.get(step_of(launch.step))) is not None:
             job = _FAILURE if launch.is_question else Job(["/bin/sh", "-c", _WRITE_OUTPUT, stub])
         elif self._stage.only_asks and not launch.is_question:
             job = _FAILURE

@@ -13,7 +13,7 @@ from onward.definitions.workflows.paths import MAIN, UNDOS
 from onward.definitions.workflows.plan import Plan
 from onward.rules.executions.interruption import lose_engine
 from onward.rules.executions.parking import STATUS_WHILE_PARKED
-from onward.rules.executions.recovery import Ask, Facts, Skip, decide, to_give_up
+from onward.rules.executions.recovery import Ask, Facts, Skip, decide, policy_in, to_give_up
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import Ending, ExecutionRecord, StepRecord
 from onward.rules.transitions import Status, StepStatus
@@ -31,7 +31,8 @@ def innermost_in_order(definition: Definition) -> list[Node]:
     return [node for node in _sample(definition) if not node.is_group]
 
 
-def forecast(definition: Definition) -> Iterator[tuple[Node, Fate]]:
+def forecast(definition: Definition, origins: Sequence[str]) -> Iterator[tuple[Node, Fate]]:
+    """`origins` are the types of the triggers that start it, or a chain that it follows."""
     sequence = _sample(definition)
     last = {node.phase: node for node in sequence if not node.is_group}
     known: dict[Any, Fate] = {}
@@ -44,16 +45,20 @@ def forecast(definition: Definition) -> Iterator[tuple[Node, Fate]]:
         kind = (node.is_process, node.parking, node.idempotent, bool(node.verify), is_tolerated)
         alike = (
             kind,
-            bool(node.item),
+            _is_one_of_many(node),
             node.phase,
             first_unsafe.get(node.phase),
             node is last[node.phase],
         )
         if alike not in known:
-            known[alike] = _Crash(definition, sequence[:index], node).fate(alike[-1])
+            known[alike] = _Crash(definition, origins, sequence[:index], node).fate(alike[-1])
         yield node, known[alike]
         if node.is_unsafe:
             first_unsafe.setdefault(node.phase, node)
+
+
+def _is_one_of_many(node: Node) -> bool:
+    return bool((node.undoes or node).item)
 
 
 def _sample(definition: Definition) -> list[Node]:
@@ -71,6 +76,7 @@ def _sample(definition: Definition) -> list[Node]:
 
 class _Crash(NamedTuple):
     definition: Definition
+    origins: Sequence[str]
     before: list[Node]
     node: Node
 
@@ -78,7 +84,8 @@ class _Crash(NamedTuple):
         recovery = self.definition.workflow.recovery
         machine, skip = self._outcome(recovery, is_lost=True)
         engine, _ = self._outcome(recovery, is_lost=False)
-        if is_last and self.node.is_process and not self.node.item and engine != "resumes":
+        is_last = is_last and not _is_one_of_many(self.node)
+        if is_last and self.node.is_process and engine != "resumes":
             engine = "finishes"  # its receipt settles the execution, whatever was decided
         return Fate(
             engine,
@@ -107,17 +114,19 @@ class _Crash(NamedTuple):
         yield from self._changes(recovery.model_copy(update=update))
 
     def _mark(self, skip: Skip, recovery: Recovery) -> str:
-        if recovery.policy != Policy.RESUME_FROM_START:
+        if not self._starts_over(recovery):
             return "give it a verify, or mark it idempotent if that is true"
         path = (skip.step or self.node).path
         which = "it" if path == self.node.path else f"'{path}'"
         return f"mark {which} idempotent if that is true, or choose another recovery.policy"
 
+    def _starts_over(self, recovery: Recovery) -> bool:
+        return policy_in(self.node.phase, recovery) == Policy.RESUME_FROM_START
+
     def _trigger(self, recovery: Recovery) -> str:
         """Returns the workflow's trigger that fares worst in a crash."""
-        types = (trigger.type for trigger in self.definition.workflow.triggers)
         left_out = {"schedule", "webhook"}.difference(recovery.also_resume)
-        return next((type for type in types if type in left_out), "manual")
+        return next((type for type in self.origins if type in left_out), "manual")
 
     def _outcome(self, recovery: Recovery, *, is_lost: bool) -> tuple[str, Skip | None]:
         state = self._state(recovery)
@@ -130,7 +139,7 @@ class _Crash(NamedTuple):
             return "stops", decision
         if isinstance(decision, Ask):
             return "verifies", None
-        if recovery.policy == Policy.RESUME_FROM_START:
+        if self._starts_over(recovery):
             return "starts_over", None
         return "tolerates" if to_give_up(state) else "resumes", None
 

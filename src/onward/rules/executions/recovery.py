@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from onward.definitions.steps.control import WAITS, Parking
-from onward.definitions.workflows.model import Policy
+from onward.definitions.workflows.model import Policy, Recovery
 from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import MAIN, UNDO
 from onward.errors import Refused
@@ -87,10 +87,13 @@ def decide(state: ExecutionState, facts: Facts) -> Skip | Ask | None:
 
 
 def _policy(state: ExecutionState) -> Policy:
+    return policy_in(state.record.phase, state.plan.workflow.recovery)
+
+
+def policy_in(phase: str, recovery: Recovery) -> Policy:
     """Undos never start over, since only their records tell which steps have been undone."""
-    policy = state.plan.workflow.recovery.policy
-    is_undoing = policy == Policy.RESUME_FROM_START and state.record.phase == UNDO
-    return Policy.RESUME_FROM_LAST_INCOMPLETE if is_undoing else policy
+    is_undoing = recovery.policy == Policy.RESUME_FROM_START and phase == UNDO
+    return Policy.RESUME_FROM_LAST_INCOMPLETE if is_undoing else recovery.policy
 
 
 def is_free(state: ExecutionState) -> bool:
