@@ -1,0 +1,2 @@
+pools:
+  warehouse: 1  # one writer at a time, also during a backfill
