@@ -23,7 +23,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 # An example comes without the files and settings that it names.
-ABSENT = re.compile("does not exist$|^call: the module|^no Connection is named|^unknown channel")
+ABSENT = re.compile(
+    "does not exist$|^call: the module|^no Connection is named|^unknown (channel|pool|workflow)"
+)
 NOT_YAML = {"sh", "text", "json", "toml", "python", "py", "dockerfile", "crontab", "mermaid"}
 
 

@@ -7,7 +7,7 @@ from harness import mostly_long, step
 
 RUN = "run", "order", "--id", "x", "--input", "order=1001"
 SHIPPED = ["reserve-1 -", "charge-2 -", "ship-3 charge-2"]
-UNDONE = ["reserve-1 -", "charge-2 -", "refund-3 charge-2", "release-4 reserve-1"]
+UNDONE = ["reserve-1 -", "charge-2 -", "refund-3 charge-2", "release-4 -"]
 STEPS = "@undo/charge", "@undo/reserve", "reserve", "charge", "ship"
 KILLS = ("after", "kill_everything"), ("before", "kill_everything"), ("after", "kill_engine")
 
@@ -39,7 +39,7 @@ def test_two_retries_refund_no_charge_twice_and_ship_on_a_fresh_one(project, boo
     down.unlink()
     project.cli("retry", "x")
     assert books()[4:] == [
-        *("reserve-5 -", "charge-6 -", "refund-7 charge-6", "release-8 reserve-5"),
+        *("reserve-5 -", "charge-6 -", "refund-7 charge-6", "release-8 -"),
         *("reserve-9 -", "charge-10 -", "ship-11 charge-10"),
     ]
 
@@ -52,3 +52,10 @@ def test_a_retry_warns_of_a_refund_that_is_a_handler(project):
     for flags, code in (["--dry-run"], 0), ([], 1):
         said = project.cli("retry", "x", *flags, code=code).stderr
         assert "Handlers have run since the steps that it keeps (refund)" in said
+
+
+@pytest.mark.long
+def test_a_drill_of_it_finds_nothing(project, books):
+    rehearsals = list(project.api.drill("order", {"order": "1"}, allow=["charge", "ship", "@undo"]))
+    assert {one.step for one in rehearsals if one.killed == "after"} == set(STEPS)
+    assert [finding for one in rehearsals for finding in one.findings] == []

@@ -12,7 +12,7 @@ steps:
     run: [./shop.py, reserve]
     idempotent: true
     compensate:
-      run: [./shop.py, release, "{{ output }}"]
+      run: [./shop.py, release]
       idempotent: true
 
   # The bank and the carrier do not, so after a crash `verify` asks them.
