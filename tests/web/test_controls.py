@@ -1,8 +1,11 @@
 """Pools, pauses, backfills, events, fields, rounds and undos, in a browser."""
 
+import html
+import re
+
 import pytest
 from browser import actors, click, expect_status
-from harness import approval, step, until
+from harness import approval, module, step, until
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.both_ledgers
@@ -79,6 +82,8 @@ def test_an_undoing_that_stopped_is_shown_and_taken_up_again(project, console):
     main = ["Failed, gone past", "Completed", "Completed", "Undone", "Failed"]
     expect(looks).to_contain_text([*main, "Completed", "Failed"])
     expect(page.locator("#step-lint .actions a")).to_have_text(["Log", "Run again…"])
+    expect(page.locator("#log h2")).to_have_text("Log of @undo/charge")
+    expect(page.locator("#timeline")).not_to_contain_text("leaves out")
     click(page, "Retry from the failed step")
     expect(page.locator("#undos code")).to_have_text(["@undo/charge", "@undo/reserve"])
     expect(page.locator("#runs code")).to_have_text(["reserve", "charge", "pack", "ship"])
@@ -157,6 +162,46 @@ def test_a_workflow_is_paused_run_for_a_schedule_and_backfilled(project, console
     click(page, "Preview")
     expect(page.locator("#ticks .status")).to_have_text(["To run", "Completed", "To run"])
     assert len(project.api.list(workflow="yearly")) == 1
+    project.query("INSERT INTO ticks_known (since) VALUES (1590000000) RETURNING since")
+    page.reload()
+    page.get_by_label("does not go back to 1 of these ticks").check()
     click(page, "Run 2 ticks")
     expect(page.locator("#progress h2")).to_have_text("3 of 3 ended")
     assert actors(project, "workflow.backfilled") == ["ada"]
+
+
+@pytest.mark.long
+def test_every_page_opens_when_controls_are_nested_or_cut_short_by_a_crash(project, console):
+    twice = {"until": "round == 2", "max": 2}
+    project.workflow(undoable("book"), name="part")
+    steps = [
+        module("each", "part", forEach={"items": [1, 2]}),
+        module("again", "part", repeat=twice),
+        module("whole", "part", compensate={"run": ["./step"]}),
+        {"id": "soft", "run": "false", "forEach": {"items": [1, 2]}, "continueOnFailure": True},
+        {"id": "ship", "run": "false"},
+    ]
+    project.workflow(*steps)
+    project.crash_in("@undo/again[2]/book")
+    waits = [
+        PAID | {"repeat": twice, "timeout": "1d"},
+        PAID | {"id": "all", "name": "n{{ item }}", "forEach": {"items": [1, 2]}, "dependsOn": []},
+        approval("ask", fields=FIELDS, repeat=twice, dependsOn=[]),
+    ]
+    project.workflow(*waits, name="waits")
+    project.api.run("waits", id="w", detach=True)
+    page = console.open("/executions/w")
+    expect(page.get_by_role("button", name="Send the event")).to_have_count(2)
+    seen, left = set(), {"/", "/inbox", "/workflows/flow", "/executions/w", "/executions/x"}
+    while left:
+        seen.add(path := left.pop())
+        reply = page.request.get(path)
+        assert reply.ok or (reply.status == 409 and "/retry" in path), (path, reply.text())
+        links = re.findall(r'href="(/executions/[^"#]*)', html.unescape(reply.text()))
+        left |= set(links) - seen
+    assert "/executions/x/retry?from=%40undo" in seen
+    page.goto("/executions/x")
+    expect(page.get_by_label("What happened")).to_contain_text("@undo/again[2]/book started")
+    page.goto("/executions/x/retry?from=@undo")
+    click(page, "Go on undoing")
+    expect(page.locator("#step-each")).to_contain_text("2 undone")

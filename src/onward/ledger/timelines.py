@@ -42,7 +42,10 @@ class Timeline:
     def latest(self, listed: Collection[str], limit: int) -> list[Entry]:
         """Leaves out the routine entries of steps that are not listed, as a loop has so many."""
         is_listed = f"step IN ({', '.join('?' * len(listed)) or 'NULL'})"
-        is_telling = f"type <> 'step.tolerated' AND (type <> 'step.retry' OR {is_listed})"
+        is_telling = (
+            "(type <> 'step.tolerated' OR step NOT LIKE '%[%')"
+            f" AND (type <> 'step.retry' OR {is_listed})"
+        )
         newest = "ORDER BY started_at DESC LIMIT ?"
         found = {
             *self._entries(

@@ -7,7 +7,14 @@ from functools import partial
 
 from onward.core.attempts import AttemptNumber, Kind
 from onward.core.paths import artifacts_folder
-from onward.definitions.workflows.paths import UNDO, UNDOS, is_within, split_item, undo_of
+from onward.definitions.workflows.paths import (
+    UNDO,
+    UNDOS,
+    is_within,
+    items_in,
+    split_item,
+    undone_by,
+)
 from onward.ledger.sql import Page, Paging
 from onward.ledger.tables import Tables
 from onward.project.downloads import Downloads, Log
@@ -62,6 +69,8 @@ class ExecutionDetail:
             """The paths of the steps that stopped short, and that `continueOnFailure` excused."""
             self.awaited_events = self._awaited_events()
             """By step, the name of the event that it waits for."""
+            self.undone_items = self._count_undone()
+            """By loop, how many of its completed items have been undone, wholly or in part."""
             self.undo_stop = undo_stop(ledger, record)
             self.is_undoing = record.phase == UNDO
             listed = {*self.outside_loops, *(step.id for step in self.steps)}
@@ -81,9 +90,10 @@ class ExecutionDetail:
         read = partial(self._read_log, step.id, number)
         return Log(self.execution, step.id, number, step.attempts, read)
 
-    def undone_items(self, loop: str) -> int:
-        done = (undo.path for undo in self.undos if undo.status == StepStatus.COMPLETED)
-        return sum(path.endswith("]") and split_item(path)[0] == undo_of(loop) for path in done)
+    def _count_undone(self) -> Counter[str]:
+        done = (undone_by(undo.path) for undo in self.undos if undo.status == StepStatus.COMPLETED)
+        items = self._views.stored.at({item for path in done for item in items_in(path or "")})
+        return Counter(split_item(i.path)[0] for i in items if i.status == StepStatus.COMPLETED)
 
     def _gone_past(self, steps: list[Step]) -> set[str]:
         short = {step.id for step in steps if step.status in STOPPED_SHORT}

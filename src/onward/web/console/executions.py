@@ -9,10 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from onward.errors import BucketError
 from onward.project.downloads import Log
 from onward.project.execution_detail import URGENT, ExecutionDetail
-from onward.project.views import (
-    Status,
-    runs_processes,
-)
+from onward.project.views import UNDO, Status, Step, runs_processes
 from onward.web.api.executions import TRIGGERS, AttemptNumber
 from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Viewer
@@ -136,7 +133,11 @@ def log(
 def _telling_log(detail: ExecutionDetail) -> Window | None:
     """Returns the tail of the step that most needs a person, or else of the last that printed."""
     begun = [step for step in detail.urgent if step.attempts and runs_processes(step)]
-    if step := min(begun, key=lambda step: URGENT.index(step.status), default=None):
+
+    def rank(step: Step) -> tuple[bool, int, bool]:
+        return step.id in detail.gone_past, URGENT.index(step.status), step.phase != UNDO
+
+    if step := min(begun, key=rank, default=None):
         return _window(detail.latest_log(step), None, _TAIL_BYTES)
     tails = (_window(detail.latest_log(step), None, _TAIL_BYTES) for step in detail.last_begun)
     return next((tail for tail in tails if tail.text), None)

@@ -52,7 +52,7 @@ def tally(detail: ExecutionDetail, steps: Iterable[Step]) -> list[tuple[Look, in
         if step.item_count:
             item = detail.outline.step(f"{step.id}[*]")
             counts.update({_look(item, status): n for status, n in detail.tallies[step.id].items()})
-            undone = detail.undone_items(step.id)
+            undone = detail.undone_items[step.id]
             counts.update({_UNDONE: undone, _look(item, "COMPLETED"): -undone})
         elif not step.is_group and (step.phase, step.status) != (ON_FAILURE, "PENDING"):
             counts[look_of(detail, step)] += 1
