@@ -1,0 +1,161 @@
+"""Backfills, and the record of ticks that makes them safe to repeat."""
+
+import shutil
+import signal
+from datetime import date
+
+import pytest
+from harness import approval, resuming, step, until
+from occupancy import most_at_once, occupying
+from released import RELEASES
+
+from onward import Refused
+
+pytestmark = pytest.mark.both_ledgers
+long = pytest.mark.long
+
+NOTE = {"id": "note", "run": 'echo "$AT" >> days', "env": {"AT": "{{ trigger.scheduledAt }}"}}
+MARCH = [f"2025-03-{day:02}T00:00:00Z" for day in range(1, 31)]
+
+
+def daily(project, *steps, cron="@daily", zone="UTC", **keys):
+    project.workflow(*steps, NOTE, triggers=[{"schedule": cron, "timezone": zone}], **keys)
+
+
+def march(last, *flags):
+    return "backfill", "flow", "--from", "2025-03-01", "--to", f"2025-03-{last:02}", *flags
+
+
+@long
+def test_thirty_days_two_at_a_time_killed_twice_each_run_once(project):
+    daily(project, occupying("a", idempotent=True), recovery=resuming())
+    command = march(30, "--concurrency", "2")
+    for count in (5, 15):
+        engine = project.start(*command)
+        until(lambda count=count: len(project.lines("days")) >= count)
+        project.hold("a")
+        until(lambda: project.query("SELECT count(*) FROM attempts WHERE outcome IS NULL AND step = 'a'") == [(2,)] and sum(map(int, project.lines("occupancy"))) == 2)
+        engine.kill_everything()
+        project.release("a")
+        assert most_at_once(project) == 2
+        project.write("occupancy", "")
+    assert "30 COMPLETED" in project.cli(*command).stderr
+    assert (sorted(project.lines("days")), most_at_once(project)) == (MARCH, 2)
+    assert "Queued 0 of 30" in project.cli(*command).stderr
+    assert len(project.api.list()) == 30
+
+
+def test_dry_run_run_at_and_pruning_share_the_record(project):
+    daily(project)
+    project.api.run("flow", id="x", at="2025-03-02")
+    dry = project.cli(*march(3, "--dry-run"))
+    assert (dry.stdout.count("would run"), len(project.api.list())) == (2, 1)
+    done = project.api.backfill("flow", date(2025, 3, 1), date(2025, 3, 3))
+    assert [tick.is_new for tick in done.ticks] == [True, False, True]
+    assert len(project.api.prune(older_than="0")) == 3
+    assert "3 PRUNED, 1 COMPLETED" in project.cli(*march(4)).stderr
+    assert sorted(project.lines("days")) == MARCH[:4]
+
+
+@long
+def test_a_failure_an_approval_and_a_signal_end_it_with_their_codes(project):
+    daily(project, step("a"))
+    project.flag("fail", "a").touch()
+    assert "2 FAILED" in project.cli(*march(2), code=1).stderr
+    project.flag("fail", "a").unlink()
+    engine = project.run_into("a", command=march(5))
+    engine.send(signal.SIGTERM)
+    project.release("a")
+    assert (engine.code, "QUEUED" in engine.stderr) == (1, True)
+    project.cli(*march(5), code=1)
+    assert len(project.effects) == 5
+    daily(project, approval("ok"))
+    asking = project.cli("backfill", "flow", "--from", "2025-04-01", "--to", "2025-04-03", code=3)
+    assert "1 AWAITING_APPROVAL, 2 QUEUED" in asking.stderr
+
+
+@long
+def test_it_goes_on_past_an_approval_that_does_not_hold_it_back(project):
+    daily(project, approval("ok", when="{{ trigger.scheduledAt[8:10] == '09' }}"))
+    project.api.run("flow", at="2025-03-09")
+    assert "5 COMPLETED" in project.cli(*march(5)).stderr
+
+
+@long
+def test_beside_a_server_and_a_second_backfill(project):
+    daily(project, occupying("a"))
+    project.serve()
+    assert "Queued 10 of 10" in project.cli(*march(10, "--detach", "--concurrency", "2")).stderr
+    both = [project.start(*march(30, "--concurrency", "2")) for _ in range(2)]
+    assert [(one.code, "30 COMPLETED" in one.stderr) for one in both] == [(0, True)] * 2
+    assert (sorted(project.lines("days")), most_at_once(project)) == (MARCH, 2)
+
+
+@long
+def test_live_ticks_are_not_skipped_for_it(project):
+    old = step("old", when="{{ trigger.scheduledAt[:7] == '2025-03' }}")
+    daily(project, old, cron="*/2 * * * * *")
+    project.hold("old")
+    project.api.backfill("flow", "2025-03-01T00:00", "2025-03-01T00:01", detach=True)
+    project.serve()
+    until(lambda: project.lines("days")[1:], "two live ticks")
+    assert project.effects == ["old"]
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    ("start", "end", "said"),
+    [
+        ("1900-01-01", "2025-01-01", "over 10,000 ticks"),
+        ("2025-01-01", "9999-12-31", "over 10,000 ticks"),
+        ("2999-01-01", "2999-01-02", "is yet to come"),
+        ("2025-01-02", "2025-01-01", "has no tick"),
+        ("2025-02-30", "2025-03-01", "is not a time"),
+        ("0001-01-01", "2025-03-01", ""),
+    ],
+)
+def test_a_bad_span_is_refused(project, start, end, said):
+    daily(project)
+    with pytest.raises(Refused, match=said or None):
+        project.api.backfill("flow", start, end)
+    assert project.api.list() == []
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(("day", "hours"), [("2025-03-30", 23), ("2025-10-26", 25)])
+def test_a_date_is_its_whole_day_when_clocks_change(project, day, hours):
+    for cron, count in {"0 * * * *": hours, "30 2 * * *": 1}.items():
+        daily(project, cron=cron, zone="Europe/Berlin")
+        assert len(project.api.backfill("flow", day, day, dry_run=True).ticks) == count
+
+
+def test_each_schedule_gives_its_own_with(project):
+    triggers = [
+        {"schedule": cron, "with": {"kind": kind}}
+        for kind, cron in {"day": "@daily", "month": "@monthly"}.items()
+    ]
+    note = {**NOTE, "env": {"AT": "{{ inputs.kind }} {{ trigger.scheduledAt[:10] }}"}}
+    project.workflow(note, inputs={"kind": {"type": "string"}}, triggers=triggers)
+    project.cli("run", "flow", "--at", "2025-03-01", "--schedule", "2")
+    for at, number in ((None, 1), ("2025-03-01", 3), ("2025-03-01", 0)):
+        with pytest.raises(Refused, match="schedule"):
+            project.api.run("flow", at=at, schedule=number)
+    project.api.backfill("flow", "2025-03-01", "2025-03-02")
+    assert project.lines("days") == ["month 2025-03-01", "day 2025-03-01", "day 2025-03-02"]
+
+
+@long
+@pytest.mark.sqlite
+def test_the_record_begins_at_an_upgrade_and_is_copied(project, postgres, monkeypatch):
+    for folder in ("project", "format-6"):
+        shutil.copytree(RELEASES / folder, project.folder, dirs_exist_ok=True)
+    daily(project)
+    assert "add --yes" in project.cli(*march(2), code=2).stderr
+    project.cli(*march(2, "--yes"))
+    project.api.pause("flow", reason="moving")
+    project.cli("ledger", "copy", url := postgres.new_database())
+    monkeypatch.setenv("ONWARD_DATABASE_URL", url)
+    assert "1 of these ticks may have run" in project.cli(*march(3), code=2).stderr
+    project.cli(*march(3, "--yes"))
+    project.cli("unpause", "flow")
+    assert project.lines("days") == MARCH[:3]
