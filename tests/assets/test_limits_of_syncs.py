@@ -52,3 +52,12 @@ def test_an_unknown_pool_of_a_sync_is_refused(project, site):
     (problem,) = project.api.validate()
     assert "unknown pool 'none'" in problem.message
     assert "pool: none" in project.lines(problem.file)[problem.line - 1]
+
+
+@pytest.mark.long
+def test_reconcile_is_not_stuck_behind_a_crashed_run_of_its_workflow(project, site):
+    site.declare(asset("a", onDrift=[entry(sync={"workflow": "flow"})]))
+    project.workflow(step("s"), {"id": "make", "run": "touch out-a"}, concurrency=1)
+    project.crash_in("s")
+    project.cli("assets", "reconcile")
+    assert (project.api.show("x").status, site.states()) == ("INTERRUPTED", {"a": "READY"})

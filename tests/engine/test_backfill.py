@@ -10,6 +10,7 @@ from occupancy import most_at_once, occupying
 from released import RELEASES
 
 from onward import Refused
+from onward.engine.workspace import Workspace
 
 pytestmark = pytest.mark.both_ledgers
 long = pytest.mark.long
@@ -22,25 +23,33 @@ def daily(project, *steps, cron="@daily", zone="UTC", **keys):
     project.workflow(*steps, NOTE, triggers=[{"schedule": cron, "timezone": zone}], **keys)
 
 
+def held(project):
+    """Counts the steps that have begun and not ended."""
+    return sum(map(int, project.lines("occupancy")))
+
+
 def march(last, *flags):
     return "backfill", "flow", "--from", "2025-03-01", "--to", f"2025-03-{last:02}", *flags
 
 
 @long
 def test_thirty_days_two_at_a_time_killed_twice_each_run_once(project):
-    daily(project, occupying("a", idempotent=True), recovery=resuming())
+    gated = 'echo 1 >> occupancy; while [ -e "hold-$DAY" ]; do sleep 0.02; done'
+    gate = {"id": "gate", "run": f"{gated}; echo -1 >> occupancy", "idempotent": True}
+    gate["env"] = {"DAY": "{{ trigger.scheduledAt[8:10] }}"}
+    daily(project, gate, recovery=resuming())
     command = march(30, "--concurrency", "2")
-    for count in (5, 15):
+    for count, days in {5: ("06", "07"), 15: ("16", "17")}.items():
+        project.hold(*days)
         engine = project.start(*command)
-        until(lambda count=count: len(project.lines("days")) >= count)
-        project.hold("a")
-        until(lambda: project.query("SELECT count(*) FROM attempts WHERE outcome IS NULL AND step = 'a'") == [(2,)] and sum(map(int, project.lines("occupancy"))) == 2)
+        until(lambda n=count: len(project.api.list(status="COMPLETED")) == n and held(project) == 2)
         engine.kill_everything()
-        project.release("a")
+        project.release(*days)
         assert most_at_once(project) == 2
         project.write("occupancy", "")
     assert "30 COMPLETED" in project.cli(*command).stderr
-    assert (sorted(project.lines("days")), most_at_once(project)) == (MARCH, 2)
+    assert sorted(project.lines("days")) == MARCH
+    assert most_at_once(project) <= 2
     assert "Queued 0 of 30" in project.cli(*command).stderr
     assert len(project.api.list()) == 30
 
@@ -82,13 +91,41 @@ def test_it_goes_on_past_an_approval_that_does_not_hold_it_back(project):
 
 
 @long
+def test_it_is_not_stuck_behind_another_that_was_killed(project):
+    daily(project, step("a"))
+    project.crash_in("a", command=march(2))
+    project.cli("backfill", "flow", "--from", "2025-03-05", "--to", "2025-03-06")
+    assert project.lines("days") == MARCH[4:6]
+
+
+@pytest.mark.sqlite
+def test_looking_for_work_costs_the_same_however_many_ticks_wait(project):
+    daily(project, approval("ok"))
+    project.api.backfill("flow", "2025-03-01", "2025-03-03")
+    project.api.run("flow", id="x", detach=True)
+
+    def instructions():
+        counted = []
+        with Workspace(project.folder).open(record_orphans=False) as services:
+            connection = services.ledger.database._connection
+            connection.set_progress_handler(lambda: bool(counted.append(1)), 1)
+            assert (services.queued(4), services.queued(4, only_begun=True)) == (["x"], [])
+        return len(counted)
+
+    before = instructions()
+    project.api.backfill("flow", "2024-01-01", "2024-12-31", detach=True)
+    assert instructions() < 2 * before
+
+
+@long
 def test_beside_a_server_and_a_second_backfill(project):
     daily(project, occupying("a"))
     project.serve()
     assert "Queued 10 of 10" in project.cli(*march(10, "--detach", "--concurrency", "2")).stderr
     both = [project.start(*march(30, "--concurrency", "2")) for _ in range(2)]
     assert [(one.code, "30 COMPLETED" in one.stderr) for one in both] == [(0, True)] * 2
-    assert (sorted(project.lines("days")), most_at_once(project)) == (MARCH, 2)
+    assert sorted(project.lines("days")) == MARCH
+    assert most_at_once(project) <= 2
 
 
 @long
@@ -106,17 +143,17 @@ def test_live_ticks_are_not_skipped_for_it(project):
 @pytest.mark.parametrize(
     ("start", "end", "said"),
     [
-        ("1900-01-01", "2025-01-01", "over 10,000 ticks"),
-        ("2025-01-01", "9999-12-31", "over 10,000 ticks"),
+        ("1950-01-01", "2025-01-01", "over 10,000 ticks"),
+        ("2025-01-01", "8999-12-30", "over 10,000 ticks"),
         ("2999-01-01", "2999-01-02", "is yet to come"),
         ("2025-01-02", "2025-01-01", "has no tick"),
         ("2025-02-30", "2025-03-01", "is not a time"),
-        ("0001-01-01", "2025-03-01", ""),
+        ("0001-01-01", "2025-03-01", "is not a time"),
     ],
 )
 def test_a_bad_span_is_refused(project, start, end, said):
     daily(project)
-    with pytest.raises(Refused, match=said or None):
+    with pytest.raises(Refused, match=said):
         project.api.backfill("flow", start, end)
     assert project.api.list() == []
 

@@ -89,8 +89,8 @@ def test_a_pool_is_the_default_for_the_steps_inside(project, shape):
     inner = [occupying(name, dependsOn=[]) for name in "abcd"]
     project.workflow(*inner, name="inner")
     outer, count = {
-        "loop of modules": (module("m", "inner", forEach=[1, 2]), 8),
-        "loop": (occupying("a", forEach=[1, 2, 3, 4], concurrency=4), 4),
+        "loop of modules": (module("m", "inner", forEach={"items": [1, 2], "concurrency": 2}), 8),
+        "loop": (occupying("a", forEach={"items": [1, 2, 3, 4], "concurrency": 4}), 4),
         "module": (module("m", "inner"), 4),
     }[shape]
     project.workflow(outer | {"pool": "one"})
@@ -134,7 +134,7 @@ def test_concurrency_holds_whatever_starts_it(project, monkeypatch):
     project.flag("fail", "a").unlink()
     project.crash_in("a", command=("run", "flow", "--id", "crashed"))
     project.write("occupancy", "")
-    project.run_into("a")
+    project.run_into("a", command=("recover",))
     triggers = [{"schedule": "* * * * * *", "overlap": "allow"}, {"webhook": {"secretEnv": "HOOK"}}]
     project.workflow(occupying("a", idempotent=True), triggers=triggers, **keys)
     commands = [project.start("retry", "failed"), project.start("run", "flow", "--id", "second")]
@@ -142,7 +142,7 @@ def test_concurrency_holds_whatever_starts_it(project, monkeypatch):
     hooked = httpx2.post(url, json={}, headers=headers, timeout=90, trust_env=False).json()["id"]
     ticked = until(lambda: [e.id for e in project.api.list() if e.trigger == "schedule"])[0]
     project.workflow(occupying("a", idempotent=True), **keys)
-    ids = ["failed", "crashed", "second", hooked, ticked]
+    ids = ["failed", "second", hooked, ticked]
     for id in ids:
         project.reach("QUEUED", id)
     assert len(project.effects) == 3
@@ -150,6 +150,39 @@ def test_concurrency_holds_whatever_starts_it(project, monkeypatch):
     for id in ids:
         project.reach("COMPLETED", id)
     assert ([command.code for command in commands], most_at_once(project)) == ([0, 0], 1)
+
+
+@long
+def test_the_retry_of_an_interrupted_one_waits_for_room(project):
+    project.workflow(step("a"), concurrency=1, recovery=resuming())
+    project.crash_in("a", command=("run", "flow", "--id", "crashed"))
+    project.api.recover()
+    project.run_into("a")
+    project.api.retry("crashed", detach=True)
+    project.serve()
+    assert (project.api.show("crashed").status, len(project.effects)) == ("QUEUED", 2)
+    project.release("a")
+    project.reach("COMPLETED", "crashed")
+
+
+@pytest.mark.parametrize("status", mostly_long(["INTERRUPTED", "COMPLETED"]))
+def test_with_no_server_a_run_recovers_the_crashed_one_that_is_in_its_way(project, status):
+    project.workflow(
+        step("a", idempotent=status == "COMPLETED"), concurrency=1, recovery=resuming()
+    )
+    project.crash_in("a")
+    project.cli("run", "flow")
+    assert project.api.show("x").status == status
+    assert len(project.effects) == 2 + (status == "COMPLETED")
+
+
+@long
+def test_with_no_server_a_run_goes_on_with_the_approved_one_that_is_in_its_way(project):
+    project.workflow(approval("ok"), step("a"), concurrency=1)
+    project.api.run("flow", id="x")
+    project.api.approve("x", detach=True)
+    project.cli("run", "flow", code=3)
+    assert (project.api.show("x").status, project.effects) == ("COMPLETED", ["a"])
 
 
 def test_an_execution_that_awaits_approval_counts_toward_concurrency(project):

@@ -78,13 +78,16 @@ def test_a_pause_with_a_bad_end_is_refused(project, end):
 def test_a_late_tick_is_told_once_over_a_restart(project):
     for name, catch_up in {"slow": "latest", "never": "none", "prompt": "none"}.items():
         trigger = {"schedule": "@yearly", "expectBy": "1s", "catchUp": catch_up}
-        project.workflow(approval("ok") if name == "slow" else step("a"), name=name, triggers=[trigger])
+        project.workflow(
+            approval("ok") if name == "slow" else step("a"), name=name, triggers=[trigger]
+        )
     project.workflow(step("b"), name="clock", triggers=[EACH_SECOND])
     server = served(project)
     until(lambda: len(project.query("SELECT 1 FROM schedules")) == 4)
     server.kill_everything()
     project.query(
-        "UPDATE schedules SET served_until = ?, served_since = 0 WHERE workflow IN ('slow', 'never')",
+        "UPDATE schedules SET served_until = ?, served_since = 0"
+        " WHERE workflow IN ('slow', 'never')",
         parse_time(f"{YEAR - 1}-06-01"),
     )
     for _ in range(2):
@@ -103,14 +106,18 @@ def test_a_deadline_passes_while_a_step_runs(project):
     project.hold("a")
     project.serve()
     late = until(lambda: (found := project.api.audit(type="schedule.late"))[1:] and found)
-    assert (late[-1].execution, late[-1].reason) == (runs(project)[0].id, "not_completed")
-    assert late[-2].reason == "never_started"
+    assert (late[0].execution, late[0].reason) == (runs(project)[0].id, "not_completed")
+    assert late[1].reason == "never_started"
     assert all("'flow'" in event.message for event in late)
 
 
 def test_after_follows_each_status_once_however_often_it_is_retried(project):
-    project.workflow(step("a"), inputs={"n": {"default": "7"}}, outputs={"o": "{{ steps.a.output }}"})
-    seen = "{{ trigger.execution.id }} {{ trigger.execution.status }} {{ trigger.execution.inputs.n }}"
+    project.workflow(
+        step("a"), inputs={"n": {"default": "7"}}, outputs={"o": "{{ steps.a.output }}"}
+    )
+    seen = (
+        "{{ trigger.execution.id }} {{ trigger.execution.status }} {{ trigger.execution.inputs.n }}"
+    )
     trigger = {"after": "flow", "with": {"seen": seen}}
     keys = {"inputs": {"seen": {"type": "string"}}}
     project.workflow(step("b"), name="good", triggers=[trigger], **keys)
@@ -123,7 +130,9 @@ def test_after_follows_each_status_once_however_often_it_is_retried(project):
     project.api.retry("x")
     project.api.run("flow", id="y", detach=True)
     project.cli("cancel", "y")
-    given = [[project.api.show(e.id).inputs["seen"] for e in runs(project, n)] for n in ("good", "bad")]
+    given = [
+        [project.api.show(e.id).inputs["seen"] for e in runs(project, n)] for n in ("good", "bad")
+    ]
     assert given == [["x COMPLETED 7"], ["x FAILED 7", "y CANCELLED 7"]]
     project.serve()
     until(lambda: sorted(project.effects) == [*"aaabcc"], "the followers")
@@ -182,7 +191,9 @@ def test_a_server_fetches_its_heartbeat_and_keeps_the_address_secret(project, mo
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Monitor) as monitor:
-        project.write("onward.yaml", f"heartbeatUrl: http://127.0.0.1:{monitor.server_port}/${{BEAT}}")
+        project.write(
+            "onward.yaml", f"heartbeatUrl: http://127.0.0.1:{monitor.server_port}/${{BEAT}}"
+        )
         assert "BEAT" in project.cli("serve", code=2).stderr
         monkeypatch.setenv("BEAT", "sesame")
         server, monitor.timeout = project.serve(), 90

@@ -10,7 +10,7 @@ def test_a_workflows_timeout_stops_a_step_that_waits_for_a_worker(project, worke
     workers.settings(pools={"one": 1})
     project.workflow(workers.step("a", pool="one"), timeout="2s")
     project.cli("run", "flow", "--id", "x", code=1)
-    assert "time" in project.api.show("x").error
+    assert "time" in project.api.show("x").message
     assert project.api.pools()[0].holders == ()
     workers.add()
     project.workflow(workers.step("b"), name="later")

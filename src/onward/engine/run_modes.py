@@ -1,11 +1,11 @@
 """The ways to keep an engine turning: for one execution, until all is quiet, or for ever."""
 
+import logging
 import math
 from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from onward.engine.engine import Engine
@@ -28,6 +28,8 @@ _SHARE_FOR_NEWS = 0.03  # of the time, since telling of a long loop costs more t
 _MAX_SILENCE_SECONDS = 5
 _CLOCK_LOOK_SECONDS = 2
 
+_log = logging.getLogger("onward")
+
 
 @dataclass
 class ForegroundRun:
@@ -39,6 +41,7 @@ class ForegroundRun:
     actor: str
     defers_to_server: bool
     waits_for_approval: Callable[[], bool]
+    _has_told_of_limit: bool = False
 
     def run(self, signals: Signals, on_news: Callable[[], None]) -> None:
         """Raises KeyboardInterrupt if Ctrl-C only stopped the following."""
@@ -47,10 +50,11 @@ class ForegroundRun:
         )
         engine = self.services.engine(self.owner, source)
         interrupts_heard, next_news = 0, 0.0
+        grace_seconds = self.services.settings.termination_grace_period_seconds
         while not engine.has_stopped:
             engine.wait()
             if signals.told_to_stop:
-                engine.drain(self.services.settings.termination_grace_period_seconds)
+                engine.drain(grace_seconds)
             if signals.interrupts > interrupts_heard:
                 try:
                     self._interrupt(is_repeat=interrupts_heard > 0)
@@ -65,8 +69,12 @@ class ForegroundRun:
                         next_news = self.services.clock.monotonic() + min(
                             pause, _MAX_SILENCE_SECONDS
                         )
+                    others = engine.owned.states.keys() - {self.id}
+                    _leave_approvals(self.services.ledger, engine, others)
                     if self._is_at_rest():
-                        return
+                        if not others:
+                            return
+                        _heed(signals, engine, grace_seconds)
 
     def _record(self) -> ExecutionRecord:
         record = self.services.ledger.executions.get(self.id)
@@ -79,10 +87,19 @@ class ForegroundRun:
     def _ours(self, *, undecided: bool) -> list[str]:
         record = self._record()
         is_queued = record.status == Status.QUEUED and self.services.may_start(self.id)
+        if record.status == Status.QUEUED and record.is_limited and not is_queued:
+            self._tell_of_limit(record)
+            return _in_the_way(self.services, record, undecided=undecided)
         is_waiting = record.is_undecided if undecided else is_queued
         if record.is_cancelled and self.services.ledger.executions.open_attempts(self.id):
             return []  # its `finally` steps wait until those are gone
         return [self.id] if is_waiting and not self._is_left_to_server() else []
+
+    def _tell_of_limit(self, record: ExecutionRecord) -> None:
+        if record.concurrency and not (self._has_told_of_limit or record.is_cancelled):
+            self._has_told_of_limit = True
+            why = f"'{record.workflow}' has a concurrency of {record.concurrency}"
+            _log.warning("Execution %s is queued until there is room: %s.", record.id, why)
 
     def _interrupt(self, *, is_repeat: bool) -> None:
         owner = self._record().owner
@@ -168,11 +185,20 @@ def reconcile(
 ) -> None:
     """Reconciles until nothing can go on without a timer or a person. Take the lead first."""
 
-    def syncs(*, undecided: bool) -> list[str]:
+    def waiting(*, undecided: bool) -> list[ExecutionRecord]:
         """A workflow may have effects, so it goes on only for an asset that is to be synced."""
-        waiting = services.ledger.executions.waiting_syncs(undecided=undecided)
-        ids = [sync.id for sync in waiting if sync.is_command_sync or sync.asset in to_sync]
-        return ids if undecided else list(filter(services.may_start, ids))
+        found = services.ledger.executions.waiting_syncs(undecided=undecided)
+        return [sync for sync in found if sync.is_command_sync or sync.asset in to_sync]
+
+    def syncs(*, undecided: bool) -> list[str]:
+        queued = waiting(undecided=False)
+        if undecided:
+            ids = [sync.id for sync in waiting(undecided=True)]
+        else:
+            ids = [sync.id for sync in queued if services.may_start(sync.id)]
+        for sync in {sync.workflow: sync for sync in queued if sync.is_limited}.values():
+            ids += _in_the_way(services, sync, undecided=undecided)
+        return [*dict.fromkeys(ids)]
 
     source = WorkSource(lambda: syncs(undecided=True), lambda limit: syncs(undecided=False)[:limit])
     assets = services.reconciler(owner, graph, limits)
@@ -185,23 +211,35 @@ def backfill(
 ) -> None:
     """Drives those executions in order, until none can go on without a person."""
     executions, meant, left = services.ledger.executions, set(ids), deque(ids)
+    workflow = services.ledger.record_of(ids[-1]).workflow
+
+    def first() -> ExecutionRecord | None:
+        while left:
+            if (record := executions.get(left[0])) and record.status == Status.QUEUED:
+                return record
+            left.popleft()
+        return None
+
+    def undecided() -> list[str]:
+        ours = [id for id in executions.undecided() if id in meant]
+        return ours or _in_the_way(services, first(), undecided=True)
 
     def queued(_: int) -> list[str]:
-        while left and services.ledger.record_of(left[0]).status != Status.QUEUED:
-            left.popleft()
-        begun = [id for id in services.queued(len(ids), only_begun=True) if id in meant]
-        return begun[:1] or [id for id in islice(left, 1) if services.may_start(id)]
+        if begun := [id for id in services.queued(len(ids), only_begun=True) if id in meant]:
+            return begun[:1]
+        if (record := first()) and services.may_start(record.id):
+            return [record.id]
+        return _in_the_way(services, record, undecided=False)[:1]
 
     def is_quiet() -> bool:
-        workflow = services.ledger.record_of(ids[0]).workflow
         running, asking = (
             executions.newest(None, status=status, workflow=workflow).items
             for status in (Status.RUNNING, Status.AWAITING_APPROVAL)
         )
         is_left = bool(left) and (bool(running) or not asking)
-        return not (is_left or any(record.id in meant for record in running))
+        return not (is_left or any(record.id in meant for record in running) or queued(1))
 
-    source = WorkSource(lambda: [id for id in executions.undecided() if id in meant], queued)
+    source = WorkSource(undecided, queued)
     _until_quiet(services, services.engine(owner, source), source, signals, on_news, is_quiet)
 
 
@@ -219,11 +257,25 @@ def _until_quiet(
         if engine.turn():
             with suppress(LedgerUnavailable):
                 on_news()
-                for id, state in engine.owned.states.items():
-                    if state.record.status == Status.AWAITING_APPROVAL:
-                        _leave(services.ledger, id, engine.name)
+                _leave_approvals(services.ledger, engine, engine.owned.states)
                 if not (engine.owned or source.undecided() or source.queued(1)) and is_quiet():
                     return
+
+
+def _in_the_way(
+    services: Services, waiting: ExecutionRecord | None, *, undecided: bool
+) -> list[str]:
+    """Returns what has to be recovered before it can start, unless a server sees to that."""
+    ids = services.ledger.queue.in_the_way(waiting, undecided=undecided) if waiting else []
+    if not (waiting and ids) or services.may_start(waiting.id) or services.engines.servers():
+        return []
+    return ids if undecided else list(filter(services.may_start, ids))
+
+
+def _leave_approvals(ledger: Ledger, engine: Engine, ids: Collection[str]) -> None:
+    for id in ids:
+        if engine.owned.states[id].record.status == Status.AWAITING_APPROVAL:
+            _leave(ledger, id, engine.name)
 
 
 def _heed(signals: Signals, engine: Engine, grace_seconds: float) -> None:

@@ -3,7 +3,16 @@
 from onward.ledger.backends.base import Database
 from onward.ledger.executions import UNDECIDED
 from onward.ledger.pauses import PAUSED_AT
+from onward.rules.records import ExecutionRecord
 
+# Those that wait for the same limits share a line. It is worded as its index is.
+_LINE = (
+    "CASE WHEN started_at IS NOT NULL OR is_admitted"
+    " OR coalesce(concurrency, backfill_limit) IS NULL"
+    " THEN '' ELSE workflow || ' ' || CAST(coalesce(concurrency, 0) AS VARCHAR)"
+    " || ' ' || CAST(coalesce(backfill_limit, 0) AS VARCHAR) END"
+)
+_RANK = "backfill_limit IS NOT NULL, number"
 _WITH_PROCESSES = "id IN (SELECT execution FROM attempts WHERE outcome IS NULL)"
 _UNDER_WAY = ("status IN ('RUNNING', 'AWAITING_APPROVAL')", UNDECIDED, _WITH_PROCESSES)
 
@@ -11,10 +20,11 @@ _UNDER_WAY = ("status IN ('RUNNING', 'AWAITING_APPROVAL')", UNDECIDED, _WITH_PRO
 def _those(*conditions: str) -> str:
     """Lists them part by part, so that each has an index."""
     select = "SELECT id, workflow, backfill_limit FROM executions WHERE "
-    return f"({' UNION '.join(select + condition for condition in conditions)}) AS those"
+    parts = " UNION ALL ".join(select + condition for condition in conditions)
+    return f"(SELECT DISTINCT * FROM ({parts}) AS parts) AS those"
 
 
-_BUSY = _those(*_UNDER_WAY, "status = 'QUEUED' AND started_at IS NOT NULL")
+_BUSY = _those(*_UNDER_WAY, f"status = 'QUEUED' AND {_LINE} = '' AND started_at IS NOT NULL")
 _HAS_ITS_TURN = (
     "(NOT takes_turns OR started_at IS NOT NULL"
     f" OR (workflow NOT IN (SELECT workflow FROM {_BUSY} WHERE backfill_limit IS NULL)"
@@ -40,6 +50,19 @@ _MAY_START = (
     f" AND (ending IS NULL OR NOT {_WITH_PROCESSES})"
 )
 
+_LINE_AFTER = (
+    f"(SELECT {_LINE} FROM executions WHERE status = 'QUEUED' AND {_LINE} > {{}}"
+    f" ORDER BY {_LINE} LIMIT 1)"
+).format
+_FIRST_LINE = _LINE_AFTER("''")
+_LINES_WITH_ROOM = (
+    f"WITH RECURSIVE lines (line) AS (SELECT {_FIRST_LINE}"
+    f" UNION ALL SELECT {_LINE_AFTER('line')} FROM lines WHERE line IS NOT NULL)"
+    f" SELECT {_RANK}, line FROM lines CROSS JOIN executions WHERE line > '' AND number = ("
+    f"SELECT number FROM executions WHERE status = 'QUEUED' AND {_LINE} = line"
+    f" ORDER BY number LIMIT 1) AND {_HAS_ROOM}"
+)
+
 
 class Queue:
     def __init__(self, database: Database) -> None:
@@ -47,12 +70,14 @@ class Queue:
 
     def next(self, limit: int, now: float, *, only_begun: bool = False) -> list[str]:
         """Returns the oldest that may start. Those of backfills come after all others."""
-        may = "started_at IS NOT NULL" if only_begun else _HAS_ITS_TURN
-        select = f"SELECT id, backfill_limit FROM executions WHERE {_MAY_START} AND {may}"
-        rows = self._oldest(select, limit, now)
-        if any(of_backfill for _, of_backfill in rows):
-            rows[:0] = self._oldest(f"{select} AND backfill_limit IS NULL", limit, now)
-        return [*dict(rows)][:limit]
+        if only_begun:
+            return [id for *_, id in self._oldest("", "started_at IS NOT NULL", limit, now)]
+        found = self._oldest("", _HAS_ITS_TURN, limit, now)
+        for *first, line in sorted(self._database.rows(_LINES_WITH_ROOM)):
+            if len(found) == limit and found[-1][:2] < tuple(first):
+                break
+            found = sorted(found + self._oldest(line, _HAS_ITS_TURN, limit, now))[:limit]
+        return [id for *_, id in found]
 
     def may_start(self, id: str, now: float) -> bool:
         """Tells it of one that somebody asks for by name, and that so need not wait for a turn."""
@@ -64,6 +89,19 @@ class Queue:
         sql = f"SELECT {_IS_NOT_PAUSED}, {_HAS_ROOM} FROM executions WHERE id = ?"
         ((is_not_paused, has_room),) = self._database.rows(sql, [now, id])
         return not is_not_paused, not has_room
+
+    def in_the_way(self, waiting: ExecutionRecord, *, undecided: bool) -> list[str]:
+        """Returns those that count toward its limits, and that no engine drives."""
+        idle = UNDECIDED if undecided else f"status = 'QUEUED' AND {_LINE} = '' AND is_admitted"
+        rows = self._database.rows(
+            f"SELECT id, workflow, backfill_limit FROM executions WHERE {idle} ORDER BY number"
+        )
+        return [
+            id
+            for id, workflow, of_backfill in rows
+            if workflow == waiting.workflow
+            and (waiting.concurrency or (waiting.backfill_limit and of_backfill))
+        ]
 
     def first_live(self, workflow: str) -> str | None:
         """Finds an execution that a new tick of that workflow would overlap. No backfill does."""
@@ -84,6 +122,7 @@ class Queue:
         is_waiting = "t.status = 'QUEUED' AND t.backfill_limit IS NOT NULL"
         self._database.update("executions", ("backfill_limit",), ("id",), rows, is_waiting)
 
-    def _oldest(self, select: str, limit: int, now: float) -> list[tuple[str, int | None]]:
+    def _oldest(self, line: str, may: str, limit: int, now: float) -> list[tuple[bool, int, str]]:
+        select = f"SELECT {_RANK}, id FROM executions WHERE {_LINE} = ? AND {_MAY_START} AND {may}"
         sql = self._database.claiming(f"{select} ORDER BY number LIMIT ?")
-        return self._database.rows(sql, [now, limit])
+        return sorted(self._database.rows(sql, [line, now, limit]))

@@ -17,6 +17,7 @@ from onward.engine.submission import Submission, Submitter
 from onward.engine.workspace import Workspace
 from onward.errors import Refused, did_you_mean
 from onward.ledger.ledger import Ledger
+from onward.project.pools import require_pools
 from onward.project.reader import Detail, ExecutionReader
 from onward.project.views import Execution, Step, execution_view
 from onward.rules.records import ExecutionRecord, TriggerInfo
@@ -146,7 +147,9 @@ def _wanted(workspace: Workspace, request: StartRequest) -> Submission | str:
         with workspace.ledger() as ledger:
             if repeated := _repeated_id(ledger, workspace.folder, request, delivery):
                 return repeated
-    return _prepare(workspace, request, TriggerInfo(request.trigger, delivery=delivery))
+    wanted = _prepare(workspace, request, TriggerInfo(request.trigger, delivery=delivery))
+    require_pools(workspace, wanted.plan)
+    return wanted
 
 
 def _delivery_prefix(request: StartRequest) -> str:

@@ -76,6 +76,13 @@ ALTER TABLE executions ADD COLUMN is_admitted BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX executions_admitted ON executions (number) WHERE is_admitted;
 ALTER TABLE executions ADD COLUMN pending_retry TEXT;
 
+-- Those that wait for the same limits make a line, which is passed over whole while they are full.
+CREATE INDEX executions_in_line ON executions (status, (
+    CASE WHEN started_at IS NOT NULL OR is_admitted OR coalesce(concurrency, backfill_limit) IS NULL
+    THEN '' ELSE workflow || ' ' || CAST(coalesce(concurrency, 0) AS VARCHAR)
+    || ' ' || CAST(coalesce(backfill_limit, 0) AS VARCHAR) END
+), number) WHERE status = 'QUEUED';
+
 ALTER TABLE steps ADD COLUMN rounds INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE steps ADD COLUMN renewals INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE steps ADD COLUMN is_unclear BOOLEAN NOT NULL DEFAULT FALSE;
