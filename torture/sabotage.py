@@ -103,8 +103,8 @@ SABOTAGES = [
         [
             (
                 "rules/executions/end_step.py",
-                "outer.continues_on_failure and _may_be_excused(state, node, outer)",
-                "outer.continues_on_failure",
+                "step.status == StepStatus.FAILED and not (step.doubt or is_late or is_refusal)",
+                "True",
             ),
             (
                 "rules/executions/step_index.py",
@@ -160,7 +160,7 @@ SABOTAGES = [
         "take every undo for idempotent",
         LONG_SIMULATOR,
         "an undo was repeated",
-        [("definitions/workflows/plan.py", "of.home, step.idempotent,", "of.home, True,")],
+        [("definitions/workflows/plan.py", "marks = step.idempotent,", "marks = True,")],
     ),
     Sabotage(
         "keep an undone step in a retry",

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from onward.definitions.problems import Problem
     from onward.definitions.steps.action import Action
     from onward.errors import LedgerUnavailable, OnwardError, Refused, StepFailed
+    from onward.flows.controls import approval, event, module, sleep
+    from onward.flows.decorators import Call, StepFunction, flow, step
     from onward.project.assets import AssetStatus
     from onward.project.explain import Forecast
     from onward.project.logs import LogChunk
@@ -28,6 +30,7 @@ __all__ = [
     "AssetStatus",
     "AuditEvent",
     "Backfill",
+    "Call",
     "Context",
     "Execution",
     "Forecast",
@@ -44,13 +47,22 @@ __all__ = [
     "RetryPreview",
     "Step",
     "StepFailed",
+    "StepFunction",
+    "approval",
     "context",
+    "event",
+    "flow",
+    "module",
+    "sleep",
+    "step",
 ]
 
 # Keepers and interpreters import this package too, and must not pay for the engine.
 _HOMES = (
     "errors",
     "core.context",
+    "flows.decorators",
+    "flows.controls",
     "definitions.problems",
     "project.views",
     "definitions.steps.action",

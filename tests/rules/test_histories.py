@@ -100,7 +100,7 @@ class History:
             elif not recovery.must_stop_first(state):
                 recovery.resume(state, "engine", self.now)
         if record.owner:
-            Preparer(self.rows, lambda _: True).run(
+            Preparer(self.rows, lambda _: True, None).run(
                 advance(state, self.now, self.dice.randint(0, 3))
             )
         else:
@@ -122,7 +122,7 @@ class History:
             node = self.dice.choice(list(self.state.running))
             take_receipt(self.state, node, self.end(node, *self.dice.choice(endings)), self.now)
             if self.state.record.owner:
-                Preparer(self.rows, lambda _: True).run(advance(self.state, self.now, 2))
+                Preparer(self.rows, lambda _: True, None).run(advance(self.state, self.now, 2))
             else:
                 advance_idle(self.state, self.now)
 

@@ -34,7 +34,7 @@ class Run:
     def advance(self, seconds=0):
         self.now += seconds
         room = self.slots - len(self.state.running)
-        Preparer(lambda _: [], self.has_place).run(advance(self.state, self.now, room))
+        Preparer(lambda _: [], self.has_place, None).run(advance(self.state, self.now, room))
         changes = self.state.take_changes()
         self.launched += [launch.step for launch in changes.launches]
         self.launches |= {launch.step: launch for launch in changes.launches}

@@ -36,13 +36,19 @@ def run(
     if schema_ is not None:
         named = {"name": "answer", "schema": schema_}
         request["response_format"] = {"type": "json_schema", "json_schema": named}
+    return answer_in(complete(url, api_key, request, silence_seconds), schema_)
+
+
+def complete(
+    url: list[Any], api_key: str | None, request: dict[str, Any], silence_seconds: float | None
+) -> Any:
     written = urls.join_pieces(url)
     target = _endpoint(urls.parse(written, "url"))
     headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
     key = context().idempotency_key
     call = Call(f"The call to {written}", "POST", target, headers, key, request)
     with closing(Client(target, silence_seconds)) as client, client.send(call) as reply:
-        return answer_in(replies.json_body(reply, call.name), schema_)
+        return replies.json_body(reply, call.name)
 
 
 def _endpoint(base: URL) -> URL:
@@ -53,9 +59,17 @@ def _endpoint(base: URL) -> URL:
 
 
 def answer_in(completion: Any, schema: dict[str, Any] | None) -> dict[str, Any]:
+    message, paid = message_in(completion)
+    if not (isinstance(text := message.get("content"), str) and text.strip()):
+        raise replies.bad_reply("the answer has no text")
+    return {"text": text, "data": None if schema is None else data_in(text, schema), **paid}
+
+
+def message_in(completion: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the model's whole message, and which model it was, with the tokens that it took."""
     try:
         choice, usage = completion["choices"][0], completion.get("usage") or {}
-        text, refusal = choice["message"].get("content"), choice["message"].get("refusal")
+        refusal = choice["message"].get("refusal")
         tokens = {"input": usage.get("prompt_tokens"), "output": usage.get("completion_tokens")}
         why_short = _CUT_SHORT.get(choice.get("finish_reason"))
     except (LookupError, TypeError, AttributeError):
@@ -67,13 +81,10 @@ def answer_in(completion: Any, schema: dict[str, Any] | None) -> dict[str, Any]:
         raise replies.bad_reply(f"the model refused: {refusal}")
     if why_short:
         raise replies.bad_reply(f"the answer {why_short}")
-    if not (isinstance(text, str) and text.strip()):
-        raise replies.bad_reply("the answer has no text")
-    data = None if schema is None else _data(text, schema)
-    return {"text": text, "data": data, "model": completion.get("model"), "tokens": tokens}
+    return choice["message"], {"model": completion.get("model"), "tokens": tokens}
 
 
-def _data(text: str, schema: dict[str, Any]) -> Any:
+def data_in(text: str, schema: dict[str, Any]) -> Any:
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
 

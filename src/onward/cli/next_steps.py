@@ -1,5 +1,6 @@
 """Why an execution stopped short, and the command that takes it on."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,8 @@ from onward.project.views import (
     innermost,
     runs_processes,
 )
+
+_CHANGED_CALL = re.compile("its call '([^']+)' with")
 
 
 def exit_code(execution: Execution) -> int:
@@ -104,6 +107,13 @@ def _ways_past_a_stop(execution: Execution, preview: RetryPreview) -> list[tuple
     if preview.unconfirmed:
         purpose += f"; first make sure that {_some(preview.unconfirmed)} has ended"
     retry = ("retry", id, *["--force"] * bool(preview.unconfirmed))
+    if execution.reason == "flow_changed" and (
+        call := _CHANGED_CALL.search(execution.message or "")
+    ):
+        ways = [
+            ("go on as it is now; runs that call and all later ones", *retry, "--from", call[1])
+        ]
+        purpose = "go on, once the flow is as it was"
     if missing := preview.missing_artifacts:
         ways.append(
             ("make its lost files again, and run all that follows", *retry, "--from", missing[0])

@@ -35,6 +35,7 @@ class Kind(StrEnum):
     ATTEMPT = "attempt"  # a step's own work
     VERIFY = "verify"  # a question to a step's `verify`
     CHECK = "check"  # of an asset; it only reads, so it is never recorded or adopted
+    BODY = "body"  # of a flow; likewise
 
 
 class AttemptNumber(NamedTuple):
@@ -112,6 +113,10 @@ class Launch(NamedTuple):
         return self.number.kind is Kind.CHECK
 
     @property
+    def is_recorded(self) -> bool:
+        return self.number.kind in (Kind.ATTEMPT, Kind.VERIFY)
+
+    @property
     def is_question(self) -> bool:
         return self.number.kind is Kind.VERIFY
 
@@ -148,6 +153,13 @@ class Outcome(StrEnum):
     FAILED = "failed"
     STOPPED = "stopped"  # because Onward asked
     IN_DOUBT = "in_doubt"  # cut off by a shutdown, or gone without a receipt
+
+
+class Saying(NamedTuple):
+    """A message from a flow's body to its engine, or back."""
+
+    attempt: str
+    text: str
 
 
 class Kill(StrEnum):

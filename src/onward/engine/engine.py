@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from onward.core.attempts import Attempt, Launch, Receipt
 from onward.core.clock import LOOK_SECONDS, Clock
+from onward.engine.bodies import Bodies
 from onward.engine.containment import PASSING, Broken, blaming, fail_broken
 from onward.engine.notifications.outbox import Outbox
 from onward.engine.owned import OwnedExecutions
@@ -37,6 +38,7 @@ _IDLE_AFTER_SECONDS = 5
 _IDLE_LOOK_SECONDS = 0.4  # looking is nearly all that an idle server spends
 _ASSETS_REST_SECONDS = 5
 _TIMERS_AT_ONCE = 500
+_BODIES_PER_SLOT = 2
 _SOME = ""  # is blamed for a save of several executions
 
 _log = logging.getLogger("onward")
@@ -76,6 +78,7 @@ class Engine:
         self.troubles = Troubles(ledger, clock)
         self.is_held = False
         """Whether the ledger has gone back in time, and waits for a person."""
+        self._bodies = Bodies(runner, self.owned)
         self._source = source
         self._assets = assets
         self._ledger = ledger
@@ -130,8 +133,10 @@ class Engine:
     def wait(self, at_most_seconds: float = math.inf) -> None:
         """Waits for something to do. Heed signals after this, so that nothing starts late."""
         for receipt in self._runner.wait(min(self._patience(), at_most_seconds)):
-            if not (self._assets and self._assets.take(receipt)):
+            if not (self._bodies.take(receipt) or (self._assets and self._assets.take(receipt))):
                 self._receipts[receipt.attempt] = receipt
+        if self._bodies:
+            self._bodies.listen()
         if self._queue_news.is_set():
             self._queue_news.clear()
             self._has_queue = True
@@ -191,7 +196,12 @@ class Engine:
 
     def _can_start(self) -> bool:
         owned, limit = self.owned, self._slots
-        return len(owned.attempts) < limit and (self._has_queue or bool(owned.waiting_for_slot))
+        may_claim = self._has_queue and self._room_for_bodies() > 0
+        return len(owned.attempts) < limit and (may_claim or bool(owned.waiting_for_slot))
+
+    def _room_for_bodies(self) -> int:
+        """Flows take no slot, so this is what keeps a long queue of them from starting at once."""
+        return _BODIES_PER_SLOT * self._slots - len(self._bodies)
 
     def _look(self) -> None:
         owned, began = self.owned, self._clock.monotonic()
@@ -359,7 +369,7 @@ class Engine:
         if slots <= 0:
             return
         if self._has_queue and len(owned.waiting_for_slot) < limit:
-            room = min(slots, limit - owned.competing())
+            room = min(slots, limit - owned.competing(), self._room_for_bodies())
             queued = self._source.queued(room) if room > 0 else []
             self._has_queue = room <= 0 or len(queued) == room
             limited = set[str]()
@@ -404,6 +414,7 @@ class Engine:
             if state.record.status == Status.INTERRUPTED:
                 # If a shutdown cut the step off, our own signal should come before any decision.
                 self._next_look = self._clock.monotonic() + LOOK_SECONDS
+        self._bodies.follow([state for state in touched if state.conversations])
         return any(
             s.record.owner != self.name and not (self._assets and s.record.asset) for s in touched
         )

@@ -87,7 +87,12 @@ class OwnedExecutions:
         for pool in awaited_pools(state):
             self.waiting_for_place.setdefault(pool, set()).add(id)
         # Past the deadline, the receipts of what still runs bring the next turn.
-        times = (state.index.next_timer, None if state.running else state.deadline)
+        times = [state.index.next_timer, None if state.running else state.deadline]
+        times += (
+            talk.let_go_at
+            for talk in state.conversations.values()
+            if talk.let_go_at and talk.let_go_at > now
+        )
         if (at := min((at for at in times if at is not None), default=None)) is None:
             self.timers.remove(id)
         else:

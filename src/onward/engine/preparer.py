@@ -8,9 +8,11 @@ from typing import Any, TypeVar
 from onward.core.attempts import Outcome, Receipt
 from onward.definitions.templates.render import TemplateError
 from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.plan import Plan
 from onward.errors import Refused, in_words
 from onward.rules.executions.loop_items import encode_items
 from onward.rules.executions.preparation import (
+    MakeCall,
     MakeJob,
     MakeQuestion,
     NotYet,
@@ -32,7 +34,9 @@ class Preparer:
         self,
         read_rows: Callable[[ReadRows], Iterable[Any]],
         take_place: Callable[[TakePlace], bool],
+        plan_call: Callable[[MakeCall], Plan],
     ) -> None:
+        self._plan_call = plan_call
         self._take_place = take_place
         self._read_rows = read_rows
 
@@ -63,6 +67,8 @@ class Preparer:
                 return Question(job, step.verify.body.spends_key())
             case TakePlace():
                 return self._take_place(preparation)
+            case MakeCall():
+                return self._plan_call(preparation)
             case ReadRows(room=room, count=count):
                 preparation.rest = preparation.rest or encode_items(
                     self._read_rows(preparation), room

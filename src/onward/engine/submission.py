@@ -152,7 +152,7 @@ class Submitter:
         self, wanted: Submission, id: str | None, owner: str | None, actor: str
     ) -> ExecutionState:
         """Adds an execution, which the caller must save in the same transaction."""
-        self._require_workers_and_pools(wanted.plan)
+        require_workers_and_pools(wanted.plan, self.settings)
         uid, now = os.urandom(12).hex(), self.clock.now()
         record = ExecutionRecord(
             id=id or uid[:12],
@@ -181,13 +181,7 @@ class Submitter:
     def require_runnable(self, plan: Plan) -> None:
         """Raises Refused if the settings lack a worker, a pool or a value that the plan needs."""
         vars_for(plan, self.settings)
-        self._require_workers_and_pools(plan)
-
-    def _require_workers_and_pools(self, plan: Plan) -> None:
-        for pool in (pool for pool in plan.pools if pool not in self.settings.pools):
-            raise Refused(unknown_pool(pool, self.settings.pools))
-        if plan.step_on_queue and (why := why_no_queues(self.settings.temporal)):
-            raise Refused(f"step '{plan.step_on_queue}': {why}")
+        require_workers_and_pools(plan, self.settings)
 
     def _find_existing(self, wanted: Submission, id: str | None) -> ExecutionRecord | None:
         """Finds the one with that id, delivery or key. Raises Conflict if it is for other work."""
@@ -210,6 +204,13 @@ class Submitter:
                 f"it was {pruned.status} and has been pruned, so it does not run again"
             )
         return existing or None
+
+
+def require_workers_and_pools(plan: Plan, settings: Settings) -> None:
+    for pool in (pool for pool in plan.pools if pool not in settings.pools):
+        raise Refused(unknown_pool(pool, settings.pools))
+    if plan.step_on_queue and (why := why_no_queues(settings.temporal)):
+        raise Refused(f"step '{plan.step_on_queue}': {why}")
 
 
 def vars_for(plan: Plan, settings: Settings, kept: str | None = None) -> str | None:

@@ -13,6 +13,7 @@ from onward.core.paths import execution_folder
 from onward.definitions.settings.model import Settings
 from onward.engine.assets.gate import SyncGate
 from onward.engine.assets.leader import FileLeader, Leader
+from onward.engine.call_plans import plan_of_call
 from onward.engine.ledger_setup import open_database
 from onward.engine.loop_files import LoopFiles
 from onward.engine.pools import Pools
@@ -93,7 +94,11 @@ def services_on(ledger: Ledger, project: Path, settings: Settings) -> Iterator[S
             ledger=ledger,
             runner=runner,
             pools=(pools := Pools(ledger, settings.pools, Clock())),
-            preparer=Preparer(LoopFiles(project, state, settings).rows, pools.take),
+            preparer=Preparer(
+                LoopFiles(project, state, settings).rows,
+                pools.take,
+                partial(plan_of_call, project, settings),
+            ),
             courier=Courier(f"{parts.base}-courier"),
             engines=parts.engines,
             leader=parts.leader,

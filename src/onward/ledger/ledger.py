@@ -121,7 +121,7 @@ class Ledger(Tables):
             rows = stored.not_quiet() if plan.grows else stored.changed_since(-1)
             steps, folder = {row.path: row for row in rows}, self.folder_of(record.uid)
             state = ExecutionState(record, plan, steps, record.folder or folder, stored)
-            state.mail = self.sent_events.not_taken(id) if plan.events else []
+            state.mail = self.sent_events.not_taken(id) if plan.events or plan.has_flows else []
             return state
 
     @contextmanager
@@ -143,6 +143,8 @@ class Ledger(Tables):
         self._has_saved = True
         self._has_started |= any(_starts_work(*pair) for pair in changed)
         self._save_records(changed)
+        for plan in (plan for _, changes in changed for plan in changes.plans):
+            self.definitions.add(plan)
         steps = [(s.record, step) for s, changes in changed for step in changes.steps.values()]
         put_steps(self.database, steps)
         self.executions.close(

@@ -61,7 +61,8 @@ class Pruning:
         with self._database.transaction():  # alone, so that no execution takes one up meanwhile
             return self._database.run(
                 "DELETE FROM definitions WHERE hash IN (SELECT hash FROM definitions"
-                " WHERE NOT EXISTS (SELECT 1 FROM executions WHERE definition = hash) LIMIT ?)",
+                " WHERE NOT EXISTS (SELECT 1 FROM executions WHERE definition = hash)"
+                " AND NOT EXISTS (SELECT 1 FROM steps WHERE definition = hash) LIMIT ?)",
                 [limit],
             )
 

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onward.core.batches import batched
 from onward.errors import LedgerUnavailable, Overtaken
 from onward.ledger.backends.base import Database
+from onward.ledger.definitions import Definitions
 from onward.ledger.sql import Columns
 from onward.ledger.stored_forms import STEP, UNCHANGED, step_from, step_row
 from onward.rules.records import ExecutionRecord, StepRecord, StoredOutput
 from onward.rules.transitions import StepStatus
+
+if TYPE_CHECKING:
+    from onward.definitions.workflows.definition import Definition
 
 SHORT_OUTPUT = 256
 """An output up to this size is held in memory with its step. A longer one is read when needed."""
@@ -47,7 +51,10 @@ class Steps:
     `failure`, and `Ledger.save` saves nothing that was decided without those rows.
     """
 
-    def __init__(self, database: Database, execution: str) -> None:
+    def __init__(
+        self, database: Database, execution: str, definitions: Definitions | None = None
+    ) -> None:
+        self._definitions = definitions or Definitions(database)
         self._database = database
         self._execution = execution
         self.failure: Exception | None = None
@@ -71,6 +78,16 @@ class Steps:
 
     def added_to(self, group: str) -> list[StepRecord]:
         return self._records('added_to = ? ORDER BY "rank"', group)
+
+    def flows(self) -> list[tuple[str, int]]:
+        """Returns each flow that has had a body, with how often it has been started."""
+        return self._rows("path, attempts", "bodies > 0 ORDER BY path")
+
+    def count_added(self, group: str) -> int:
+        return int(self._rows("count(*)", "added_to = ?", group)[0][0])
+
+    def definition(self, hash: str) -> "Definition":
+        return self._definitions.plan(hash).definition
 
     def in_loops_with(self, status: str, limit: int) -> list[StepRecord]:
         """Returns the first steps in any loop with that status, which is not a quiet one."""

@@ -59,7 +59,7 @@ class Tables:
         return str(self.database.rows("SELECT id FROM identity")[0][0])
 
     def steps_of(self, id: str) -> Steps:
-        return Steps(self.database, id)
+        return Steps(self.database, id, self.definitions)
 
     def record_of(self, id: str) -> ExecutionRecord:
         if (record := self.executions.get(id)) is None:

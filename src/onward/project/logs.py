@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from onward.core.attempts import AttemptNumber, Outcome, attempt_id
+from onward.core.attempts import AttemptNumber, Kind, Outcome, attempt_id
 from onward.core.bucket_layout import ExecutionObjects
 from onward.core.clock import LOOK_SECONDS
 from onward.core.paths import execution_folder, log_file
@@ -15,6 +15,7 @@ from onward.engine.services import Services
 from onward.errors import BucketError, BucketUnavailable
 from onward.project.step_views import StepViews
 from onward.rules.executions.state import mark_of
+from onward.rules.records import ExecutionRecord
 from onward.rules.transitions import Status
 
 _CHUNK_BYTES = 1 << 16
@@ -46,6 +47,8 @@ def read_logs(services: Services, id: str, path: str | None, follow: bool) -> It
             if attempt[:2] not in read_out and (wanted is None or is_within(attempt.step, wanted))
         ]
         reader.begin_round(len(attempts))
+        for step, number in _bodies(services, first, wanted):
+            yield from (LogChunk(step, number.nth, data) for data in reader.news(step, number))
         for step, number, _, _, outcome, _ in attempts:
             yield from (LogChunk(step, number.stored, data) for data in reader.news(step, number))
             if outcome and not reader.trouble:
@@ -59,6 +62,16 @@ def read_logs(services: Services, id: str, path: str | None, follow: bool) -> It
             return
         services.clock.pause(_BUCKET_LOOK_SECONDS if reader.has_asked else LOOK_SECONDS)
         services.orphans.record()
+
+
+def _bodies(
+    services: Services, record: ExecutionRecord, wanted: str | None
+) -> Iterator[tuple[str, AttemptNumber]]:
+    """Yields the logs that flows' bodies may have. No attempt stands for those."""
+    if services.ledger.definitions.plan(record.definition).has_flows:
+        for path, starts in services.ledger.steps_of(record.id).flows():
+            if wanted is None or is_within(path, wanted):
+                yield from ((path, AttemptNumber(Kind.BODY, n + 1)) for n in range(starts))
 
 
 def _mention_logs_elsewhere(services: Services, id: str, uid: str, wanted: str | None) -> None:

@@ -141,7 +141,7 @@ class Project(Viewer):
 
     def run(
         self,
-        workflow: str | os.PathLike[str],
+        workflow: str | os.PathLike[str] | Callable[..., Any],
         inputs: Mapping[str, Any] | None = None,
         *,
         id: str | None = None,
@@ -149,13 +149,19 @@ class Project(Viewer):
         schedule: int | None = None,
         detach: bool = False,
     ) -> Execution:
-        """Runs a workflow, by name or file. An id or key that exists starts nothing new.
+        """Runs a workflow, by name or file, or a flow. An id or key that exists starts nothing new.
 
         With `at`, it stands in for that tick of its first schedule, or of the one with that number.
         """
-        request = StartRequest(
-            os.fspath(workflow), inputs or {}, id, at, may_name_file=True, schedule=schedule
-        )
+        request = StartRequest("", inputs or {}, id, at, may_name_file=True, schedule=schedule)
+        if callable(workflow):
+            from onward.project.functions import flow_run
+
+            flow = flow_run(workflow, request.inputs, self.folder)
+            name = flow.plan.workflow.name
+            request = request._replace(workflow=name, inputs=flow.inputs, flow=flow)
+        else:
+            request = request._replace(workflow=os.fspath(workflow))
         if detach:
             return queue_executions(self._workspace, [request], self._actor, self._detail)[
                 0

@@ -52,11 +52,12 @@ class ExecutionReader:
             self._ranks: dict[str, int | None] = {}  # of the steps that were added to another
             self._paths: list[str] = []
         changed = self._views.stored.changed_since(revision)
-        if revision >= 0:  # a step shows when it was undone
-            changed += self._views.stored.at([p for s in changed if (p := undone_by(s.path))])
+        if revision >= 0:  # a step shows when it was undone, and a flow how many calls it has
+            shown = {undone_by(step.path) or step.added_to for step in changed} - {None}
+            changed += self._views.stored.at(map(str, shown))
+        self._steps |= {step.id: step for step in self._views.of(changed)}
         if sum(map(self._place, changed)) or not self._paths:
             self._paths = list(self._in_order(self._views.inside(None)))
-        self._steps |= {step.id: step for step in self._views.of(changed)}
         untouched = (StepRecord(path) for path in self._paths if path not in self._steps)
         self._steps |= {step.id: step for step in self._views.of(untouched)}
         return [self._steps[path] for path in self._paths]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 from onward.definitions.times import Time
@@ -22,6 +22,9 @@ from onward.project.reader import Detail, ExecutionReader
 from onward.project.views import Execution, Step, execution_view
 from onward.rules.records import ExecutionRecord, TriggerInfo
 from onward.rules.transitions import FINISHED
+
+if TYPE_CHECKING:
+    from onward.project.functions import FlowRun
 
 Driver = Callable[[Services, Callable[[str], str]], Execution]
 """Becomes an engine, commits the execution in that engine's name, and drives it."""
@@ -44,6 +47,7 @@ class StartRequest(NamedTuple):
     may_name_file: bool = False  # only for someone who could run that file anyway
     place: int | None = None  # in its batch, from 0
     schedule: int | None = None  # whose tick `at` is, from 1
+    flow: "FlowRun | None" = None  # in place of a file's workflow
 
 
 class Started(NamedTuple):
@@ -204,6 +208,9 @@ def _verify_workers(services: Services, wanted: Submission | str) -> None:
 
 def _prepare(workspace: Workspace, request: StartRequest, trigger: TriggerInfo) -> Submission:
     workflow, inputs, at = request.workflow, request.inputs, request.at
+    if flow := request.flow:
+        wanted = submission.by_hand(flow.plan, inputs, trigger, at, request.schedule)
+        return wanted._replace(file=flow.file)
     if request.may_name_file:
         return submission.prepare(workspace.folder, workflow, inputs, trigger, at, request.schedule)
     plan = workspace.workflows.for_name(workflow, is_watched=workspace.is_served).plan(workflow)

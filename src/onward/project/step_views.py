@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from onward.core.outputs import decode_output
@@ -51,14 +51,32 @@ class _OutputReader:
             return self._steps.output(path, attempts, resets)
 
 
+class _CallOutlines:
+    """Finds the outline of each call that an execution's flows have made."""
+
+    def __init__(self, stored: Steps, outline_of: Callable[[str], Outline]) -> None:
+        self._stored = stored
+        self._outline_of = cache(outline_of)
+        self._hashes: dict[str, str] = {}
+
+    def note(self, steps: Iterable[StepRecord]) -> None:
+        self._hashes |= {step.path: step.definition for step in steps if step.definition}
+
+    def find(self, path: str) -> Outline | None:
+        if path not in self._hashes:
+            self.note(self._stored.at([path]))
+        return self._outline_of(self._hashes[path]) if path in self._hashes else None
+
+
 class StepViews:
     """Makes the views of one execution's steps. Call it in the transaction that read them."""
 
     def __init__(
         self, ledger: Tables, record: ExecutionRecord, allowance: float | None = None
     ) -> None:
-        self.outline: Outline = ledger.definitions.outline(record.definition)
         self.stored = ledger.steps_of(record.id)
+        self._calls = _CallOutlines(self.stored, ledger.definitions.outline)
+        self.outline = ledger.definitions.outline(record.definition).with_calls(self._calls.find)
         self.folder = ledger.folder_of(record.uid)
         self._later = _OutputReader(ledger.database.another, record.id)
         self._allowance = allowance or HELD_OUTPUT_BYTES
@@ -72,7 +90,7 @@ class StepViews:
         """Returns a step's record. Raises NotFound, with a suggestion, if there is no such step."""
         items = list(items_in(path))
         found = {step.path: step for step in self.stored.at([*items, path])}
-        is_listed = all(item in found and found[item].position is not None for item in items)
+        is_listed = all(item in found and _is_listed(found[item]) for item in items)
         if undone_by(path):
             is_listed = path in found and found[path].added_to is not None
         if not (is_listed and self.outline.like(path)):
@@ -89,6 +107,7 @@ class StepViews:
 
     def of(self, steps: Iterable[StepRecord]) -> list[Step]:
         """Leaves out the steps that only an earlier definition had."""
+        self._calls.note(steps := list(steps))
         known = [(step, like) for step in steps if (like := self.outline.like(step.path))]
         held = {step.path: step for step, _ in known if self._may_hold(step)}
         texts = dict(zip(held, self.stored.outputs(held.values()), strict=True))
@@ -135,10 +154,15 @@ class StepViews:
             item=json.loads(step.item) if step.item else None,
             item_count=self.stored.count(step.path) if like.is_loop else None,
             queue=queue,
+            call_count=self.stored.count_added(step.path) if like.is_flow else None,
             awaited_pool=step.pool,
             undone_at=moment_or_none(undone_at),
             fields=input_views(like.answer_fields),
         )
+
+
+def _is_listed(step: StepRecord) -> bool:
+    return step.position is not None or step.added_to is not None
 
 
 def _message(step: StepRecord, like: PlannedStep, queue: str | None) -> str | None:

@@ -102,11 +102,13 @@ class Step(View):
     awaited_pool: str | None = None
     undone_at: datetime | None = None
     fields: tuple[WorkflowInput, ...] = ()
+    call_count: int | None = None
 
     @property
     def is_group(self) -> bool:
-        """Tells whether the step is a module, a loop, or the one that holds the undos."""
-        return self.type in ("sub_workflow", UNDO) or self.item_count is not None
+        """Tells whether the step is a module, a loop, a flow, or the one that holds the undos."""
+        counts = (self.item_count, self.call_count)
+        return self.type in ("sub_workflow", UNDO) or counts != (None, None)
 
 
 @dataclass(frozen=True)

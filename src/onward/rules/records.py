@@ -16,6 +16,9 @@ COMMAND_SYNC = "sync:"
 """Before an asset's name, this names the workflow of a sync that is a list of commands."""
 
 
+FUNCTION = "function:"
+"""Before a function's name, this stands for the file of a flow that was run from Python."""
+
 STILL_TO_RESOLVE = "is resolved. Still to resolve or retry:"
 """The words of a resolve's remark, by which it is found again in a stored message."""
 
@@ -104,6 +107,10 @@ class ExecutionRecord:
         return TriggerInfo._make(getattr(self, name) for name in TriggerInfo._fields)
 
     @property
+    def has_file(self) -> bool:
+        return not (self.is_command_sync or (self.file or "").startswith(FUNCTION))
+
+    @property
     def is_limited(self) -> bool:
         """Tells whether it may have to wait for other executions of its workflow."""
         return self.concurrency is not None or self.backfill_limit is not None
@@ -147,7 +154,7 @@ class StepRecord:
     resets: int = 0  # each gives an empty checkpoint folder
     generation: int = 0  # each gives a new idempotency key
     in_flight: bool = False  # it was running when its engine died or was told to stop
-    inputs: str | None = None  # JSON: those of a module, or the name of the event that it takes
+    inputs: str | None = None  # JSON: those of a module, a flow's job, or an event's name
     output: str | StoredOutput | None = None  # JSON; None, once completed, if too large to keep
     error: str | None = None
     message: str | None = None  # what an approval asks
@@ -164,6 +171,12 @@ class StepRecord:
     rounds: int = 0  # of a step with `repeat`
     added_to: str | None = None  # the step that it was added to, while that has it
     rank: int | None = None  # among those
+    definition: str | None = None  # this and the next two are of a flow's call
+    digest: str | None = None  # of its arguments, which are its `item`
+    is_final: bool = False  # its flow has caught its failure, and gone on
+    bodies: int = 0  # of a flow: how many have been started
+    awaits: int | None = None  # of a flow whose body was let go: the call that it waits for
+    unmatched_from: int | None = None  # of a flow: the first call that its body has yet to replay
     renewals: int = 0  # each gives a new idempotency key, even if that is a template
     is_unclear: bool = False  # it stopped short in a way that leaves open whether it had its effect
     pool: str | None = None  # while it waits for a place in that

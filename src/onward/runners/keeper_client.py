@@ -9,10 +9,10 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from onward.core.attempts import Launch, Receipt
+from onward.core.attempts import Kind, Launch, Receipt, Saying
 from onward.core.disk import flush_parents
 from onward.core.paths import KeeperFiles
 from onward.runners.keeper.journal import JournalWriter, entry_in, receipt_from
@@ -38,6 +38,9 @@ class KeeperClient:
         self.name = name
         self.awaited: dict[str, float] = {}
         """For each attempt, about when it times out."""
+        self.bodies: set[str] = set()
+        """Those of them that are flows' bodies, and so end with this link."""
+        self.heard: list[Saying] = []
         self.is_up = True
         self.is_stalled = False
         self.unsent = bytearray()
@@ -80,6 +83,12 @@ class KeeperClient:
             attempt = launch.attempt
             self.awaited[attempt] = now + (launch.timeout_seconds or math.inf)
             self.unsent += f"{attempt} {_encode(self._with_new_needs(launch))}\n".encode()
+            if launch.number.kind is Kind.BODY:
+                self.bodies.add(attempt)
+        self.send_more()
+
+    def tell(self, sayings: Iterable[Saying]) -> None:
+        self.unsent += "".join(f">{attempt} {text}\n" for attempt, text in sayings).encode()
         self.send_more()
 
     def send_more(self) -> None:
@@ -115,11 +124,16 @@ class KeeperClient:
         if b"\n" not in data:
             return []
         *lines, self._unread = self._unread.split(b"\n")
-        receipts = [receipt_from(entry_in(line)["receipt"]) for line in lines if line]
-        for receipt in receipts:
+        receipts = []
+        for line in filter(None, lines):
+            if "says" in (entry := entry_in(line)):
+                self.heard.append(Saying(entry["body"], entry["says"]))
+                continue
+            receipts.append(receipt := receipt_from(entry["receipt"]))
+            self.bodies.discard(receipt.attempt)
+            self._received_bytes += len(line)
             self.awaited.pop(receipt.attempt, None)
             self._used_at = self._heard_at
-        self._received_bytes += sum(map(len, lines))
         return receipts
 
     def note_silence(self) -> None:
@@ -146,7 +160,7 @@ class KeeperClient:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
-        if not self.awaited and self._reaper:
+        if self.awaited.keys() <= self.bodies and self._reaper:
             self._reaper.join(1)
 
 

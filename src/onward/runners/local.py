@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from onward.core import paths
-from onward.core.attempts import Attempt, Kill, Launch, Outcome, Receipt
+from onward.core.attempts import Attempt, Kill, Launch, Outcome, Receipt, Saying
 from onward.core.disk import has_files, remove_tree
 from onward.core.outputs import discard_file
 from onward.runners.keeper.fence import uptime
@@ -43,6 +43,7 @@ class LocalRunner:
         self._state = os.path.realpath(state)
         self._keepers = os.path.realpath(keepers)
         self._link: KeeperClient | None = None
+        self._heard: list[Saying] = []
         self._withheld: list[str] = []
         self._resend_at: dict[str, float] = {}  # by keeper
         self._journals: dict[str, JournalReader] = {}
@@ -62,6 +63,14 @@ class LocalRunner:
     def launch(self, launches: Collection[Launch]) -> None:
         if self._link:  # any for an earlier keeper are found to be lost
             self._link.send([launch for launch in launches if launch.keeper == self._link.name])
+
+    def tell(self, sayings: Collection[Saying]) -> None:
+        if self._link:
+            self._link.tell(sayings)
+
+    def heard(self) -> list[Saying]:
+        heard, self._heard = self._heard, []
+        return heard
 
     @property
     def withheld(self) -> Sequence[str]:
@@ -86,7 +95,10 @@ class LocalRunner:
             receipts = link.receive()
         else:
             link.note_silence()
+        self._heard, link.heard = self._heard + link.heard, []
         if not link.is_up or link.is_worn:
+            ended = Outcome.STOPPED if link.is_up else Outcome.IN_DOUBT
+            receipts += (Receipt(body, ended, error="lost its keeper") for body in link.bodies)
             self._dismiss_keeper()  # its attempts are now observed as any other keeper's are
         return receipts
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Container, Iterable
 from typing import Protocol
 
-from onward.core.attempts import Attempt, Launch, Receipt
+from onward.core.attempts import Attempt, Launch, Receipt, Saying
 
 
 class Runner(Protocol):
@@ -13,6 +13,12 @@ class Runner(Protocol):
         """Names the keeper that will take it, which is committed with its attempt."""
 
     def launch(self, launches: Collection[Launch]) -> None: ...
+
+    def tell(self, sayings: Collection[Saying]) -> None:
+        """Answers the bodies of flows. An empty answer ends one."""
+
+    def heard(self) -> list[Saying]:
+        """Returns what those bodies have said since it was last asked."""
 
     def withhold(self, variables: Iterable[str]) -> None:
         """Keeps these variables, which hold Onward's own credentials, from all later steps."""

@@ -45,6 +45,7 @@ class Router:
         self._isolated: list[str] = []
         self.withhold = local.withhold
         self.has_artifacts = local.has_artifacts
+        self.tell, self.heard = local.tell, local.heard
         self.stalled = local.stalled
         self.report_waits = queues.report_waits
 

@@ -26,8 +26,10 @@ _BUILT_IN = {
     "report": "report.Report",
     "notify": "notify.Notify",
     "llm": "llm.Llm",
+    "flow": "flow.Flow",
+    "agent": "agent.Agent",
 }
-_NEWER_THAN_PLUG_INS = ("event",)
+_NEWER_THAN_PLUG_INS = ("event", "flow", "agent")
 
 
 @cache

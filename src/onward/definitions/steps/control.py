@@ -4,10 +4,11 @@ A control step type is one file. Asked to start, it names a mechanism, and the r
 the rest: they park it, enter its module, or add the steps that are inside it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
+from onward.core.attempts import Job
 from onward.definitions.inputs import Input
 
 
@@ -31,6 +32,7 @@ class StartContext(NamedTuple):
     now: float
     deadline: float | None  # from its own `timeout`, or that of a module around it
     zone: str
+    describe_module: Callable[[str], Mapping[str, Any]]  # its description and its inputs
 
 
 class Park(NamedTuple):
@@ -62,15 +64,30 @@ class AddUndos(NamedTuple):
     """Add a step for each completed one that is to be undone."""
 
 
-Start = Park | EnterModule | AddItems | AddRounds | AddUndos
+class RunBody(NamedTuple):
+    """Run a function that has no effects, add a step for each call that it makes, and answer it."""
+
+    job: Job
+
+
+Start = Park | EnterModule | AddItems | AddRounds | AddUndos | RunBody
 
 
 class Control:
-    """What the rules know of a wait, an approval, an event, a module call and a loop."""
+    """What the rules know of a wait, an approval, an event, a module call, a loop and a flow."""
 
     parking: ClassVar[Parking | None] = None
     takes_steps: ClassVar[bool] = False
     """Whether the steps inside it are unlike each other, and are added as it runs."""
+
+    has_body: ClassVar[bool] = False
+    marks_its_steps: ClassVar[bool] = True
+    """Whether its `idempotent` and `retry` are for the steps that are added to it."""
+
+    @property
+    def modules_used(self) -> Sequence[str]:
+        """The workflows that it may call, which are stored with its own."""
+        return [name] if (name := self.module_name) else []
 
     @property
     def module_name(self) -> str | None:
@@ -98,3 +115,11 @@ def parking_of(step: object) -> Parking | None:
 
 def module_of(step: object) -> str | None:
     return step.module_name if isinstance(step, Control) else None
+
+
+def modules_of(step: object) -> Sequence[str]:
+    return step.modules_used if isinstance(step, Control) else ()
+
+
+def has_body(step: object) -> bool:
+    return isinstance(step, Control) and step.has_body

@@ -1,7 +1,7 @@
 """`llm`: one call to a chat model behind an OpenAI-compatible endpoint."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import unquote
 
 from pydantic import Field
@@ -14,7 +14,7 @@ _NOT_OPTIONS = ("model", "messages", "response_format", "stream", "n", "tools")
 
 class Llm(HttpAction):
     function = "onward.actions.llm:run"
-    verbatim = ("schema_",)
+    verbatim: ClassVar[tuple[str, ...]] = ("schema_",)
 
     model: Text
     api_key: Text | None = None

@@ -15,7 +15,7 @@ from onward.definitions.templates.render import render
 class Python(ScriptedStep):
     call: Annotated[
         Text,
-        matching(r"(?!.*\.py:)\w+(\.\w+)*:\w+(\.\w+)*", "write it as package.module:function"),
+        matching(r"(?!.*\.py:)\w[\w-]*(\.\w+)*:\w+(\.\w+)*", "write it as package.module:function"),
     ]
     with_: dict[str, Any] = Field(default_factory=dict)
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from onward.definitions.folders import list_folder
 from onward.definitions.problems import FailedRead, Finding, InvalidDefinition, Problem
 from onward.definitions.scalars import as_typed
+from onward.definitions.steps.control import modules_of
 from onward.definitions.workflows.model import Workflow, parse_workflow
 from onward.definitions.workflows.validate import validate_workflow
-from onward.definitions.workflows.validate_modules import calls_of
 from onward.definitions.yaml_files import Document, parse_documents, read_content
 
 _CLOCK_STEP_SECONDS = 2  # of the coarsest file system: two edits within it may get the same time
@@ -36,7 +36,7 @@ class Entry:
 
     @cached_property
     def modules(self) -> list[str]:
-        return [step.module for _, step in calls_of(self.workflow)]
+        return [name for _, step in self.workflow.placed() for name in modules_of(step)]
 
     @cached_property
     def follows(self) -> list[str]:

@@ -26,6 +26,7 @@ from onward.definitions.problems import Finding, Location
 from onward.definitions.scalars import as_typed, describe, is_null
 from onward.definitions.steps import step_type
 from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
+from onward.definitions.steps.control import has_body
 from onward.definitions.steps.defaults import Defaults, with_defaults
 from onward.definitions.steps.undoing import OF_AN_UNDO
 from onward.definitions.steps.verify import OF_A_VERIFY, Asking, Verify
@@ -221,7 +222,7 @@ def _parse_body(
     findings += [Finding((*at, key), f"a {name} has no '{key}' of its own") for key in alien]
     rest = {key: tree[key] for key in tree if key not in alien}
     body = _parse_step({"id": name, **rest}, findings, types, at)
-    if isinstance(body, ProcessStep):
+    if isinstance(body, ProcessStep) and not has_body(body):
         return body
     if not isinstance(body, UnknownStep):
         does = "answer as a verify" if name == "verify" else "undo a step, as it runs no process"

@@ -8,12 +8,14 @@ from onward.definitions.steps.base import Retry, Step
 from onward.definitions.steps.control import (
     Control,
     Parking,
+    has_body,
     parking_of,
 )
 from onward.definitions.steps.for_each import ForEach
 from onward.definitions.steps.repeat import Repeat
 from onward.definitions.steps.verify import Verify
 from onward.definitions.templates.render import Reference
+from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.paths import split_item
 
@@ -30,6 +32,7 @@ class Node:
     home: "Node | None"  # the module whose inputs and steps its templates see
     marked: bool | None  # `idempotent`, after what the callers say
     retry: Retry | None  # its own, or the nearest caller's
+    definition: Definition  # that it is from, which for a flow's call is the call's own
     uses: frozenset[Reference] = frozenset()
     verify_uses: frozenset[Reference] = frozenset()
     when: str | None = None
@@ -37,6 +40,8 @@ class Node:
     undoes: "Node | None" = None
     item: "Node | None" = None  # the nearest item that it is, or is inside
     module: Workflow | None = None
+    is_call: bool = False  # of a flow, which is its parent
+    rank: int = 0  # among those
     is_process: bool = False
     artifacts_are_used: bool = False
     output_is_used: bool = False
@@ -84,6 +89,21 @@ class Node:
     @property
     def is_round(self) -> bool:
         return self.item is self and self.step.repeat_ is not None
+
+    @property
+    def is_flow(self) -> bool:
+        return not self.loop and has_body(self.step)
+
+    @property
+    def call(self) -> "Node | None":
+        """The call of a flow that it is, or is an item or a round of."""
+        own = self.parent if self.is_item else self
+        return own if own and own.is_call else None
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Tells whether only running it can show which steps it has."""
+        return self.repeat is not None or self.is_flow
 
     @property
     def takes_steps(self) -> bool:

@@ -4,10 +4,20 @@ The ledger keeps it beside the definition, so that looking at an execution needs
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
-from onward.definitions.workflows.paths import UNDOS, generic
+from onward.definitions.workflows.paths import (
+    CALL,
+    UNDO,
+    UNDOS,
+    generic,
+    items_in,
+    split_item,
+    undo_of,
+    undone_by,
+)
 from onward.errors import NotFound, did_you_mean
 
 
@@ -23,6 +33,7 @@ class PlannedStep(NamedTuple):
     is_loop: bool
     is_repeat: bool  # a loop whose items are rounds
     takes_steps: bool
+    is_flow: bool
     is_wait: bool
     is_process: bool
     output_is_used: bool
@@ -39,6 +50,7 @@ class Outline:
 
     def __init__(self, workflow: str, steps: Iterable[PlannedStep]) -> None:
         self.workflow = workflow
+        self._outline_of_call: Callable[[str], Outline | None] = lambda _: None
         self._steps = {step.path: step for step in steps}
         self.paths = [path for path in self._steps if "[" not in path and UNDOS not in path]
         """Those of the steps that every execution has, in order."""
@@ -57,7 +69,24 @@ class Outline:
 
     def like(self, path: str) -> PlannedStep | None:
         """Returns what is planned for a step, whether or not its loop has such an item."""
-        return self._steps.get(generic(path))
+        return self._steps.get(generic(path)) or self._like_in_call(path)
+
+    def with_calls(self, outline_of_call: Callable[[str], "Outline | None"]) -> "Outline":
+        """Returns it for one execution. That function finds a call's own outline, by its path."""
+        outline = copy(self)
+        outline._outline_of_call = outline_of_call
+        return outline
+
+    def _like_in_call(self, path: str) -> PlannedStep | None:
+        undone = undone_by(path)
+        for call in [*items_in(own := undone or path)][::-1]:
+            flow = self.like(split_item(call)[0].rpartition("/")[0])
+            if flow and flow.is_flow and (outline := self._outline_of_call(call)):
+                within = CALL + own.removeprefix(call)
+                like = outline.like(undo_of(within) if undone else within)
+                phase = UNDO if undone else flow.phase
+                return like and like._replace(phase=phase, queue=like.queue or flow.queue)
+        return None
 
     def step(self, path: str) -> PlannedStep:
         if (like := self.like(path)) is None:
@@ -70,7 +99,7 @@ class Outline:
 
     def inside(self, path: str) -> list[str]:
         """Returns the steps of a module."""
-        return [f"{path}/{id}" for id in self._steps[generic(path)].inside]
+        return [f"{path}/{id}" for id in self.step(path).inside]
 
     def in_order(self) -> Iterator[PlannedStep]:
         return (self._steps[path] for path in self.paths)

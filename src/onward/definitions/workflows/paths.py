@@ -12,6 +12,8 @@ UNDO = "compensate"
 """The phase between the steps and the handlers, in which completed steps are undone."""
 UNDOS = "@undo"
 """The path of the step that holds the undos. Each one's path is this, and then its step's."""
+CALL = "call"
+"""The id of the one step in the definition of a flow's call."""
 ANY_ITEM = "*"
 
 _ITEM = re.compile(r"\[[^\]]*\]")
@@ -40,6 +42,15 @@ def undo_of(path: str) -> str:
 def undone_by(path: str) -> str | None:
     """Returns the path of the step that an undo is for, or None if it is no undo."""
     return path[len(UNDOS) + 1 :] if path.startswith(f"{UNDOS}/") else None
+
+
+def call_path(flow: str, name: str, nth: int) -> str:
+    """Returns the path of a flow's call of that function. `nth` counts those from 0."""
+    return f"{flow}/{name}[{nth}]"
+
+
+def name_of_call(path: str) -> str:
+    return split_item(path)[0].rpartition("/")[2]
 
 
 def is_within(path: str, group: str) -> bool:

@@ -1,6 +1,6 @@
 """A definition spelled out: one node per step, with modules' steps and loops' items under them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -10,6 +10,7 @@ from onward.definitions.steps.base import ProcessStep, Step
 from onward.definitions.steps.control import (
     WAITS,
     Parking,
+    has_body,
     module_of,
     parking_of,
 )
@@ -25,7 +26,6 @@ from onward.definitions.workflows.paths import (
     UNDO,
     UNDOS,
     generic,
-    split_item,
     undo_of,
 )
 from onward.errors import NotFound, did_you_mean
@@ -51,8 +51,12 @@ class Plan:
         self.step_on_queue = next((step.id for step in bodies if step.stated_queue), None)
         self.pools = sorted({pool for step in bodies if (pool := step.stated_pool)})
         self.events = [step for step in bodies if parking_of(step) is Parking.FOR_EVENT]
-        self.undos = self._add_undoing() if any(step.undo for step in bodies) else None
-        """The step that holds the undos, if any step has a `compensate`."""
+        self.has_flows = any(map(has_body, bodies))
+        may_undo = self.has_flows or any(step.undo for step in bodies)
+        self.undos = self._add_undoing() if may_undo else None
+        """The step that holds the undos, if any step has a `compensate`, or may come to."""
+        self.called: dict[str, Definition] = {}
+        """The definitions of its flows' calls, by hash."""
         self.grows = any(node.loop or node.takes_steps for node in self.nodes.values())
 
     def find(self, path: str) -> Node:
@@ -68,22 +72,6 @@ class Plan:
     def own_copy(self) -> "Plan":
         """Returns a plan with no items, to which an execution may add its own."""
         return Plan(self.definition) if self.grows else self
-
-    def with_items(self, positions: Mapping[str, int]) -> "Plan":
-        """Returns a plan with these items. `positions` has each one's place, by its path."""
-        plan = self.own_copy()
-        plan.place_items(positions)
-        return plan
-
-    def place_items(self, positions: Mapping[str, int]) -> None:
-        """Gives each loop that `positions` speaks of those items, and no others."""
-        lists = dict[str, list[str]]()
-        for path in sorted(positions, key=positions.__getitem__):
-            loop, name = split_item(path)
-            lists.setdefault(loop, []).append(name)
-        for path in sorted(lists, key=len):
-            if path in self.nodes and self.nodes[path].loop:
-                self.set_items(self.nodes[path], lists[path])
 
     @cached_property
     def sample(self) -> "Plan":
@@ -124,7 +112,7 @@ class Plan:
         """Returns how many steps each item of the loop adds."""
 
         def size(step: Step) -> int:
-            inner = self.definition.workflows[name].steps if (name := module_of(step)) else ()
+            inner = loop.definition.workflows[name].steps if (name := module_of(step)) else ()
             return 1 + sum(map(size, inner))
 
         return size(loop.step)
@@ -135,6 +123,31 @@ class Plan:
         loop.children = [old.pop(n) if n in old else self._item(loop, n) for n in names]
         gone = [node for item in old.values() for node in item.with_descendants()]
         for node in gone:
+            del self.nodes[node.path]
+        return gone
+
+    def add_call(self, flow: Node, path: str, definition: Definition) -> Node:
+        """Adds a call to a flow, after those that it has."""
+        if definition.hash not in self.called:
+            secrets = (name for one in definition.workflows.values() for name in one.secrets)
+            self.secrets = sorted({*self.secrets, *secrets})
+        definition = self.called.setdefault(definition.hash, definition)
+        (step,), (tree,) = definition.workflow.steps, definition.trees[definition.name][MAIN]
+        node = _node(step, tree, flow.phase, None, definition)
+        node.path, node.parent, node.home, node.item = path, flow, flow.home, flow.item
+        assert flow.control
+        node.retry = step.retry or (flow.retry if flow.control.marks_its_steps else None)
+        node.is_call = node.output_is_used = True
+        if not isinstance(flow.children, list):
+            flow.children = []
+        node.rank = len(flow.children)
+        flow.children.append(node)
+        return self._add(node)
+
+    def keep_calls(self, flow: Node, count: int) -> list[Node]:
+        """Leaves a flow its first few calls, and returns the others."""
+        flow.children, gone = [*flow.children[:count]], [*flow.children[count:]]
+        for node in (node for call in gone for node in call.with_descendants()):
             del self.nodes[node.path]
         return gone
 
@@ -150,7 +163,7 @@ class Plan:
 
     def _add_undoing(self) -> Node:
         step = Undoing.model_construct(id=UNDOS, type=UNDO)
-        node = self._add(Node(UNDOS, step, {}, UNDO, None, None, None, None))
+        node = self._add(Node(UNDOS, step, {}, UNDO, None, None, None, None, self.definition))
         self.top.insert(len(self.workflow.steps), node)
         return node
 
@@ -158,15 +171,17 @@ class Plan:
         step = of.undo
         assert step
         path, tree = undo_of(of.path), of.tree["compensate"]
-        node = Node(path, step, tree, UNDO, self.undos, of.home, step.idempotent, step.retry)
+        marks = step.idempotent, step.retry
+        node = Node(path, step, tree, UNDO, self.undos, of.home, *marks, of.definition)
         node.undoes = of
         return self._add(node)
 
     def _expand(self, workflow: Workflow, parent: Node | None) -> list[Node]:
-        trees, nodes = self.definition.trees[workflow.name], dict[str, Node]()
+        definition = parent.definition if parent else self.definition
+        trees, nodes = definition.trees[workflow.name], dict[str, Node]()
         for (phase, index), step in workflow.placed():
             if parent is None or phase == MAIN:
-                nodes[step.id] = _node(step, trees[phase][index], phase, parent)
+                nodes[step.id] = _node(step, trees[phase][index], phase, parent, definition)
         dependants: dict[Node, list[Node]] = {node: [] for node in nodes.values()}
         needs = workflow.needs()
         for name, node in nodes.items():
@@ -185,7 +200,8 @@ class Plan:
 
     def _item(self, loop: Node, name: str) -> Node:
         path, step = f"{loop.path}[{name}]", loop.step
-        node = Node(path, step, loop.tree, loop.phase, loop, loop.home, loop.marked, loop.retry)
+        marks = loop.marked, loop.retry
+        node = Node(path, step, loop.tree, loop.phase, loop, loop.home, *marks, loop.definition)
         node.item, node.when = node, None if loop.when else step.when
         node.artifacts_are_used, node.output_is_used = loop.artifacts_are_used, loop.output_is_used
         return self._add(node)
@@ -200,10 +216,10 @@ class Plan:
                 _references(text for _, text in of_verify),
             )
         node.uses, node.verify_uses = self._uses[id(step), is_loop]
-        node.is_process = not is_loop and isinstance(step, ProcessStep)
+        node.is_process = not is_loop and isinstance(step, ProcessStep) and not has_body(step)
         self.nodes[node.path] = node
         if name := module_of(node.control):
-            node.module = self.definition.workflows[name]
+            node.module = node.definition.workflows[name]
             node.children = self._expand(node.module, node)
         return node
 
@@ -219,6 +235,7 @@ def _planned(node: Node) -> PlannedStep:
         is_loop=bool(node.loop),
         is_repeat=bool(node.repeat),
         takes_steps=node.takes_steps,
+        is_flow=node.is_flow,
         is_wait=node.parking in WAITS,
         is_process=node.is_process,
         output_is_used=node.output_is_used,
@@ -243,7 +260,7 @@ def _references(templates: Iterable[str]) -> frozenset[Reference]:
     return frozenset(reference for template in templates for reference in references(template))
 
 
-def _node(step: Step, tree: Any, phase: str, parent: Node | None) -> Node:
+def _node(step: Step, tree: Any, phase: str, parent: Node | None, definition: Definition) -> Node:
     marks = {step.idempotent, parent.marked if parent else None}
     only_waits = parking_of(step) in WAITS
     is_per_item = any(used.root == "item" for used in references(step.when or ""))
@@ -256,6 +273,7 @@ def _node(step: Step, tree: Any, phase: str, parent: Node | None) -> Node:
         home=parent,
         marked=only_waits or (False if False in marks else True in marks or None),
         retry=step.retry or (parent.retry if parent else None),
+        definition=definition,
         when=None if is_per_item else step.when,
         loop=step.for_each or step.repeat_,
         item=parent.item if parent else None,

@@ -7,6 +7,7 @@ from pydantic.json_schema import models_json_schema
 from onward.definitions.fields import Model, keys_of
 from onward.definitions.steps import step_type, step_type_names
 from onward.definitions.steps.base import ProcessStep, Step
+from onward.definitions.steps.control import Control
 from onward.definitions.steps.undoing import OF_AN_UNDO
 from onward.definitions.steps.verify import OF_A_VERIFY, Asking
 from onward.definitions.workflows.model import Workflow
@@ -30,7 +31,7 @@ def workflow_schema() -> dict[str, Any]:
         step["properties"]["verify"] = {"$ref": "#/$defs/Verify"}
         if not model.has_own_key("compensate_"):
             step["properties"]["compensate"] = {"$ref": "#/$defs/Compensate"}
-        if issubclass(model, ProcessStep):
+        if issubclass(model, ProcessStep) and not issubclass(model, Control):
             verifiers.append(_as_body(step, {*keys_of(Step), "queue", "pool"} - {*OF_A_VERIFY}))
             verifiers[-1]["properties"] |= asking
             undos.append(_as_body(step, {*keys_of(Step)} - {*OF_AN_UNDO}))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from onward.definitions.inputs import unknown_input, validate_declared, validate_given
 from onward.definitions.problems import Finding, Location
 from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
-from onward.definitions.steps.control import Parking, module_of, parking_of
+from onward.definitions.steps.control import Parking, has_body, module_of, parking_of
 from onward.definitions.steps.defaults import Defaults, how_it_runs
 from onward.definitions.templates.render import (
     Reference,
@@ -108,8 +108,11 @@ def _validate_dollars(workflow: Workflow, at: Location, step: Step) -> Iterator[
 
 
 def _validate_verify(step: Step) -> Iterator[Finding]:
-    if step.verify and module_of(step):
-        yield Finding(("verify",), "doubt is about the steps inside a module; give verify to those")
+    if step.verify and (module_of(step) or has_body(step)):
+        inside = "a module" if module_of(step) else "it"
+        yield Finding(
+            ("verify",), f"doubt is about the steps inside {inside}; give verify to those"
+        )
     elif step.verify and not isinstance(step, ProcessStep | UnknownStep):
         yield Finding(("verify",), f"a {step.type} has no effect to verify; remove it")
 

@@ -1,12 +1,12 @@
 """Mistakes that show when workflows are read together with the modules they call."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from onward.definitions.inputs import validate_given
 from onward.definitions.problems import Finding, Location
 from onward.definitions.steps.base import ProcessStep, Step
-from onward.definitions.steps.control import WAITS, parking_of
+from onward.definitions.steps.control import WAITS, has_body, modules_of, parking_of
 from onward.definitions.steps.sub_workflow import SubWorkflow
 from onward.definitions.templates.render import (
     TemplateError,
@@ -50,6 +50,8 @@ class Calls:
             for _, step in calls_of(workflows[name]):
                 if self._is_marked(step, name):
                     self._marked_by_caller.add(step.module)
+            tools = (t for _, step in workflows[name].placed() for t in _tools_of(step))
+            self._marked_by_caller.update(tool.module for tool in tools if tool.idempotent)
 
     def is_marked(self, workflow: str) -> bool:
         """Tells whether some caller marks that module as idempotent."""
@@ -58,6 +60,9 @@ class Calls:
     def findings(self, workflow: Workflow) -> Iterator[Finding]:
         for at, step in calls_of(workflow):
             yield from self._validate_call(workflow, step, at)
+        for at, agent in ((at, step) for at, step in workflow.placed() if has_body(step)):
+            for index, name in enumerate(modules_of(agent)):
+                yield from self._validate_use(workflow, name, (*at, "tools", index))
         for at, any_step in workflow.bodies():
             marker = "" if at[2:] else workflow.name  # no caller's mark reaches an undo
             if any_step.retry and not self._could_retry(any_step, marker):
@@ -74,23 +79,21 @@ class Calls:
             yield Finding(("steps",), f"with its modules, over the limit of {MAX_STEPS:,} steps")
         yield from _validate_recovery(workflow, totals)
 
+    def _validate_use(self, caller: Workflow, name: str, at: Location) -> Iterator[Finding]:
+        if name not in self._workflows:
+            others = [other for other in self._workflows if other != caller.name]
+            hint = did_you_mean(name, others) or "; add a workflow of that name to workflows/"
+            yield Finding(at, f"unknown module '{name}'{hint}")
+        for cycle in (cycle for cycle in self._cycles if cycle[:2] == [caller.name, name]):
+            message = f"modules call each other in a cycle: {show_cycle(cycle)}; remove one call"
+            yield Finding(at, message)
+
     def _validate_call(
         self, caller: Workflow, step: SubWorkflow, at: Location
     ) -> Iterator[Finding]:
-        module = self._workflows.get(step.module)
-        if module is None:
-            others = [name for name in self._workflows if name != caller.name]
-            hint = (
-                did_you_mean(step.module, others) or "; add a workflow of that name to workflows/"
-            )
-            yield Finding((*at, "module"), f"unknown module '{step.module}'{hint}")
+        yield from self._validate_use(caller, step.module, (*at, "module"))
+        if (module := self._workflows.get(step.module)) is None:
             return
-        for cycle in self._cycles:
-            if cycle[:2] == [caller.name, step.module]:
-                message = (
-                    f"modules call each other in a cycle: {show_cycle(cycle)}; remove one call"
-                )
-                yield Finding((*at, "module"), message)
         yield from validate_given(step.with_, module.inputs, at, f"module '{module.name}'")
         for where, template in templates_in(step.with_, ("with",)):
             if _uses(template, "secrets") and (user := self._misuser(module, str(where[1]), set())):
@@ -130,6 +133,8 @@ class Calls:
     def _could_retry(self, step: Step, workflow: str) -> bool:
         if (step.retry and step.retry.on) or step.verify or self._is_marked(step, workflow):
             return True
+        if has_body(step):
+            return True
         if isinstance(step, SubWorkflow):
             return step.idempotent is None and self._totals.get(step.module, _Totals()).has_mark
         return not isinstance(step, ProcessStep) or step.can_fail_harmlessly
@@ -141,6 +146,7 @@ class Calls:
             is_tolerant = bool(step.for_each and step.for_each.tolerate_failures)
             has_mark |= is_tolerant or bool(step.verify) or parking_of(step) in WAITS
             has_mark |= bool(step.undo and (step.undo.idempotent or step.undo.verify))
+            has_mark |= has_body(step)  # its calls may have one
             inner = _Totals(has_unmarked=isinstance(step, ProcessStep))
             if isinstance(step, SubWorkflow):
                 inner = self._totals.get(step.module, _Totals(has_unmarked=True))
@@ -149,6 +155,10 @@ class Calls:
                 has_mark |= inner.has_mark or (inner.has_unmarked and bool(step.idempotent))
                 has_unmarked |= inner.has_unmarked and step.idempotent is None
         return _Totals(steps, levels, has_mark, has_unmarked)
+
+
+def _tools_of(step: Step) -> Sequence[Any]:
+    return getattr(step, "tools", ()) if has_body(step) else ()
 
 
 def _uses(template: str, root: str, name: str | None = None) -> bool:

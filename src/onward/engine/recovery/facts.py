@@ -58,6 +58,8 @@ class FactFinder:
         """Returns its definition as the file is now. Raises Refused if that is invalid or gone."""
         if record.is_command_sync:
             raise Refused("a sync has no file of its own; `onward assets sync` starts a new one")
+        if not record.has_file:
+            raise Refused("it was run from Python, and its function always runs as it is now")
         file = self._project / record.file if record.file else None
         definition = workflows_of(self._project).plan(record.workflow, file).definition
         if definition.name != record.workflow:
@@ -65,7 +67,7 @@ class FactFinder:
         return definition
 
     def _hash(self, record: ExecutionRecord) -> str | None:
-        if record.is_command_sync:
+        if not record.has_file:
             return record.definition
         source = (record.file, record.workflow)
         if source not in self._hashes:

@@ -103,3 +103,11 @@ CREATE TABLE sent_events (
 );
 CREATE UNIQUE INDEX one_event_per_key ON sent_events (execution, "key") WHERE "key" IS NOT NULL;
 CREATE INDEX events_not_taken ON sent_events (execution, number) WHERE taken_by IS NULL;
+
+ALTER TABLE steps ADD COLUMN definition TEXT;
+CREATE INDEX steps_by_definition ON steps (definition) WHERE definition IS NOT NULL;
+ALTER TABLE steps ADD COLUMN digest TEXT;
+ALTER TABLE steps ADD COLUMN is_final BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE steps ADD COLUMN awaits INTEGER;
+ALTER TABLE steps ADD COLUMN unmatched_from INTEGER;
+ALTER TABLE steps ADD COLUMN bodies INTEGER NOT NULL DEFAULT 0;

@@ -16,7 +16,7 @@ def sync_facts(state: ExecutionState) -> SyncFacts:
         return SyncFacts(record.claim, None, is_idle, record.status == Status.AWAITING_APPROVAL)
     ends = {Status.COMPLETED: SyncEnd.COMPLETED, Status.INTERRUPTED: SyncEnd.INTERRUPTED}
     ran = (state.window.like(s.path) for s in state.window.records_within(None) if s.attempts)
-    is_unsafe = any(node and node.is_unsafe for node in ran)
+    is_unsafe = any(node.is_unsafe if node else state.plan.has_flows for node in ran)
     end = ends.get(record.status, SyncEnd.FAILED)
     return SyncFacts(record.claim, end, is_unsafe=is_unsafe, message=record.message or "")
 

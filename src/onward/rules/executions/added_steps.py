@@ -44,7 +44,13 @@ def add_round(state: ExecutionState, loop: Node, due_at: float | None) -> None:
     step.item = str(whole.rounds)
     if step.status == StepStatus.PENDING:
         step.due_at = due_at
-    state.index.add_item(nodes)
+    state.index.add_last(nodes)
+
+
+def keep_calls(state: ExecutionState, flow: Node, count: int) -> None:
+    """Leaves a flow its first few calls. The records of the others stay, as those of items do."""
+    for call in state.plan.keep_calls(flow, count):
+        state.edit(call).added_to = None
 
 
 def set_undos(state: ExecutionState, steps: list[Node]) -> None:

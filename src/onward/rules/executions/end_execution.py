@@ -16,7 +16,7 @@ from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import outputs_of
 from onward.rules.executions.undo import calls_for_undos, with_word_of_undos
 from onward.rules.executions.wording import listed
-from onward.rules.records import Ending, StepRecord
+from onward.rules.records import Ending, Outlook, StepRecord
 from onward.rules.transitions import FINISHED, STOPPED_SHORT, Status, StepStatus
 
 _SUCCESS = Ending(Status.COMPLETED, "steps_done", "Every step is done.")
@@ -46,6 +46,7 @@ def conclude(state: ExecutionState, now: float) -> None:
     if not fails_fast and state.having(StepStatus.FAILED):
         state.index.release_stuck_items()
     goes_on = state.index.ready or any(map(state.parked, (Parking.BEFORE_START, *WAITS)))
+    goes_on = goes_on or not all(map(state.is_waiting, state.index.flows))
     if in_doubt := state.having(StepStatus.INTERRUPTED):
         if status != Status.INTERRUPTED:
             node = next(iter(in_doubt))
@@ -103,7 +104,8 @@ def _is_covered(state: ExecutionState, item: Node) -> bool:
     """Tells whether `continueOnFailure` around a bad item lets the execution complete."""
     steps = map(state.step, item.with_descendants())
     is_in_doubt = any(step.status == StepStatus.INTERRUPTED or step.doubt for step in steps)
-    return not is_in_doubt and any(node.continues_on_failure for node in item.ancestors())
+    around = (node.continues_on_failure or state.step(node).is_final for node in item.ancestors())
+    return not is_in_doubt and any(around)
 
 
 def end_phase(state: ExecutionState, ending: Ending, now: float) -> None:
@@ -180,6 +182,18 @@ def interrupt(state: ExecutionState, now: float, reason: str, cause: str) -> Non
     state.audit(now, "execution.interrupted", reason, message)
     state.record.stopped_in_order = reason == "engine_stopped" and not in_doubt
     foresee(state)
+
+
+def stop_for_a_person(state: ExecutionState, now: float, reason: str, why: str, at: Node) -> None:
+    """Interrupts an execution for a reason that no resume could get past."""
+    if state.record.is_cancelled:
+        interrupt(state, now, reason, why)
+        return
+    state.give_to(None)
+    state.move(Status.INTERRUPTED, reason, message := f"Interrupted: {why}.")
+    state.record.is_admitted = state.record.is_expected_to_resume = False
+    state.audit(now, "execution.interrupted", reason, message, step=at)
+    state.changes.outlook = Outlook("It needs a person.")
 
 
 def finish(state: ExecutionState, ending: Ending, now: float) -> None:

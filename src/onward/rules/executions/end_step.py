@@ -36,7 +36,8 @@ def fail_step(state: ExecutionState, node: Node, at: float, error: str | None) -
 def tolerable(state: ExecutionState, nodes: Iterable[Node]) -> dict[Node, Node]:
     """Returns the steps that the execution may go on past, each with the step to give up.
 
-    That is the nearest item whose loop has room, or the nearest step with `continueOnFailure`.
+    That is the nearest item whose loop has room, or the nearest step with `continueOnFailure`,
+    or the nearest call of a flow, whose body may catch the failure.
     """
     found, taken, items = dict[Node, Node](), Counter[Node](), set[Node]()
     for node in nodes:
@@ -48,7 +49,9 @@ def tolerable(state: ExecutionState, nodes: Iterable[Node]) -> dict[Node, Node]:
                     items.add(outer)
                     found[node] = outer
                     break
-            elif outer.continues_on_failure and _may_be_excused(state, node, outer):
+            elif (outer.continues_on_failure or outer.is_call) and _may_be_excused(
+                state, node, outer
+            ):
                 found[node] = outer
                 break
     return found
@@ -58,7 +61,7 @@ def _may_be_excused(state: ExecutionState, node: Node, by: Node) -> bool:
     """Nothing excuses doubt or the workflow's timeout, and only an approval its own rejection."""
     step = state.step(node)
     is_late = state.deadline is not None and (step.finished_at or 0) >= state.deadline
-    is_refusal = node.parking is Parking.FOR_PERSON and by.step is not node.step
+    is_refusal = node.parking is Parking.FOR_PERSON and by.step is not node.step and not by.is_call
     return step.status == StepStatus.FAILED and not (step.doubt or is_late or is_refusal)
 
 
@@ -71,6 +74,7 @@ def give_up(state: ExecutionState, outer: Node, cause: Node, now: float) -> None
         how = "failed" if step.status == StepStatus.FAILED else "in_doubt"
         said = "failed" if how == "failed" else "is in doubt"
         then = "its loop goes on" if outer.is_item else f"what depends on '{outer.path}' goes on"
+        then = "its flow is told" if outer.is_call else then
         message = f"Step '{cause.path}' {said} ({step.error}); {then}."
         state.audit(now, "step.tolerated", how, message, step=cause)
     for node in () if outer.is_item else list(outer.with_descendants()):
@@ -117,7 +121,8 @@ def close(state: ExecutionState, nodes: list[Node], now: float) -> None:
     withdraw(state, nodes, now)
     causes: dict[Node, Node] = {}
     for node in nodes:
-        if state.step(node).status in (StepStatus.FAILED, StepStatus.INTERRUPTED):
+        step = state.step(node)
+        if step.status in (StepStatus.FAILED, StepStatus.INTERRUPTED) and not step.is_final:
             causes |= {group: node for group in node.ancestors() if group not in causes}
     for group in reversed(nodes):
         if group.is_group and state.step(group).status == StepStatus.RUNNING:

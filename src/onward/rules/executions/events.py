@@ -35,6 +35,7 @@ def _require_taker(state: ExecutionState, name: str) -> None:
     nodes = (node for node in state.plan.sample.nodes.values() if not node.loop)
     events = {node: node.step for node in nodes if isinstance(node.step, Event)}
     takers = [node for node, step in events.items() if step.may_take(name)]
+    takers += (node for node in state.plan.sample.nodes.values() if node.is_flow)
     if not takers:
         hint = did_you_mean(name, [step.name for step in events.values()])
         raise Refused(f"no step of '{state.record.workflow}' takes an event named '{name}'{hint}")

@@ -1,5 +1,8 @@
 """Handing a job to a keeper: an attempt of a step, or a question to its `verify`."""
 
+import json
+from functools import lru_cache
+
 from onward.core.attempts import AttemptNumber, Job, Kind, Launch
 from onward.definitions.workflows.node import Node
 from onward.rules.executions.artifact_deps import needs_in
@@ -12,6 +15,8 @@ def launch(
 ) -> None:
     record, step = state.record, state.edit(node)
     step.pool, state.changes.launched_at = None, now
+    if (call := node.call) and call.parent:
+        job = _as_call(job, state.step(call).item or "", state.step(call.parent).inputs or "")
     state.changes.launches.append(
         Launch(
             execution=record.id,
@@ -37,3 +42,20 @@ def launch(
             is_repeatable=node.idempotent or node.verify is not None,
         )
     )
+
+
+def _as_call(job: Job, arguments: str, flow: str) -> Job:
+    """Gives a job its call's arguments, which are never templates, and its flow's place."""
+    around = _job_of(flow)
+    return job._replace(
+        arguments=job.arguments or (json.loads(arguments) if job.call else {}),
+        env={**around.env, **job.env},
+        cwd=job.cwd or around.cwd,
+        env_file=job.env_file or around.env_file,
+        python=job.python or around.python,
+    )
+
+
+@lru_cache(maxsize=16)
+def _job_of(text: str) -> Job:
+    return Job(*json.loads(text))

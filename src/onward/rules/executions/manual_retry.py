@@ -25,7 +25,6 @@ from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.undo import unclear, undone, unfinished_undos
 from onward.rules.executions.verify import doubt_about, may_ask
 from onward.rules.executions.went_back import may_repeat
-from onward.rules.executions.window import positions_in
 from onward.rules.executions.wording import listed, listed_paths
 from onward.rules.records import Ending, PendingRetry, StepRecord
 from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
@@ -74,7 +73,7 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
             f"execution {record.id} is COMPLETED; use --from STEP to run part of it again"
         )
     state.unfold()
-    plan = latest.with_items(positions_in(state.steps)) if latest else state.plan
+    plan = state.window.whole_copy(latest) if latest else state.plan
     if latest and (state.plan.undos and plan.undos):
         steps = (plan.nodes.get(undo.undoes.path) for undo in state.undos if undo.undoes)
         plan.set_undos(step for step in steps if step and step.undo)
@@ -120,7 +119,7 @@ def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
         node
         for node in (plan.in_order() if phase != UNDO else ())
         if node not in kept and node.phase != UNDO
-        if not node.children or (node.repeat and may_repeat(state, node))
+        if not node.children or (node.is_open_ended and may_repeat(state, node))
     )
     ran = {path for path, step in state.steps.items() if _may_have_run(step)}
     kept_paths = set() if record.is_cancelled else {node.path for node in kept}
@@ -224,8 +223,8 @@ def _refuse_stale_results(state: ExecutionState, latest: Plan, kept: dict[Node, 
     }
     for node in kept:
         for part in (*reversed(list(node.ancestors())), node):
-            before = _essence(state.plan, state.plan.nodes[part.path], part in kept)
-            if before != _essence(latest, part, part in kept):
+            before = _essence(state.plan.nodes[part.path], part in kept)
+            if before != _essence(part, part in kept):
                 raise _stale(part, f"the definition of step '{part.path}' has changed")
             if new := [need for need in part.needs if need not in done]:
                 raise _stale(new[0], f"step '{part.path}' now follows '{new[0].path}'")
@@ -233,10 +232,10 @@ def _refuse_stale_results(state: ExecutionState, latest: Plan, kept: dict[Node, 
             raise _stale(new[0], f"step '{node.path}' now includes '{new[0].path}'")
 
 
-def _essence(plan: Plan, node: Node, with_outputs: bool) -> Any:
+def _essence(node: Node, with_outputs: bool) -> Any:
     """Returns the part of a step's YAML that its result depends on."""
     own = {key: value for key, value in node.tree.items() if key not in _NO_BEARING_ON_A_RESULT}
-    module = plan.definition.trees[node.module.name] if node.module else {}
+    module = node.definition.trees[node.module.name] if node.module else {}
     return (
         own,
         how_it_runs(node.step),

@@ -43,7 +43,7 @@ def take_place(state: ExecutionState, node: Node, now: float) -> Preparing[bool]
 
 
 def awaited_pools(state: ExecutionState) -> set[str]:
-    if not (state.plan.pools or state.record.pool):
+    if not (state.plan.pools or state.record.pool or state.plan.has_flows):
         return set()
     return {pool for node in state.parked(Parking.BEFORE_START) if (pool := state.step(node).pool)}
 

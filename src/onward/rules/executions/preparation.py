@@ -11,6 +11,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from onward.core.attempts import ArtifactRef, Job
 from onward.definitions.steps.base import ProcessStep
+from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.plan import Plan
+from onward.rules.records import ExecutionRecord
 
 T = TypeVar("T")
 
@@ -72,6 +75,15 @@ class TakePlace(_Needed[bool]):
     step: str
 
 
+@dataclass
+class MakeCall(_Needed[Plan]):
+    """The plan of a step that a flow calls. It may raise Refused."""
+
+    step: Mapping[str, Any]
+    home: Definition  # the flow's own, whose modules come before those of the project's files
+    record: ExecutionRecord  # which gains any `vars` that the step needs
+
+
 class NotYet(Exception):
     """The step cannot start in this turn, as when a file is on its way to this host."""
 
@@ -79,6 +91,6 @@ class NotYet(Exception):
         self.seconds = seconds
 
 
-Preparation = MakeJob | MakeQuestion | ReadRows | TakePlace
+Preparation = MakeJob | MakeQuestion | ReadRows | TakePlace | MakeCall
 Preparing = Generator[Preparation, None, T]
 """A rule that has done nothing until all that it yields has been carried out."""

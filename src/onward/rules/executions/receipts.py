@@ -44,7 +44,7 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
         if receipt.could_not_start:
             step.idempotency_key = None  # as before any attempt, so its verify is not owed
         if not _try_again(state, node, receipt, at, now):
-            fail_step(state, node, at, receipt.error)
+            _fail(state, node, receipt, at)
     elif state.record.status == Status.CANCELLED or node.phase != state.record.phase:
         end_step(state, node, StepStatus.CANCELLED, at).error = receipt.error
     elif receipt.never_started and not (
@@ -57,6 +57,16 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
         end_step(state, node, StepStatus.INTERRUPTED, at).error = receipt.error
     if node.parent:
         close_given_up(state, node, now)
+
+
+def _fail(state: ExecutionState, node: Node, receipt: Receipt, at: float) -> None:
+    """In a flow, a step that may have had its effect is in doubt, which no body can catch."""
+    is_late = state.deadline is not None and at >= state.deadline
+    is_live = not (is_late or state.record.status in FINISHED) and node.phase == state.record.phase
+    if state.step(node).is_unclear and is_live and any(n.is_flow for n in node.ancestors()):
+        end_step(state, node, StepStatus.INTERRUPTED, at).error = receipt.error
+    else:
+        fail_step(state, node, at, receipt.error)
 
 
 def is_unclear(node: Node, receipt: Receipt) -> bool:

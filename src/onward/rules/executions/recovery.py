@@ -14,7 +14,7 @@ from onward.rules.executions import went_back
 from onward.rules.executions.end_step import end_step, give_up, tolerable
 from onward.rules.executions.parking import take_place
 from onward.rules.executions.preparation import Preparing
-from onward.rules.executions.reset import forget_in_flight, reopen, reset
+from onward.rules.executions.reset import forget_in_flight, reopen, replay_flows, reset
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.verify import ask, may_ask, settles_at
 from onward.rules.executions.wording import listed, listed_paths
@@ -246,6 +246,7 @@ def resume(state: ExecutionState, owner: str, now: float) -> None:
         if is_timed and is_open:
             reopen(state, node)
     forget_in_flight(state)
+    replay_flows(state)
     state.reindex()
     if record.is_limited and not record.is_admitted:
         state.move(Status.QUEUED)

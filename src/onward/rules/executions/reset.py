@@ -7,7 +7,7 @@ from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import MAIN, UNDO
 from onward.definitions.workflows.plan import Plan
-from onward.rules.executions.added_steps import set_items, set_undos
+from onward.rules.executions.added_steps import keep_calls, set_items, set_undos
 from onward.rules.executions.loop_items import has_had_effect
 from onward.rules.executions.parking import is_delayed
 from onward.rules.executions.state import ExecutionState
@@ -27,7 +27,13 @@ def reopen(state: ExecutionState, node: Node) -> None:
         state.move_step(node, StepStatus.PENDING)
 
 
-def reset(state: ExecutionState, nodes: Iterable[Node], *, new_keys: bool) -> None:
+def reset(
+    state: ExecutionState,
+    nodes: Iterable[Node],
+    *,
+    new_keys: bool,
+    keeps_calls_of: Node | None = None,
+) -> None:
     """Makes the steps start over, with no checkpoint and no result."""
     for node in (nodes := list(nodes)):
         old = state.step(node)
@@ -46,20 +52,31 @@ def reset(state: ExecutionState, nodes: Iterable[Node], *, new_keys: bool) -> No
             position=old.position,
             questions=old.questions,
             renewals=old.renewals,
+            bodies=old.bodies,
+            digest=old.digest,
             doubt=old.doubt,
         )
     for node in reversed(nodes):
         if node is state.plan.undos:
             set_undos(state, [])
+        elif node.is_flow:
+            keep_calls(state, node, 0)
         elif node.repeat or (node.loop and new_keys):
             set_items(state, node, {})
     for loop in {n.parent for n in nodes if n.is_round and n.parent and n.parent.children}:
         _drop_rounds(state, loop, set(nodes))
+    for flow in {n.parent for n in nodes if n.is_call and n.parent is not keeps_calls_of}:
+        if flow:
+            keep_calls(state, flow, len(_before(flow, set(nodes))))
+
+
+def _before(group: Node, gone: set[Node]) -> list[Node]:
+    return [*takewhile(lambda child: child not in gone, group.children)]
 
 
 def _drop_rounds(state: ExecutionState, loop: Node, gone: set[Node]) -> None:
     """Keeps the rounds before the first of those, so that `until` decides on the rest anew."""
-    kept = [item.name for item in takewhile(lambda item: item not in gone, loop.children)]
+    kept = [item.name for item in _before(loop, gone)]
     set_items(state, loop, dict(zip(kept, kept, strict=True)))
     state.edit(loop).rounds, state.edit(loop).failures = len(kept), 0
 
@@ -68,6 +85,14 @@ def forget_in_flight(state: ExecutionState) -> None:
     for node in state.plan.nodes.values():
         if state.step(node).in_flight or state.step(node).pool:
             state.edit(node).in_flight, state.edit(node).pool = False, None
+
+
+def replay_flows(state: ExecutionState) -> None:
+    """Has each flow's body run again, and holds back its calls until it has made them again."""
+    for flow in (node for node in state.plan.nodes.values() if node.is_flow):
+        if (step := state.step(flow)).status not in DONE and step.started_at is not None:
+            step = state.edit(flow)
+            step.awaits, step.unmatched_from = None, 0 if flow.children else None
 
 
 def downstream(starts: Iterable[Node]) -> list[Node]:
@@ -82,7 +107,9 @@ def downstream(starts: Iterable[Node]) -> list[Node]:
 
 
 def _after(node: Node) -> Sequence[Node]:
-    """Returns the steps that wait for this one itself. A round waits for the one before."""
+    """Returns the steps that wait for this one itself. A round or a call follows the one before."""
+    if node.is_call and node.parent:
+        return node.parent.children[node.rank + 1 : node.rank + 2]
     if node.is_round and node.parent:
         return node.parent.children[int(node.name) : int(node.name) + 1]
     return node.dependants
@@ -171,6 +198,7 @@ def requeue(
         if step.is_tolerated:
             state.edit(node).is_tolerated = False
     forget_in_flight(state)
+    replay_flows(state)
     if phase == MAIN:
         state.record.outputs = state.record.deadline = state.record.pending_retry = None
     state.enter(phase, None if phase == MAIN else state.record.ending)

@@ -29,6 +29,8 @@ def resolve(
         instead = "name a step inside it" if node.is_group else "use approve, reject or retry"
         if node.repeat:
             instead = "name one of its rounds, or retry for more"
+        elif node.is_flow:
+            instead = "name one of its calls, or retry"
         elif node.loop and not state.step(node).is_listed:
             instead = "it has no items, so only a retry goes on with it"
         raise Conflict(f"step '{path}' has no effect of its own to resolve; {instead}")

@@ -1,8 +1,10 @@
 """Which steps start, and with what."""
 
 import json
+from functools import partial
+from typing import Any
 
-from onward.definitions.inputs import bind_inputs
+from onward.definitions.inputs import bind_inputs, described
 from onward.definitions.steps.base import ProcessStep
 from onward.definitions.steps.control import (
     AddItems,
@@ -11,6 +13,7 @@ from onward.definitions.steps.control import (
     EnterModule,
     Park,
     Parking,
+    RunBody,
     StartContext,
 )
 from onward.definitions.templates.render import TemplateError
@@ -24,6 +27,7 @@ from onward.rules.executions.end_step import (
     skip_if_unwanted,
 )
 from onward.rules.executions.events import take_events
+from onward.rules.executions.flows import hear_bodies, tend_bodies
 from onward.rules.executions.launch import launch
 from onward.rules.executions.loop_items import go_on_listing, list_items
 from onward.rules.executions.manual_retry import go_on_with_retry
@@ -64,6 +68,10 @@ def advance(state: ExecutionState, now: float, slots: int) -> Preparing[None]:
         state.index.wake(now)
         if not state.having(StepStatus.INTERRUPTED) and time_out(state, now):
             continue
+        if state.conversations and not _is_held_back(state):
+            yield from hear_bodies(state, now)
+            if not state.record.owner:
+                return
         take_events(state, now)
         end_control_steps(state, now)
         while state.index.ready and not _is_held_back(state) and left:
@@ -80,6 +88,8 @@ def advance(state: ExecutionState, now: float, slots: int) -> Preparing[None]:
             if node.parking is Parking.FOR_EVENT:
                 take_events(state, now)
             close_finished(state, now)
+        if state.plan.has_flows and not _is_held_back(state):
+            tend_bodies(state, now)
         conclude(state, now)
         go_on_with_retry(state, now)
 
@@ -106,7 +116,7 @@ def _start(state: ExecutionState, node: Node, now: float) -> Preparing[None]:
         return
     deadline, step = _deadline(state, node, now), state.edit(node)
     scope = {} if step.is_listed or node in state.listings else scope_of(state, node, node.uses)
-    key = None if node.loop or node.takes_steps else idempotency_key(state, node, scope)
+    key = None if node.loop or node is state.plan.undos else idempotency_key(state, node, scope)
     due_at = None
     if node.control:
         due_at = yield from _start_control(state, node, scope, now, deadline)
@@ -136,7 +146,8 @@ def _start_control(
         yield from go_on_listing(state, node)
     if step.is_listed:  # a loop that starts again keeps the items that it has
         return deadline
-    match node.control.start(StartContext(scope, now, deadline, zone_in(state, node.home))):
+    zone, describe = zone_in(state, node.home), partial(_describe_module, node)
+    match node.control.start(StartContext(scope, now, deadline, zone, describe)):
         case Park(until, message, event):
             step.message = f"waits for the event '{event}'" if event else message
             step.inputs = event and json.dumps(event)
@@ -146,14 +157,22 @@ def _start_control(
             return until
         case EnterModule(inputs):
             assert node.module
+            inputs = scope["inputs"] if node.is_call else inputs
             step.inputs = json.dumps(bind_inputs(node.module.inputs, inputs))
         case AddItems() as source:
             yield from list_items(state, node, source, scope)
         case AddRounds():
             step.is_listed = True
+        case RunBody(job):
+            step.inputs = json.dumps(job)
         case AddUndos():
             line_up_undos(state)
     return deadline
+
+
+def _describe_module(user: Node, name: str) -> dict[str, Any]:
+    module = user.definition.workflows[name]
+    return {"description": module.description, "inputs": described(module.inputs)}
 
 
 def _deadline(state: ExecutionState, node: Node, now: float) -> float | None:

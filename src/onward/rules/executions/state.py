@@ -12,6 +12,7 @@ from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import MAIN
 from onward.definitions.workflows.plan import Plan
 from onward.rules.executions import window
+from onward.rules.executions.conversation import Conversation
 from onward.rules.executions.step_index import Nodes, StepIndex
 from onward.rules.executions.window import StoredSteps, Window
 from onward.rules.records import (
@@ -43,6 +44,7 @@ class Changes:
     sent: list[SentEvent] = field(default_factory=list)
     taken: list[tuple[int, str]] = field(default_factory=list)  # events, each with its step
     freed: list[str] = field(default_factory=list)  # steps whose lost attempts give up their places
+    plans: list[Plan] = field(default_factory=list)  # of calls, which the ledger may lack
     frees_all: bool = False
     launched_at: float = 0
     has_finished: bool = False
@@ -79,6 +81,8 @@ class ExecutionState:
         self.steps = steps
         self.folder = folder
         self.changes = Changes(record.claim)
+        self.conversations: dict[Node, Conversation] = {}
+        """With the body of each flow that has one."""
         self.mail: list[SentEvent] = []
         """The events that no step has taken yet, oldest first."""
         self.window = Window(plan, steps, stored)
@@ -143,6 +147,11 @@ class ExecutionState:
     @property
     def approvals(self) -> Nodes:
         return self.index.parked[Parking.FOR_PERSON]
+
+    def is_waiting(self, flow: Node) -> bool:
+        """Tells whether a flow's body was let go, and the call that it waits for has not ended."""
+        awaits = self.step(flow).awaits
+        return awaits is not None and not self.index.has_ended(flow.children[awaits])
 
     def pool_of(self, node: Node) -> str | None:
         return (node.pool or self.record.pool) if node.is_process else None

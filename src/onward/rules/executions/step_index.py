@@ -36,6 +36,8 @@ class StepIndex:
         self.ready: OrderedDict[Node, None] = OrderedDict()
         """PENDING steps that wait for nothing but a slot."""
         self.parked: dict[Parking, Nodes] = {parking: {} for parking in Parking}
+        self.flows: Nodes = {}
+        """The flows that have started, and are neither over nor set aside."""
         self.closable: list[Node] = []
         """Modules and loops with every step over, and waits whose time has come."""
         self.tolerated: Counter[Node] = Counter()
@@ -80,6 +82,7 @@ class StepIndex:
         return any(
             not outer.is_item and not any(is_within(path, outer.path) for path in self._in_doubt)
             for outer in self._given_up_around(node)
+            if not outer.is_call or self._step(outer).is_final
         )
 
     def _given_up_around(self, node: Node) -> Iterator[Node]:
@@ -103,7 +106,7 @@ class StepIndex:
                 self.add(filter(None, [item.parent]))
 
     def _is_stuck(self, item: Node) -> bool:
-        active = (self.ready, self._having[StepStatus.RUNNING], *self.parked.values())
+        active = (self.ready, self.flows, self._having[StepStatus.RUNNING], *self.parked.values())
         inside = list(item.with_descendants())
         has_more = any(
             n.loop
@@ -150,14 +153,15 @@ class StepIndex:
     def is_all_over(self, group: Node) -> bool:
         return self._left[group] == 0
 
-    def add_item(self, nodes: list[Node]) -> None:
-        """Indexes an item that its loop has just gained, with the steps inside it."""
-        loop = nodes[0].parent
-        assert loop
+    def add_last(self, nodes: list[Node]) -> None:
+        """Indexes a round or a call that has just been added, with the steps inside it."""
+        group = nodes[0].parent
+        assert group
         self.count(nodes)
-        self._left[loop] += 1
-        self._lined_up[loop].append(nodes[0])
-        self.add([*nodes, loop])
+        self._left[group] += 1
+        if group.loop:
+            self._lined_up[group].append(nodes[0])
+        self.add([*nodes, group])
 
     def count(self, nodes: Iterable[Node], inside: Node | None = None) -> None:
         """Counts what these steps wait for, as if none were over. `add` then counts down."""
@@ -174,7 +178,7 @@ class StepIndex:
     def _line_up(self, loop: Node) -> None:
         self.tolerated[loop] = sum(self._step(item).is_tolerated for item in loop.children)
         begun = {item for item in loop.children if self._has_begun(item)}
-        self._admitted[loop] = {item for item in begun if not self._has_ended(item)}
+        self._admitted[loop] = {item for item in begun if not self.has_ended(item)}
         self._lined_up[loop] = deque(i for i in self._window.reached(loop) if i not in begun)
 
     def _line_up_more(self, loop: Node) -> list[Node]:
@@ -202,7 +206,7 @@ class StepIndex:
         inner = item.with_descendants() if item.children else ()
         return any(self._step(node).status == StepStatus.RUNNING for node in inner)
 
-    def _has_ended(self, node: Node) -> bool:
+    def has_ended(self, node: Node) -> bool:
         step = self._step(node)
         return step.status in DONE or (step.is_tolerated and step.status in STOPPED_SHORT)
 
@@ -210,6 +214,7 @@ class StepIndex:
         self._in_doubt.discard(node.path)
         for index in (self._having[self._step(node).status], self.ready, *self.parked.values()):
             index.pop(node, None)
+        self.flows.pop(node, None)
 
     def add(self, nodes: Iterable[Node]) -> None:
         """Indexes the steps by their status, and then the steps that waited for them."""
@@ -219,7 +224,9 @@ class StepIndex:
             step = self._step(node)
             if step.status == StepStatus.RUNNING and node.is_group:
                 queue += self._admit(node)
-                if self._left[node] == 0:
+                if node.is_flow:
+                    self.flows |= {} if self.is_set_aside(node) else {node: None}
+                elif self._left[node] == 0:
                     self.closable.append(node)
             elif step.status == StepStatus.RUNNING and node.parking:
                 self._put(node, self.parked[node.parking])
@@ -233,7 +240,7 @@ class StepIndex:
                 if step.status not in STOPPED_SHORT or self._holds_back(node):
                     self._having[step.status][node] = None
                 # One that is kept while a step above it runs again holds its dependants until then.
-                if self._has_ended(node) and not self._unmet.get(node) and node not in self._over:
+                if self.has_ended(node) and not self._unmet.get(node) and node not in self._over:
                     queue += self._pass(node)
 
     def _put(self, node: Node, index: Nodes) -> None:
@@ -245,6 +252,9 @@ class StepIndex:
     def _may_start(self, node: Node) -> bool:
         if parent := node.parent:
             if self._step(parent).status != StepStatus.RUNNING:
+                return False
+            unmatched = self._step(parent).unmatched_from if node.is_call else None
+            if unmatched is not None and (self._step(node).rank or 0) >= unmatched:
                 return False
             if parent.loop and node not in self._admitted[parent]:
                 return False
@@ -269,7 +279,7 @@ class StepIndex:
             while len(admitted) < group.loop.concurrency:
                 if lined_up:
                     item = lined_up.popleft()
-                    if item.path in self._steps and not self._has_ended(item):
+                    if item.path in self._steps and not self.has_ended(item):
                         nodes.append(item)
                         admitted.add(item)
                 elif self._window.has_more(group):

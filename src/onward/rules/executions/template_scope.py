@@ -43,6 +43,8 @@ def scope_of(state: ExecutionState, node: Node, uses: Uses) -> Scope:
         scope |= _round_scope(state, own.parent, int(own.name), uses)
     elif own.is_item:
         scope["item"] = json.loads(state.step(own).item or "null")
+    if node.call and (node.call.module or any(used.root == "inputs" for used in uses)):
+        scope["inputs"] = json.loads(state.step(node.call).item or "")
     if node.undoes and any(used.root == "output" for used in uses):
         scope["output"] = _output(state.step(node.undoes))
     return scope
@@ -242,7 +244,7 @@ def _first_key(state: ExecutionState, node: Node, scope: Scope) -> str:
         has_round = any(used.root == "round" for used in references(template))
         return f"{key}-{own.name}" if own.is_round and not has_round else key
     for caller in node.ancestors():
-        if caller.module and caller.step.idempotency_key is not None:
+        if (caller.module or caller.is_flow) and caller.step.idempotency_key is not None:
             return f"{state.step(caller).idempotency_key}{node.path.removeprefix(caller.path)}"
     seed = f"{state.record.uid}/{node.path}#{state.step(node).generation}"
     return hashlib.sha256(seed.encode()).hexdigest()[:32]

@@ -48,6 +48,7 @@ def _digest_of_inputs(state: ExecutionState, node: Node) -> str:
         text = json.dumps(scope_of(state, node, node.uses), sort_keys=True, default=dict)
     except TemplateError:
         return ""
+    text += (node.call and state.step(node.call).digest) or ""
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

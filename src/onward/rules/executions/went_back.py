@@ -48,9 +48,7 @@ def doubt_unfinished(state: ExecutionState, actor: str, now: float) -> None:
 
 def may_repeat(state: ExecutionState, node: Node) -> bool:
     """Tells whether to run the step, whatever its record says, may repeat a forgotten effect."""
-    stands_for_items = bool(
-        node.loop and (node.repeat or not node.children) and not node.idempotent
-    )
+    stands_for_items = _stands_for_steps(node, has_all=bool(node.children)) and not node.idempotent
     return bool(state.record.went_back) and (node.is_unsafe or stands_for_items)
 
 
@@ -59,8 +57,13 @@ def may_be_forgotten_finally(state: ExecutionState, node: Node) -> bool:
     return state.record.went_back and state.record.phase == MAIN and node.phase == FINALLY
 
 
+def _stands_for_steps(node: Node, *, has_all: bool) -> bool:
+    """Tells whether steps inside it may have run, of which the ledger has no record at all."""
+    return node.is_open_ended or (node.loop is not None and not has_all)
+
+
 def _may_have_run(state: ExecutionState, node: Node) -> bool:
     step = state.step(node)
     is_over = step.status in DONE or state.index.is_excused(node)
-    stands_for_items = bool(node.repeat or (node.loop and not step.is_listed))
+    stands_for_items = _stands_for_steps(node, has_all=step.is_listed)
     return not is_over and (node.is_process or stands_for_items)

@@ -1,11 +1,13 @@
 """The part of an execution that is in memory, so that a turn costs the same in any size of loop."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from typing import Protocol
 
+from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import is_within, items_in, split_item, undone_by
 from onward.definitions.workflows.plan import Plan
@@ -34,6 +36,8 @@ class StoredSteps(Protocol):
 
     def added_to(self, group: str) -> list[StepRecord]: ...
 
+    def definition(self, hash: str) -> Definition: ...
+
     def with_artifacts(self) -> Iterator[StepRecord]: ...
 
     def item_counts(self) -> dict[str, int]:
@@ -57,6 +61,7 @@ class Window:
     ) -> None:
         self.steps = steps
         self.stored = stored
+        self._called: dict[str, Definition] = {}
         self.follow(plan)
 
     def follow(self, plan: Plan) -> None:
@@ -72,7 +77,52 @@ class Window:
             self.steps |= {path: StepRecord(path) for path in plan.nodes if path not in self.steps}
 
     def like(self, path: str) -> Node | None:
-        return self._source.like(path)
+        """Inside a flow's call, it finds only the steps that are in memory."""
+        return self._source.like(path) or self.plan.nodes.get(path)
+
+    def whole_copy(self, plan: Plan) -> Plan:
+        """Returns another plan with this one's items and calls. Unfold everything first."""
+        self._place(copy := plan.own_copy(), copy.in_order(), self.steps)
+        return copy
+
+    def add_call(self, flow: Node, path: str, definition: Definition) -> list[Node]:
+        """Adds a call to a flow. Returns it, and the nodes inside it."""
+        self._called.setdefault(definition.hash, definition)
+        self._fill([*(call := self.plan.add_call(flow, path, definition)).with_descendants()])
+        return [*call.with_descendants()]
+
+    def _place(self, plan: Plan, nodes: Iterable[Node], steps: Mapping[str, StepRecord]) -> None:
+        """Gives these nodes of a plan, and those that this adds, what `steps` has inside them."""
+        items, added = (
+            defaultdict[str, list[StepRecord]](list),
+            defaultdict[str, list[StepRecord]](list),
+        )
+        for step in steps.values():
+            if step.position is not None:
+                items[split_item(step.path)[0]].append(step)
+            elif step.added_to:
+                added[step.added_to].append(step)
+        for node in nodes:
+            if node.loop and node.path in items:
+                placed = sorted(items[node.path], key=lambda item: item.position or 0)
+                plan.set_items(node, [split_item(item.path)[1] for item in placed])
+            elif node.is_flow and not node.children:
+                self._place_calls(plan, node, added[node.path])
+
+    def _place_calls(self, plan: Plan, flow: Node, calls: Iterable[StepRecord]) -> None:
+        for call in sorted(calls, key=lambda call: call.rank or 0):
+            if (hash := call.definition or "") not in self._called:
+                assert self.stored
+                self._called[hash] = self.stored.definition(hash)
+            plan.add_call(flow, call.path, self._called[hash])
+
+    def _read_calls(self, flow: Node) -> None:
+        """A flow's calls are always all in memory."""
+        rows = self.stored.added_to(flow.path) if self.stored else []
+        known = [self.steps.setdefault(row.path, row) for row in rows]
+        calls = (s for s in (known if self.stored else self.steps.values()) if s.added_to)
+        self._place_calls(self.plan, flow, [call for call in calls if call.added_to == flow.path])
+        self._fill(node for call in flow.children for node in call.with_descendants())
 
     def _place_undos(self) -> None:
         """Brings in the undos that there are records of and, as they may be for any step, all."""
@@ -107,6 +157,8 @@ class Window:
                 steps[node.path] = StepRecord(node.path)
             elif node.loop and self.stored:
                 self._cursors[node.path] = -1
+            elif node.is_flow and not node.children:
+                self._read_calls(node)
 
     def _read(self, paths: list[str]) -> None:
         if self.stored and (missing := [path for path in paths if path not in self.steps]):
@@ -118,9 +170,8 @@ class Window:
         items = [item.path for item in loop.children] + new
         items.sort(key=lambda path: self.steps[path].position or 0)
         self.plan.set_items(loop, [split_item(path)[1] for path in items])
-        nodes = [node for path in new for node in self.plan.nodes[path].with_descendants()]
-        self._fill(nodes)
-        return nodes
+        self._fill(node for path in new for node in self.plan.nodes[path].with_descendants())
+        return [node for path in new for node in self.plan.nodes[path].with_descendants()]
 
     def reveal(self, paths: Iterable[str]) -> bool:
         """Brings in the items that these steps are in. Returns whether any was left out."""
@@ -178,7 +229,9 @@ class Window:
         rows = self.stored.within(group.path if group else None)
         found = {row.path: self.steps.setdefault(row.path, row) for row in rows}
         known = {item.path: self.steps[item.path] for loop in inside for item in loop.children}
-        self.plan.place_items(positions_in(found | known))
+        self._place(
+            self.plan, group.with_descendants() if group else self.plan.in_order(), found | known
+        )
         for node in group.with_descendants() if group else self.plan.in_order():
             self._cursors.pop(node.path, None)
             if node.path not in self.steps:
@@ -247,7 +300,3 @@ class Window:
 
     def outputs(self, steps: list[StepRecord]) -> Iterator[str]:
         return self.stored.outputs(steps) if self.stored else (step.output_text for step in steps)
-
-
-def positions_in(steps: Mapping[str, StepRecord]) -> dict[str, int]:
-    return {path: step.position for path, step in steps.items() if step.position is not None}

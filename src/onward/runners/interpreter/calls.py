@@ -5,14 +5,19 @@ import os
 import sys
 import time
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onward.core.outputs import encode_output
 from onward.errors import StepFailed
+from onward.flows import current
+from onward.flows.values import flaw_in
 from onward.runners.interpreter.info_logging import InfoLogging
 from onward.runners.interpreter.messages import READY, packed, unpacked
 from onward.runners.interpreter.process_state import ProcessState
 from onward.runners.interpreter.sources import ProjectFinder, Sources
+
+if TYPE_CHECKING:
+    from onward.flows.body import Body
 
 _MAX_ERROR_CHARACTERS = 100_000  # the keeper cuts it further, once secrets are masked
 _HERE = os.path.dirname(__file__)
@@ -21,7 +26,8 @@ _HERE = os.path.dirname(__file__)
 def serve(channel: int, project: str) -> None:
     """Answers requests until the keeper closes the channel. All are for one module."""
     os.set_inheritable(channel, False)
-    folders, pid = [*dict.fromkeys([os.getcwd(), project])], os.getpid()
+    homes = (os.environ.get(current.IMPORT_PATH), os.getcwd(), project)
+    folders, pid = [*dict.fromkeys(filter(None, homes))], os.getpid()
     sys.path_importer_cache.update({f: ProjectFinder(f, _run.__code__) for f in folders})
     # Cached bytecode is checked to the second only, and would hide a quick edit.
     sys.dont_write_bytecode = True
@@ -36,17 +42,35 @@ def serve(channel: int, project: str) -> None:
         if sources.have_changed():
             reply: dict[str, Any] = {"stale": True, "spent": True}
         else:
-            (target, arguments, variables), began = request, time.time_ns()
+            (target, arguments, variables, history), began = request, time.time_ns()
             state.begin(variables)
-            reply = _call(target, arguments, state if is_first else None)
+            body = None if history is None else _body(history, channel)
+            reply = _call(target, arguments, body, state if is_first else None)
             if os.getpid() != pid:
                 os._exit(0)  # a fork of the step has come back here
             sources.note_imports(began)
             reply["spent"], is_first = "raised" in reply or not state.restore(), False
-        unsent = packed(reply)
-        while unsent:
-            unsent = unsent[os.write(channel, unsent) :]
+        _send(channel, reply)
         request = None if reply["spent"] else _receive(channel)
+
+
+def _body(history: Any, channel: int) -> "Body":
+    """Its process ends with its channel, so that no `except` or `finally` in it makes a call."""
+    from onward.flows.body import Body
+
+    def say(text: str) -> None:
+        try:
+            _send(channel, {"says": text})
+        except OSError:
+            os._exit(0)
+
+    return Body(history, say, lambda: _receive(channel) or os._exit(0))
+
+
+def _send(channel: int, message: Any) -> None:
+    unsent = packed(message)
+    while unsent:
+        unsent = unsent[os.write(channel, unsent) :]
 
 
 def _receive(channel: int) -> Any:
@@ -59,9 +83,11 @@ def _receive(channel: int) -> Any:
     return None
 
 
-def _call(target: str, arguments: dict[str, Any], fresh: ProcessState | None) -> dict[str, Any]:
+def _call(
+    target: str, arguments: dict[str, Any], body: "Body | None", fresh: ProcessState | None
+) -> dict[str, Any]:
     try:
-        value = _run(target, arguments, fresh)
+        value, is_typed = _run(target, arguments, body, fresh)
     except StepFailed as failure:
         return _stated_failure(failure)
     except BaseException as error:
@@ -71,28 +97,48 @@ def _call(target: str, arguments: dict[str, Any], fresh: ProcessState | None) ->
             with suppress(Exception):
                 stream.flush()
     try:
+        if flaw := is_typed and flaw_in(value):  # its flow would get another type than it names
+            raise TypeError(flaw)
         return {"output": encode_output(value, _plain)}
     except Exception as error:
         why = f"it ran to its end, but its result is not JSON: {error}"
         return {"error": why, "details": {"is_cut_short": True}}
 
 
-def _run(target: str, arguments: dict[str, Any], fresh: ProcessState | None) -> Any:
+def _run(
+    target: str, arguments: dict[str, Any], body: "Body | None", fresh: ProcessState | None
+) -> tuple[Any, bool]:
+    """Returns the function's value, and whether that is one of `@onward.step`."""
     module, _, path = target.partition(":")
     if fresh:
         importlib.invalidate_caches()
-        with fresh.importing_step():
-            importlib.import_module(module)
+        with fresh.importing_step(), current.importing():
+            try:
+                importlib.import_module(module)
+            except current.ImportStopped as stop:
+                sys.modules[stop.module.__name__] = stop.module
     function: Any = sys.modules.get(module) or importlib.import_module(module)
     for name in path.split("."):
         function = getattr(function, name)
+    decorators = sys.modules.get("onward.flows.decorators")
+    if is_typed := bool(decorators and isinstance(function, decorators.StepFunction)):
+        function = function.function
     try:
+        if body:
+            _require_plain(function)
+            return current.run_body(body, function, arguments), False
         value = function(**arguments)
-        return _asyncio().run(value) if hasattr(value, "__await__") else value
+        return _asyncio().run(value) if hasattr(value, "__await__") else value, is_typed
     except SystemExit as exit:
         if exit.code:
             raise
-        return None
+        return None, False
+
+
+def _require_plain(body: Any) -> None:
+    from onward.flows.decorators import require_plain
+
+    require_plain(body)
 
 
 def _asyncio() -> Any:

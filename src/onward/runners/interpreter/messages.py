@@ -15,8 +15,12 @@ def packed(message: Any) -> bytes:
     return len(body).to_bytes(_LENGTH_BYTES) + body
 
 
+def size_of_first(received: bytes | bytearray) -> int:
+    return _LENGTH_BYTES + int.from_bytes(received[:_LENGTH_BYTES])
+
+
 def unpacked(received: bytes | bytearray) -> Any:
-    """Returns the message, or None if some of it is still to come."""
-    if len(received) < _LENGTH_BYTES + int.from_bytes(received[:_LENGTH_BYTES]):
+    """Returns the first message, or None if some of it is still to come."""
+    if len(received) < (size := size_of_first(received)):
         return None
-    return marshal.loads(received[_LENGTH_BYTES:])
+    return marshal.loads(received[_LENGTH_BYTES:size])

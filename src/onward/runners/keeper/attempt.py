@@ -12,6 +12,7 @@ from typing import Any
 from onward.core import paths
 from onward.core.attempts import (
     AttemptNumber,
+    Job,
     Kill,
     Kind,
     Launch,
@@ -108,9 +109,7 @@ class AttemptRun:
         try:
             if child:
                 child.close()
-                with suppress(OSError):
-                    if child.code is None:
-                        os.killpg(child.pid, signal.SIGKILL)
+                child.kill()
             yield from self._hunt([self._id], child, 0)
         finally:
             self._log.close()
@@ -228,7 +227,7 @@ class AttemptRun:
             pool.put_back(interpreter)
             return None
         self._begin(interpreter)
-        interpreter.ask(job.call, job.arguments, variables)
+        self._ask(interpreter, job, variables)
         cut_short = yield from self._watch(
             lambda: bool(interpreter.reply) or interpreter.code is not None
         )
@@ -251,9 +250,12 @@ class AttemptRun:
             return self._receipt(Outcome.FAILED, reply["error"])._replace(**reply["details"])
         return cut_short or self._bad_exit(interpreter.code or 0)
 
+    def _ask(self, interpreter: Interpreter, job: Job, variables: dict[bytes, bytes]) -> None:
+        interpreter.ask(job, variables)
+
     def _begin(self, child: Child) -> None:
         self._child, child.log, child.task = child, self._log, self._loop.current
-        if not self._launch.is_check:
+        if self._launch.is_recorded:
             with suppress(OSError):
                 self._shared.journal.started(self._id, child.leader, self._launch.timeout_seconds)
 

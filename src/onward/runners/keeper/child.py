@@ -2,6 +2,8 @@
 
 import os
 import select
+import signal
+from contextlib import suppress
 from functools import partial
 
 from onward.runners.keeper.log import Log
@@ -45,6 +47,12 @@ class Child:
         except (ProcessLookupError, PermissionError):
             return False
         return True
+
+    def kill(self) -> None:
+        """Kills it with its process group, unless it has ended and its id may be another's."""
+        if self.code is None:
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
 
     def close(self) -> None:
         for pipe in self._pipes[:]:

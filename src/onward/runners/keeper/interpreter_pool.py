@@ -1,9 +1,10 @@
 """The keeper's pool of warm interpreters."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
+from onward.core.attempts import Job
 from onward.runners.interpreter import messages
 from onward.runners.keeper.channel import Channel
 from onward.runners.keeper.child import Child
@@ -27,12 +28,17 @@ class Interpreter(Child):
         self.expected_at = time.monotonic() + _SLOW_START_SECONDS
         """When it was ready, or until when it is taken to be starting."""
         self.is_ready = False
+        self.on_saying: Callable[[str], None] = lambda _: None
         self._received = bytearray()
         self._channel = Channel(loop, spawned.channel, self._hear)
 
-    def ask(self, call: str, arguments: Mapping[str, Any], variables: dict[bytes, bytes]) -> None:
+    def ask(self, job: Job, variables: dict[bytes, bytes], history: Any = None) -> None:
+        """With a `history`, the job's function is a flow's body."""
         self.reply = {}
-        self._channel.send(messages.packed((call, arguments, variables)))
+        self.tell((job.call, job.arguments, variables, history))
+
+    def tell(self, message: Any) -> None:
+        self._channel.send(messages.packed(message))
 
     def drain(self) -> None:
         super().drain()
@@ -50,7 +56,9 @@ class Interpreter(Child):
             data = data.removeprefix(messages.READY)
         self._received += data
         try:
-            reply = messages.unpacked(self._received)
+            while "says" in ((reply := messages.unpacked(self._received)) or ()):
+                del self._received[: messages.size_of_first(self._received)]
+                self.on_saying(reply["says"])
         except Exception:
             reply = ()
         if reply is not None:

@@ -27,6 +27,7 @@ class JobSetup:
         self._script_file = script_file
         self._has_script = False
         self._mask: Mask | None = None
+        self._stand_ins: dict[str, str] = {}  # by the value of each secret
         self._from_files: dict[str, str] = {}
 
     def settle(self, launch: Launch, log: Log) -> tuple[Job, Surroundings]:
@@ -43,6 +44,7 @@ class JobSetup:
                 self._mask = masking.Mask(shown)
                 if not launch.is_check:  # what that prints may be a version
                     log.mask_with(self._mask)
+            self._stand_ins = {env[n]: it for n, it in launch.secrets.items() if env.get(n)}
             job = revealed(launch, env) if launch.secrets else job
         return job, project.completed(around, {**from_files, **job.env}, job.python)
 
@@ -65,6 +67,13 @@ class JobSetup:
 
     def masked_json(self, output: str) -> str:
         return self._mask.on_json(output) if self._mask else output
+
+    def with_stand_ins(self, json_text: str) -> str:
+        if not self._stand_ins:
+            return json_text
+        from onward.core import masking
+
+        return masking.Mask(self._stand_ins).on_json(json_text)
 
     def masked(self, text: str) -> str:
         return self._mask.on_text(text) if self._mask else text

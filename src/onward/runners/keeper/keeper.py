@@ -11,9 +11,10 @@ from typing import NamedTuple
 from onward.core.attempts import AttemptNumber, Job, Kind, Launch, Outcome, Receipt
 from onward.core.disk import remove_tree
 from onward.runners.keeper.attempt import AttemptRun
+from onward.runners.keeper.body import BodyRun
 from onward.runners.keeper.channel import Channel
 from onward.runners.keeper.check import CheckRun
-from onward.runners.keeper.journal import receipt_line
+from onward.runners.keeper.journal import line_of, receipt_line
 from onward.runners.keeper.loop import Waiting, sleep
 from onward.runners.keeper.shared import KeeperState
 
@@ -33,7 +34,7 @@ class Keeper:
     """In each turn it reads all launches, moves each attempt on, and hands in all receipts at once.
 
     The engine sends a line for each launch: its attempt, a space and its JSON. An empty line asks
-    for a sign of life, and is answered with one.
+    for a sign of life, and is answered with one. A line that begins with `>` is for a flow's body.
     """
 
     def __init__(self, shared: KeeperState, engine: int) -> None:
@@ -41,6 +42,7 @@ class Keeper:
         self._loop = shared.loop
         self._engine = Channel(shared.loop, engine, self._hear)
         self._unread = bytearray()
+        shared.say = lambda body, text: self._to_send.append(line_of({"body": body, "says": text}))
         self._running: set[str] = set()  # until the journal has its receipt
         self._most_running = 0
         self._to_send: list[bytes] = []
@@ -65,7 +67,9 @@ class Keeper:
         *lines, self._unread = self._unread.split(b"\n")
         for line in lines:
             attempt, _, fields = line.decode().partition(" ")
-            if attempt:
+            if attempt.startswith(">"):
+                self._loop.start(self._pass_on(attempt[1:], fields))
+            elif attempt:
                 self._running.add(attempt)
                 self._loop.start(self._see_through(attempt, fields))
             else:
@@ -73,6 +77,12 @@ class Keeper:
         if len(self._running) > self._most_running:
             self._most_running = len(self._running)
             _allow_descriptors(_DESCRIPTORS_PER_ATTEMPT * (self._most_running + 16))
+
+    def _pass_on(self, body: str, answer: str) -> Waiting[None]:
+        """Is a task, so that it comes after a launch that was read along with it."""
+        yield from ()
+        if listener := self._shared.listeners.get(body):
+            listener(answer)
 
     def _see_through(self, attempt: str, fields: str) -> Waiting[None]:
         """Whatever goes wrong, it ends in a receipt, and no other attempt is touched."""
@@ -94,7 +104,7 @@ class Keeper:
         if launch and launch.freezes_at_end:
             signal.raise_signal(signal.SIGSTOP)
         self._to_send.append(line)
-        if launch and launch.is_check:
+        if launch and not launch.is_recorded:
             self._running.discard(attempt)
         else:
             self._to_append.append(_Ended(attempt, line, run.leftover if run else None))
@@ -158,6 +168,8 @@ def _launch_from(text: str) -> Launch:
 def _run_for(launch: Launch) -> type[AttemptRun]:
     if launch.is_check:
         return CheckRun
+    if launch.number.kind is Kind.BODY:
+        return BodyRun
     if not launch.bucket:
         return AttemptRun
     from onward.runners.keeper.bucket_attempt import BucketAttemptRun

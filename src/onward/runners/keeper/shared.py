@@ -1,7 +1,7 @@
 """What all the attempts of one keeper share."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from onward.core.attempts import ArtifactRef, Launch
@@ -29,6 +29,9 @@ class KeeperState:
         self.has_engine = True
         self.needs: dict[str, Sequence[ArtifactRef]] = {}
         """An engine sends each list once, and after that only its name."""
+        self.listeners: dict[str, Callable[[str], None]] = {}
+        """For each flow's body, what takes its engine's answers."""
+        self.say: Callable[[str, str], None] = lambda attempt, text: None
         self._buckets: dict[tuple[Any, ...], Bucket] = {}
         self._signalled_at = float("-inf")
 

@@ -1,0 +1,60 @@
+"""What a flow calls for the steps that run no function: waits, approvals, events and modules."""
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from onward.errors import OnwardError
+from onward.flows import current
+
+Duration = float | str | timedelta
+"""Seconds, or text such as `2h`."""
+
+
+def sleep(duration: Duration) -> None:
+    """Waits, with no process if that is long, and for no longer if the flow is replayed."""
+    if current.body_for("sleep") is None and not isinstance(duration, str):
+        time.sleep(duration.total_seconds() if isinstance(duration, timedelta) else duration)
+        return
+    step = {"type": "wait", "duration": "{{ inputs.duration }}"}
+    call("sleep", step, {"duration": _as_text(duration)})
+
+
+def approval(
+    message: str,
+    *,
+    fields: Mapping[str, Mapping[str, Any]] | None = None,
+    approvers: Sequence[str] = (),
+    timeout: Duration | None = None,
+) -> dict[str, Any]:
+    """Waits for a person's yes, and returns the answer. A no raises `onward.StepFailed`."""
+    step = {"type": "manual_approval", "message": "{{ inputs.message }}", "approvers": approvers}
+    more = {"fields": fields, "timeout": timeout and _as_text(timeout)}
+    answer: dict[str, Any] = call("approval", step | more, {"message": message})
+    return answer
+
+
+def event(name: str, *, timeout: Duration | None = None) -> Any:
+    """Waits for an event that is sent to the execution, and returns its data."""
+    step = {"type": "event", "name": "{{ inputs.name }}", "timeout": timeout and _as_text(timeout)}
+    return call("event", step, {"name": name})
+
+
+def module(name: str, /, **inputs: Any) -> dict[str, Any]:
+    """Runs one of the project's workflows as a module, and returns its outputs."""
+    outputs: dict[str, Any] = call(name, {"type": "sub_workflow", "module": name}, inputs)
+    return outputs
+
+
+def call(name: str, step: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
+    """Runs any step, whose templates see the arguments as `inputs`."""
+    if (body := current.body_for(name)) is None:
+        raise OnwardError(f"'{name}' works only in a flow that Onward runs")
+    return body.result(body.start(re.sub(r"[^\w-]", "-", name), step, arguments, waits=True))
+
+
+def _as_text(duration: Duration) -> str:
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    return seconds if isinstance(seconds, str) else f"{max(seconds, 0):f}s"

@@ -1,0 +1,40 @@
+"""The values that cross between a flow's body and its steps."""
+
+import json
+import math
+from typing import Any
+
+from onward.core.attempts import MAX_OUTPUT_BYTES
+from onward.errors import OnwardError
+
+_MAX_DEPTH = 100
+
+
+def flaw_in(value: Any) -> str | None:
+    """Says why a value would not come back from the ledger as it is, if it would not."""
+    level = [value]
+    for _ in range(_MAX_DEPTH + 1):
+        if not level or (flaw := next(filter(None, map(_own_flaw, level)), None)):
+            return flaw if level else None
+        nested = (one for one in level if isinstance(one, dict | list | tuple))
+        level = [x for one in nested for x in (one.values() if isinstance(one, dict) else one)]
+    return f"it is nested deeper than the limit of {_MAX_DEPTH} levels"
+
+
+def as_json(value: Any, what: str) -> str:
+    """Returns the one text that stands for all equal values, or raises OnwardError."""
+    if flaw := flaw_in(value):
+        raise OnwardError(f"{what} is not JSON: {flaw}")
+    if len(text := json.dumps(value, sort_keys=True)) > MAX_OUTPUT_BYTES:
+        raise OnwardError(f"{what} is over the limit of 1 MiB; pass the path of a file instead")
+    return text
+
+
+def _own_flaw(value: Any) -> str | None:
+    if isinstance(value, dict):
+        odd = (f"it has the key {key!r:.60}" for key in value if not isinstance(key, str))
+        return next(odd, None)
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"it holds {value}"
+    is_plain = value is None or isinstance(value, str | int | float | list | tuple)
+    return None if is_plain else f"it holds a {type(value).__name__}"
