@@ -180,6 +180,18 @@ SABOTAGES = [
         "a tick ran twice",
         [("engine/submission.py", "if wanted.tick:", "if False:")],
     ),
+    Sabotage(
+        "replay a flow's call whatever its arguments",
+        LONG_SIMULATOR,
+        "a flow got the result of another call",
+        [("flows/body.py", "(was, its_digest) != (name, digest[:32])", "was != name")],
+    ),
+    Sabotage(
+        "let a flow catch a timeout",
+        LONG_SIMULATOR,
+        "a flow was told that doubt is a failure",
+        [("rules/executions/receipts.py", ".is_unclear and is_live", ".is_unclear and False")],
+    ),
     Sabotage("resume without a mark", SIMULATOR, "2: an unsafe repeat", [_NO_MARK_NEEDED]),
     Sabotage("the same, in real processes", KILLS, "2: ", [_NO_MARK_NEEDED]),
     Sabotage(

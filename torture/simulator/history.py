@@ -2,6 +2,7 @@
 
 import logging
 import random
+import re
 from collections import Counter
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -11,6 +12,7 @@ from unittest.mock import patch
 from onward.core.clock import Clock
 from onward.definitions.workflows.paths import items_in
 from onward.engine import submission, time_repairs
+from onward.engine.call_plans import plan_of_call
 from onward.engine.pools import Pools
 from onward.engine.preparer import Preparer
 from onward.engine.services import Services
@@ -59,7 +61,10 @@ class History:
     def __init__(self, seed):
         self.dice = dice = random.Random(seed)
         self.project = project_of(seed // HISTORIES_PER_PROJECT)
-        self.witness, self.warehouse = Witness(self.project.plan), Warehouse(self.project.graph)
+        self.witness, self.warehouse = (
+            Witness(self.project.plan, self.project.module),
+            Warehouse(self.project.graph),
+        )
         self.host = Host(self._gap, self._on_start, lambda: dice.random() < self.risk / 2)
         self.work = Work(dice, self.host, self.witness, self.warehouse)
         self.risk, self.trace, self.tally = 0, [], Counter()
@@ -102,9 +107,10 @@ class History:
             yield
 
     def _on_start(self, launch):
-        if not launch.is_check:
+        if launch.is_recorded:
             self.trace.append(f"start {launch.execution} {launch.step} {launch.number.stored}")
             running = [process.launch for process in self.host.processes.values()]
+            running = [other for other in running if other.is_recorded]
             self.witness.on_start(launch, running, self.host.time)
             self.controls.on_start(launch, running)
 
@@ -140,7 +146,9 @@ class History:
             ledger=self.ledger,
             runner=Runner(host),
             pools=(pools := Pools(self.ledger, self.project.settings.pools, self.clock)),
-            preparer=Preparer(self._rows, pools.take),
+            preparer=Preparer(
+                self._rows, pools.take, partial(plan_of_call, Path(), self.project.settings)
+            ),
             courier=None,
             engines=LiveEngines(host),
             leader=Leader(host, name),
@@ -173,6 +181,8 @@ class History:
         moves += [self.dice.choice([self._cancel, self._submit])]
         moves += [self._go_back, self._go_back, self._confirm] * self._may_go_back
         moves += [self._let_an_hour_pass] * bool(self.project.plan.workflow.timeout)
+        moves += [self._run_a_process] * 6 * self.project.plan.has_flows
+        moves += [self._edit_flows] * self.project.plan.has_flows
         moves += [self._send] * 2 * bool(self.project.plan.events)
         moves += [self.dice.choice([self._backfill, self._serve_ticks, self._pause_or_unpause])]
         move = self.dice.choice(moves)
@@ -247,6 +257,9 @@ class History:
             services.orphans.record()
             time_repairs.confirm(self.ledger, [], "person", services.clock.now())
 
+    def _edit_flows(self):
+        self.work.bodies.edition = self.dice.randrange(2)
+
     def _let_an_hour_pass(self):
         self.host.time += 3600
 
@@ -315,8 +328,10 @@ class History:
     def _retry(self, id=None):
         with self._command() as services:
             services.orphans.record()
-            paths = [*self.project.plan.nodes, "s0[1]"]
+            paths = [*self.project.plan.nodes, "s0[1]", "s0/plain[0]"]
             start = self.dice.choice(paths) if self.risk and self.dice.random() < 0.3 else None
+            if id and (record := self.ledger.record_of(id)).reason == "flow_changed":
+                start = re.search("its call '(.*?)'", record.message)[1]
             force = self.dice.random() < 0.3
             with patch.object(self.witness, "is_forcing", force):
                 id = id or self.dice.choice(self.ids)
@@ -378,7 +393,11 @@ class History:
                 assets._edit(services, names, lambda _, r, at: guardrails.resume(r, at, "person"))
 
     def _awaits_event(self, id):
-        steps = self.ledger.steps_of(id).within(None) if self.project.plan.events else ()
+        steps = (
+            self.ledger.steps_of(id).within(None)
+            if self.project.plan.grows or self.project.plan.events
+            else ()
+        )
         return any(step.status == "RUNNING" and step.inputs == '"e"' for step in steps)
 
     def _is_finished(self):
@@ -392,7 +411,11 @@ class History:
 
     def _is_in_plan(self, id, path):
         items = self.ledger.steps_of(id).at(items_in(path))
-        return all(item.position is not None for item in items)
+        return all(item.position is not None or item.added_to for item in items)
+
+    def _is_process(self, path):
+        node = self.project.plan.like(path)
+        return node.is_process if node else path.endswith("]")
 
     def _check_results(self):
         steps = {(id, s.path): s for id in self.ids for s in self.ledger.steps_of(id).within(None)}
@@ -405,7 +428,7 @@ class History:
                 "INTERRUPTED"
                 in (step.status, step.status == "PENDING" and step.doubt and step.doubt.status)
                 and self._is_in_plan(id, path)
-                and self.project.plan.like(path).is_process
+                and self._is_process(path)
                 and path.startswith("s")
             ):
                 hold(False, "it completed past a step in doubt")

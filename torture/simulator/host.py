@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from onward.core.attempts import Launch, Outcome, Receipt
+from onward.core.attempts import Kind, Launch, Outcome, Receipt, Saying
 
 
 @dataclass(eq=False)
@@ -12,6 +12,7 @@ class Keeper:
     has_engine: bool = True
     journal: dict = field(default_factory=dict)
     unread: list = field(default_factory=list)
+    heard: list = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -20,6 +21,9 @@ class Process:
     keeper: Keeper
     has_had_effect: bool = False
     is_unwanted: bool = False
+    answers: list = field(default_factory=list)  # this and the next two are of a flow's body
+    said: int = 0
+    edition: int | None = None
 
 
 class Host:
@@ -36,6 +40,9 @@ class Host:
             process.keeper.journal[receipt.attempt] = receipt
             process.keeper.unread.append(receipt)
 
+    def say(self, process, texts):
+        process.keeper.heard += (Saying(process.launch.attempt, text) for text in texts)
+
     def lose_power(self):
         self.processes.clear()
         for keeper in self.keepers.values():
@@ -45,6 +52,7 @@ class Host:
 class Runner:
     def __init__(self, host):
         self._host, self._keeper, self._awaited = host, None, set()
+        self._bodies = set()
 
     def assign(self, launch):
         if self._keeper is None:
@@ -55,9 +63,10 @@ class Runner:
     def launch(self, launches):
         launches = [one for one in launches if self._keeper and one.keeper == self._keeper.name]
         self._awaited.update(launch.attempt for launch in launches)
+        self._bodies.update(one.attempt for one in launches if one.number.kind is Kind.BODY)
         for launch in launches:
             self._host.gap()
-            if self._keeper.is_alive and not launch.is_check and self._host.has_lapsed():
+            if self._keeper.is_alive and launch.is_recorded and self._host.has_lapsed():
                 receipt = Receipt(launch.attempt, Outcome.STOPPED, error="no", is_harmless=True)
                 self._keeper.journal[receipt.attempt] = receipt
                 self._keeper.unread.append(receipt)
@@ -70,9 +79,24 @@ class Runner:
             return []
         receipts, keeper.unread = keeper.unread, []
         self._awaited.difference_update(receipt.attempt for receipt in receipts)
+        self._bodies.difference_update(receipt.attempt for receipt in receipts)
         if not keeper.is_alive:
+            receipts += (Receipt(id, Outcome.IN_DOUBT, error="lost") for id in sorted(self._bodies))
             self.close()
         return receipts
+
+    def tell(self, sayings):
+        for attempt, text in sayings:
+            if not text:
+                self._host.processes.pop(attempt, None)
+            elif process := self._host.processes.get(attempt):
+                process.answers.append(text)
+
+    def heard(self):
+        heard = self._keeper.heard[:] if self._keeper else []
+        if heard:
+            self._keeper.heard.clear()
+        return heard
 
     def observe(self, attempts, _grace_seconds=0):
         receipts, processes = [], self._host.processes
@@ -93,6 +117,8 @@ class Runner:
     def close(self):
         if self._keeper:
             self._keeper.has_engine = False
+        self.tell([(body, "") for body in self._bodies])
+        self._bodies = set()
         self._keeper, self._awaited = None, set()
 
     def has_artifacts(self, *_):

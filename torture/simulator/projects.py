@@ -15,6 +15,16 @@ from onward.definitions.workflows.catalog import Catalog
 HARMLESS = 75
 POOL = "p"
 NOTE = "note"  # the one step of the workflow that follows, and is backfilled
+_CALL = {"type": "python", "call": "sim:work"}
+CALLS = {
+    "plain": _CALL,
+    "safe": _CALL | {"idempotent": True, "pool": POOL},
+    "checked": _CALL | {"verify": _CALL, "retry": {"maxAttempts": 2, "on": ["Harmless"]}},
+    "approval": {"type": "manual_approval"},
+    "sleep": {"type": "wait", "duration": "2s"},
+    "w0": {"type": "sub_workflow", "module": "w0"},
+}
+"""The steps that flows call, by name."""
 _POLICIES = ["RESUME_FROM_LAST_INCOMPLETE", "RESUME_UNLESS_IN_DOUBT"] * 3
 _POLICIES += ["RESUME_FROM_START", "ABORT"]
 
@@ -30,9 +40,12 @@ class Project:
             catalog = Catalog(Path(folder))
             self.plan, listing = catalog.plan("w2"), catalog.listing
         # It stands in for the files, which would be read again and again.
+        self.module = catalog.plan("w0").workflow
         self.follower = listing.find("next")
         self.workflows = SimpleNamespace(
-            plan=lambda *_: self.plan, listing=lambda: listing, followers=catalog.followers
+            plan=lambda name, _=None: catalog.plan(name),
+            listing=lambda: listing,
+            followers=catalog.followers,
         )
         self.plans = {plan.definition.hash: plan for plan in (self.plan, self.follower.plan)}
         self.graph = _graph(dice) if dice.random() < 0.2 else None
@@ -81,8 +94,9 @@ def _steps(dice, level, prefix, count):
             {"type": "event", "name": "e", "timeout": "1d"},
         ]
         kinds += [{"type": "sub_workflow", "module": f"w{below}"} for below in range(level)]
+        kinds += [{"type": "flow", "call": f"sim:f{dice.randrange(999)}"}] * level
         step = {"id": f"{prefix}{n}", **dice.choice(kinds)}
-        if step.get("type") in (None, "sub_workflow"):
+        if step.get("type") in (None, "sub_workflow", "flow"):
             step["idempotent"] = dice.choice([None, None, True, False])
             step["pool"] = dice.choice([None, None, POOL])
         if prefix == "s" and has_undos and dice.random() < 0.6:

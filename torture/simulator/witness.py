@@ -1,8 +1,11 @@
 """The promises, judged from what processes did and what was committed, never from the rules."""
 
 from collections import Counter, defaultdict
+from functools import cache
 
-from torture.simulator.projects import NOTE
+from onward.definitions.workflows.calls import tree_of
+from onward.definitions.workflows.model import parse_workflow
+from torture.simulator.projects import CALLS, NOTE
 from torture.verdict import hold
 
 UNDO = "@undo/"
@@ -12,11 +15,19 @@ _EVENTS = {
 _EVENTS["INTERRUPTED", "RUNNING"] = "execution.auto_resume"
 
 
+@cache
+def _call(name):
+    tree = tree_of({"name": "call", "steps": [{**CALLS[name], "id": name}]})
+    return parse_workflow(tree, []).steps[0]
+
+
 class Witness:
     """A step is a pair: its execution's id, and its path."""
 
-    def __init__(self, plan):
-        self._plan = plan
+    def __init__(self, plan, module):
+        self._plan, self._module = plan, module
+        self.arguments = {}  # of each attempt of a flow's call
+        self.cut_short = set()  # the unmarked steps whose latest attempt timed out
         self.suspect = set()  # may have had an effect that nobody has allowed again
         self.effects = set()  # the idempotency keys that have had one
         self.had_effect = set()  # the steps that ever have
@@ -43,6 +54,7 @@ class Witness:
         self.results.clear()
         self.keys.clear()
         self._spent_keys.clear()
+        self.cut_short.clear()
         self.ended_at.clear()
 
     def node(self, path):
@@ -56,9 +68,19 @@ class Witness:
         """Returns the step as its file has it, after the modules around it."""
         workflow, steps = self._plan.workflow, []
         for part in path.removeprefix(UNDO).split("/"):
-            steps += (s for _, s in workflow.placed() if s.id == part.partition("[")[0])
-            workflow = self._plan.definition.workflows.get(getattr(steps[-1], "module", None))
+            name = part.partition("[")[0]
+            steps += (
+                [s for _, s in workflow.placed() if s.id == name] if workflow else [_call(name)]
+            )
+            module = getattr(steps[-1], "module", None)
+            workflow = (
+                self._module if module == "w0" else self._plan.definition.workflows.get(module)
+            )
         return steps
+
+    def on_cut_short(self, launch):
+        if not self.node(launch.step)[0]:
+            self.cut_short.add((launch.execution, launch.step))
 
     def on_effect(self, launch):
         self.effects.add(launch.idempotency_key)
@@ -68,8 +90,7 @@ class Witness:
             self.undone[step] = self.keys.get(step)
 
     def may_be_excused(self, path):
-        node = self._plan.like(path)
-        return any(one.step.continue_on_failure_ for one in (node, *node.ancestors()))
+        return any(one.continue_on_failure_ or one.type == "flow" for one in self.steps_to(path))
 
     def on_start(self, launch, running, now):
         step = launch.execution, launch.step
@@ -84,6 +105,9 @@ class Witness:
             is_early = now < self.ended_at.get(step, 0) + self.node(launch.step)[1].settle - 1e-6
             hold(not is_early, "asked before it had settled")
         else:
+            self.cut_short.discard(step)
+            if launch.job.call:
+                self.arguments[launch.attempt] = launch.job.arguments
             self.keys[step] = key = launch.idempotency_key
             if step in self._may_be_new_work and key != self._last_keys.get(step):
                 self.suspect.discard(step)
@@ -164,6 +188,8 @@ class Witness:
             self._may_be_new_work |= {step for step in self.suspect if step[0] == id}
         for path, old, new in moves:
             step = id, path
+            if new == "PENDING":
+                self.cut_short.discard(step)
             if old == "COMPLETED":
                 hold(is_retry or is_resolve or starts_over, "1: a result was thrown away")
                 self.results.pop(step, None)

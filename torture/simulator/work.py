@@ -2,9 +2,11 @@
 
 import json
 
-from onward.core.attempts import Outcome, Receipt
+from onward.core.attempts import Kind, Outcome, Receipt
+from torture.simulator.bodies import Bodies
 from torture.simulator.projects import HARMLESS, NOTE
 
+_TIMED_OUT = "timed out"
 _NO_FOLDER = "cwd: it does not exist"
 
 
@@ -34,10 +36,14 @@ class Work:
     def __init__(self, dice, host, witness, warehouse):
         self._dice, self._host, self._witness, self._warehouse = dice, host, witness, warehouse
         self.trouble = 0.25
+        self.bodies = Bodies(dice, host, witness)
 
     def advance(self, process):
         """It has its effect, or ends, or both."""
         launch, dice = process.launch, self._dice
+        if launch.number.kind is Kind.BODY:
+            self.bodies.advance(process, self.trouble)
+            return
         goes_wrong = dice.random() < self.trouble
         if process.is_unwanted and dice.random() < 0.8:
             ending = Outcome.STOPPED, None, "was stopped"
@@ -54,6 +60,9 @@ class Work:
         if error == _NO_FOLDER:
             receipt = Receipt.of_no_start(launch.attempt, error, self._host.time)
         is_step = not (launch.asset or launch.is_question or launch.step == NOTE)
+        if is_step and error == _TIMED_OUT:
+            receipt = receipt._replace(is_cut_short=True)
+            self._witness.on_cut_short(launch)
         if is_step and outcome == Outcome.COMPLETED and process.keeper.is_alive:
             self._witness.results[launch.execution, launch.step] = output
         if is_step:
@@ -68,7 +77,7 @@ class Work:
             if not launch.asset and self._witness.node(launch.step)[0] is False:
                 self._witness.suspect.discard((launch.execution, launch.step))
             why = _NO_FOLDER if luck < 0.15 and not launch.asset else "could not connect"
-            return Outcome.FAILED, None, why, HARMLESS
+            return Outcome.FAILED, None, why, HARMLESS, "Harmless"
         if not process.has_had_effect:
             process.has_had_effect = True
             self._witness.on_effect(launch)
@@ -78,7 +87,7 @@ class Work:
             if self.trouble and self._dice.random() < 0.4:
                 return None
         if goes_wrong:
-            return Outcome.FAILED, None, "exit code 1", 1
+            return Outcome.FAILED, None, self._dice.choice(["exit code 1"] * 2 + [_TIMED_OUT]), 1
         if launch.asset and launch.step == "post":
             warehouse.tables[launch.asset] = warehouse.being_read[launch.asset]
         return Outcome.COMPLETED, json.dumps(launch.attempt), None

@@ -1,0 +1,70 @@
+"""The bodies of fake flows. Each is the real replay, run from the top whenever it has news."""
+
+import random
+from contextlib import suppress
+
+from onward.core.attempts import Outcome, Receipt
+from onward.errors import StepFailed
+from onward.flows.body import Body
+from torture.simulator.projects import CALLS
+from torture.verdict import hold
+
+
+class _Blocked(BaseException):
+    """Unwinds a body that waits for its engine."""
+
+
+class Bodies:
+    def __init__(self, dice, host, witness):
+        self._dice, self._host, self._witness = dice, host, witness
+        self.edition = 0  # of every flow's code, on which the arguments of its last call depend
+
+    def advance(self, process, trouble):
+        launch, said, answers = process.launch, [], iter(process.answers)
+        process.edition = self.edition if process.edition is None else process.edition
+
+        def receive():
+            if (answer := next(answers, None)) is None:
+                raise _Blocked
+            return answer
+
+        body, receipt = Body(launch.job.arguments["history"], said.append, receive), None
+        try:
+            with suppress(_Blocked):
+                body.run(self._program, {"body": body, "process": process})
+                receipt = Receipt(launch.attempt, Outcome.COMPLETED, self._host.time, "1")
+        except StepFailed as error:
+            receipt = Receipt(launch.attempt, Outcome.FAILED, self._host.time, error=str(error))
+        self._host.say(process, said[process.said :])
+        process.said = len(said)
+        if self._dice.random() < trouble / 5:
+            receipt = Receipt(launch.attempt, Outcome.IN_DOUBT, error="was killed")
+        if receipt:
+            self._host.end(process, receipt)
+
+    def _program(self, body, process):
+        launch = process.launch
+        dice, started, counts = random.Random(launch.job.call), [], dict.fromkeys(CALLS, -1)
+        for left in reversed(range(dice.randint(1, 4))):
+            name = dice.choice(list(CALLS))
+            counts[name] += 1
+            arguments = {} if name == "w0" else {"n": 0 if left else process.edition}
+            waits, catches = dice.random() < 0.6, dice.random() < 0.4
+            number = body.start(name, CALLS[name], arguments, waits=waits)
+            step = launch.execution, f"{launch.step}/{name}[{counts[name]}]"
+            started.append((number, step, arguments, catches))
+            if waits:
+                self._collect(body, *started.pop())
+        for call in started:
+            self._collect(body, *call)
+
+    def _collect(self, body, number, step, arguments, catches):
+        try:
+            result = body.result(number)
+        except StepFailed:
+            hold(step not in self._witness.cut_short, "a flow was told that doubt is a failure")
+            if not catches:
+                raise
+        else:
+            made_with = self._witness.arguments.get(str(result), arguments)
+            hold(made_with == arguments, "a flow got the result of another call")
