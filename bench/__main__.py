@@ -7,6 +7,7 @@ from bench import (
     bounds,
     capacity,
     downloads,
+    flows,
     looking,
     loops,
     overload,
@@ -20,6 +21,7 @@ from bench import (
 ROWS = {
     "floors": workflows.floors,
     "chains": workflows.chains,
+    "flows": flows.flows,
     "crowds": workflows.crowds,
     "starts": workflows.starts,
     "looking": looking.looking,

@@ -386,7 +386,7 @@ def test_events_fields_pools_schedules_pauses_and_backfills(project):
         holder = {"execution": "x", "step": "ship", "unconfirmed": False}
         pool = {"name": "db", "size": 1, "holders": [holder], "waiting": 0}
         assert api.get("/pools").json() == [pool]
-        assert api.post("/executions/x/cancel", json={"force": True}).status_code == 200
+        assert api.post("/executions/x/cancel?force=true").status_code == 200
         project.reach("CANCELLED")
         detail_of(api.post("/executions/x/events", json={"name": "paid"}), 409)
 

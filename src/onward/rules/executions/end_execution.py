@@ -127,7 +127,7 @@ def end_phase(state: ExecutionState, ending: Ending, now: float) -> None:
     if ending.status == Status.CANCELLED and record.owner:
         state.give_to(None)  # whoever looks next stops its processes
     then = "completed steps are undone" if following == UNDO else f"{following} steps run"
-    message = f"{ending.message} Its {then}."
+    message = f"{ending.message.removesuffix('.')}. Its {then}."
     state.move(Status.RUNNING if record.owner else Status.QUEUED, None, message)
     reason = ending.status.lower()
     state.audit(now, "execution.ending", reason, message, actor=ending.actor)

@@ -20,6 +20,7 @@ AttemptNumber = Annotated[
     int | None, Query(description="By default, the latest. -1 is the first question to `verify`.")
 ]
 WithSteps = Annotated[bool, Query(description="If false, the reply leaves out the steps.")]
+Force = Annotated[bool, Query(description="Also free the places of its steps on lost hosts.")]
 TRIGGERS = get_args(Trigger)
 
 
@@ -62,10 +63,6 @@ class Approval(Answer):
 class Event(Body):
     name: str
     data: Any = None
-
-
-class Cancel(Body):
-    force: bool = False
 
 
 @router.get("", response_model=list[Execution])
@@ -220,7 +217,7 @@ def send_event(
 
 @router.post("/{id}/cancel", response_model=Execution)
 def cancel_execution(
-    caller: ApiOperator, id: str, cancel: Cancel | None = None, steps: WithSteps = True
+    caller: ApiOperator, id: str, force: Force = False, steps: WithSteps = True
 ) -> Response:
     """Replies once its processes are gone. Its undos and `finally` steps run after that."""
-    return reply(caller.acting(with_steps=steps).cancel(id, **dict(cancel or {}), detach=True))
+    return reply(caller.acting(with_steps=steps).cancel(id, force=force, detach=True))
