@@ -103,7 +103,7 @@ def test_a_flow_that_is_killed_anywhere_repeats_no_effect(project, point):
     flow(project, CHECKOUT)
     engine = reach(project, point)
     if not project.lines("reached"):
-        assert engine.code == 3
+        assert engine.code == 3, engine.stderr
         engine = reach(project, point, "approve", "x")
     done = {step.output for step in project.api.show("x").steps if isinstance(step.output, str)}
     engine.kill_everything()
@@ -152,22 +152,22 @@ def test_the_death_of_a_body_is_no_interruption_until_it_makes_no_progress(proje
 
 
 @pytest.mark.parametrize(
-    "edit",
+    ("old", "new"),
     mostly_long([('"b"', '"c"'), ("send", "mail"), ('send("b")', "1"), ('send("b")', "1 / 0")]),
 )
-def test_a_flow_that_no_longer_matches_its_record_stops_until_a_retry_from_that_call(project, edit):
+def test_a_flow_that_no_longer_matches_stops_until_a_retry_from_that_call(project, old, new):
     flow(project, 'def main():\n look("a")\n send("b")\n point("end")')
     crash_at(project, "end")
-    (file := project.folder / "shop.py").write_text(file.read_text().replace(*edit))
+    (file := project.folder / "shop.py").write_text(file.read_text().replace(old, new))
     stopped = project.cli("run", "flow", "--id", "x", code=3).stderr
     assert "(flow_changed)" in stopped
     assert """its call 'f/send[0]' with {"name": "b"} is on record, but now it""" in stopped
     assert (project.api.retry("x").reason, project.effects) == ("flow_changed", ["a", "b"])
     assert "--from 'f/send[0]'" in stopped
     assert project.api.retry("x", start="f/send[0]").status == (
-        "FAILED" if "/" in edit[1] else "COMPLETED"
+        "FAILED" if "/" in new else "COMPLETED"
     )
-    assert project.effects[2:] == {'"c"': ["c"], "mail": ["b"]}.get(edit[1], [])
+    assert project.effects[2:] == {'"c"': ["c"], "mail": ["b"]}.get(new, [])
 
 
 def test_a_call_in_doubt_does_not_run_again_once_the_body_no_longer_makes_it(project):

@@ -53,7 +53,8 @@ class ExecutionReader:
             self._paths: list[str] = []
         changed = self._views.stored.changed_since(revision)
         if revision >= 0:  # a step shows when it was undone, and a flow how many calls it has
-            shown = {undone_by(step.path) or step.added_to for step in changed} - {None}
+            shown = {undone_by(step.path) or step.added_to for step in changed}
+            shown -= {None, *(step.path for step in changed)}
             changed += self._views.stored.at(map(str, shown))
         self._steps |= {step.id: step for step in self._views.of(changed)}
         if sum(map(self._place, changed)) or not self._paths:
