@@ -122,7 +122,7 @@ def test_a_retry_first_finishes_the_undos_and_goes_no_further_if_it_cannot():
     assert ("undo.stopped", "undo_failed") in run.events
     assert run.retry().repeats[0] == "@undo/charge"
     run.fail("@undo/charge")
-    assert (run.record.status, run.record.reason) == ("FAILED", "undo_failed")
+    assert (run.record.status, run.record.reason) == ("FAILED", "step_failed")
     run.launched.clear()
     run.retry()
     run.end("@undo/charge")
@@ -184,3 +184,82 @@ def test_a_retry_warns_that_handlers_have_run_since_the_steps_that_it_keeps():
     run.end("refund")
     assert manual_retry.plan_retry(run.state, None, None).handled == ["refund"]
     assert manual_retry.plan_retry(run.state, "charge", None).handled == []
+
+
+def test_a_step_whose_effect_may_stand_keeps_its_key_in_a_retry():
+    run = Run(step("a", **UNDO), step("b", **UNDO), step("c", idempotent=True, **UNDO))
+    run.end("a")
+    run.end("b")
+    run.fail("c", is_cut_short=True)
+    run.fail("@undo/b")
+    resolve(run, "@undo/b", skip=True)
+    run.take_up()
+    run.end("@undo/a")
+    assert "Not undone, as that was given up: 'b'" in run.record.message
+    before = {path: launch.idempotency_key for path, launch in run.launches.items()}
+    assert run.retry().repeats == ["a", "b"]
+    run.end("a")
+    run.end("b")
+    assert [run.launches[path].idempotency_key == before[path] for path in "abc"] == [
+        False,
+        True,
+        True,
+    ]
+
+
+def test_a_marked_step_that_gets_a_new_key_is_listed_as_a_repeat():
+    run = Run(step("a", idempotent=True, **UNDO), step("b", idempotent=True), step("c"))
+    run.end("a")
+    run.end("b")
+    run.fail("c")
+    run.end("@undo/a")
+    assert run.retry().repeats == ["a", "b", "c"]
+
+
+def test_a_step_that_is_resolved_after_the_undoing_is_undone_before_it_runs_again():
+    run = undone_order(ship=UNDO)
+    resolve(run, "ship")
+    assert run.retry().settles == ["@undo/ship"]
+    assert run.launched[-1] == "@undo/ship"
+
+
+def test_resolving_a_step_of_a_cancelled_order_goes_on_undoing_and_not_shipping():
+    run = Run(step("a", **UNDO), step("b", **UNDO), step("ship"))
+    run.end("a")
+    cancellation.cancel(run.state, "ann", run.now)
+    run.end("b", Outcome.STOPPED)
+    run.take_up()
+    resolve(run, "b")
+    run.take_up()
+    run.end("@undo/b")
+    run.end("@undo/a")
+    assert (run.record.status, "ship" in run.launched) == ("CANCELLED", False)
+
+
+def test_a_step_that_was_gone_past_can_be_resolved_if_it_stops_the_undoing():
+    run = Run(step("a", **UNDO), step("b", continueOnFailure=True, **UNDO), step("c"))
+    run.end("a")
+    run.fail("b", is_cut_short=True)
+    run.fail("c")
+    resolve(run, "b")
+    run.retry("@undo")
+    assert run.launched[-1] == "@undo/b"
+
+
+def test_doubt_about_an_attempt_outlasts_a_retry_that_fails_plainly():
+    run = order()
+    run.crash().retry()
+    run.fail("ship")
+    assert run.launched == ["ship"]
+    assert ("undo.stopped", "may_have_had_effect") in run.events
+
+
+def test_going_on_with_the_undos_alone_drops_an_earlier_retry():
+    run = order()
+    run.fail("ship")
+    run.fail("@undo/charge")
+    run.retry()
+    run.crash().retry("@undo")
+    run.end("@undo/charge")
+    run.end("@undo/reserve")
+    assert run.record.status == "FAILED"

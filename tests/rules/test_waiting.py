@@ -146,3 +146,18 @@ def test_an_execution_that_has_only_waited_for_a_place_goes_back_to_the_queue():
     run.has_place, run.slots = lambda _: False, 1
     run.advance()
     assert run.crash().record.status == "QUEUED"
+
+
+def test_steps_that_a_failure_holds_back_leave_their_pools_line():
+    run = Run(step("a"), step("slow", dependsOn=[]), step("b", pool="p", dependsOn=[]), slots=0)
+    run.has_place, run.slots = lambda _: False, 3
+    run.advance()
+    assert run.state.steps["b"].pool == "p"
+    run.fail("a")
+    assert (run.record.status, run.state.steps["b"].pool) == ("RUNNING", None)
+
+
+def test_a_rounds_text_is_not_compared_with_a_number():
+    run = Run(step("count", repeat={"until": "output > 9", "max": 3}))
+    run.end("count[1]", output='"5"')
+    assert "output is text, not a number" in run.record.message

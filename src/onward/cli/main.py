@@ -4,7 +4,6 @@ import gc
 import io
 import logging
 import sys
-from itertools import takewhile
 
 from onward.cli import parser, registry
 from onward.cli.output import say, silence
@@ -32,11 +31,8 @@ def _dispatch(words: list[str], command: Command | dict[str, Command] | None) ->
         "".join(words).encode()
     except UnicodeEncodeError:
         raise Refused("an argument is not valid UTF-8 text") from None
-    if "--version" in takewhile("--".__ne__, words):
-        from importlib.metadata import version
-
-        print(version("onward"))
-        return 0
+    if words[:1] == [parser.VERSION]:
+        return parser.print_version()
     if not words or words[0] in HELP:
         return _list_commands("onward", [(registry.PURPOSE, {}), *registry.purposes()])
     name, *words = words

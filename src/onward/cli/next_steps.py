@@ -130,6 +130,8 @@ def _ways_past_a_stop(execution: Execution, preview: RetryPreview) -> list[tuple
     if "Undoing stopped" in (execution.message or "") and execution.status != "INTERRUPTED":
         force = [] if preview.undos else ["--force"]
         purpose = "only go on undoing" + (", once you know that is safe" if force else "")
+        if again := [undo for undo in preview.undos if undo in repeats]:
+            purpose += f"; runs {_some(again)} again, so check first"
         ways.append((purpose, "retry", id, "--from", UNDOS, *force))
     if silent := preview.unanswered:
         ways.append((f"even with no answer: may repeat {_some(silent)}", "retry", id, "--force"))

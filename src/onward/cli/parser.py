@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from argparse import ArgumentParser
 
 Command = Callable[..., int | None]
-HELP = ("-h", "--help")
+HELP, VERSION = ("-h", "--help"), "--version"
+_OF_ALL = (*HELP, VERSION)
 
 _FLAG_VALUES = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _FLAG_VALUES |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
@@ -48,8 +49,10 @@ class Argument(NamedTuple):
                 raise Refused(f"{self} cannot be {text!r}{did_you_mean(text, choices)}")
             return text
         try:
+            if self.type is int:
+                return int(text, 0) if re.match("(?i)0[xob]", text) else round(float(text))
             return _FLAG_VALUES[text.lower()] if self.type is bool else self.type(text)
-        except (KeyError, ValueError):
+        except (KeyError, ValueError, OverflowError):
             expected = "true or false" if self.type is bool else "a whole number"
             raise Refused(f"{self} is {expected}, not {text!r}") from None
 
@@ -77,8 +80,8 @@ def call(command: Command, name: str, words: list[str], hint: str = "") -> int:
     places = [one for one in arguments if not one.options]
     given, by_position = dict[str, Any](), list[Any]()
     for option, text in _pairs(words, options, hint):
-        if option in HELP:
-            return _print_help(command, name)
+        if option in _OF_ALL:
+            return print_version() if option == VERSION else _print_help(command, name)
         if option:
             value = (one := options[option]).value_of(text)
             if one.name in given and not one.is_repeated:
@@ -115,6 +118,13 @@ def describe(parser: "ArgumentParser", command: Command) -> None:
             vars(action)["complete"] = {"bash": "_shtab_compgen_files", "zsh": "_files"}
 
 
+def print_version() -> int:
+    from importlib.metadata import version
+
+    print(version("onward"))
+    return 0
+
+
 def _print_help(command: Command, name: str) -> int:
     from argparse import ArgumentParser
 
@@ -132,9 +142,9 @@ def _pairs(words: list[str], known: dict[str, Argument], hint: str) -> Iterator[
             yield from (("", word) for word in rest)
         elif not _is_option(word):
             yield "", word
-        elif (option := option.replace("_", "-")) not in (*known, *HELP):
+        elif (option := option.replace("_", "-")) not in (*known, *_OF_ALL):
             raise Refused(f"unknown option {option}{did_you_mean(option, known)}{hint}")
-        elif has_text or option in HELP or known[option].type is bool:
+        elif has_text or option in _OF_ALL or known[option].type is bool:
             yield option, text if has_text else "true"
         elif _is_option(text := next(rest, "--")):
             raise Refused(f"{option} needs a value; one that begins with - goes after an =")

@@ -389,7 +389,7 @@ class Engine:
 
     def _may_admit(self, record: ExecutionRecord, admitted: set[str], now: float) -> bool:
         """Admits one of a workflow in a turn, since the ledger counts only those that are saved."""
-        if record.workflow in admitted:
+        if record.workflow in admitted or not self._ledger.queue.reserve(record.id):
             return False
         admitted.add(record.workflow)
         self._ledger.database.keep_order()

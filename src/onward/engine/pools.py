@@ -19,7 +19,7 @@ class Pools:
     """Gives out places, oldest first, and checks at the commit that no pool is over its size.
 
     A step may not come for its place, as when its engine is frozen. So that it cannot hold up the
-    line, it is passed after a while, until it asks.
+    line, its execution is passed after a while, until it asks.
     """
 
     def __init__(self, ledger: Ledger, sizes: Mapping[str, int], clock: Clock) -> None:
@@ -28,7 +28,7 @@ class Pools:
         self._clock = clock
         self._ended: Container[str] = ()
         self._read: dict[str, Pool] = {}
-        self._called_at: dict[str, dict[StepId, float]] = {}  # by pool
+        self._called_at: dict[str, dict[str, float]] = {}  # by pool, and then by execution
 
     def begin_turn(self, ended: Container[str] = ()) -> None:
         """`ended` has the attempts that give up their places in this turn's commit."""
@@ -37,33 +37,36 @@ class Pools:
     def called_up(self, name: str) -> list[StepId]:
         """Returns the steps that should ask for a place now."""
         pool = self._pool(name)
-        return [*self._called_at[name]] if pool.free else []
+        return pool.line[: pool.free]
 
     def take(self, wish: TakePlace) -> bool:
         if wish.pool not in self._sizes:
             raise Refused(unknown_pool(wish.pool, self._sizes))
         pool, step = self._pool(wish.pool), (wish.execution, wish.step)
-        if self._called_at[wish.pool].pop(step, None) is not None and step not in pool.line:
+        called_at = self._called_at[wish.pool].pop(wish.execution, None)
+        if called_at is not None and self._is_passed(called_at) and step not in pool.line:
             pool.line.insert(0, step)
         return pool.give_place(step)
 
     def require_room(self, launches: Iterable[Launch]) -> None:
         """Raises Overtaken if another engine has taken a place meanwhile. Call it once saved."""
         for name, id in {one.pool: one.execution for one in launches if one.pool}.items():
-            self._ledger.database.keep_order()
-            if len(self._ledger.places.holders(name)) > self._sizes.get(name, _GONE_SIZE):
-                raise Overtaken(id)
+            if (pool := self._read.get(name)) and pool.given:
+                self._ledger.database.keep_order()
+                if len(self._ledger.places.holders(name)) > pool.size:
+                    raise Overtaken(id)
+
+    def _is_passed(self, called_at: float) -> bool:
+        return self._clock.monotonic() >= called_at + _PATIENCE_SECONDS
 
     def _pool(self, name: str) -> Pool:
         if name not in self._read:
-            places, size, now = self._ledger.places, self._sizes.get(name), self._clock.monotonic()
+            places, now = self._ledger.places, self._clock.monotonic()
+            size, before = self._sizes.get(name, _GONE_SIZE), self._called_at.get(name, {})
+            called = {id: at for id, at in before.items() if now < at + _PASSING_SECONDS}
+            passed = {id: at for id, at in called.items() if self._is_passed(at)}
             holders = [held for held in places.holders(name) if held.attempt not in self._ended]
-            pool = self._read[name] = Pool(size or _GONE_SIZE, holders, [])
-            before = self._called_at.get(name, {})
-            line = places.line(name, pool.size + len(before))
-            called = {
-                s: before[s] for s in line if s in before and now < before[s] + _PASSING_SECONDS
-            }
-            pool.line = [s for s in line if now - called.get(s, now) < _PATIENCE_SECONDS]
-            self._called_at[name] = called | {s: called.get(s, now) for s in pool.line[: pool.free]}
+            pool = self._read[name] = Pool(size, holders, places.line(name, size, [*passed]))
+            due = {id: called.get(id, now) for id, _ in pool.line[: pool.free]}
+            self._called_at[name] = passed | due
         return self._read[name]

@@ -1,6 +1,6 @@
 """The places of pools: which attempts hold one, and which steps wait for one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from onward.core.attempts import AttemptNumber, attempt_id
 from onward.ledger.backends.base import Database
@@ -26,10 +26,12 @@ class Places:
             for id, path, mark, number, is_lost in rows
         ]
 
-    def line(self, pool: str, limit: int) -> list[StepId]:
+    def line(self, pool: str, limit: int, passed: Sequence[str] = ()) -> list[StepId]:
+        """Returns the first that wait, but for those of the executions that are `passed`."""
+        but = "".join(" AND execution <> ?" for _ in passed)
         order = 'waits_since, e.number, s."position"'
-        sql = f"SELECT execution, path {_IN_LINE} ORDER BY {order} LIMIT ?"
-        return self._database.rows(sql, [pool, limit])
+        sql = f"SELECT execution, path {_IN_LINE}{but} ORDER BY {order} LIMIT ?"
+        return self._database.rows(sql, [pool, *passed, limit])
 
     def count_line(self, pool: str) -> int:
         return int(self._database.rows(f"SELECT count(*) {_IN_LINE}", [pool])[0][0])

@@ -103,6 +103,11 @@ class Queue:
             and (waiting.concurrency or (waiting.backfill_limit and of_backfill))
         ]
 
+    def reserve(self, id: str) -> bool:
+        """Keeps others from claiming it, unless one is. That comes before any other lock."""
+        sql = self._database.claiming("SELECT 1 FROM executions WHERE id = ?")
+        return bool(self._database.rows(sql, [id]))
+
     def first_live(self, workflow: str) -> str | None:
         """Finds an execution that a new tick of that workflow would overlap. No backfill does."""
         select = "SELECT id, workflow FROM executions WHERE backfill_limit IS NULL AND"

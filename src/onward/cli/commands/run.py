@@ -58,14 +58,17 @@ def retry(
     *,
     start: Annotated[
         str | None,
-        Parameter(names=("--from",), help="Also reset this step and all that depends on it."),
+        Parameter(
+            names=("--from",),
+            help="Also reset this step and all that depends on it; @undo only goes on undoing.",
+        ),
     ] = None,
     latest: Annotated[bool, Parameter(help="Use the workflow's file as it is now.")] = False,
     force: Annotated[
         bool,
         Parameter(
             help="Go on if a verify gives no answer, or a step may still run on a lost host; "
-            "stop a step that --from resets."
+            "stop a step that --from resets; undo past a step that may have had its effect."
         ),
     ] = False,
     dry_run: Annotated[bool, Parameter(help="Only list what would be kept and run.")] = False,
@@ -151,7 +154,8 @@ def send(
     execution = lean_project(project).send(id, name, value, key=key)
     if as_json:
         print_views(execution)
-    say(f"Sent '{name}' to execution {execution.id}.")
+    unless = ", unless an event with that key came before" if key else ""
+    say(f"Sent '{name}' to execution {execution.id}{unless}.")
     if execution.status == "INTERRUPTED":
         say("That is interrupted, and takes the event only once it is resumed or retried.")
 
@@ -230,7 +234,7 @@ def _warn_if_in_subfolder(folder: Path) -> None:
 
 
 def _print_preview(preview: RetryPreview) -> None:
-    notes = dict.fromkeys(preview.repeats, "not idempotent, and ran before")
+    notes = dict.fromkeys(preview.repeats, "ran before, and may repeat its effect")
     notes |= dict.fromkeys(preview.verifies, "only if its verify says false")
     notes |= {undo: f"first; {notes.get(undo, 'it is unfinished')}" for undo in preview.undos}
     rows = [(step, "keep", "") for step in preview.keeps]

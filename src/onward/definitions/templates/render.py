@@ -29,7 +29,8 @@ _REFERENCE = re.compile(
 _INSERTION = re.compile(rf"\{{\{{-?\s*\w+{_MEMBER}\s*(?:\|\s*urlencode\s*)?-?\}}\}}")
 _END_OF_CAPTURE = re.compile(r"\{%[-+]?\s*end(?:set|filter|macro|call|block)")
 _FILTER = re.compile(rf"{_STRING}|\|\s*(\w+)", re.S)
-_PATH = r"""(?<![\w.])(?:inputs|steps|item)(?:\.\w+|\[["'][^"']*["']\]|\[\d+\])++"""
+_PART = r"""(?:\.\w+|\[["'][^"']*["']\]|\[\d+\])"""
+_PATH = rf"(?<![\w.])(?:(?:inputs|steps|item){_PART}++|(?:output|previous)\b{_PART}*+)"
 _OPERATOR = r"\s*(?:[<>]=?|[=!]=|\*)\s*"
 _BESIDE_NUMBER = re.compile(
     rf"{_STRING}|({_PATH}){_OPERATOR}-?\d|(?<![\w.])[\d.]+{_OPERATOR}({_PATH})(?!\s*[|(])", re.S

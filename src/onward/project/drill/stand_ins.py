@@ -38,7 +38,7 @@ def _send_one_event(state: ExecutionState, now: float, stubs: Mapping[str, str])
     node = min(state.parked(Parking.FOR_EVENT), key=lambda n: state.step(n).started_at or 0)
     name = json.loads(state.step(node).inputs or "null")
     events.send(state, ACTOR, now, name, stubs[step_of(node.path)], None)
-    events.take_events(state, now)
+    events.take_events(state, now, state.parked(Parking.FOR_EVENT))
 
 
 def _cut_a_wait_short(state: ExecutionState, now: float, failing: str | None) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict, deque
+from collections.abc import Collection
 
 from onward.definitions.steps.control import Parking
 from onward.definitions.steps.event import Event
@@ -48,16 +49,15 @@ def _is_past(state: ExecutionState, planned: Node) -> bool:
     return any(state.step(n).status in DONE or state.index.is_excused(n) for n in nodes if n)
 
 
-def take_events(state: ExecutionState, now: float) -> None:
-    """Completes each step that waits for an event which has come in time, oldest with oldest."""
-    if not (state.mail and state.parked(Parking.FOR_EVENT)):
+def take_events(state: ExecutionState, now: float, nodes: Collection[Node]) -> None:
+    """Completes each of these steps whose event has come in time, the oldest with the oldest."""
+    if not (state.mail and nodes):
         return
     by_name: defaultdict[str, deque[SentEvent]] = defaultdict(deque)
     for event in state.mail:
         by_name[json.dumps(event.name)].append(event)
-    for node in sorted(
-        state.parked(Parking.FOR_EVENT), key=lambda n: state.step(n).started_at or 0
-    ):
+    waiting = (node for node in nodes if node in state.parked(Parking.FOR_EVENT))
+    for node in sorted(waiting, key=lambda node: state.step(node).started_at or 0):
         step = state.step(node)
         line = by_name.get(step.inputs or "")
         if line and (step.due_at is None or line[0].at <= step.due_at):

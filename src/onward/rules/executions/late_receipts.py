@@ -39,7 +39,7 @@ def take_late_receipt(
         return
     state.audit(now, "step.late_receipt", receipt.outcome, message, step=node)
     step = state.edit(node)
-    step.error, step.is_unclear = receipt.error, is_unclear(node, receipt)
+    step.error, step.is_unclear = receipt.error, is_unclear(receipt)
     note_artifacts(step, receipt)
     if receipt.outcome == Outcome.COMPLETED:
         end_step(state, node, StepStatus.COMPLETED, receipt.at or now)

@@ -8,7 +8,7 @@ from onward.core.attempts import AttemptNumber
 from onward.definitions.inputs import bind_inputs
 from onward.definitions.steps.defaults import how_it_runs
 from onward.definitions.workflows.node import Node
-from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE, UNDO, UNDOS
+from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE, UNDO
 from onward.definitions.workflows.plan import Plan
 from onward.errors import Conflict
 from onward.rules.executions.reset import (
@@ -22,7 +22,14 @@ from onward.rules.executions.reset import (
     tolerant_loops,
 )
 from onward.rules.executions.state import ExecutionState
-from onward.rules.executions.undo import unclear, undone, unfinished_undos
+from onward.rules.executions.undo import (
+    given_up,
+    has_begun_undoing,
+    line_up_undos,
+    unclear,
+    undone,
+    unfinished_undos,
+)
 from onward.rules.executions.verify import doubt_about, may_ask
 from onward.rules.executions.went_back import may_repeat
 from onward.rules.executions.wording import listed, listed_paths
@@ -73,6 +80,9 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
             f"execution {record.id} is COMPLETED; use --from STEP to run part of it again"
         )
     state.unfold()
+    if undone(state, or_due=True):  # a step may have been resolved since
+        line_up_undos(state)
+        state.reindex()
     plan = state.window.whole_copy(latest) if latest else state.plan
     if latest and (state.plan.undos and plan.undos):
         steps = (plan.nodes.get(undo.undoes.path) for undo in state.undos if undo.undoes)
@@ -90,8 +100,12 @@ def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
     gone = [plan.nodes[n.path] for n in undone(state, or_due=True) if n.path in plan.nodes]
     renewed = _from(gone)
     resets = renewed | _from(starts)
+    # Only its old key can keep a service from repeating an effect that stands, or may.
+    standing = {node.path for step in given_up(state) for node in step.with_descendants()}
+    renewed -= standing | {path for path, step in state.steps.items() if step.is_unclear}
     phase = FINALLY if _only_finally_is_left(state, plan, resets) else MAIN
-    stale = outdated(state, plan, spares_steps=False)
+    stale = outdated(state, plan, spares_steps=False) | (standing & resets)
+    resets -= standing - _from(starts)
     if starts and starts[0].phase == UNDO:
         _require_undo_left(state, starts[0])
         phase, resets, renewed, stale = UNDO, set(), set(), set()
@@ -143,7 +157,11 @@ def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
         repeats=[
             n.path
             for n in runs
-            if n not in verifies and ((n.is_unsafe and n.path in ran) or may_repeat(state, n))
+            if n not in verifies
+            and (
+                (n.path in ran and (n.is_unsafe or (n.is_process and n.path in renewed)))
+                or may_repeat(state, n)
+            )
         ],
         verifies=[node.path for node in verifies],
         waits_for=[
@@ -166,8 +184,7 @@ def _require_undo_left(state: ExecutionState, start: Node) -> None:
     record = state.record
     if start.undoes and state.step(start).status in DONE:
         raise Conflict(f"'{start.path}' is {state.step(start).status}, and an undo runs only once")
-    has_begun = state.plan.undos and state.steps[UNDOS].started_at is not None
-    if not (has_begun or record.phase == UNDO):
+    if not has_begun_undoing(state):
         raise Conflict(f"execution {record.id} has not been undoing its steps")
     if record.status == Status.INTERRUPTED and record.phase != UNDO:
         raise Conflict(f"execution {record.id} has not ended; retry or cancel it as a whole")
@@ -272,7 +289,11 @@ def retry(state: ExecutionState, planned: RetryPlan, actor: str, now: float, for
         message += " with the latest definition"
         _change_plan(state, planned.plan)
     if repeats:
-        message += f". Runs again, though not idempotent: {listed(repeats)}"
+        message += (
+            ". Runs again"
+            + (", with new keys or no mark" if planned.renewed else ", though not idempotent")
+            + f": {listed(repeats)}"
+        )
     if planned.handled:
         message += f". Handlers have run since the steps it keeps: {listed_paths(planned.handled)}"
     state.changes.frees_all = force
@@ -283,8 +304,9 @@ def retry(state: ExecutionState, planned: RetryPlan, actor: str, now: float, for
     elif planned.settles:
         message += f". First it finishes {listed_paths(planned.settles)}"
         take_up_undoing(state, is_forced=force)
-        why = "It was not retried, as its undos could not be finished."
-        state.record.ending = Ending(Status.FAILED, "undo_failed", why)
+        if state.record.is_cancelled:  # the retry takes that back
+            why = "It was cancelled, and then retried."
+            state.record.ending = Ending(Status.FAILED, "step_failed", why)
         state.record.pending_retry = PendingRetry(actor, planned.start, force)
     else:
         _requeue(state, planned, force)

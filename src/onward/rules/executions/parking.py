@@ -42,6 +42,13 @@ def take_place(state: ExecutionState, node: Node, now: float) -> Preparing[bool]
     return False
 
 
+def leave_lines(state: ExecutionState) -> None:
+    """Takes its steps out of the pools' lines, as none of them may start."""
+    for node in (*state.parked(Parking.BEFORE_START), *state.index.ready):
+        if state.step(node).pool:
+            state.edit(node).pool = None
+
+
 def awaited_pools(state: ExecutionState) -> set[str]:
     if not (state.plan.pools or state.record.pool or state.plan.has_flows):
         return set()

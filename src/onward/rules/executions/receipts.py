@@ -34,7 +34,7 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
     if not step.is_asking:
         receipt = _timed_out_if_late(state, node, receipt, at)
         note_artifacts(step, receipt)
-        step.is_unclear = step.is_unclear if receipt.is_harmless else is_unclear(node, receipt)
+        step.is_unclear |= is_unclear(receipt)
     if step.is_asking:
         take_answer(state, node, receipt, now)
     elif receipt.outcome == Outcome.COMPLETED:
@@ -63,20 +63,22 @@ def _fail(state: ExecutionState, node: Node, receipt: Receipt, at: float) -> Non
     """In a flow, a step that may have had its effect is in doubt, which no body can catch."""
     is_late = state.deadline is not None and at >= state.deadline
     is_live = not (is_late or state.record.status in FINISHED) and node.phase == state.record.phase
-    if state.step(node).is_unclear and is_live and any(n.is_flow for n in node.ancestors()):
+    if (
+        is_unclear(receipt)
+        and node.is_unsafe
+        and is_live
+        and any(n.is_flow for n in node.ancestors())
+    ):
         end_step(state, node, StepStatus.INTERRUPTED, at).error = receipt.error
     else:
         fail_step(state, node, at, receipt.error)
 
 
-def is_unclear(node: Node, receipt: Receipt) -> bool:
+def is_unclear(receipt: Receipt) -> bool:
     """Tells whether an attempt that did not complete may have had its effect all the same."""
-    if receipt.outcome == Outcome.COMPLETED or receipt.is_harmless:
-        return False
-    is_cut_short = receipt.is_cut_short or not _NO_ANSWER.isdisjoint(receipt.causes)
-    return receipt.outcome == Outcome.IN_DOUBT or (
-        not node.idempotent and (is_cut_short or receipt.outcome == Outcome.STOPPED)
-    )
+    if receipt.outcome == Outcome.FAILED and not receipt.is_cut_short:
+        return not (receipt.is_harmless or _NO_ANSWER.isdisjoint(receipt.causes))
+    return receipt.outcome != Outcome.COMPLETED and not receipt.is_harmless
 
 
 def _timed_out_if_late(state: ExecutionState, node: Node, receipt: Receipt, at: float) -> Receipt:

@@ -53,6 +53,7 @@ def reset(
             questions=old.questions,
             renewals=old.renewals,
             bodies=old.bodies,
+            is_unclear=old.is_unclear,
             digest=old.digest,
             doubt=old.doubt,
         )
@@ -211,6 +212,6 @@ def requeue(
 def take_up_undoing(state: ExecutionState, *, is_forced: bool = False) -> None:
     """Queues the execution for the undos that are left, each of which is due again."""
     assert state.plan.undos
-    state.record.ending = ending_to_go_back_to(state)
+    state.record.ending, state.record.pending_retry = ending_to_go_back_to(state), None
     reopen(state, state.plan.undos)
     requeue(state, UNDO, with_new_keys=set(), with_old_keys=set(), is_forced=is_forced)

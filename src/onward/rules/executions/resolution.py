@@ -13,7 +13,7 @@ from onward.rules.executions.reset import (
     tolerant_loops,
 )
 from onward.rules.executions.state import ExecutionState
-from onward.rules.executions.undo import undone, unfinished_undos
+from onward.rules.executions.undo import has_begun_undoing, undone, unfinished_undos
 from onward.rules.executions.went_back import may_be_forgotten_finally, may_repeat
 from onward.rules.executions.wording import listed
 from onward.rules.records import STILL_TO_RESOLVE
@@ -36,7 +36,12 @@ def resolve(
         raise Conflict(f"step '{path}' has no effect of its own to resolve; {instead}")
     if state.step(node).is_asking:
         raise Conflict(f"the verify of '{path}' is being asked; wait for its answer")
-    if state.step(node).status in STOPPED_SHORT and state.index.is_excused(node):
+    stops_undoing = has_begun_undoing(state) and state.step(node).is_unclear
+    if (
+        state.step(node).status in STOPPED_SHORT
+        and state.index.is_excused(node)
+        and not stops_undoing
+    ):
         raise Conflict(f"the execution has gone on past '{path}'; to run it again, retry from it")
     only_gives_output = state.step(node).lacks_output and not skip
     if (status := state.step(node).status) not in STOPPED_SHORT and not only_gives_output:
@@ -49,7 +54,9 @@ def resolve(
         state.unfold(group)
     for handler in (top for top in state.plan.top if top.phase != MAIN):
         state.unfold(handler)
-    phase = _phase_of(state, node)
+    # To say what became of a step is no wish to go on with an order that is being taken back.
+    is_taken_back = record.is_cancelled and has_begun_undoing(state) and node.phase == MAIN
+    phase = UNDO if is_taken_back else _phase_of(state, node)
     handlers = handlers_in(state, state.plan) if phase == MAIN else set()
     handlers -= set() if node.undoes else {path}
     stale = outdated(state, state.plan, spares_steps=True)
@@ -61,6 +68,7 @@ def resolve(
     step = state.edit(node)
     step.output = None if skip else output or "null"
     step.error = step.message = step.doubt = None
+    step.is_tolerated = step.is_tolerated and not stops_undoing
     state.changes.freed.append(path)
     step.lacks_output, step.skips_dependents = False, skip and node.skips_dependents
     said = "gave up" if skip else "confirmed the effect of"

@@ -31,7 +31,7 @@ from onward.rules.executions.flows import hear_bodies, tend_bodies
 from onward.rules.executions.launch import launch
 from onward.rules.executions.loop_items import go_on_listing, list_items
 from onward.rules.executions.manual_retry import go_on_with_retry
-from onward.rules.executions.parking import park, take_place
+from onward.rules.executions.parking import leave_lines, park, take_place
 from onward.rules.executions.preparation import MakeJob, NotYet, Preparing
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import Scope, idempotency_key, scope_of, zone_in
@@ -72,7 +72,7 @@ def advance(state: ExecutionState, now: float, slots: int) -> Preparing[None]:
             yield from hear_bodies(state, now)
             if not state.record.owner:
                 return
-        take_events(state, now)
+        take_events(state, now, state.parked(Parking.FOR_EVENT))
         end_control_steps(state, now)
         while state.index.ready and not _is_held_back(state) and left:
             node, left = next(iter(state.index.ready)), left - 1
@@ -86,9 +86,11 @@ def advance(state: ExecutionState, now: float, slots: int) -> Preparing[None]:
                 except (TemplateError, Refused) as error:
                     fail_step(state, node, now, str(error))
             if node.parking is Parking.FOR_EVENT:
-                take_events(state, now)
+                take_events(state, now, [node])
             close_finished(state, now)
-        if state.plan.has_flows and not _is_held_back(state):
+        if _is_held_back(state):
+            leave_lines(state)
+        elif state.plan.has_flows:
             tend_bodies(state, now)
         conclude(state, now)
         go_on_with_retry(state, now)

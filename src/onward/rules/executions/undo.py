@@ -6,7 +6,7 @@ A step is undone if its undo is COMPLETED. Nothing else records it.
 import math
 
 from onward.definitions.workflows.node import Node
-from onward.definitions.workflows.paths import MAIN, undo_of
+from onward.definitions.workflows.paths import MAIN, UNDO, undo_of
 from onward.rules.executions.added_steps import set_undos
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.wording import listed
@@ -21,24 +21,38 @@ def calls_for_undos(state: ExecutionState, ending: Ending) -> bool:
     if state.plan.undos is None or ending.reason not in _UNDOING_REASONS:
         return False
     state.unfold()
-    return bool(state.running or state.undos or _not_lined_up(state))
+    may_complete = any(n.undo for node in state.running for n in (node, *node.ancestors()))
+    return bool(may_complete or state.undos or _not_lined_up(state))
 
 
-def line_up_undos(state: ExecutionState) -> None:
+def line_up_undos(state: ExecutionState, *, past_doubt: bool = False) -> None:
     """Adds an undo for each completed step, latest first, as far back as that is safe."""
     state.unfold()
-    since = max((_ended_at(state.step(node)) for node in unclear(state)), default=-math.inf)
+    ends = (_ended_at(state.step(node)) for node in unclear(state) if not past_doubt)
+    since = max(ends, default=-math.inf)
     safe = [node for node in _not_lined_up(state) if _ended_at(state.step(node)) > since]
     set_undos(state, [*(undo.undoes for undo in state.undos if undo.undoes), *safe])
 
 
-def line_up_every_undo(state: ExecutionState) -> None:
-    set_undos(state, [*(undo.undoes for undo in state.undos if undo.undoes), *_not_lined_up(state)])
+def has_begun_undoing(state: ExecutionState) -> bool:
+    group = state.plan.undos
+    return state.record.phase == UNDO or bool(group and state.step(group).started_at is not None)
 
 
 def unclear(state: ExecutionState) -> list[Node]:
     """Returns the steps that may have had their effect. No step before one of them is undone."""
-    return [n for n in state.plan.in_order() if n.phase == MAIN and state.step(n).is_unclear]
+    steps = ((node, state.step(node)) for node in state.plan.in_order() if node.phase == MAIN)
+    return [
+        node
+        for node, step in steps
+        if step.is_unclear and (not node.idempotent or step.status == StepStatus.INTERRUPTED)
+    ]
+
+
+def given_up(state: ExecutionState) -> list[Node]:
+    """Returns the steps whose undo a person has given up, so that their effects stand."""
+    skipped = (undo for undo in state.undos if state.step(undo).status == StepStatus.SKIPPED)
+    return [undo.undoes for undo in skipped if undo.undoes]
 
 
 def unfinished_undos(state: ExecutionState) -> list[Node]:
@@ -60,6 +74,9 @@ def with_word_of_undos(state: ExecutionState, ending: Ending, now: float) -> End
     state.unfold()
     unfinished = unfinished_undos(state)
     said = f"\nUndone: {listed(done)}." if (done := undone(state)) else ""
+    said += (
+        f"\nNot undone, as that was given up: {listed(kept)}." if (kept := given_up(state)) else ""
+    )
     if left := [*(undo.undoes for undo in unfinished if undo.undoes), *_not_lined_up(state)]:
         step = state.step(at := next(iter(unfinished or unclear(state) or left)))
         reason, why = "cut_short", "it was cut short"

@@ -6,7 +6,7 @@ Any step that the ledger does not know to be done may have run in the time that 
 from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import FINALLY, MAIN
 from onward.rules.executions.state import ExecutionState
-from onward.rules.executions.undo import line_up_every_undo
+from onward.rules.executions.undo import line_up_undos
 from onward.rules.records import Outlook
 from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
 
@@ -19,7 +19,7 @@ def doubt_unfinished(state: ExecutionState, actor: str, now: float) -> None:
     """Puts each unfinished step in doubt. No attempt of the execution may still be open."""
     state.unfold()
     if state.plan.undos:
-        line_up_every_undo(state)
+        line_up_undos(state, past_doubt=True)
     for node in [node for node in state.plan.in_order() if _may_have_run(state, node)]:
         step = state.edit(node)
         # The forgotten attempt has left a log, and perhaps files, under the next number.
