@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from onward.core.batches import batched
+from onward.definitions.workflows.paths import UNDOS
 from onward.errors import LedgerUnavailable, Overtaken
 from onward.ledger.backends.base import Database
 from onward.ledger.definitions import Definitions
@@ -78,6 +79,33 @@ class Steps:
 
     def added_to(self, group: str) -> list[StepRecord]:
         return self._records('added_to = ? ORDER BY "rank"', group)
+
+    def added_from(self, group: str, rank: int, limit: int) -> list[StepRecord]:
+        return self._records(
+            'added_to = ? AND "rank" >= ? ORDER BY "rank" LIMIT ?', group, rank, limit
+        )
+
+    def added_with(
+        self, group: str, statuses: Sequence[str], skip: int, limit: int
+    ) -> list[StepRecord]:
+        where = f"added_to = ? AND status IN ({', '.join('?' * len(statuses))})"
+        return self._records(
+            f'{where} ORDER BY "rank" LIMIT ? OFFSET ?', group, *statuses, limit, skip
+        )
+
+    def tally_added(self, group: str) -> dict[str, int]:
+        return dict(self._rows("status, count(*)", "added_to = ? GROUP BY status", group))
+
+    def count_undone(self, loop: str) -> int:
+        """Counts a loop's completed items that have been undone, wholly or in part."""
+        own = f"'{UNDOS}/' || steps.path"
+        undo = (
+            "SELECT 1 FROM steps AS u WHERE u.execution = steps.execution"
+            f" AND u.path >= {own} AND u.path < {own} || '~'"
+            " AND u.status || '' = 'COMPLETED' AND u.added_to || '' = ?"  # so it goes by path
+        )
+        where = f"{_ITEM_OF} AND status = 'COMPLETED' AND EXISTS ({undo})"
+        return int(self._rows("count(*)", where, f"{loop}[", UNDOS)[0][0])
 
     def flows(self) -> list[tuple[str, int]]:
         """Returns each flow that has had a body, with how often it has been started."""

@@ -12,7 +12,15 @@ from onward.project.paging import page_of
 from onward.project.reader import Detail, ExecutionReader
 from onward.project.step_views import StepViews
 from onward.project.timeline import Moment, timeline_page
-from onward.project.views import AuditEvent, Execution, Pause, Step, execution_view, pause_view
+from onward.project.views import (
+    AuditEvent,
+    Execution,
+    Pause,
+    Step,
+    StepStatus,
+    execution_view,
+    pause_view,
+)
 
 Trigger = Literal["manual", "api", "schedule", "webhook", "asset", "after", "backfill"]
 
@@ -56,7 +64,7 @@ class Executions:
     def steps(
         self, id: str, parent: str | None, status: str | None, limit: int, cursor: int | None
     ) -> Page[Step]:
-        """Returns a loop's items, a module's steps or, with no `parent`, the workflow's own."""
+        """Returns the items, calls or steps in `parent` or, with none, the workflow's own."""
         with self._ledger.transaction(writes=False):
             views = StepViews(self._ledger, self._ledger.record_of(self.full_id(id)))
             outline = views.outline
@@ -64,6 +72,10 @@ class Executions:
                 items = views.stored.items_after(parent, (cursor or 0) - 1, limit + 1, status)
                 page = Page(items[:limit], items[limit].position if items[limit:] else None)
                 steps, following = views.of(page.items), page.cursor
+            elif parent is not None and outline.step(parent).takes_steps:
+                statuses, skip = [status] if status else list(StepStatus), cursor or 0
+                added = views.stored.added_with(parent, statuses, skip, limit + 1)
+                steps, following = views.of(added[:limit]), skip + limit if added[limit:] else None
             else:
                 page_of_paths = page_of(views.inside(parent), limit, cursor)
                 steps = [

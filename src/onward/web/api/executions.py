@@ -118,7 +118,7 @@ def list_steps(
     request: Request,
     caller: ApiViewer,
     id: str,
-    parent: Annotated[str | None, Query(description="A loop or a module.")] = None,
+    parent: Annotated[str | None, Query(description="A loop, a module or a flow.")] = None,
     status: StepStatus | None = None,
     limit: Limit = LIMIT,
     cursor: Cursor = None,

@@ -15,6 +15,7 @@ from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Viewer
 from onward.web.console import step_rows
 from onward.web.console.overview import PAGE_ROWS
+from onward.web.console.turns import turn_of
 from onward.web.render import render
 
 router = APIRouter(prefix="/executions")
@@ -83,7 +84,11 @@ def execution(
         looks=looks,
         kinds={path: step_rows.kind_of(step) for path, step in planned.items()},
         loop_shown=loop,
-        item_counts={step.id: step_rows.tally(detail, [step]) for step in steps if step.item_count},
+        item_counts={
+            step.id: step_rows.tally(detail, [step])
+            for step in steps
+            if step.item_count or step.call_count
+        },
         artifacts={step.id: detail.artifact_names(step) for step in steps},
         counts=step_rows.tally(detail, detail.outside_loops.values()),
         in_doubt=[step.id for step in detail.urgent if step.status == "INTERRUPTED"],
@@ -94,7 +99,11 @@ def execution(
         hold=caller.opened.executions.hold_on(id) if is_queued else None,
         rounds=[step.id for step in steps if step_rows.is_round(outline, step)],
         gone_past=list(detail.gone_past),
-        undo_count=len(detail.undos),
+        calls=[step.id for step in steps if step_rows.flow_of(outline, step.id)],
+        turns={step.id: turn_of(outline, step) for step in steps},
+        with_logs=[step.id for step in steps if detail.has_log(step)],
+        changed_call=detail.changed_call,
+        undo_count=detail.undo_count,
         may_go_on_undoing=bool(
             detail.undo_stop
             or (detail.is_undoing and detail.execution.status == Status.INTERRUPTED)
@@ -133,6 +142,7 @@ def log(
 def _telling_log(detail: ExecutionDetail) -> Window | None:
     """Returns the tail of the step that most needs a person, or else of the last that printed."""
     begun = [step for step in detail.urgent if step.attempts and runs_processes(step)]
+    begun += (s for s in detail.steps if s.status == "FAILED" and s.is_group and detail.has_log(s))
 
     def rank(step: Step) -> tuple[bool, int, bool]:
         return step.id in detail.gone_past, URGENT.index(step.status), step.phase != UNDO

@@ -23,7 +23,8 @@ def look_of(detail: ExecutionDetail, step: Step) -> Look:
     if step.undone_at:
         return _UNDONE
     if step.id in detail.gone_past and step.status == "FAILED":
-        return Look("gone_past", "failed, gone past")
+        is_caught = flow_of(detail.outline, step.id)
+        return Look("gone_past", "failed, caught" if is_caught else "failed, gone past")
     if step.awaited_pool:
         return Look("pending", "waits for a pool")
     if step.status == "COMPLETED" and step.item_count:
@@ -46,7 +47,7 @@ def _look(planned: PlannedStep, status: str) -> Look:
 
 
 def tally(detail: ExecutionDetail, steps: Iterable[Step]) -> list[tuple[Look, int]]:
-    """Counts the steps, or a loop's items, by how they look, with those that are done first."""
+    """Counts steps, or their items or calls, by how they look, with those that are done first."""
     counts = Counter[Look]()
     for step in steps:
         if step.item_count:
@@ -54,6 +55,9 @@ def tally(detail: ExecutionDetail, steps: Iterable[Step]) -> list[tuple[Look, in
             counts.update({_look(item, status): n for status, n in detail.tallies[step.id].items()})
             undone = detail.undone_items[step.id]
             counts.update({_UNDONE: undone, _look(item, "COMPLETED"): -undone})
+        elif step.call_count:
+            flow = detail.outline.step(step.id)._replace(phase=MAIN)
+            counts.update({_look(flow, status): n for status, n in detail.tallies[step.id].items()})
         elif not step.is_group and (step.phase, step.status) != (ON_FAILURE, "PENDING"):
             counts[look_of(detail, step)] += 1
     return sorted((+counts).items(), key=lambda count: _TONES.index(count[0].tone))
@@ -62,15 +66,23 @@ def tally(detail: ExecutionDetail, steps: Iterable[Step]) -> list[tuple[Look, in
 def kind_of(step: PlannedStep) -> str:
     if step.type == UNDO:
         return "undos, latest step first"
+    if step.is_flow:
+        return step.type
     loop = "repeats" if step.is_repeat else "loop"
     if step.is_module or step.is_wait:
         return "module" if step.is_module else "event" if step.type == "event" else "wait"
-    if step.type in ("sub_workflow", "wait", "event"):
+    if step.type in ("sub_workflow", "wait", "event", "flow", "agent"):
         return loop if step.is_loop else step.type
     unmarked = "has verify" if step.has_verify else "not idempotent"
     safety = "idempotent" if step.idempotent else unmarked
     kind = "approval" if step.type == "manual_approval" else safety
     return f"{loop}, {kind}" if step.is_loop else kind
+
+
+def flow_of(outline: Outline, path: str) -> PlannedStep | None:
+    """Returns the flow or agent that made this call, or None for any other step."""
+    outer = outline.like(path.rpartition("/")[0]) if "/" in path and path[-1] == "]" else None
+    return outer if outer and outer.is_flow else None
 
 
 def is_round(outline: Outline, step: Step) -> bool:
