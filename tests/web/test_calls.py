@@ -30,6 +30,7 @@ def row(page, path):
     return page.locator(f'[id="step-{path}"]')
 
 
+@pytest.mark.long
 @pytest.mark.both_ledgers
 def test_a_flows_calls_are_rows_and_its_approval_is_answered_from_home(project, console):
     project.workflow(step("inner"), name="part")
