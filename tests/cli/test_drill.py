@@ -74,6 +74,7 @@ def test_a_drill_runs_nothing_unmarked_without_consent(project):
     assert project.effects == []
 
 
+@pytest.mark.long
 def test_a_sound_workflow_passes_in_a_scratch_state_and_alarms_nobody(project, web):
     charge = {"id": "charge", "run": 'echo "$ONWARD_IDEMPOTENCY_KEY" >> charges'}
     charge["verify"] = 'grep -qs "$ONWARD_IDEMPOTENCY_KEY" charges && echo true || echo false'
@@ -112,6 +113,7 @@ def test_a_sound_workflow_passes_in_a_scratch_state_and_alarms_nobody(project, w
     assert not [*project.folder.glob(".onward"), *project.folder.glob("real.db*")]
 
 
+@pytest.mark.long
 def test_a_workbook_is_the_same_each_time(project):
     book = {"id": "book", "type": "report", "rows": [{"a": 1}], "saveAs": "a.xlsx"}
     project.workflow(book | {"idempotent": True})
@@ -131,7 +133,9 @@ def test_a_false_mark_is_found_even_where_a_person_would_have_to_retry(project):
 
 @pytest.mark.parametrize(
     ("answer", "finding"),
-    [("true", "said true before"), ("false", "said false, though"), ("maybe", "gave no answer")],
+    mostly_long(
+        [("true", "said true before"), ("false", "said false, though"), ("maybe", "gave no answer")]
+    ),
 )
 def test_a_verify_that_answers_wrongly_is_found(project, answer, finding):
     project.workflow(step("a", verify=f"echo {answer}"), recovery=resuming())
@@ -139,6 +143,7 @@ def test_a_verify_that_answers_wrongly_is_found(project, answer, finding):
     assert finding in next(found for rehearsal in rehearsals for found in rehearsal.findings)
 
 
+@pytest.mark.long
 def test_a_bare_true_is_found_if_the_output_is_needed(project, monkeypatch):
     monkeypatch.setenv("ONWARD_TARGET", "done")
     make = {"id": "a", "run": 'touch "$ONWARD_TARGET-$ONWARD_IDEMPOTENCY_KEY"'}
@@ -245,6 +250,7 @@ def test_no_stubbed_undo_runs_nor_that_of_a_stub_when_the_run_ends_badly(project
     assert (drill.code, project.effects) == (1 if end == "fails" else 130, ["charge", "ship"])
 
 
+@pytest.mark.long
 def test_a_drill_rehearses_the_undos(project):
     release = {"run": 'mkdir "released-$ONWARD_IDEMPOTENCY_KEY"', "idempotent": True}
     project.workflow(
@@ -258,6 +264,7 @@ def test_a_drill_rehearses_the_undos(project):
     assert project.effects == []
 
 
+@pytest.mark.long
 def test_a_drill_stands_in_for_events_and_fields_and_starts_no_follower(project):
     project.write("onward.yaml", "pools: {one: 1}")
     seen = "{{ steps.paid.output.cents }} {{ steps.ask.output.fields.carrier }}"
@@ -277,7 +284,8 @@ def test_a_drill_stands_in_for_events_and_fields_and_starts_no_follower(project)
     assert (set(project.lines("notes")), project.effects) == ({"5 post"}, [])
 
 
-@pytest.mark.parametrize("rounds", mostly_long([99, 3]))
+@pytest.mark.long
+@pytest.mark.parametrize("rounds", [99, 3])
 def test_a_drill_does_not_wait_between_rounds(project, rounds):
     repeat = {"until": f"round == {rounds}", "every": "1h", "for": "1week"}
     pause = {"id": "pause", "type": "wait", "duration": "1d"}
@@ -286,6 +294,7 @@ def test_a_drill_does_not_wait_between_rounds(project, rounds):
     assert ("did not hold in 20 rounds" if rounds == 99 else "Kills: 2") in drill.stderr
 
 
+@pytest.mark.long
 def test_continue_on_failure_hides_no_false_mark(project):
     make = {"id": "make", "run": 'mkdir "$ONWARD_IDEMPOTENCY_KEY"', "idempotent": True}
     project.workflow(make | {"continueOnFailure": True}, recovery=resuming())

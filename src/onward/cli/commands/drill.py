@@ -21,6 +21,8 @@ def explain(workflow: Workflow, /, *, project: Folder = HERE, as_json: AsJson = 
         print_table(header, ((f.step, *f.in_words, f.change or "") for f in forecasts))
         if any(forecast.queue for forecast in forecasts):
             say("For a step on a queue, the machine is the one that its worker runs on.")
+        if any("<" in forecast.step for forecast in forecasts):
+            say("A flow's calls are known only as it runs, so each row in <> is a kind of call.")
         if any(forecast.step.startswith(UNDOS) for forecast in forecasts):
             say("The undos are those of a failure. After a cancel, none resumes by itself.")
 
@@ -33,7 +35,7 @@ def drill(
     at: At = None,
     allow: Annotated[
         list[str] | None,
-        Parameter(help="An unmarked step or undo, an approval or a module that may run."),
+        Parameter(help="An unmarked step, call or undo, an approval or a module that may run."),
     ] = None,
     stub: Annotated[
         list[str] | None,
@@ -68,7 +70,7 @@ def _output(step: str, text: str) -> Any:
 
 def _describe(rehearsal: Rehearsal) -> str:
     if rehearsal.killed is None:
-        return f"Not drilled   {rehearsal.step}: it did not complete in the clean run"
+        return f"Not drilled   {rehearsal.step}: a run with no crash did not complete it"
     reason, answer, twice = rehearsal.reason, rehearsal.answer, rehearsal.ran_twice
     parts = [f"stopped ({reason})" if reason else "resumed"]
     parts += [f"verify said {answer}"] if answer in ("true", "false") else []

@@ -76,7 +76,8 @@ def show(
         ),
     )
     if left_out := len(execution.steps) - len(steps):
-        print_text(f"and {left_out:,} more in loops (--all lists them)")
+        groups = "loops and flows" if any(step.call_count for step in steps) else "loops"
+        print_text(f"and {left_out:,} more in {groups} (--all lists them)")
     if files := [file for step in execution.steps for file in step.artifacts]:
         more = [f"and {len(files) - 20} more (--json lists all)"] if len(files) > 20 else []
         print_text("\n  ".join(["\nArtifacts:", *files[:20], *more]))

@@ -11,7 +11,7 @@ from onward.cli.next_steps import advice, exit_code
 from onward.cli.options import HERE, AsJson, At, Folder, Id, Inputs, Workflow, inputs_in
 from onward.cli.output import print_table, print_text, print_views, say
 from onward.cli.parser import Parameter
-from onward.cli.progress.loops import MAX_ITEMS_TOLD, loop_of
+from onward.cli.progress.loops import MAX_ITEMS_TOLD, stem_of
 from onward.cli.progress.plain import Progress, say_event
 from onward.cli.prompt import Prompt
 from onward.errors import Refused
@@ -239,10 +239,10 @@ def _print_preview(preview: RetryPreview) -> None:
     notes |= {undo: f"first; {notes.get(undo, 'it is unfinished')}" for undo in preview.undos}
     rows = [(step, "keep", "") for step in preview.keeps]
     rows += [(step, "run", notes.get(step, "")) for step in preview.runs]
-    alike = Counter((loop_of(step), *rest) for step, *rest in rows)
+    alike = Counter((stem_of(step), *rest) for step, *rest in rows)
     brief: dict[tuple[str, str, str], None] = {}
     for step, would, note in rows:
-        loop = loop_of(step)
+        loop = stem_of(step)
         is_one_of_many = loop and (count := alike[loop, would, note]) > MAX_ITEMS_TOLD
         brief[f"{count:,} in {loop}" if is_one_of_many else step, would, note] = None
     print_table(("STEP", "WOULD", ""), brief)

@@ -21,6 +21,8 @@ def describe(step: Step) -> str:
         notes.append(f"until {local_time(step.due_at)}")
     if step.item_count:
         notes.append(step.message or f"{step.item_count:,} item{'s' * (step.item_count > 1)}")
+    if step.call_count and step.finished_at:
+        notes.append(f"{step.call_count:,} call{'s' * (step.call_count > 1)}")
     notes.append(one_line(step.error or ""))
     return (
         f"{step.status.partition('_')[0]:<11} {step.id}  {', '.join(filter(None, notes))}".rstrip()
@@ -41,6 +43,13 @@ def _has_ended(step: Step | None) -> bool:
     return step is not None and step.finished_at is not None
 
 
+def _is_worth_a_count(group: Step, before: int, ended: int, items: int) -> bool:
+    """A loop is counted at each tenth. A flow has no known end, so it is at each doubling."""
+    if group.call_count is not None:
+        return ended.bit_length() > before.bit_length()
+    return before * 10 // items < ended * 10 // items < 10
+
+
 def say_event(event: AuditEvent) -> None:
     about, message = event.asset or event.execution or "-", one_line(event.message, 2000)
     say(f"{local_time(event.at)}  {about}  {event.type}  {message}")
@@ -50,7 +59,7 @@ class Progress:
     def __init__(self) -> None:
         self._shown: dict[str, Step] = {}
         self._resumes: int | None = None
-        self._items = Counter[str | None]()  # this and the next two are by outermost loop
+        self._items = Counter[str | None]()  # this and the next two are by outermost loop or flow
         self._ended = Counter[str | None]()
         self._told = Counter[str | None]()
 
@@ -64,32 +73,34 @@ class Progress:
         self._shown |= {step.id: step for step, _ in changed}
         ended_before = self._ended.copy()
         for step, before in (pair for pair in changed if is_item(pair[0].id)):
-            self._items[loop_of(step.id)] += before is None
-            self._ended[loop_of(step.id)] += _has_ended(step) - _has_ended(before)
+            self._items[loop_of(step.id, self._shown)] += before is None
+            self._ended[loop_of(step.id, self._shown)] += _has_ended(step) - _has_ended(before)
         for step, before in sorted(changed, key=lambda pair: _when(pair[0])):
             if not (before and _standing(before) == _standing(step)) and self.is_news(step):
                 self._tell(step)
         for loop, items in self._items.items():
-            ended = self._ended[loop]
-            is_new_tenth = ended * 10 // items > ended_before[loop] * 10 // items
-            if loop and items > MAX_ITEMS_TOLD and is_new_tenth and ended < items:
-                self.count(self._shown[loop], ended, items)
+            if loop and items > MAX_ITEMS_TOLD:
+                group, ended = self._shown[loop], self._ended[loop]
+                if _is_worth_a_count(group, ended_before[loop], ended, items):
+                    self.count(group, ended, items)
 
     def _tell(self, step: Step) -> None:
         """Prints a step's news or, in a long loop, only the first few things that go wrong."""
-        if self._items[loop := loop_of(step.id)] > MAX_ITEMS_TOLD:
+        if self._items[loop := loop_of(step.id, self._shown)] > MAX_ITEMS_TOLD:
             if step.is_group or not (step.error or step.status == "AWAITING_APPROVAL"):
                 return
             self._told[loop] += 1
             if self._told[loop] == MAX_ITEMS_TOLD + 1:
-                self.line(f"  More items of {loop} need attention; `onward show --all` lists them")
+                what = "calls" if self._shown[loop or ""].call_count else "items"
+                self.line(f"  More {what} of {loop} need attention; `onward show --all` lists them")
             if self._told[loop] > MAX_ITEMS_TOLD:
                 return
         self.line(f"  {describe(step)}", step.status)
 
     def count(self, loop: Step, ended: int, items: int) -> None:
         if loop.status == "RUNNING":
-            self.line(f"  RUNNING     {loop.id}  {ended:,} of {items:,} items have ended")
+            what = f"of {items:,} items" if loop.call_count is None else "calls"
+            self.line(f"  RUNNING     {loop.id}  {ended:,} {what} have ended")
 
     def _changed(self, execution: Execution) -> list[Step]:
         return [step for step in execution.steps if step is not self._shown.get(step.id)]

@@ -5,17 +5,17 @@ import math
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from onward.definitions.workflows.node import Node
-from onward.definitions.workflows.paths import MAIN, UNDO, UNDOS
+from onward.definitions.workflows.paths import MAIN, UNDO, UNDOS, undo_of, undone_by
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
 from onward.engine.submission import Submission
 from onward.errors import OnwardError
-from onward.project.drill.consent import agreed_stubs
+from onward.project.drill.consent import agree, step_of
 from onward.project.drill.findings import (
     Result,
     about_answer,
@@ -26,11 +26,11 @@ from onward.project.drill.findings import (
     must_repeat_alike,
     results_of,
 )
-from onward.project.drill.stand_ins import ACTOR, step_of
+from onward.project.drill.stand_ins import ACTOR
 from onward.project.drill.stubs import ID, DrillSetup, Point, drive, opened
 from onward.project.views import Rehearsal
-from onward.rules.executions.explain import innermost_in_order
 from onward.rules.executions.manual_retry import plan_retry
+from onward.rules.executions.sample import hides_its_calls, sample_run
 from onward.rules.executions.state import ExecutionState
 from onward.rules.transitions import Status, StepStatus
 from onward.runners.kill_tree import crashable, has_frozen_child
@@ -42,79 +42,95 @@ class Drill:
     ) -> None:
         """Raises Refused unless every step is idempotent, allowed or stubbed."""
         self._project, self._wanted = project, wanted
-        nodes = innermost_in_order(wanted.plan.definition)
-        steps = {step_of(node.path): node for node in nodes}
-        self._stubs = agreed_stubs(steps, allowed, stubs)
-        self._steps = {
-            name: node
-            for name, node in steps.items()
-            if node.is_process and name not in self._stubs
-        }
+        nodes = [n for n in sample_run(wanted.plan.definition) if not hides_its_calls(n.parent)]
+        steps = {step_of(node.path): node for node in nodes if not node.is_group}
+        flows = [step_of(node.path) for node in nodes if node.is_flow]
+        self._hides_calls = any(map(hides_its_calls, nodes))
+        self._consent = agree(steps, flows, self._hides_calls, allowed, stubs)
+        self._steps = {name: node for name, node in steps.items() if self._is_real(node)}
         self._have_run: set[str] = set()
         self._clean: dict[str, Result] = {}
 
     def rehearsals(self) -> Iterator[Rehearsal]:
-        undos = [name for name, node in self._steps.items() if node.undoes]
-        steps = [name for name, node in self._steps.items() if not node.undoes]
-        yield from self._ask_before(steps, None)
+        yield from self._ask_before(None)
         state = self._run_clean(None)
         if state.record.status != Status.COMPLETED and state.record.reason != "items_failed":
             raise OnwardError(
                 f"with no crash it ends {state.record.status}: {state.record.message}"
             )
-        yield from self._kill_in(steps, None)
+        made = [node for node in state.plan.in_order() if self._consent.is_in_flow(node.path)]
+        calls = [step_of(node.path) for node in made if self._is_real(node)]
+        yield from self._kill_in([*(n for n in self._steps if not undone_by(n)), *calls], None)
+        paths = [node.path for node in made] + [undo_of(node.path) for node in made if node.undo]
+        undos = [name for name in self._steps if undone_by(name)]
+        undos += (step_of(p) for p in paths if undone_by(p) and not self._consent.stub_for(p))
         failing = _last_that_can_fail(state)
         if undos and failing:
-            yield from self._ask_before(undos, failing)
+            yield from self._ask_before(failing)
             for finding in about_undos(self._run_clean(failing)):
                 raise OnwardError(f"with no crash {finding}")
         yield from self._kill_in(undos, failing)
+        for name in self._consent.of_calls:  # it may be mistyped, or on a branch not taken
+            if not any(self._consent.covers(name, path) for path in (*paths, *self._steps)):
+                yield Rehearsal(name, None, "not_reached")
 
-    def _ask_before(self, names: list[str], failing: str | None) -> Iterator[Rehearsal]:
+    def _is_real(self, node: Node) -> bool:
+        return node.is_process and self._consent.stub_for(node.path) is None
+
+    def _ask_before(self, failing: str | None) -> Iterator[Rehearsal]:
         """These come first, while the effects that they ask about have yet to happen."""
-        for name in (name for name in names if self._steps[name].verify):
-            yield from self._rehearse(name, Point.BEFORE, failing)
+        known = {n for n, node in self._steps.items() if node.verify}
+        known, asked = {n for n in known if bool(undone_by(n)) == bool(failing)}, list[str]()
+        while self._hides_calls or known.difference(asked):
+            if not (rehearsal := self._rehearse(None, Point.BEFORE, failing, asked)):
+                return
+            asked.append(step_of(rehearsal.step))
+            yield rehearsal
 
     def _run_clean(self, failing: str | None) -> ExecutionState:
         with self._staged(failing) as (stage, services):
             drive(services, stage)
             state = services.ledger.load(ID)
-            self._clean = results_of(state, self._stubs)
+            self._clean = results_of(state, self._consent)
         return state
 
     def _kill_in(self, names: list[str], failing: str | None) -> Iterator[Rehearsal]:
         reached = set(map(step_of, self._clean))
-        for name in names:
-            if name in reached:
-                yield from self._rehearse(name, Point.DURING, failing)
-                yield from self._rehearse(name, Point.AFTER, failing)
-            else:
-                yield Rehearsal(name, None, "not_reached")
+        for name in dict.fromkeys(names):
+            for point in (Point.DURING, Point.AFTER):
+                if not (rehearsal := name in reached and self._rehearse(name, point, failing)):
+                    yield Rehearsal(name, None, "not_reached")
+                    break
+                yield rehearsal
 
     @contextmanager
     def _staged(self, failing: str | None) -> Iterator[tuple[DrillSetup, Services]]:
         with tempfile.TemporaryDirectory(prefix="onward-drill-") as state:
-            stage = DrillSetup(str(self._project), state, self._stubs, failing)
+            stage = DrillSetup(str(self._project), state, self._consent, failing)
             with opened(stage) as services:
                 services.submitter.submit(self._wanted, ID, None, ACTOR)
                 yield stage, services
 
-    def _rehearse(self, name: str, point: Point, failing: str | None) -> Iterator[Rehearsal]:
-        is_first_run, clean = name not in self._have_run, self._clean
+    def _rehearse(
+        self, name: str | None, point: Point, failing: str | None, asked: Sequence[str] = ()
+    ) -> Rehearsal | None:
+        had_run, clean = set(self._have_run), self._clean
         with self._staged(failing) as (stage, services):
-            path = _crash(stage._replace(step=name, point=point), clean)
+            path = _crash(stage._replace(step=name, point=point, asked=asked), clean)
+            stage.raise_refusal()
             services.orphans.record()
             self._have_run |= {step_of(a.step) for a in services.ledger.executions.attempts(ID)}
             if path is None:
-                return
+                return None
             with opened(stage._replace(only_asks=point == Point.BEFORE)) as recovering:
                 reason = _recover(recovering, stage)
             state = services.ledger.load(ID)
             answers = services.ledger.audit.events(type="verify.answered", execution=ID).items
-            results = results_of(state, self._stubs)
+            results = results_of(state, self._consent)
         said = next((event for event in answers if event.step == path), None)
         answer = said.reason if said else None
         twice = [p for p in results if p in clean and results[p].attempts > clean[p].attempts]
+        is_first_run = step_of(path) not in had_run
         findings = list(about_answer(state, said, point, is_first_run)) if said else []
         for repeated in (p for p in twice if must_repeat_alike(state.plan.nodes[p])):
             findings += about_repeat(repeated, clean[repeated], results[repeated])
@@ -124,7 +140,7 @@ class Drill:
             findings += about_failures(state, clean)
         outcome = "stopped" if reason else "resumed"
         remarks = tuple(findings), tuple(left_to_judge(answer, point))
-        yield Rehearsal(path, point.value, outcome, reason, answer, tuple(twice), *remarks)
+        return Rehearsal(path, point.value, outcome, reason, answer, tuple(twice), *remarks)
 
 
 def _last_that_can_fail(state: ExecutionState) -> str | None:

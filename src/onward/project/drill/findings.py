@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from onward.core.paths import artifacts_folder
 from onward.definitions.steps.base import ProcessStep
 from onward.definitions.workflows.node import Node
-from onward.project.drill.stand_ins import step_of
+from onward.project.drill.consent import Consent
 from onward.project.drill.stubs import Point
+from onward.rules.executions.sample import hides_its_calls
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import Event
 from onward.rules.transitions import Status, StepStatus
@@ -26,13 +27,13 @@ class Result(NamedTuple):
     artifacts: Mapping[str, str]  # by file, its digest
 
 
-def results_of(state: ExecutionState, stubs: Collection[str]) -> dict[str, Result]:
+def results_of(state: ExecutionState, consent: Consent) -> dict[str, Result]:
     """Returns the results of the steps that completed, less whatever names this run."""
     results = {}
     state.unfold()
     for node in state.plan.in_order():
         step = state.step(node)
-        is_real = node.is_process and step_of(node.path) not in stubs
+        is_real = node.is_process and consent.stub_for(node.path) is None
         if is_real and step.status == StepStatus.COMPLETED:
             assert isinstance(node.step, ProcessStep)
             text = step.output_text.replace(state.folder, "")
@@ -84,9 +85,12 @@ def about_failures(state: ExecutionState, clean: Collection[str]) -> Iterator[st
         yield f"it failed after the crash: {state.record.message}"
         return
     for node in (node for node in state.plan.in_order() if node.path in clean):
-        is_covered = any(n.continues_on_failure for n in (node, *node.ancestors()))
-        if is_covered and (step := state.step(node)).status == StepStatus.FAILED:
+        if (step := state.step(node)).status != StepStatus.FAILED:
+            continue
+        if any(n.continues_on_failure for n in (node, *node.ancestors())):
             yield f"'{node.path}' failed after the crash, behind continueOnFailure: {step.error}"
+        elif any(n.is_flow for n in node.ancestors()):
+            yield f"'{node.path}' failed after the crash, and its flow went on: {step.error}"
 
 
 def about_undos(state: ExecutionState) -> Iterator[str]:
@@ -97,6 +101,8 @@ def about_undos(state: ExecutionState) -> Iterator[str]:
 
 def must_repeat_alike(node: Node) -> bool:
     """Tells whether a second run owes the clean run's result. A round looks for what changes."""
+    if node.is_call and not hides_its_calls(node.parent):
+        return False  # an agent's turn: a model may well answer otherwise
     return node.idempotent and not any(n.is_round for n in (node, *node.ancestors()))
 
 

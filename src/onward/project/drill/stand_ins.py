@@ -1,13 +1,14 @@
 """What a drill does in place of people, senders of events and the passing of time."""
 
 import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.node import Node
+from onward.project.drill.consent import Consent, step_of
 from onward.rules.executions import answers, events
 from onward.rules.executions.end_step import fail_step
+from onward.rules.executions.flows import fail_flow
 from onward.rules.executions.parking import park
 from onward.rules.executions.state import ExecutionState
 
@@ -15,29 +16,28 @@ ACTOR = "drill"
 _MAX_HURRIED_ROUNDS = 20
 
 
-def step_of(path: str) -> str:
-    """Returns a path without its items, so that all the items of a loop are one step."""
-    return re.sub(r"\[[^]]*\]", "", path)
-
-
-def stand_in(
-    state: ExecutionState, now: float, stubs: Mapping[str, str], failing: str | None
-) -> None:
+def stand_in(state: ExecutionState, now: float, consent: Consent, failing: str | None) -> None:
     for node in list(state.approvals):
         assert node.control
         by = (*node.control.answerers, ACTOR)[0]
-        fields = json.loads(stubs.get(step_of(node.path), "{}"))
+        fields = json.loads(consent.stub_for(node.path) or "{}")
         answers.answer(state, by, now, node.path, True, "a drill", fields)
     if state.parked(Parking.FOR_EVENT):
-        _send_one_event(state, now, stubs)
+        _send_one_event(state, now, consent)
     elif not (state.running or state.index.ready):
         _cut_a_wait_short(state, now, failing)
 
 
-def _send_one_event(state: ExecutionState, now: float, stubs: Mapping[str, str]) -> None:
+def fail_flows(state: ExecutionState, now: float, why: str) -> None:
+    for flow in list(state.index.flows):
+        if flow in state.index.flows:  # one inside another ends with it
+            fail_flow(state, flow, now, why)
+
+
+def _send_one_event(state: ExecutionState, now: float, consent: Consent) -> None:
     node = min(state.parked(Parking.FOR_EVENT), key=lambda n: state.step(n).started_at or 0)
     name = json.loads(state.step(node).inputs or "null")
-    events.send(state, ACTOR, now, name, stubs[step_of(node.path)], None)
+    events.send(state, ACTOR, now, name, consent.stub_for(node.path) or "null", None)
     events.take_events(state, now, state.parked(Parking.FOR_EVENT))
 
 

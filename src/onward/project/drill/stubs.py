@@ -1,21 +1,27 @@
 """Running a drill's execution: the real engine, with stand-ins for people, waits and stubs."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from onward.core.attempts import Job, Launch
+from onward.core.attempts import Job, Kind, Launch
 from onward.definitions.settings.model import read_settings
+from onward.definitions.steps.control import Parking
+from onward.definitions.workflows.paths import undone_by
 from onward.engine.run_modes import ForegroundRun
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
 from onward.engine.wiring import open_services
 from onward.errors import Refused
-from onward.project.drill.stand_ins import ACTOR, stand_in, step_of
+from onward.ledger.ledger import Ledger
+from onward.project.drill.consent import Consent, step_of
+from onward.project.drill.stand_ins import ACTOR, fail_flows, stand_in
+from onward.project.step_views import StepViews
+from onward.project.views import Step
 from onward.runners.courier_process import Courier
 from onward.runners.protocol import Runner
 
@@ -33,10 +39,11 @@ class Point(StrEnum):
 class DrillSetup(NamedTuple):
     project: str
     state: str
-    stubs: Mapping[str, str]  # by step, its output as JSON
+    consent: Consent
     failing: str | None = None  # the step that fails without running, so that the undos do
     step: str | None = None  # whose first attempt is to be killed
     point: str | None = None
+    asked: Sequence[str] = ()  # BEFORE is for the first step with a `verify` that is none of these
     only_asks: bool = False  # every attempt fails without running; a `verify` does run
 
     @property
@@ -47,6 +54,24 @@ class DrillSetup(NamedTuple):
     @property
     def killed(self) -> str | None:
         return (self.cue.read_text() or None) if self.cue.exists() else None
+
+    @property
+    def halt(self) -> Path:
+        """Exists once a flow must go no further, and holds what the drill was refused, if any."""
+        return Path(self.state, "halt")
+
+    def raise_refusal(self) -> None:
+        if self.halt.exists() and (why := self.halt.read_text()):
+            raise Refused(why)
+
+    @contextmanager
+    def halting(self) -> Iterator[None]:
+        """Notes a refusal, since a flow would catch the mere failure of its call."""
+        try:
+            yield
+        except Refused as error:
+            if not self.halt.exists():
+                self.halt.write_text(f"{error} (a flow's calls are known only as it makes them)")
 
 
 @contextmanager
@@ -62,7 +87,7 @@ def opened(stage: DrillSetup) -> Iterator[Services]:
         project, read_settings(project).model_copy(update=scratch), create=True
     ) as services:
         services.ledger.on_finish = lambda _: None  # no other workflow follows a rehearsal
-        runner: Any = _StagedRunner(services.runner, stage)
+        runner: Any = _StagedRunner(services.runner, stage, services.ledger)
         yield replace(services, runner=runner, courier=_NoCourier(""))
 
 
@@ -71,12 +96,17 @@ def drive(services: Services, stage: DrillSetup) -> None:
 
     def on_news() -> None:
         with suppress(Refused), services.ledger.editing(ID) as state:
-            stand_in(state, services.clock.now(), stage.stubs, stage.failing)
+            with stage.halting():
+                stage.consent.require([*state.approvals, *state.parked(Parking.FOR_EVENT)])
+            if stage.halt.exists():
+                fail_flows(state, services.clock.now(), "the drill has halted it")
+            stand_in(state, services.clock.now(), stage.consent, stage.failing)
 
     with noting_signals() as signals, services.as_engine(is_server=False) as owner:
         ForegroundRun(services, owner, ID, ACTOR, False, lambda: True).run(signals, on_news)
     if signals.interrupts or signals.told_to_stop:
         raise KeyboardInterrupt
+    stage.raise_refusal()
 
 
 class _NoCourier(Courier):
@@ -85,7 +115,8 @@ class _NoCourier(Courier):
 
 
 class _StagedRunner:
-    def __init__(self, runner: Runner, stage: DrillSetup) -> None:
+    def __init__(self, runner: Runner, stage: DrillSetup, ledger: Ledger) -> None:
+        self._ledger = ledger
         self._runner = runner
         self._stage = stage
 
@@ -96,23 +127,50 @@ class _StagedRunner:
         return self._runner.assign(launch._replace(queue=None))  # only here can it be killed
 
     def launch(self, launches: Collection[Launch]) -> None:
-        for launch in map(self._with_stub, launches):
-            stage = self._stage
-            is_target = step_of(launch.step) == stage.step and not stage.cue.exists()
-            if not (is_target and stage.point == Point.BEFORE):
+        stage = self._stage
+        for launch in launches:
+            if launch.number.kind is Kind.BODY:
+                self._runner.launch([launch])
+                continue
+            if stage.consent.is_in_flow(launch.step) and not launch.is_question:
+                self._vet(launch.step)
+            job = self._stand_in_for(launch)
+            is_target = job is None and self._is_target(launch)
+            if job:
+                self._runner.launch([launch._replace(job=job, secrets={})])
+            elif not (is_target and stage.point == Point.BEFORE):
                 self._runner.launch([launch._replace(freezes_at_end=is_target)])
             if is_target:
                 stage.cue.write_text(launch.step)
             while is_target and stage.point == Point.BEFORE:
                 time.sleep(1)  # until it is killed
 
-    def _with_stub(self, launch: Launch) -> Launch:
-        if step_of(launch.step) == self._stage.failing and not launch.is_question:
-            job = _FAILURE
-        elif (stub := self._stage.stubs.get(step_of(launch.step))) is not None:
-            job = _FAILURE if launch.is_question else Job(["/bin/sh", "-c", _WRITE_OUTPUT, stub])
-        elif self._stage.only_asks and not launch.is_question:
-            job = _FAILURE
-        else:
-            return launch
-        return launch._replace(job=job, secrets={})
+    def _vet(self, path: str) -> None:
+        """Halts the flows at a call that may not run, which nobody could know of beforehand."""
+        if self._stage.only_asks:
+            self._stage.halt.touch()
+        elif not self._step(path).idempotent:
+            with self._stage.halting():
+                self._stage.consent.require_leave([path])
+
+    def _step(self, path: str) -> Step:
+        return StepViews(self._ledger, self._ledger.record_of(ID)).at([path])[0]
+
+    def _is_target(self, launch: Launch) -> bool:
+        stage, name = self._stage, step_of(launch.step)
+        if stage.point is None or stage.cue.exists():
+            return False
+        if stage.point != Point.BEFORE:
+            return name == stage.step
+        is_due = name not in stage.asked and bool(undone_by(name)) == bool(stage.failing)
+        return is_due and self._step(launch.step).has_verify
+
+    def _stand_in_for(self, launch: Launch) -> Job | None:
+        stage = self._stage
+        if stage.halt.exists() and stage.consent.is_in_flow(launch.step):
+            return _FAILURE
+        if step_of(launch.step) == stage.failing and not launch.is_question:
+            return _FAILURE
+        if (stub := stage.consent.stub_for(launch.step)) is not None:
+            return _FAILURE if launch.is_question else Job(["/bin/sh", "-c", _WRITE_OUTPUT, stub])
+        return _FAILURE if stage.only_asks and not launch.is_question else None

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from onward.core.attempts import Outcome, Receipt
 from onward.definitions.steps.control import Parking
-from onward.definitions.toposort import order
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.model import Policy, Recovery
 from onward.definitions.workflows.node import Node
@@ -14,6 +13,7 @@ from onward.definitions.workflows.plan import Plan
 from onward.rules.executions.interruption import lose_engine
 from onward.rules.executions.parking import STATUS_WHILE_PARKED
 from onward.rules.executions.recovery import Ask, Facts, Skip, decide, policy_in, to_give_up
+from onward.rules.executions.sample import sample_run
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import Ending, ExecutionRecord, StepRecord
 from onward.rules.transitions import Status, StepStatus
@@ -26,14 +26,9 @@ class Fate(NamedTuple):
     change: str | None
 
 
-def innermost_in_order(definition: Definition) -> list[Node]:
-    """Returns the steps in an order in which they could run, with one item in each loop."""
-    return [node for node in _sample(definition) if not node.is_group]
-
-
 def forecast(definition: Definition, origins: Sequence[str]) -> Iterator[tuple[Node, Fate]]:
     """`origins` are the types of the triggers that start it, or a chain that it follows."""
-    sequence = _sample(definition)
+    sequence = sample_run(definition)
     last = {node.phase: node for node in sequence if not node.is_group}
     known: dict[Any, Fate] = {}
     first_unsafe: dict[str, Node] = {}
@@ -58,20 +53,8 @@ def forecast(definition: Definition, origins: Sequence[str]) -> Iterator[tuple[N
 
 
 def _is_one_of_many(node: Node) -> bool:
-    return bool((node.undoes or node).item)
-
-
-def _sample(definition: Definition) -> list[Node]:
-    """Returns every step of a sample run. A module or loop comes after what is inside it."""
-    plan = Plan(definition).sample
-
-    def walk(nodes: Sequence[Node]) -> Iterator[Node]:
-        for path in order({node.path: [need.path for need in node.needs] for node in nodes})[0]:
-            yield from walk((node := plan.nodes[path]).children)
-            yield node
-
-    phases = dict.fromkeys(node.phase for node in plan.top)
-    return [n for phase in phases for n in walk([top for top in plan.top if top.phase == phase])]
+    own = node.undoes or node
+    return bool(own.item) or any(around.is_flow for around in own.ancestors())
 
 
 class _Crash(NamedTuple):
@@ -161,7 +144,13 @@ class _Crash(NamedTuple):
         }
         for rank, undo in enumerate(n for n in statuses if n.undoes):
             steps[undo.path].added_to, steps[undo.path].rank = UNDOS, rank
-        state = ExecutionState(record, Plan(self.definition), steps, "")
+        plan = Plan(self.definition)
+        for call in (n for n in statuses if n.is_call):
+            step = steps[call.path]
+            step.added_to, step.rank = call.path.rpartition("/")[0], call.rank
+            step.definition = call.definition.hash
+            plan.called[step.definition] = call.definition
+        state = ExecutionState(record, plan, steps, "")
         state.plan.workflow = state.plan.workflow.model_copy(update={"recovery": recovery})
         for other in state.plan.nodes.values():
             other.when = None  # there are no values to work it out from

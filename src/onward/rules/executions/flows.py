@@ -35,7 +35,7 @@ def hear_bodies(state: ExecutionState, now: float) -> Preparing[None]:
             while talk.heard and state.record.owner and flow in state.index.flows:
                 yield from _hear(state, flow, talk, talk.heard.popleft(), now)
         except Refused as error:
-            _fail(state, flow, now, str(error))
+            fail_flow(state, flow, now, str(error))
         if talk.receipt and state.record.owner and flow in state.index.flows:
             del state.conversations[flow]
             _take_receipt(state, flow, talk.receipt, now)
@@ -103,7 +103,7 @@ def _answer_or_let_go(
 def _start_body(state: ExecutionState, flow: Node, now: float) -> None:
     record, step = state.record, state.edit(flow)
     if step.due_at is not None and step.due_at <= now:
-        _fail(state, flow, now, "timed out")
+        fail_flow(state, flow, now, "timed out")
         return
     step.awaits, step.bodies = None, step.bodies + 1
     job, history = Job(*json.loads(step.inputs or "")), history_of(state, flow)
@@ -132,16 +132,18 @@ def _take_receipt(state: ExecutionState, flow: Node, receipt: Receipt, now: floa
             state.edit(call).is_final = True
         end_step(state, flow, StepStatus.COMPLETED, now).output = receipt.output
     elif receipt.outcome == Outcome.FAILED:
-        _fail(state, flow, now, receipt.error)
+        fail_flow(state, flow, now, receipt.error)
     elif receipt.outcome == Outcome.IN_DOUBT:
         step.failures += 1
         message = f"The body of '{flow.path}' died: {receipt.error}."
         state.audit(now, "flow.died", "process_lost", message, step=flow)
         if step.failures >= _MAX_DEATHS:
-            _fail(state, flow, now, f"its body died {_MAX_DEATHS} times in a row: {receipt.error}")
+            fail_flow(
+                state, flow, now, f"its body died {_MAX_DEATHS} times in a row: {receipt.error}"
+            )
 
 
-def _fail(state: ExecutionState, flow: Node, now: float, why: str | None) -> None:
+def fail_flow(state: ExecutionState, flow: Node, now: float, why: str | None) -> None:
     """Fails a flow. Its calls that still run go on to their ends, and no other starts."""
     inside = [*flow.with_descendants()][1:]
     withdraw(state, inside, now)

@@ -61,7 +61,7 @@ class Window:
     ) -> None:
         self.steps = steps
         self.stored = stored
-        self._called: dict[str, Definition] = {}
+        self._called = dict(plan.called)
         self.follow(plan)
 
     def follow(self, plan: Plan) -> None:
