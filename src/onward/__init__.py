@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from onward.errors import LedgerUnavailable, OnwardError, Refused, StepFailed
     from onward.flows.controls import approval, event, module, sleep
     from onward.flows.decorators import Call, StepFunction, flow, step
-    from onward.project.assets import AssetStatus
+    from onward.project.asset_views import AssetStatus
     from onward.project.explain import Forecast
     from onward.project.logs import LogChunk
     from onward.project.project import Project
@@ -69,7 +69,7 @@ _HOMES = (
     "project.logs",
     "project.project",
     "project.explain",
-    "project.assets",
+    "project.asset_views",
 )
 
 

@@ -46,6 +46,10 @@ class LedgerUnusable(Refused):
     """The ledger is damaged, or refuses this user."""
 
 
+class StillLoading(LedgerUnavailable):
+    """A server has yet to load the files that the request is about."""
+
+
 class LeaseLapsed(LedgerUnavailable):
     """This host's lease has run out, so it starts nothing until that is renewed."""
 

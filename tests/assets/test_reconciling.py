@@ -164,6 +164,9 @@ def test_a_server_picks_up_edits_and_keeps_the_last_good_definitions(site, proje
     site.wait_for("sync a", times=2)
     assert site.api.halt() == ["a"]
     site.declare(asset("a"), asset("new"))
+    with pytest.raises(Refused, match="new was not synced: it is suspended"):
+        site.api.sync(["new"])
+    assert site.api.resume(["new"]) == ["new"]
     assert site.api.sync(["new"])[0].state == "READY"
 
 

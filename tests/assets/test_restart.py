@@ -201,7 +201,7 @@ def test_a_workflow_sync_in_doubt_waits_for_a_person_who_may_allow_a_new_one(sit
     project.crash_in("charge", command=("assets", "reconcile"))
     project.cli("assets", "reconcile", code=1)
     assert project.effects == ["charge"]
-    assert site.api.resume() == ["a"]
+    assert site.api.resume(["a"]) == ["a"]
     site.converge()
     assert [execution.status for execution in project.api.list()] == ["COMPLETED", "CANCELLED"]
 

@@ -152,7 +152,7 @@ def test_a_lost_sync_that_may_have_charged_is_replaced_only_after_a_resume(host,
     host.lose()
     assert "not idempotent" in host.api.reconcile()[0].suspended.reason
     assert project.effects == ["check", "charge"]
-    host.api.resume()
+    host.api.resume(["a"])
     host.converge()
     assert project.effects == ["check", "charge"] * 2
 

@@ -1,5 +1,7 @@
 """The console, as a person uses it in a browser."""
 
+from site_of_assets import entry
+from harness import step
 import re
 from datetime import timedelta
 
@@ -220,3 +222,25 @@ def test_a_link_opens_its_page_after_signing_in(project, console):
     expect(page.locator("main")).to_contain_text("No executions match")
     project.cli("users", "remove", "ada")
     expect(page.get_by_role("heading")).to_have_text("Sign in")
+
+
+def test_a_broken_file_hides_no_asset_and_resuming_all_repeats_no_charge(project, site, console):
+    project.workflow(step("charge"))
+    site.declare(asset("bill", onDrift=[entry(sync={"workflow": "flow"})]), asset("b", "bill"))
+    site.api.reconcile()
+    page = console.open("/assets/b", role="operator")
+    click(page, "Sync")
+    expect(page.locator("main")).to_contain_text("It waits for bill")
+
+    project.write("resources/broken.yaml", "kind: [")
+    until(lambda: site.notes("resources.invalid"))
+    click(page, "Assets")
+    expect(page.get_by_role("alert")).to_contain_text("resources/broken.yaml:")
+    expect(page.locator("#assets")).to_contain_text("not idempotent")
+    click(page, "Halt all")
+    expect(page.locator("#notices")).to_contain_text("A halt of everything holds")
+    click(page, "Resume all")
+    expect(page.locator("h1")).to_have_text("1 not resumed")
+    assert project.effects == ["charge"]
+    click(page, "Resume bill, and repeat that step")
+    project.wait_for("charge", times=2)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from onward.engine.engine import Engine
-from onward.engine.reload.sources import GraphSource, WorkflowSource
+from onward.engine.reload.sources import WorkflowSource
 from onward.engine.reload.watcher import Watcher
 from onward.engine.services import Services
 from onward.engine.signals import Signals
@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # to drive one execution takes no assets or schedules
 _SHARE_FOR_NEWS = 0.03  # of the time, since telling of a long loop costs more the longer it is
 _MAX_SILENCE_SECONDS = 5
 _CLOCK_LOOK_SECONDS = 2
+_NO_VALID_RESOURCES = "No asset is reconciled, since the resources are invalid."
 
 _log = logging.getLogger("onward")
 
@@ -143,6 +144,7 @@ def recover(
 def serve(
     services: Services,
     owner: str,
+    resources: "Watcher[Graph]",
     up_since: float,
     signals: Signals,
     on_news: Callable[[Engine], None],
@@ -156,18 +158,24 @@ def serve(
     isolate = services.runner.isolate if services.settings.isolate_secrets else None
     workflows, withhold = Watcher(WorkflowSource(project, isolate)), services.runner.withhold
     scheduler = Scheduler(ledger, services.triggers, workflows, withhold, services.clock, up_since)
-    assets = services.reconciler(owner, Watcher(GraphSource(project, services.settings)), Limits())
+    assets = services.reconciler(owner, resources, Limits())
+    outliner = services.outliner(owner)
     source = WorkSource(ledger.executions.undecided, services.queued)
     engine = services.engine(owner, source, assets, is_server=True)
     clock, clock_seen_at = services.clock, -math.inf
     while not engine.has_stopped:
         engine.wait(math.inf if engine.is_draining or engine.is_held else scheduler.patience)
         _heed(signals, engine, services.settings.termination_grace_period_seconds)
+        if engine.is_held or engine.is_draining:
+            resources.look_ahead()
         if engine.turn():
             with suppress(LedgerUnavailable):
                 if clock.monotonic() >= clock_seen_at + _CLOCK_LOOK_SECONDS:
                     clock_seen_at = clock.monotonic()
                     engine.troubles.note("clock_set_back", clock_trouble(ledger, clock.now()))
+                outliner.note(resources.in_force, resources.problems)
+                problems = None if resources.in_force else resources.problems
+                engine.troubles.note("no_valid_resources", problems and _NO_VALID_RESOURCES)
                 on_news(engine)
         with suppress(LedgerUnavailable):
             if not (engine.is_draining or engine.is_held) and scheduler.look():
@@ -201,6 +209,7 @@ def reconcile(
         return [*dict.fromkeys(ids)]
 
     source = WorkSource(lambda: syncs(undecided=True), lambda limit: syncs(undecided=False)[:limit])
+    services.outliner(owner).note(graph, None)
     assets = services.reconciler(owner, graph, limits)
     engine = services.engine(owner, source, assets)
     _until_quiet(services, engine, source, signals, on_news, lambda: assets.is_quiet)

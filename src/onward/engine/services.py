@@ -37,6 +37,7 @@ from onward.runners.protocol import Runner
 if TYPE_CHECKING:  # to drive one execution on one host takes none of these
     from onward.definitions.assets.graph import Graph
     from onward.engine.assets.mirror.client import MirrorClient
+    from onward.engine.assets.outliner import Outliner
     from onward.engine.assets.reconciler import Reconciler
     from onward.engine.hosts.remote_attempts import OtherHosts
     from onward.engine.reload.watcher import Watcher
@@ -152,6 +153,11 @@ class Services:
             slots=self.settings.max_concurrent_steps,
             is_server=is_server,
         )
+
+    def outliner(self, owner: str) -> "Outliner":
+        from onward.engine.assets.outliner import Outliner
+
+        return Outliner(owner, self.ledger, self.leader, self.engines)
 
     def reconciler(
         self, owner: str, source: "Graph | Watcher[Graph]", limits: "Limits"

@@ -15,11 +15,11 @@ from onward.engine.reload.sources import (
     GraphSource,
     has_resources,
 )
-from onward.engine.reload.watcher import Cached
+from onward.engine.reload.watcher import Watcher
 from onward.engine.services import Services
 from onward.engine.submission import Submitter
 from onward.engine.wiring import services_on
-from onward.errors import NotFound, Refused
+from onward.errors import NotFound, Refused, StillLoading
 from onward.ledger.hold import HELD
 from onward.ledger.ledger import Ledger
 
@@ -40,7 +40,8 @@ class Workspace:
         self.is_served = settings is not None
         self._settings = settings
         self._pool = LedgerPool(self.folder)
-        self._graph = settings and Cached(GraphSource(self.folder, settings, launches=False))
+        self.resources = Watcher(GraphSource(self.folder, settings)) if settings else None
+        """A server's engine polls it. Requests only wait for it, so none of them runs dbt."""
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -57,13 +58,18 @@ class Workspace:
     def has_assets(self) -> bool:
         return has_resources(self.folder, self.settings)
 
-    def graph(self, *, launches: bool = False) -> "Graph":
+    def graph(self, *, launches: bool = False, patience_seconds: float = 120) -> "Graph":
+        """Returns the assets as the files have them now."""
         if not self.has_assets:
             folder = self.folder / self.settings.resources_dir
             raise NotFound(f"there are no assets: {folder} is not a folder")
-        if self._graph and not launches:
-            return self._graph.get()
-        return GraphSource(self.folder, self.settings, launches=launches).load()
+        if self.resources is None or launches:
+            return GraphSource(self.folder, self.settings, launches=launches).load()
+        if (loaded := self.resources.await_loaded(patience_seconds)) is None:
+            raise StillLoading("the resources are being loaded")
+        if isinstance(loaded, Refused):
+            raise loaded.with_traceback(None)
+        return loaded
 
     def ledger(self) -> AbstractContextManager[Ledger]:
         """Lends a connection, for work that needs no other service."""

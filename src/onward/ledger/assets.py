@@ -24,6 +24,10 @@ class Assets:
     def all(self) -> dict[str, AssetRecord]:
         return {record.name: record for record in self._records("TRUE")}
 
+    def get(self, name: str) -> AssetRecord | None:
+        rows = self._database.rows(f"SELECT {_ASSET.list} FROM assets WHERE name = ?", [name])
+        return _record(*rows[0]) if rows else None
+
     def with_news(self) -> list[AssetRecord]:
         return self._records("has_news")
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from onward.definitions.workflows.plan import Plan
 from onward.errors import LedgerGone, LedgerHeld, Overtaken
 from onward.ledger.accounts import Accounts
+from onward.ledger.asset_outline import AssetOutline
 from onward.ledger.assets import Assets
 from onward.ledger.backends.base import Database
 from onward.ledger.hold import HELD, Count, CountFile, no_count_file
@@ -44,6 +45,7 @@ class Ledger(Tables):
         """If it `keeps_folders`, an execution's folder has one name, on whichever host it runs."""
         super().__init__(database, folder_of, routing, count_file_for)
         self.assets = Assets(database)
+        self.asset_outline = AssetOutline(database)
         self.mirroring = Mirroring(database)
         self.schedules = Schedules(database)
         self.queue = Queue(database)

@@ -3,67 +3,43 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import replace
 
 from onward.core.clock import LOOK_SECONDS
 from onward.definitions.assets.graph import Graph
 from onward.definitions.assets.selectors import select as selected
-from onward.definitions.problems import InvalidDefinition
 from onward.engine import run_modes
-from onward.engine.assets.reconciler import restore_reconciliation
 from onward.engine.assets.syncs import facts_of_sync, withdraw_unstarted
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
 from onward.engine.workspace import Workspace
-from onward.errors import Refused
+from onward.errors import Conflict, NotFound, Refused, StillLoading
+from onward.project.asset_reader import (
+    GLANCE_SECONDS,
+    AssetReader,
+    Selectors,
+    assets_ahead,
+    current_state,
+    survey_of,
+)
+from onward.project.asset_views import AssetStatus, SyncPreview
 from onward.project.reader import event_reporter
-from onward.project.views import AuditEvent, View, moment, moment_or_none
+from onward.project.views import AuditEvent
 from onward.rules.assets import guardrails
-from onward.rules.assets.explain import blocked_by, status_of, why_not_ready
-from onward.rules.assets.reconcile import Limits, Reconciliation
-from onward.rules.assets.records import ALL_ASSETS, AssetRecord, Request, event
-from onward.rules.assets.state import AssetsState
+from onward.rules.assets.reconcile import Limits
+from onward.rules.assets.records import ALL_ASSETS, AssetRecord, Request, Suspension, event
+from onward.rules.assets.requests import unsyncable
 from onward.rules.records import Event
+from onward.rules.transitions import Status
 
 OnEvent = Callable[[AuditEvent], None] | None
-Selectors = Sequence[str]
 _Rule = Callable[[Services, AssetRecord, float], list[Event]]
 
 _log = logging.getLogger("onward")
 
 
-@dataclass(frozen=True)
-class Suspended(View):
-    reason: str
-    at: datetime
-
-
-@dataclass(frozen=True)
-class LastSync(View):
-    execution: str
-    status: str
-    at: datetime
-
-
-@dataclass(frozen=True)
-class AssetStatus(View):
-    asset: str
-    state: str
-    reason: str | None
-    evaluated_at: datetime | None
-    blocked_by: tuple[str, ...]
-    suspended: Suspended | None
-    upstreams: tuple[str, ...]
-    last_sync: LastSync | None
-
-
-@dataclass(frozen=True)
-class SyncPreview(View):
-    asset: str
-    sync: str
-    commands: tuple[tuple[str, ...], ...]
-    workflow: str | None
+class Unsyncable(Conflict):
+    """Each asset of the selection is suspended or blocked."""
 
 
 class Assets:
@@ -77,10 +53,11 @@ class Assets:
         self._actor = actor
 
     def status(self, select: Selectors = (), exclude: Selectors = ()) -> list[AssetStatus]:
-        graph = self._graph(launches=False)
-        names = selected(graph, select, exclude)
-        with self._workspace.open() as services:
-            return _statuses(services, graph, names)
+        """Raises Refused while the files are invalid."""
+        survey = AssetReader(self._workspace).survey(select, exclude)
+        if survey.error:
+            raise survey.error
+        return list(survey.assets)
 
     def reconcile(
         self, select: Selectors = (), exclude: Selectors = (), *, on_event: OnEvent = None
@@ -102,7 +79,7 @@ class Assets:
                 )
                 run_modes.reconcile(services, owner, graph, limits, set(names), signals, report)
                 report()
-            return _statuses(services, graph, names)
+            return list(survey_of(services, graph, names).assets)
 
     def evaluate(
         self,
@@ -123,14 +100,17 @@ class Assets:
         on_event: OnEvent = None,
         detach: bool = False,
     ) -> list[AssetStatus]:
-        """Syncs and then evaluates them, whatever their state, cooldown or `autoSync`."""
+        """Syncs and then evaluates them, whatever their state, cooldown or `autoSync`.
+
+        It passes over those that are suspended or blocked, and is refused if `select` has no other.
+        """
         return self._request(Request.SYNC, select, exclude, on_event, detach)
 
     def preview_sync(self, select: Selectors = (), exclude: Selectors = ()) -> list[SyncPreview]:
         graph = self._graph(launches=False)
         names = selected(graph, select, exclude)
         with self._workspace.open() as services:
-            state = _current_state(services, graph, _assets_ahead(services))
+            state = current_state(services, graph, assets_ahead(services))
         previews: dict[str, SyncPreview] = {}
         mended: set[str] = set()
         for name in names:
@@ -155,10 +135,23 @@ class Assets:
         return self._change(select, exclude, halt)
 
     def resume(self, select: Selectors = (), exclude: Selectors = ()) -> list[str]:
-        """Lifts suspensions and cooldowns. Returns those that had one."""
-        return self._change(
-            select, exclude, lambda _, r, now: guardrails.resume(r, now, self._actor)
-        )
+        """Lifts suspensions and cooldowns. Returns those that had one.
+
+        An asset whose next sync would repeat an effect is resumed only if `select` has its name.
+        """
+        named = {selector.strip() for selector in ([select] if isinstance(select, str) else select)}
+
+        def resume(_: Services, record: AssetRecord, now: float) -> list[Event]:
+            if record.suspension == Suspension.UNSAFE and record.name not in named:
+                _log.warning(
+                    "%s stays suspended, because %s. To allow that, resume it by its name.",
+                    record.name,
+                    record.suspended_reason,
+                )
+                return []
+            return guardrails.resume(record, now, self._actor)
+
+        return self._change(select, exclude, resume)
 
     def _graph(self, *, launches: bool) -> Graph:
         graph = self._workspace.graph(launches=launches)
@@ -173,14 +166,18 @@ class Assets:
         rule: _Rule,
     ) -> list[str]:
         try:
-            names = selected(self._graph(launches=False), select, exclude)
-        except InvalidDefinition:
+            graph = AssetReader(self._workspace, GLANCE_SECONDS).as_written().graph
+        except NotFound:
+            raise
+        except (Refused, StillLoading):
             # A broken file must not stand in the way of stopping everything.
             with self._workspace.open() as services:
-                stored = _assets_ahead(services) or services.ledger.assets.all()
+                stored = assets_ahead(services) or services.ledger.assets.all()
                 names = [] if select or exclude else list(stored)
             if not names:
-                raise
+                names = selected(self._graph(launches=False), select, exclude)
+        else:
+            names = selected(graph, select, exclude)
         if not select and not exclude and ALL_ASSETS not in names:
             names.append(ALL_ASSETS)
         with self._workspace.open(create=True) as services, _writing_through(services):
@@ -198,20 +195,27 @@ class Assets:
         graph = self._graph(launches=not detach)
         names = selected(graph, select, exclude)
 
-        def ask(_: Services, record: AssetRecord, now: float) -> list[Event]:
+        def ask(services: Services, record: AssetRecord, now: float) -> list[Event]:
+            if request == Request.SYNC and _is_being_met(services, graph, record):
+                return []
             record.request = request if request == Request.SYNC else record.request or request
             message = f"{self._actor} asked to {request} it."
             return [event(record, now, "requested", request, message, self._actor)]
 
+        def commit(services: Services) -> None:
+            if request == Request.SYNC and select:
+                _require_syncable(services, graph, names)
+            _edit(services, names, ask)
+
         with self._workspace.open(create=True) as services:
             if detach:
                 with _writing_through(services):
-                    _edit(services, names, ask)
-                return _statuses(services, graph, names)
+                    commit(services)
+                return list(survey_of(services, graph, names).assets)
             with noting_signals() as signals, services.as_engine(is_server=False) as owner:
                 if services.mirror:
                     services.mirror.await_current_disk(signals)
-                _edit(services, names, ask)
+                commit(services)
                 report = event_reporter(services.ledger, on_event)
                 while not (signals.told_to_stop or signals.interrupts):
                     if services.leader.take_lead():
@@ -225,7 +229,23 @@ class Assets:
                     services.clock.pause(LOOK_SECONDS)
                     report()
                 report()
-            return _statuses(services, graph, names)
+            return list(survey_of(services, graph, names).assets)
+
+
+def _require_syncable(services: Services, graph: Graph, names: Sequence[str]) -> None:
+    passed_over = unsyncable(current_state(services, graph, None), names)
+    if len(passed_over) == len(names):
+        lines = [f"{name} was not synced: {why}" for name, why in passed_over.items()]
+        raise Unsyncable("\n".join(lines[:20]))
+
+
+def _is_being_met(services: Services, graph: Graph, record: AssetRecord) -> bool:
+    """Tells whether a sync that somebody asked for, of the same definition, is under way."""
+    is_edited = record.evaluated_at and record.definition != graph.assets[record.name].definition
+    if record.request != Request.SYNCING or not record.sync or is_edited:
+        return False
+    sync = services.ledger.executions.get(record.sync)
+    return sync is not None and sync.status in (Status.QUEUED, Status.RUNNING)
 
 
 def _edit(services: Services, names: Sequence[str], rule: _Rule) -> list[str]:
@@ -234,7 +254,7 @@ def _edit(services: Services, names: Sequence[str], rule: _Rule) -> list[str]:
     with ledger.transaction():
         stored = ledger.assets.all()
         for name in names:
-            record = stored.get(name) or AssetRecord(name)
+            record = stored.get(name) or replace(stored.get(ALL_ASSETS, AssetRecord("")), name=name)
             # The end of a sync comes first, so that a resume also lifts what that leads to.
             sync = facts_of_sync(services.ledger, record)
             before = guardrails.follow_sync(record, sync, services.settings, now) if sync else []
@@ -244,46 +264,5 @@ def _edit(services: Services, names: Sequence[str], rule: _Rule) -> list[str]:
     return changed
 
 
-def _assets_ahead(services: Services) -> dict[str, AssetRecord] | None:
-    return services.mirror.assets_ahead() if services.mirror else None
-
-
 def _writing_through(services: Services) -> AbstractContextManager[None]:
     return services.mirror.writing_through() if services.mirror else nullcontext()
-
-
-def _current_state(
-    services: Services, graph: Graph, ahead: dict[str, AssetRecord] | None
-) -> AssetsState:
-    ledger, settings, now = services.ledger, services.settings, services.clock.now()
-    if ahead:
-        reconciliation = Reconciliation(graph, ahead, settings, Limits(()))
-    else:
-        with ledger.transaction(writes=False):
-            reconciliation = restore_reconciliation(ledger, graph, settings, Limits(()), now)
-    reconciliation.propagate(now)
-    return reconciliation.state
-
-
-def _statuses(services: Services, graph: Graph, names: Sequence[str]) -> list[AssetStatus]:
-    ahead = _assets_ahead(services)
-    state, syncs = (
-        _current_state(services, graph, ahead),
-        {} if ahead else services.ledger.assets.latest_syncs(),
-    )
-    return [_status(state, name, syncs.get(name)) for name in names]
-
-
-def _status(state: AssetsState, name: str, sync: tuple[str, str, float] | None) -> AssetStatus:
-    record = state.records[name]
-    why, at = record.suspended_reason, record.suspended_at
-    return AssetStatus(
-        asset=name,
-        state=status_of(state, name),
-        reason=why_not_ready(state, name) or None,
-        evaluated_at=moment_or_none(record.evaluated_at),
-        blocked_by=tuple(blocked_by(state, name)),
-        suspended=Suspended(why, moment(at)) if why and at else None,
-        upstreams=tuple(state.graph.assets[name].upstreams),
-        last_sync=LastSync(sync[0], sync[1], moment(sync[2])) if sync else None,
-    )

@@ -4,10 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from onward.engine.workspace import Workspace
-from onward.errors import Refused
+from onward.errors import Refused, StillLoading
 from onward.ledger.ledger import Ledger
-from onward.project.assets import Assets
-from onward.rules.records import ONWARD
+from onward.project.asset_reader import GLANCE_SECONDS, AssetReader
 from onward.rules.transitions import Status
 
 
@@ -46,8 +45,8 @@ def read_metrics(workspace: Workspace, ledger: Ledger) -> Metrics:
 
 def _count_assets(workspace: Workspace) -> AssetCounts | None:
     try:
-        assets = Assets(workspace, ONWARD).status()
-    except Refused:
+        assets = AssetReader(workspace, GLANCE_SECONDS).survey().assets
+    except (Refused, StillLoading):
         return None
     by_status = {"READY": 0, "DRIFTED": 0, "ERROR": 0} | Counter(asset.state for asset in assets)
     return AssetCounts(by_status, sum(bool(asset.suspended) for asset in assets))

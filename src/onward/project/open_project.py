@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from onward.definitions.assets.selectors import require_asset
 from onward.engine.services import Services
 from onward.engine.time_repairs import clock_trouble
 from onward.engine.workspace import Workspace
 from onward.project.accounts import Access
+from onward.project.asset_reader import GLANCE_SECONDS, AssetReader
 from onward.project.audit import AuditLog
 from onward.project.downloads import Downloads
 from onward.project.executions import Executions
@@ -41,6 +41,8 @@ class OpenProject:
         self.workflows = Workflows(workspace, services.address, services.ledger)
         self.audit = AuditLog(services.ledger)
         self.inbox = Inbox(services.ledger)
+        self.assets = AssetReader(workspace)
+        self.assets_at_a_glance = AssetReader(workspace, GLANCE_SECONDS)
 
     def project(self, actor: str, *, with_steps: bool = True) -> Project:
         """Gives the public operations, each of which opens a connection of its own."""
@@ -85,7 +87,3 @@ class OpenProject:
     @property
     def has_assets(self) -> bool:
         return self._workspace.has_assets
-
-    def require_asset(self, name: str) -> None:
-        """Raises NotFound unless an asset has exactly this name, which is not a selector."""
-        require_asset(self._workspace.graph(), name)

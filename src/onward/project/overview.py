@@ -4,13 +4,14 @@ import time
 from typing import NamedTuple
 
 from onward.engine.workspace import Workspace
-from onward.errors import NotFound, Refused
+from onward.errors import NotFound, Refused, StillLoading
 from onward.ledger.ledger import Ledger
-from onward.project.assets import Assets, AssetStatus
+from onward.project.asset_reader import GLANCE_SECONDS, AssetReader, Survey
+from onward.project.asset_views import AssetStatus, Suspended
 from onward.project.step_views import StepViews
 from onward.project.views import Execution, Pause, Step, execution_view, pause_view
 from onward.project.workflows import Workflow, workflow_view
-from onward.rules.records import COMMAND_SYNC, ONWARD, ExecutionRecord
+from onward.rules.records import COMMAND_SYNC, ExecutionRecord
 from onward.rules.transitions import Status, StepStatus
 
 _EXECUTIONS_READ = 50  # of each status
@@ -22,6 +23,7 @@ class Overview(NamedTuple):
     executions: dict[str, list[Execution]]  # by status, newest first
     troubled_assets: list[AssetStatus]  # suspended, or in error
     has_invalid_assets: bool
+    halt: Suspended | None  # of all assets
     workflow_errors: int
     upcoming: list[Workflow]  # the one with the next tick is first
     pauses: list[Pause]
@@ -33,13 +35,16 @@ def read_overview(workspace: Workspace, ledger: Ledger, rows: int) -> Overview:
     pauses = ledger.pauses.current(now)
     scheduled = [workflow_view(listed, now, 1, pauses) for listed in listing.scheduled.values()]
     try:
-        assets, has_invalid_assets = Assets(workspace, ONWARD).status(), False
+        survey = AssetReader(workspace, GLANCE_SECONDS).survey()
+    except (NotFound, StillLoading):
+        survey = Survey()
     except Refused as error:
-        assets, has_invalid_assets = [], not isinstance(error, NotFound)
+        survey = Survey(error=error)
     return Overview(
         executions={status.value: _latest(ledger, status, rows + 1) for status in Status},
-        troubled_assets=[asset for asset in assets if asset.suspended or asset.state == "ERROR"],
-        has_invalid_assets=has_invalid_assets,
+        troubled_assets=[a for a in survey.assets if a.suspended or a.state == "ERROR"],
+        has_invalid_assets=bool(survey.error),
+        halt=survey.halt,
         workflow_errors=len(listing.errors),
         upcoming=sorted((w for w in scheduled if w.next_ticks), key=lambda w: w.next_ticks),
         pauses=[pause_view(pauses[name]) for name in sorted(pauses)],

@@ -56,6 +56,10 @@ class Server:
         """What keeps the engine from its work, in words. There is nothing while it is healthy."""
         return self._health.complaints
 
+    @property
+    def has_invalid_resources(self) -> bool:
+        return bool(self._workspace.resources and self._workspace.resources.problems)
+
     @contextmanager
     def open(self) -> Iterator["OpenProject"]:
         """Opens the ledger for one request."""
@@ -161,7 +165,8 @@ def serve(
             health.beat(engine.complaints)
             report()
 
-        run_modes.serve(services, owner, up_since, signals, on_news)
+        assert workspace.resources
+        run_modes.serve(services, owner, workspace.resources, up_since, signals, on_news)
 
 
 def _prune(workspace: Workspace, age_seconds: float) -> None:

@@ -18,7 +18,9 @@ def health(app: ThisApp, opened: Opened) -> Response:
         raise HTTPException(503, "the engine is in trouble; the console and the log say what it is")
     if not opened.can_write():
         raise HTTPException(503, "the ledger cannot be written")
-    return Response('{"status": "ok"}', media_type="application/json")
+    # A typo must not take a server that still works out of a load balancer.
+    warning = {"warning": "the resources are invalid"} if app.server.has_invalid_resources else {}
+    return Response(json.dumps({"status": "ok", **warning}), media_type="application/json")
 
 
 @router.get("/metrics")

@@ -11,7 +11,9 @@ from onward.cli.options import HERE, AsJson, Folder, command_line
 from onward.cli.output import local_time, one_line, print_json, print_table, print_text, say
 from onward.cli.parser import Parameter
 from onward.cli.progress.plain import say_event
-from onward.project.assets import AssetStatus
+from onward.project.asset_reader import AssetReader
+from onward.project.asset_views import AssetStatus, Suspended
+from onward.project.assets import Unsyncable
 from onward.project.project import Project
 from onward.project.views import AuditEvent
 
@@ -28,9 +30,12 @@ def status(
     exclude: Exclude = None,
     project: Folder = HERE,
     as_json: AsJson = False,
-) -> None:
+) -> int:
     """Show each asset's state, and why it waits."""
-    assets = Project(project).assets.status(select or (), exclude or ())
+    survey = AssetReader(project).survey(select or (), exclude or ())
+    assets = survey.assets
+    if survey.error:
+        say(f"{survey.error}\nThese are the assets as the files last had them without an error.")
     if as_json:
         _print_json(assets)
     elif assets:
@@ -39,7 +44,9 @@ def status(
             for label, asset in _tree(assets)
         )
         print_table(("ASSET", "STATE", "EVALUATED", "WHY"), rows)
+    _say_halt(survey.halt, project)
     _say_ways_on(assets, project)
+    return 2 if survey.error else 0
 
 
 def reconcile(
@@ -91,7 +98,12 @@ def sync(
         if not previews:
             say("Nothing would be synced; `onward assets status` says why.")
         return 0
-    assets = api.sync(select or (), exclude or (), on_event=_say_news)
+    try:
+        assets = api.sync(select or (), exclude or (), on_event=_say_news)
+    except Unsyncable as refusal:
+        say(str(refusal))
+        _conclude(AssetReader(project).survey(select or (), exclude or ()).assets, project, as_json)
+        return 1
     missed = [why for asset in assets if (why := _why_not_synced(asset, began))]
     for why in missed[:20]:
         say(why)
@@ -128,6 +140,8 @@ def resume(
 ) -> None:
     """Lift halts, suspensions and cooldowns."""
     _print_changed("resumed", Project(project).assets.resume(select or (), exclude or ()), as_json)
+    if select or exclude:
+        _say_halt(AssetReader(project).survey().halt, project)
 
 
 COMMANDS = (status, reconcile, evaluate, sync, halt, resume)
@@ -165,6 +179,12 @@ def _conclude(assets: Sequence[AssetStatus], project: Path, as_json: bool) -> in
         print_text(", ".join(f"{count} {state}" for state, count in counts.items()) or "No assets")
     _say_ways_on(assets, project)
     return 1 if unready else 0
+
+
+def _say_halt(halt: Suspended | None, project: Path) -> None:
+    if halt:
+        say(f"A halt of everything holds, also for assets added later: {halt.reason}.")
+        say(f"  {command_line(project, 'assets', 'resume')}  # lifts it")
 
 
 def _say_ways_on(assets: Sequence[AssetStatus], project: Path) -> None:

@@ -33,11 +33,16 @@ class Watcher(Generic[T_co]):
     def __init__(self, source: Source[T_co]) -> None:
         self.is_loading = False
         """True from when a change is seen until `poll` has given its result."""
+        self.in_force: T_co | None = None
+        """The last that `poll` has given."""
+        self.problems: str | None = None
+        """Why `poll` has given nothing newer."""
         self._source = source
         self._signature: object = None
         self._next_poll = -math.inf
         self._thread: threading.Thread | None = None
         self._result: T_co | str = ""
+        self._loaded: tuple[object, T_co | Refused] | None = None  # with the files' signature
         self._failures = 0  # in a row, of the same files
         self._retry_at = math.inf
 
@@ -50,10 +55,12 @@ class Watcher(Generic[T_co]):
                 self._start()
             return None
         if not isinstance(self._result, str):
+            self.in_force, self.problems = self._result, None
             self.is_loading, self._failures = False, 0
             return self._result
         if not self._failures:
             on_invalid(self._result)
+        self.problems = self._result
         # dbt may have failed for a reason that passes, with no file changing.
         self.is_loading, self._failures = False, self._failures + 1
         pause = backoff(self._failures, *_RETRY_SECONDS)
@@ -70,6 +77,26 @@ class Watcher(Generic[T_co]):
             self.is_loading = True
             self._start(after=self._thread)
         return self.is_loading
+
+    def look_ahead(self) -> None:
+        """Loads what has changed, for `await_loaded`, while nobody polls."""
+        if not (self._thread and self._thread.is_alive()) and time.monotonic() >= self._next_poll:
+            self._start()
+
+    def await_loaded(self, patience_seconds: float) -> T_co | Refused | None:
+        """Returns what the files hold now, or their refusal, or None if it takes too long.
+
+        Any thread may call it, and loads nothing by that.
+        """
+        deadline = time.monotonic() + patience_seconds
+        while True:
+            loaded = self._loaded
+            if loaded and loaded[0] == self._source.signature():
+                return loaded[1]
+            self.hurry()
+            if time.monotonic() >= deadline:
+                return None
+            time.sleep(_SETTLE_SECONDS)
 
     def _start(self, after: threading.Thread | None = None) -> None:
         self._thread = threading.Thread(target=self._look, args=[after], daemon=True)
@@ -99,34 +126,22 @@ class Watcher(Generic[T_co]):
     def _load(self) -> None:
         """Loads until the files hold still, so that a half-saved one is never acted on."""
         self._signature = None
+        outcome: T_co | Refused | None = None
         while (before := self._source.signature()) != self._signature:
             self._signature, self._retry_at = before, math.inf
             time.sleep(_SETTLE_SECONDS)
             try:
-                self._result = self._source.load()
+                self._result = outcome = self._source.load()
             except Exception as error:
                 self._result = _in_words(error)
+                outcome = Refused(self._result)
                 if isinstance(error, Unreadable):
+                    outcome = error
                     self._retry_at = time.monotonic() + backoff(
                         self._failures + 1, *_REREAD_SECONDS
                     )
+        self._loaded = None if outcome is None else (self._signature, outcome)
 
 
 def _in_words(error: Exception) -> str:
     return str(error) if isinstance(error, Refused) else repr(error)
-
-
-class Cached(Generic[T_co]):
-    """Loads when asked, and again only if the files have changed."""
-
-    def __init__(self, source: Source[T_co]) -> None:
-        self._source = source
-        self._loaded: tuple[object, T_co] | None = None
-        self._lock = threading.Lock()
-
-    def get(self) -> T_co:
-        with self._lock:
-            signature = self._source.signature()
-            if self._loaded is None or self._loaded[0] != signature:
-                self._loaded = (signature, self._source.load())
-            return self._loaded[1]

@@ -111,3 +111,10 @@ ALTER TABLE steps ADD COLUMN is_final BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE steps ADD COLUMN awaits INTEGER;
 ALTER TABLE steps ADD COLUMN unmatched_from INTEGER;
 ALTER TABLE steps ADD COLUMN bodies INTEGER NOT NULL DEFAULT 0;
+
+CREATE TABLE asset_outline (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    engine TEXT NOT NULL,
+    assets TEXT, -- the last good ones
+    problems TEXT
+);

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from onward.project.assets import AssetStatus
+from onward.project.asset_views import AssetStatus
 from onward.project.paging import page_of
 from onward.project.views import AuditEvent, View
 from onward.web.api.replies import LIMIT, Body, Cursor, Limit, linked, paged, reply
@@ -43,6 +43,11 @@ class Resumed(View):
     resumed: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class PartlyResumed(Resumed):
+    left_out: tuple[str, ...]
+
+
 @router.get("", response_model=AssetList)
 def list_assets(
     request: Request,
@@ -63,7 +68,7 @@ def show_asset_history(
     request: Request, caller: ApiViewer, name: str, limit: Limit = LIMIT, cursor: Cursor = None
 ) -> Response:
     """Newest first."""
-    caller.opened.require_asset(name)
+    caller.opened.assets.require(name)
     return paged(request, caller.opened.audit.page(limit, cursor, newest_first=True, asset=name))
 
 
@@ -83,6 +88,9 @@ def halt_assets(caller: ApiOperator, halt: Halt) -> Response:
     return reply(Halted(tuple(caller.project.assets.halt(**dict(halt)))))
 
 
-@router.post("/resume", response_model=Resumed)
+@router.post("/resume", response_model=Resumed | PartlyResumed)
 def resume_assets(caller: ApiOperator, selection: Selection) -> Response:
-    return reply(Resumed(tuple(caller.project.assets.resume(**dict(selection)))))
+    """An asset whose next sync would repeat an effect is left out, unless it is named."""
+    resumed = tuple(caller.project.assets.resume(**dict(selection)))
+    left_out = tuple(name for name, _ in caller.opened.assets_at_a_glance.unsafe(**dict(selection)))
+    return reply(PartlyResumed(resumed, left_out) if left_out else Resumed(resumed))

@@ -6,8 +6,9 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
-from onward.errors import Refused
-from onward.project.assets import AssetStatus
+from onward.errors import Refused, StillLoading
+from onward.project.asset_reader import Survey
+from onward.project.asset_views import AssetStatus
 from onward.project.paging import page_of
 from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Form, Operator, Viewer
@@ -20,18 +21,22 @@ router = APIRouter(prefix="/assets")
 
 @router.get("")
 def assets(request: Request, caller: Viewer, select: str = "", cursor: Cursor = None) -> Response:
-    found, error = [], None
+    survey, is_loading = Survey(), False
     try:
-        found = caller.project.assets.status(select.split()) if caller.opened.has_assets else []
+        if caller.opened.has_assets:
+            survey = caller.opened.assets_at_a_glance.survey(select.split())
+    except StillLoading:
+        is_loading = True
     except Refused as refusal:
-        error = str(refusal)
+        survey = Survey(error=refusal)
+    found, is_valid = survey.assets, survey.error is None
     worst_first = sorted(found, key=lambda a: (not a.suspended, a.state != "ERROR", not a.reason))
     page = page_of(worst_first, 2 * PAGE_ROWS, cursor)
     offers = {
-        "evaluate": found,
-        "sync": found and select,  # to sync everything is too much for one stray click
+        "evaluate": found and is_valid,
+        "sync": found and is_valid and select,  # everything is too much for one stray click
         "halt": not found or not all(asset.suspended for asset in found),
-        "resume": any(asset.suspended for asset in found),
+        "resume": any(asset.suspended for asset in found) or (survey.halt and not select),
     }
     return render(
         "assets.html",
@@ -41,20 +46,27 @@ def assets(request: Request, caller: Viewer, select: str = "", cursor: Cursor = 
         actions=[action for action, is_offered in offers.items() if is_offered],
         drawing=_drawing(found),
         select=select,
-        error=error,
+        error=survey.error and str(survey.error),
+        halt=survey.halt,
+        is_loading=is_loading,
         more=next_url(request, page.cursor),
     )
 
 
 @router.get("/{name}")
 def asset(request: Request, caller: Viewer, name: str, cursor: Cursor = None) -> Response:
-    caller.opened.require_asset(name)
-    near = caller.project.assets.status([f"2+{name}+2"])
+    reader = caller.opened.assets_at_a_glance
+    reader.require(name)
+    survey = reader.survey([f"2+{name}+2"])
+    near = survey.assets
+    status = next(asset for asset in near if asset.asset == name)
     history = caller.opened.audit.page(PAGE_ROWS, cursor, newest_first=True, asset=name)
     return render(
         "asset.html",
         frame=caller.frame,
-        asset=next(asset for asset in near if asset.asset == name),
+        asset=status,
+        seen=_last_sync(status),
+        error=survey.error and str(survey.error),
         drawing=_drawing(near) if len(near) > 1 else None,
         events=history.items,
         older=next_url(request, history.cursor),
@@ -68,15 +80,36 @@ def act(
     action: Literal["evaluate", "sync", "halt", "resume"],
     select: str = "",
     name: str = "",
+    seen: str = "",
 ) -> Response:
     api, chosen = caller.project.assets, [name] if name else select.split()
+    reader = caller.opened.assets_at_a_glance
+    back = url("assets", name) if name else url("assets", select=select)
+    left_out: Sequence[tuple[str, str]] = ()
     if action == "halt":
         api.halt(chosen, reason=form.get("reason", "")[:2000] or None)
+    elif action == "evaluate":
+        api.evaluate(chosen, detach=True)
     elif action == "resume":
         api.resume(chosen)
+        left_out = reader.unsafe(chosen)
     else:
-        (api.sync if action == "sync" else api.evaluate)(chosen, detach=True)
-    return redirect(url("assets", name) if name else url("assets", select=select))
+        survey = reader.survey(chosen)
+        left_out = survey.unsyncable
+        # By a second click, the sync of the first may be over already.
+        is_repeat = seen and seen != _last_sync(survey.assets[0])
+        if is_repeat:
+            return redirect(back)
+        if len(left_out) < len(survey.assets):
+            api.sync(chosen, detach=True)
+    if not left_out:
+        return redirect(back)
+    values = {"action": action, "left_out": left_out, "rows": 2 * PAGE_ROWS, "back": back}
+    return render("assets-left-out.html", 200, frame=caller.frame, **values)
+
+
+def _last_sync(asset: AssetStatus) -> str:
+    return asset.last_sync.execution if asset.last_sync else "none"
 
 
 def _state(asset: AssetStatus) -> str:

@@ -30,6 +30,7 @@ def home(app: ThisApp, caller: Viewer) -> Response:
         rows=_HOME_ROWS,
         troubled=overview.troubled_assets,
         errors=overview.workflow_errors,
+        halt=overview.halt,
         has_invalid_resources=overview.has_invalid_assets,
         backlogs=caller.opened.inbox.failing_channels(),
         upcoming=overview.upcoming,

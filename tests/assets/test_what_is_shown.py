@@ -1,0 +1,114 @@
+"""Commands and routes show what the engine works from, and say what they leave undone."""
+
+import httpx2
+import pytest
+from harness import step, until
+from site_of_assets import asset, entry
+
+from onward import Refused
+
+
+def client(project, server):
+    headers = {"Authorization": f"Bearer {project.token()}"}
+    return httpx2.Client(base_url=server.address, headers=headers, trust_env=False, timeout=90)
+
+
+def test_status_shows_an_error_above_the_last_good_assets(site, project, monkeypatch):
+    monkeypatch.setenv("SECRET", "hunter2")
+    sync = {"run": {"args": ["./sync", "b"], "env": {"A": "${SECRET}", "B": "plain-secret"}}}
+    b = asset("b", "a", labels={"team": "x"}, onDrift=[entry(sync=sync)])
+    site.declare(asset("a"), b)
+    site.converge()
+    good = project.cli("assets", "status", "--json").json
+    project.write("resources/broken.yaml", "kind: [")
+
+    broken = project.cli("assets", "status", "--json", code=2)
+    assert broken.json == good
+    assert "resources/broken.yaml:" in broken.stderr
+    assert site.api.halt(["label:team=x"], reason="typo") == ["b"]
+    assert "typo" in project.cli("assets", "status", code=2).stdout
+    assert site.api.resume(["b"]) == ["b"]
+    assert "secret" not in str(project.query("SELECT * FROM asset_outline")).lower()
+
+
+def test_a_server_says_when_its_files_are_invalid(site, project):
+    site.declare(asset("a", autosync=False))
+    with client(project, project.serve()) as http:
+        until(lambda: http.get("/healthz").status_code == 503)
+        assert "autoSync" in http.get("/api/v1/assets").json()["detail"]
+
+        site.declare(asset("a"))
+        assert http.post("/api/v1/assets/sync", json={"select": ["a"]}).status_code == 202
+        until(lambda: http.get("/healthz").json() == {"status": "ok"})
+        site.wait_until_ready()
+
+        site.declare(asset("a", autosync=False))
+        until(lambda: "warning" in http.get("/healthz").json())
+        assert http.get("/healthz").status_code == 200
+        assert http.post("/api/v1/assets/sync", json={}).status_code == 422
+        assert http.post("/api/v1/assets/halt", json={"select": ["a+"]}).json() == {"halted": ["a"]}
+        shown = project.cli("assets", "status", code=2)
+        assert "autoSync" in shown.stderr
+        assert "halted" in shown.stdout
+
+        site.declare(asset("a"))
+        until(lambda: http.get("/api/v1/assets").status_code == 200)
+
+
+def test_status_follows_a_live_engine_and_then_the_files(site):
+    site.declare(asset("a"))
+    engine = site.run_into("sync a")
+    site.declare(asset("a"), asset("later"))
+    assert list(site.states()) == ["a"]
+    engine.kill_everything()
+    assert list(site.states()) == ["a", "later"]
+
+
+def test_resuming_all_leaves_out_an_asset_that_would_charge_again(site, project):
+    project.workflow(step("charge"))
+    site.declare(asset("bill", onDrift=[entry(sync={"workflow": "flow"})]), asset("other"))
+    site.api.reconcile()
+    site.api.halt(["other"])
+
+    resumed = project.cli("assets", "resume", "--json")
+    assert resumed.json == {"resumed": ["other"]}
+    assert "bill stays suspended" in resumed.stderr
+    with client(project, project.serve()) as http:
+        reply = http.post("/api/v1/assets/resume", json={"select": ["bill+"]})
+        assert reply.json() == {"resumed": [], "leftOut": ["bill"]}
+    assert project.effects == ["charge"]
+    assert site.api.resume(["bill"]) == ["bill"]
+    project.wait_for("charge", times=2)
+
+
+def test_a_sync_of_a_blocked_asset_is_refused_unless_its_blockers_come_too(site, project):
+    site.declare(asset("a"), asset("join", "a", onDrift=[]), asset("b", "join"))
+    with pytest.raises(Refused, match="b was not synced: it waits for join"):
+        site.api.sync(["b"], detach=True)
+    assert "waits for join" in project.cli("assets", "sync", "--select", "b", code=1).stderr
+    assert site.trace == []
+    site.api.sync(["a", "b"])
+    assert site.syncs == ["a", "b"]
+
+
+def test_a_sync_that_is_asked_for_twice_runs_once(site, project):
+    site.declare(asset("a"))
+    site.converge()
+    site.forget_trace()
+    project.serve()
+    site.touch("hold-sync-a")
+    site.api.sync(["a"], detach=True)
+    site.wait_for("sync a")
+    site.api.sync(["a"], detach=True)
+    site.remove("hold-sync-a")
+    until(lambda: not project.query("SELECT 1 FROM assets WHERE request IS NOT NULL"))
+    assert site.syncs == ["a"]
+
+
+def test_a_halt_of_everything_shows_until_it_is_lifted(site, project):
+    site.declare(asset("a"))
+    site.api.halt(reason="audit")
+    assert "halt of everything" in project.cli("assets", "resume", "--select", "a+").stderr
+    assert "audit" in project.cli("assets", "status").stderr
+    site.api.resume()
+    assert "halt" not in project.cli("assets", "status").stderr
