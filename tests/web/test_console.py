@@ -1,7 +1,5 @@
 """The console, as a person uses it in a browser."""
 
-from site_of_assets import entry
-from harness import step
 import re
 from datetime import timedelta
 
@@ -9,7 +7,7 @@ import pytest
 from browser import PHONE, click, expect_status, without_reloading
 from harness import approval, module, resuming, step, until
 from playwright.sync_api import expect
-from site_of_assets import asset
+from site_of_assets import asset, entry
 
 pytestmark = pytest.mark.both_ledgers
 
