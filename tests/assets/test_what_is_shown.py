@@ -1,5 +1,9 @@
 """Commands and routes show what the engine works from, and say what they leave undone."""
 
+import os
+import shutil
+from pathlib import Path
+
 import httpx2
 import pytest
 from harness import step, until
@@ -53,6 +57,24 @@ def test_a_server_says_when_its_files_are_invalid(site, project):
 
         site.declare(asset("a"))
         until(lambda: http.get("/api/v1/assets").status_code == 200)
+
+
+def test_no_request_runs_dbt_and_its_failure_is_remembered(project, monkeypatch):
+    example = Path(__file__).parents[2] / "examples/warehouse"
+    shutil.copytree(
+        example, project.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*")
+    )
+    failing = "#!/bin/sh\necho $1 >> calls\necho Compilation Error\nexit 2\n"
+    project.write("bin/dbt", failing).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{project.folder / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    with client(project, project.serve()) as http:
+        assert "Compilation Error" in http.get("/api/v1/assets").json()["detail"]
+        calls = project.lines("calls")
+        for path in ("/api/v1/assets", "/api/v1/assets/shop.regions/history"):
+            assert http.get(path).status_code == 422
+        assert http.post("/api/v1/assets/sync", json={}).status_code == 422
+        assert http.get("/metrics").status_code == 200
+        assert project.lines("calls") == calls
 
 
 def test_status_follows_a_live_engine_and_then_the_files(site):
