@@ -193,3 +193,17 @@ def test_bad_tools_are_found_before_it_runs(project, model, agent, tools, words)
     agent()
     found = problems(project, type="agent", url=model.url, model="m", prompt="p", tools=tools)
     assert any(severity == "error" and words in message for severity, message in found)
+
+
+def test_a_secret_in_what_a_tool_returns_or_complains_of_does_not_reach_the_model(
+    project, model, agent, monkeypatch
+):
+    monkeypatch.setenv("TOKEN", 'hush"hush')
+    agent(asks(("find", {}), ("refund", {})), says("Done"))
+    shown = {"token": "{{ steps.s.output }}"}
+    project.workflow({"id": "s", "run": 'echo "$TOKEN"'}, name="find", outputs=shown)
+    complains = {"id": "s", "run": 'echo "$TOKEN" >&2; exit 1'}
+    project.workflow(complains, name="refund", secrets=["TOKEN"])
+    assert run(project).status == "COMPLETED"
+    request = model.seen[1].body
+    assert (request.count(b"***"), request.count(b"hush")) == (2, 0)

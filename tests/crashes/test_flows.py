@@ -1,6 +1,7 @@
 """Flows: killed at every point, edited after a crash, and misused."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import sys
 import psutil
 import pytest
 from harness import mostly_long, resuming, until
+
+from onward.cli.next_steps import advice
 
 PRELUDE = """
 import os, time
@@ -193,6 +196,33 @@ def test_a_timeout_of_an_unmarked_call_cannot_be_caught(project):
     execution = project.api.run("flow")
     assert (execution.status, execution.step("f/slow[0]").status) == ("INTERRUPTED",) * 2
     assert project.effects == []
+
+
+def test_a_call_whose_process_leaves_without_a_reply_cannot_be_caught(project):
+    gone = '@onward.step\ndef gone(): note("effects", "a"); os._exit(0)\n'
+    flow(project, gone + "def main():\n try: gone()\n except onward.StepFailed: gone()")
+    assert (project.api.run("flow").status, project.effects) == ("INTERRUPTED", ["a"])
+
+
+def test_a_result_too_large_to_keep_cannot_be_caught_and_can_be_given_by_hand(project):
+    big = '@onward.step\ndef big(): note("effects", "a"); return "x" * 2**21\n'
+    flow(project, big + "def main():\n try: return big()\n except Exception: big()")
+    assert "over the limit of 1 MiB" in project.api.run("flow", id="x").step("f/big[0]").error
+    resolved = project.api.resolve("x", "f/big[0]", output="small")
+    assert (resolved.outputs, project.effects) == ({"all": "small"}, ["a"])
+
+
+def test_a_failure_that_finally_made_final_names_the_retry_that_goes_on(project):
+    flow(project, 'def main():\n try: send("refused")\n finally: look("a")')
+    failed = project.api.run("flow", id="x")
+    assert "retry x --from 'f/send[0]'" in "".join(advice(failed, project.folder))
+
+
+def test_the_traceback_of_a_body_has_only_its_own_frames(project):
+    flow(project, "def main(): 1 / 0")
+    project.api.run("flow", id="x")
+    (log,) = (project.folder / ".onward").rglob("logs/f/*.log")
+    assert re.findall(r'(\w+\.py)", line', log.read_text()) == ["shop.py"]
 
 
 @pytest.mark.parametrize(

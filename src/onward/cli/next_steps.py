@@ -114,6 +114,9 @@ def _ways_past_a_stop(execution: Execution, preview: RetryPreview) -> list[tuple
             ("go on as it is now; runs that call and all later ones", *retry, "--from", call[1])
         ]
         purpose = "go on, once the flow is as it was"
+    if final := _final_failure(execution, kept):
+        ways.append(("run that call again, and all later ones", *retry, "--from", final))
+        purpose = "go on, once the flow catches that failure"
     if missing := preview.missing_artifacts:
         ways.append(
             ("make its lost files again, and run all that follows", *retry, "--from", missing[0])
@@ -136,6 +139,15 @@ def _ways_past_a_stop(execution: Execution, preview: RetryPreview) -> list[tuple
     if silent := preview.unanswered:
         ways.append((f"even with no answer: may repeat {_some(silent)}", "retry", id, "--force"))
     return ways
+
+
+def _final_failure(execution: Execution, kept: set[str]) -> str | None:
+    """Returns the call that failed a flow only after later calls, as those of a `finally`."""
+    flows = [step for step in execution.steps if step.call_count and step.status == "FAILED"]
+    for step in (step for step in innermost(execution.steps, "FAILED") if step.id in kept):
+        if any(f"step '{step.id}' failed" in (flow.error or "") for flow in flows):
+            return step.id
+    return None
 
 
 def _some(paths: Sequence[str]) -> str:

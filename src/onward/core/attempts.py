@@ -190,7 +190,7 @@ class Receipt(NamedTuple):
     killed: str | None = None  # a `Kill`, if Onward found processes to signal
     lost_log_bytes: int = 0  # which could not be written to its log, as on a full disk
     could_not_start: bool = False  # it failed before any of its job ran
-    is_cut_short: bool = False  # it failed by a timeout or a signal, or after its job had succeeded
+    is_cut_short: bool = False  # it failed with no word from its job, or after that had succeeded
 
     @classmethod
     def of_no_start(cls, attempt: str, why: str, at: float | None = None) -> "Receipt":

@@ -41,8 +41,10 @@ class Body:
         try:
             value = function(**arguments)
         except (Exception, SystemExit) as error:
-            self._finish(f"it raised {in_words(error)}")
-            raise
+            if not isinstance(error, SystemExit) or error.code:
+                self._finish(f"it raised {in_words(error)}")
+                raise
+            value = None  # an exit that tells of success is a return
         self._finish("it returned")
         if self._misuse:
             raise self._misuse

@@ -10,12 +10,14 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from onward.errors import OnwardError
 from onward.flows import current
+from onward.flows.values import as_json
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 FLOW_KEYS = "__onward_flow__"
 """The attribute of a flow's function that holds its decorator's keys."""
+_NESTED = ("retry", "recovery")  # all of whose own keys are Onward's, unlike those of `env`
 
 
 class Call(Generic[R]):
@@ -42,7 +44,7 @@ class StepFunction(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if (body := current.body_for(self._name)) is None:
             return self.function(*args, **kwargs)
-        arguments = arguments_for(self._signature, args, kwargs)
+        arguments = self._arguments(args, kwargs)
         result: R = body.result(body.start(self._name, self._step, arguments, waits=True))
         return result
 
@@ -50,9 +52,26 @@ class StepFunction(Generic[P, R]):
         """Starts the step, and goes on at once. Outside a flow, it runs it to its end first."""
         if (body := current.body_for(self._name)) is None:
             return _made_now(lambda: self.function(*args, **kwargs))
-        arguments = arguments_for(self._signature, args, kwargs)
+        arguments = self._arguments(args, kwargs)
         number = body.start(self._name, self._step, arguments, waits=False)
         return Call(lambda: body.result(number))
+
+    def _arguments(self, args: Any, kwargs: Any) -> dict[str, Any]:
+        """Refuses now what its `verify` could not take after a crash."""
+        arguments = arguments_for(self._signature, args, kwargs)
+        try:
+            if self._verify_signature:
+                self._verify_signature.bind(**arguments)
+        except TypeError as error:
+            raise OnwardError(
+                f"the verify of {self._name}() must take the same arguments and defaults: {error}"
+            ) from None
+        return arguments
+
+    @cached_property
+    def _verify_signature(self) -> inspect.Signature | None:
+        verify = self._keys.get("verify")
+        return inspect.signature(verify) if callable(verify) else None
 
     @cached_property
     def _step(self) -> dict[str, Any]:
@@ -61,6 +80,7 @@ class StepFunction(Generic[P, R]):
             step["verify"] = {"type": "python", "call": name_of(verify)}
         elif isinstance(verify, dict) and callable(verify.get("call")):
             step["verify"] = verify | {"type": "python", "call": name_of(verify["call"])}
+        as_json(step, f"a key of the step {self._name}()")
         return step
 
 
@@ -131,8 +151,18 @@ def name_of(function: Any) -> str:
         )
     if home == "__main__":
         spec = getattr(module, "__spec__", None)
-        home = spec.name if spec else os.path.basename(str(file)).removesuffix(".py")
+        home = spec.name if spec else _module_of_script(os.path.basename(str(file)))
     return f"{home}:{name}"
+
+
+def _module_of_script(file: str) -> str:
+    name, _, suffix = file.partition(".")
+    if suffix != "py" or name in sys.builtin_module_names:
+        raise OnwardError(
+            f"its steps could not import the script {file}; give it a name such as my_job.py, "
+            "with one dot, that no module of Python has"
+        )
+    return name
 
 
 def _made_now(function: Callable[[], R]) -> Call[R]:
@@ -151,4 +181,8 @@ def _in_camel_case(keys: dict[str, Any]) -> dict[str, Any]:
     def camel(name: str) -> str:
         return re.sub(r"_(.)", lambda found: found[1].upper(), name)
 
-    return {camel(name): value for name, value in keys.items() if value is not None}
+    return {
+        camel(name): _in_camel_case(value) if name in _NESTED and type(value) is dict else value
+        for name, value in keys.items()
+        if value is not None
+    }

@@ -2,12 +2,15 @@
 
 import json
 import math
+import re
+from enum import Enum
 from typing import Any
 
 from onward.core.attempts import MAX_OUTPUT_BYTES
 from onward.errors import OnwardError
 
 _MAX_DEPTH = 100
+_SURROGATE = re.compile("[\ud800-\udfff]")  # as in a file name that is not UTF-8
 
 
 def flaw_in(value: Any) -> str | None:
@@ -33,7 +36,11 @@ def as_json(value: Any, what: str) -> str:
 def _own_flaw(value: Any) -> str | None:
     if isinstance(value, dict):
         odd = (f"it has the key {key!r:.60}" for key in value if not isinstance(key, str))
-        return next(odd, None)
+        return next(odd, None) or next(filter(None, map(_own_flaw, value)), None)
+    if isinstance(value, Enum):  # one that is also a str or an int would come back as only that
+        return f"it holds {value!r:.60}; use its .value"
+    if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value):
+        return f"it holds text that is not valid Unicode, {value!a:.60}"
     if isinstance(value, float) and not math.isfinite(value):
         return f"it holds {value}"
     is_plain = value is None or isinstance(value, str | int | float | list | tuple)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from onward.flows.body import Body
 
 _MAX_ERROR_CHARACTERS = 100_000  # the keeper cuts it further, once secrets are masked
-_HERE = os.path.dirname(__file__)
+_OWN_FRAMES = (os.path.dirname(__file__), os.path.dirname(current.__file__), "<frozen importlib")
 
 
 def serve(channel: int, project: str) -> None:
@@ -99,10 +99,17 @@ def _call(
     try:
         if flaw := is_typed and flaw_in(value):  # its flow would get another type than it names
             raise TypeError(flaw)
-        return {"output": encode_output(value, _plain)}
+        output = encode_output(value, _plain)
     except Exception as error:
-        why = f"it ran to its end, but its result is not JSON: {error}"
-        return {"error": why, "details": {"is_cut_short": True}}
+        return _unusable(f"not JSON: {error}")
+    if is_typed and output is None:
+        return _unusable("over the limit of 1 MiB; return the path of a file instead")
+    return {"output": output}
+
+
+def _unusable(why: str) -> dict[str, Any]:
+    error = f"it ran to its end, but its result is {why}"
+    return {"error": error, "details": {"is_cut_short": True}}
 
 
 def _run(
@@ -205,7 +212,7 @@ def _text(value: object) -> str:
 def _drop_own_frames(error: BaseException) -> None:
     frames, kept = error.__traceback__, []
     while frames:
-        if not frames.tb_frame.f_code.co_filename.startswith((_HERE, "<frozen importlib")):
+        if not frames.tb_frame.f_code.co_filename.startswith(_OWN_FRAMES):
             kept.append(frames)
         frames = frames.tb_next
     error.__traceback__ = None

@@ -248,7 +248,9 @@ class AttemptRun:
             return self._completed(reply["output"])
         if "error" in reply:
             return self._receipt(Outcome.FAILED, reply["error"])._replace(**reply["details"])
-        return cut_short or self._bad_exit(interpreter.code or 0)
+        ended = cut_short or self._bad_exit(interpreter.code or 0)
+        # With no reply, the function has neither returned nor raised.
+        return ended._replace(is_cut_short=ended.is_cut_short or interpreter.is_ready)
 
     def _ask(self, interpreter: Interpreter, job: Job, variables: dict[bytes, bytes]) -> None:
         interpreter.ask(job, variables)
