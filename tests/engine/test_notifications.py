@@ -230,7 +230,7 @@ def test_the_courier_gives_up_on_a_reply_that_never_ends_and_exits(project, web)
     with Workspace(project.folder).open(create=True) as services:
         services.ledger.database.run(
             "INSERT INTO notifications (at, type, message) VALUES (0, 'execution.failed', '');"
-            " INSERT INTO outbox VALUES (1, 'hung', 0, 9e9, NULL)"
+            " INSERT INTO outbox (notification, channel, tries, due_at) VALUES (1, 'hung', 0, 9e9)"
         )
     impatient = """if True:
         from pathlib import Path

@@ -20,6 +20,12 @@ CHAT_REPLIES = {
     "api.telegram.org": '{"ok": true, "result": {}}',
     "open.feishu.cn": '{"code": 0, "data": {}, "msg": "success"}',
     "discord.com": "{}",
+    "oapi.dingtalk.com": '{"errcode": 0, "errmsg": "ok"}',
+    "qyapi.weixin.qq.com": '{"errcode": 0, "errmsg": "ok"}',
+    "api2.pushdeer.com": '{"code": 0, "content": {"result": []}}',
+    "api.onesignal.com": '{"id": "b98881cc", "errors": {"invalid_aliases": {}}}',
+    "rest.nexmo.com": '{"message-count": "1", "messages": [{"status": "0"}]}',
+    "rest.clicksend.com": '{"data": {"messages": [{"status": "SUCCESS"}]}}',
 }
 
 
@@ -28,20 +34,32 @@ class Mailbox:
         self.letters = []
         self.logins = []
         self.port = None
+        self.password = None  # with None, any will do
+        self.refusals = {}  # the reply to each address that gets no letter
+        self.recipients = []  # of all letters, by their envelopes
 
     def sign_in(self, server, session, envelope, mechanism, login):
         self.logins.append((login.login.decode(), login.password.decode()))
-        return AuthResult(success=True)
+        is_right = self.password in (None, login.password.decode())
+        return AuthResult(success=is_right, handled=False)
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address not in self.refusals:
+            envelope.rcpt_tos.append(address)
+        return self.refusals.get(address, "250 OK")
 
     async def handle_DATA(self, server, session, envelope):
         self.letters.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        self.recipients += envelope.rcpt_tos
         return "250 OK"
 
 
 @contextmanager
-def receiving_mail():
+def receiving_mail(tls=None):
+    """Given a context for `tls`, it takes nothing before STARTTLS."""
     mailbox, loop = Mailbox(), asyncio.new_event_loop()
     options = {"hostname": "localhost", "auth_require_tls": False, "loop": loop}
+    options |= {"tls_context": tls, "require_starttls": bool(tls)}
     server = loop.run_until_complete(
         loop.create_server(
             lambda: SMTP(mailbox, authenticator=mailbox.sign_in, **options), "127.0.0.1", 0
@@ -77,7 +95,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         web, host = self.server, self.headers["Host"]
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        body = json.loads(body) if body.startswith(b"{") else body
         status, reply = web.answer(self.path, body) or (200, CHAT_REPLIES.get(host, "{}"))
         web.requests.append(Request(host, self.path, dict(self.headers), body, status))
         self.send_response(status or 200)
@@ -107,11 +126,12 @@ class Web(ThreadingHTTPServer):
         authority, bundle = trustme.CA(), folder / "authority.pem"
         authority.cert_pem.write_to_path(bundle)
         self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        authority.issue_cert(*CHAT_REPLIES).configure_cert(self.tls)
+        authority.issue_cert("127.0.0.1", *CHAT_REPLIES).configure_cert(self.tls)
         self.environment = {
             **dict.fromkeys(("https_proxy", "HTTPS_PROXY"), f"http://{self.address}"),
             **dict.fromkeys(("no_proxy", "NO_PROXY"), "127.0.0.1"),
             "REQUESTS_CA_BUNDLE": str(bundle),
+            "SSL_CERT_FILE": str(bundle),
         }
         """With these set, what is meant for a chat service comes here."""
 

@@ -49,7 +49,8 @@ def test_what_is_refused_starts_nothing(project):
         (401, send(server, '{"n": 2}', signed('{"n": 1}', "d"))),
         (401, send(server, headers={"X-Hub-Signature-256": b"\xff"})),
         (401, send(server, headers=signed("{}", "d", secret=""), to="unset")),
-        *[(404, send(server, to=name)) for name in ("plain", "twice", "missing", "%00")],
+        *[(404, send(server, to=name)) for name in ("plain", "missing", "%00")],
+        (503, send(server, to="twice")),
         *[(400, send(server, body)) for body in ("{", b"\xff", r'"\ud800"', "1e999", "[" * 9999)],
         (413, send(server, " " * 1_000_001)),
         (422, send(server, headers=BEARER | {"Idempotency-Key": ""})),
@@ -57,7 +58,7 @@ def test_what_is_refused_starts_nothing(project):
     ]
     assert [reply.json()["status"] for _, reply in refusals] == [status for status, _ in refusals]
     assert project.api.list() == []
-    assert "whole number" in project.api.audit(type="trigger.failed")[0].message
+    assert "whole number" in project.api.audit(type="trigger.failed")[-1].message
 
 
 def test_a_sender_is_told_to_try_again_while_the_workflow_is_broken(project):
@@ -94,7 +95,7 @@ def test_github_is_understood_and_no_step_gets_the_secret(project):
         assert execution.step("a").output == "absent"
         assert [event.actor for event in project.events("execution.created", id)] == ["webhook"]
     assert send(server, headers=signed("{}", "d0")).status_code == 409
-    assert "another body" in project.api.audit(type="trigger.failed")[0].message
+    assert "another body" in project.api.audit(type="trigger.failed")[-1].message
     assert project.reach("COMPLETED", "queued").step("a").output == "absent"
     assert len(project.api.list(workflow="flow")) == 2
     assert send(server, "").json()["id"] != send(server, "").json()["id"], "no key, no duplicate"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from onward.actions.http.urls import join_pieces
-from onward.core.channels import NotSent, Unsendable, length_as_sent, limits_of, send
+from onward.core.channels import NotSent, Unsendable, limits_of, send, size_as_sent
 from onward.core.context import project_folder
 from onward.core.variables import MissingVariable, conceal, expand
 from onward.definitions.settings.model import read_settings
@@ -35,8 +35,10 @@ def run(
         raise StepFailed(f"{field}: {error}", is_harmless=True) from None
     if not body or not body.strip():
         raise StepFailed("body: it is empty", is_harmless=True)
-    if (length := length_as_sent(address, body)) > limits.characters:
-        why = f"escaped, it has {length:,} characters, and this channel takes {limits.characters:,}"
+    counted = title if title and limits.counts_title else ""
+    if (size := size_as_sent(address, counted, body)) > limits.size:
+        how = "escaped and with the title" if counted else "escaped"
+        why = f"{how}, it has {size:,} {limits.unit}, and this channel takes {limits.size:,}"
         hint = "attach a file, or add overflow=split to its URL"
         raise StepFailed(f"body: {why}; {hint}", is_harmless=True)
     files = [
@@ -49,7 +51,8 @@ def run(
         send(address, title or "", body, _PATIENCE_SECONDS, files)
     except NotSent as error:
         why = conceal(str(error), [stated], os.environ)
-        raise StepFailed(f"{field}: the message may not have arrived: {why}") from None
+        fate = "arrived only in part" if error.reached else "may not have arrived"
+        raise StepFailed(f"{field}: the message {fate}: {why}") from None
     return {"attached": [file.name for file in files]}
 
 

@@ -1,6 +1,6 @@
 """The inbox, and the outbox of what channels have yet to take."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from onward.core.notices import (
@@ -28,6 +28,7 @@ class Backlog(NamedTuple):
 
 class Due(NamedTuple):
     note: NotificationRecord
+    reached: list[str]  # the recipients that have it already
     tries: int  # of all that wait for its channel, so that a long backlog backs off as fast
     newest: int  # the number of the last of those
 
@@ -118,7 +119,7 @@ class Notifications:
             if (type, subject) != ("channel.failed", channel):
                 sql = (
                     "INSERT INTO outbox (notification, channel, tries, due_at) VALUES (?, ?, 0, 0)"
-                    " ON CONFLICT (notification, channel) DO UPDATE SET tries = 0"
+                    " ON CONFLICT (notification, channel) DO UPDATE SET tries = 0, reached = NULL"
                 )
                 self._database.run(sql, [number, channel])
                 self.first_posted = self.first_posted or number
@@ -140,7 +141,7 @@ class Notifications:
     def next_due(self, channel: str, now: float) -> Due | None:
         """Returns the least tried notification that is due, so a refused one holds up no other."""
         rows = self._database.rows(
-            f"SELECT {_NOTIFICATION.list} FROM outbox"
+            f"SELECT {_NOTIFICATION.list}, reached FROM outbox"
             " JOIN notifications ON number = notification"
             " WHERE channel = ? AND due_at <= ? ORDER BY tries, number LIMIT 1",
             [channel, now],
@@ -148,7 +149,8 @@ class Notifications:
         if not rows:
             return None
         sql = "SELECT sum(tries), max(notification) FROM outbox WHERE channel = ?"
-        return Due(NotificationRecord(*rows[0]), *self._database.rows(sql, [channel])[0])
+        note, reached = NotificationRecord(*rows[0][:-1]), (rows[0][-1] or "").split()
+        return Due(note, reached, *self._database.rows(sql, [channel])[0])
 
     def begin_try(self, channel: str, number: int, again_at: float) -> None:
         self._database.run(
@@ -165,13 +167,34 @@ class Notifications:
             "UPDATE outbox SET due_at = 0 WHERE channel = ? AND due_at > 0", [channel]
         )
 
-    def note_failure(self, channel: str, newest: int, error: str, again_at: float) -> bool:
-        """Puts off that channel's, up to `newest`. Returns whether it had worked until now."""
+    def note_outcome(
+        self, channel: str, number: int, reached: Collection[str], refused_at: float | None
+    ) -> None:
+        """Keeps who has one that failed, and since when it has been refused."""
+        self._database.run(
+            "UPDATE outbox SET reached = coalesce(?, reached),"
+            " refused_since = coalesce(refused_since, ?)"
+            " WHERE channel = ? AND notification = ? AND tries > 0",
+            [" ".join(sorted(reached)) or None, refused_at, channel, number],
+        )
+
+    def put_off(
+        self, channel: str, newest: int, error: str, again_at: float, is_partial: bool
+    ) -> bool:
+        """Puts off that channel's, up to `newest`. Returns whether it had worked until now.
+
+        If the failure `is_partial`, it leaves those that no recipient has yet.
+        """
         sql = "SELECT 1 FROM outbox WHERE channel = ? AND error IS NOT NULL LIMIT 1"
         had_failed = self._database.rows(sql, [channel])
         sql = "UPDATE outbox SET error = ?, due_at = ? WHERE channel = ? AND notification <= ?"
+        sql += " AND reached IS NOT NULL" if is_partial else ""
         self._database.run(sql, [error, again_at, channel, newest])
         return not had_failed
+
+    def give_up(self, channel: str, refused_before: float) -> int:
+        sql = "DELETE FROM outbox WHERE channel = ? AND refused_since < ? RETURNING notification"
+        return len(self._database.rows(sql, [channel, refused_before]))
 
     def retry_all(self) -> None:
         self._database.run("UPDATE outbox SET due_at = 0")

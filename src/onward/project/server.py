@@ -14,7 +14,6 @@ from onward.engine.engine import Engine
 from onward.engine.pruner import pruning_regularly
 from onward.engine.signals import noting_signals
 from onward.engine.triggers.fire import Triggers
-from onward.engine.triggers.intake import Intake
 from onward.engine.workspace import Workspace
 from onward.errors import LedgerUnavailable, OnwardError
 from onward.project.accounts import Access
@@ -22,11 +21,11 @@ from onward.project.health import Health
 from onward.project.heartbeat import beating
 from onward.project.reader import event_reporter
 from onward.project.views import AuditEvent
+from onward.project.webhooks import Webhooks
 from onward.rules.records import ONWARD
 
 if TYPE_CHECKING:
     from onward.project.open_project import OpenProject
-    from onward.project.webhooks import Webhook
 
 T = TypeVar("T")
 
@@ -47,7 +46,8 @@ class Server:
         self._workspace = workspace
         self._health = health
         self._on_queued = on_queued
-        self._intake = Intake(self._queueing)
+        self.webhooks = Webhooks(workspace, self._queueing)
+        self.max_webhook_bytes = workspace.settings.max_webhook_bytes
         self.folder = workspace.folder
         self.public_url = workspace.settings.public_url or ""
 
@@ -67,11 +67,6 @@ class Server:
 
         with self._entering(self._workspace.open(record_orphans=False)) as services:
             yield OpenProject(self._workspace, services, self._on_queued)
-
-    def webhook(self, workflow: str) -> "Webhook":
-        from onward.project.webhooks import Webhook
-
-        return Webhook(self._workspace, workflow, self._intake)
 
     def pulse(self, session: str) -> tuple[float, ...] | None:
         """Returns a value that changes whenever what this session sees may have changed.

@@ -60,7 +60,7 @@ def web_server(server: Server, bound: socket.socket, stopped: threading.Event) -
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     errors.answer_errors(app)
     config = uvicorn.Config(
-        Guard(app),
+        Guard(app, server.max_webhook_bytes),
         http="h11",
         ws="none",
         lifespan="off",

@@ -87,6 +87,7 @@ class Settings(Model):
     notify: Notify = Field(default_factory=Notify)
     vars: Vars = Field(default_factory=dict)
     public_url: Address | None = None
+    max_webhook_bytes: Annotated[Integer, between(1, 100_000_000)] = 1_000_000
     heartbeat_url: HeartbeatUrl | None = None
     retention: Period | None = None
     nagi_dir: Text | None = None

@@ -85,6 +85,11 @@ class Catalog:
         """Returns the workflows, valid or not, that have an `after` trigger for that one."""
         return [self.listed(follower) for follower in self._followers.get(name, ())]
 
+    def files_for(self, name: str) -> list[WorkflowFile]:
+        """Returns the files that have that workflow or, if none does, broken ones that seem to."""
+        files = [entry.file for entry in self._by_name.get(name, ())]
+        return files or [file for file in self._nameless if file.seems_to_define(name)]
+
     def definition(self, name: str) -> Definition:
         return self.plan(name).definition
 

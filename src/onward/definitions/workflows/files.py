@@ -19,6 +19,12 @@ from onward.definitions.yaml_files import Document, parse_documents, read_conten
 
 _CLOCK_STEP_SECONDS = 2  # of the coarsest file system: two edits within it may get the same time
 _DOUBT_SECONDS = 10
+_SECRET_ENV = re.compile(rb"""^[^#\n]*\bsecretEnv["']?\s*:\s*["']?(\w+)""", re.M)
+
+
+def webhook_variables_in(text: bytes) -> list[str]:
+    """Finds the webhooks' secret variables in a file's text, which need not be valid."""
+    return [name.decode() for name in _SECRET_ENV.findall(text)] if b"secretEnv" in text else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +93,10 @@ class WorkflowFile:
         if is_same:
             self._stamp = stamp
         return is_same
+
+    @cached_property
+    def webhook_variables(self) -> list[str]:
+        return webhook_variables_in(self._content or b"")
 
     def seems_to_define(self, name: str) -> bool:
         start = (self._content or b"")[:10_000].decode(errors="replace")

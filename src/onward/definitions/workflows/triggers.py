@@ -10,14 +10,21 @@ from onward.definitions.scalars import to_stored
 from onward.definitions.times import Cron, Zone
 
 Ended = Literal["COMPLETED", "FAILED", "CANCELLED"]
+Scheme = Literal["github", "gitlab", "stripe", "slack", "standard", "basic"]
 
 
 class Webhook(Model):
     secret_env: Variable
+    scheme: Annotated[Scheme, AS_TYPED] = "github"
 
     hints: ClassVar[dict[str, str]] = {
         "secret": "does not belong in a file; name the variable that holds it in 'secretEnv'"
     }
+
+    @property
+    def has_event_ids(self) -> bool:
+        """Whether an id names an event, whose body may differ when it is sent again."""
+        return self.scheme in ("stripe", "slack", "standard")
 
 
 class Trigger(Model):

@@ -8,18 +8,19 @@ import time
 from contextlib import closing, suppress
 
 from onward.core.backoff import backoff
-from onward.core.channels import NotSent, send
+from onward.core.channels import NotSent, cut_to_fit, send
 from onward.core.variables import MissingVariable, conceal, expand
 from onward.definitions.settings.notify import Notify
 from onward.definitions.times import in_zone
 from onward.ledger.backends import connect
 from onward.ledger.ledger import Ledger
-from onward.ledger.notifications import Routing
+from onward.ledger.notifications import Due, Routing
 from onward.rules.records import ONWARD, Event, NotificationRecord
 
 _FIRST_DELAY_SECONDS = 5
 _LONGEST_DELAY_SECONDS = 900
 _PATIENCE_SECONDS = 60
+_REFUSED_DAYS = 3  # long enough to mend a password after a weekend
 _LOOK_SECONDS = 0.1
 
 
@@ -56,24 +57,47 @@ def _send_next(ledger: Ledger, channel: str, url: str, address: str) -> bool:
         delay = backoff(due.tries + 1, _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS)
         notifications.begin_try(channel, due.note.number, time.time() + delay)
     try:
-        send(expand(url, os.environ), *_letter(due.note, address), _PATIENCE_SECONDS)
+        target = expand(url, os.environ)
+        send(target, *_letter(due.note, address, target), _PATIENCE_SECONDS, reached=due.reached)
     except (NotSent, MissingVariable) as error:
-        why, now = conceal(str(error), [url], os.environ)[:300], time.time()
+        why = conceal(str(error), [url], os.environ)[:300]
+        told = (error.reached, error.is_refusal) if isinstance(error, NotSent) else ((), False)
+        failure = NotSent(why, *told)
         with ledger.transaction():
-            if notifications.note_failure(channel, due.newest, why, now + delay):
-                message = f"Notifications to '{channel}' fail, and are kept to try again: {why}"
-                event = Event(now, "channel.failed", None, None, ONWARD, "not_sent", message)
-                ledger.audit.add(event, channel)
-        return False
+            _note_failure(ledger, channel, due, failure, delay)
+        return bool(failure.reached)  # those who get this one must not wait for the next
     with ledger.transaction():
         notifications.note_sent(channel, due.note.number)
     return True
 
 
-def _letter(note: NotificationRecord, address: str) -> tuple[str, str]:
+def _note_failure(ledger: Ledger, channel: str, due: Due, failure: NotSent, delay: float) -> None:
+    notifications, now = ledger.notifications, time.time()
+
+    def audit(type: str, reason: str, message: str) -> None:
+        ledger.audit.add(Event(now, type, None, None, ONWARD, reason, message), channel)
+
+    refused_at = now if failure.is_refusal else None
+    notifications.note_outcome(channel, due.note.number, failure.reached, refused_at)
+    if notifications.put_off(channel, due.newest, str(failure), now + delay, bool(failure.reached)):
+        whom = " for some recipients" if failure.reached else ""
+        message = f"Notifications to '{channel}' fail{whom}, and are kept to try again: {failure}"
+        audit("channel.failed", "not_sent", message)
+    if failure.is_refusal and (
+        count := notifications.give_up(channel, now - _REFUSED_DAYS * 86400)
+    ):
+        message = (
+            f"Gave up on {count:,} of the notifications to '{channel}', "
+            f"after {_REFUSED_DAYS} days of refusals: {failure}"
+        )
+        audit("channel.gave_up", "refused", message)
+
+
+def _letter(note: NotificationRecord, address: str, url: str) -> tuple[str, str]:
     title = f"Onward: {note.subject}: {note.type.replace('.', ' ')}"
-    facts = f"Reason: {note.reason}, at {in_zone(note.at, 'UTC')}"
-    return title, f"{note.message[:1500]}\n{facts}\n{address}{note.link}"
+    facts = f"\nReason: {note.reason}, at {in_zone(note.at, 'UTC')}"
+    link = f"\n{address}{note.link}"
+    return title, cut_to_fit(url, title, note.message, [facts + link, link])
 
 
 if __name__ == "__main__":

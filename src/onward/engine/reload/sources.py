@@ -11,6 +11,7 @@ from onward.definitions.folders import list_folder
 from onward.definitions.scalars import as_typed
 from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.definition import Definition
+from onward.definitions.workflows.files import webhook_variables_in
 from onward.definitions.workflows.listing import Listing
 from onward.definitions.workflows.live_catalog import workflows_of
 from onward.definitions.yaml_files import parse_documents, read_content
@@ -21,7 +22,6 @@ if TYPE_CHECKING:  # a project without assets never imports them
     from onward.definitions.assets.dbt_manifest import DbtNode
     from onward.definitions.assets.graph import Graph
 
-_SECRET_ENV = re.compile(rb"""^[^#\n]*\bsecretEnv["']?\s*:\s*["']?(\w+)""", re.M)
 _SECRETS = re.compile(rb"^secrets\s*:(.*(?:\n(?!\w|---).*)*)", re.M)
 
 
@@ -34,8 +34,7 @@ def webhook_credentials(project: Path) -> set[str]:
     names: set[str] = set()
     for file in list_folder(project / "workflows", project).files:
         with suppress(Refused):
-            if b"secretEnv" in (text := read_content(file, file)):
-                names.update(name.decode() for name in _SECRET_ENV.findall(text))
+            names.update(webhook_variables_in(read_content(file, file)))
     return names
 
 

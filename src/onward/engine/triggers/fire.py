@@ -69,19 +69,21 @@ class Triggers:
     def receive(self, listed: Listed, trigger_info: TriggerInfo) -> tuple[str, bool]:
         """Commits a webhook's execution, and returns its id and whether it is new."""
         (trigger,) = listed.workflow.triggers_of("webhook")
-        name, delivery, ledger = listed.workflow.name, trigger_info.delivery, self.ledger
-        try:
-            with ledger.transaction():
-                sent = delivery and ledger.executions.with_delivery(name, delivery)
-                if sent and sent.payload == trigger_info.payload:
-                    return sent.id, False  # even if the workflow is invalid by now
-                wanted = _wanted_by(listed, trigger, trigger_info, self.clock.now())
-                return self._submit(wanted, "webhook")
-        except Refused as error:
-            with ledger.transaction():
-                message = f"A webhook could not start '{name}': {error}"
-                self.note(name, "trigger.failed", "webhook", message)
-            raise
+        assert trigger.webhook
+        name, delivery = listed.workflow.name, trigger_info.delivery
+        with self.ledger.transaction():
+            sent = delivery and self.ledger.executions.with_delivery(name, delivery)
+            if sent and (trigger.webhook.has_event_ids or sent.payload == trigger_info.payload):
+                return sent.id, False  # even if the workflow is invalid by now
+            wanted = _wanted_by(listed, trigger, trigger_info, self.clock.now())
+            return self._submit(wanted, "webhook")
+
+    def note_refusal(self, workflow: str, delivery: str | None, why: object) -> None:
+        """Commits the record of a webhook that had the secret, and started nothing."""
+        which = f"The webhook delivery '{delivery}'" if delivery else "A webhook"
+        with self.ledger.transaction():
+            message = f"{which} could not start '{workflow}': {why}"
+            self.note(workflow, "trigger.failed", "webhook", message)
 
     def note(self, workflow: str, type: str, reason: str, message: str) -> None:
         event = Event(self.clock.now(), type, None, None, ONWARD, reason, message)

@@ -118,3 +118,6 @@ CREATE TABLE asset_outline (
     assets TEXT, -- the last good ones
     problems TEXT
 );
+
+ALTER TABLE outbox ADD COLUMN reached TEXT; -- a digest of each recipient that has it already
+ALTER TABLE outbox ADD COLUMN refused_since DOUBLE PRECISION;
