@@ -190,7 +190,7 @@ SABOTAGES = [
         "let a flow catch a timeout",
         LONG_SIMULATOR,
         "a flow was told that doubt is a failure",
-        [("rules/executions/receipts.py", "node.is_unsafe and is_live", "False")],
+        [("rules/executions/receipts.py", "and is_live", "and False")],
     ),
     Sabotage("resume without a mark", SIMULATOR, "2: an unsafe repeat", [_NO_MARK_NEEDED]),
     Sabotage("the same, in real processes", KILLS, "2: ", [_NO_MARK_NEEDED]),
