@@ -19,10 +19,11 @@ COMPILE := $(BIN)/python -m compileall -q src
 	$(INSTALL) '.[dev]'
 	touch $@
 
-# dbt has an environment of its own, since its requirements conflict with mypy's.
+# dbt has an environment of its own, since its requirements conflict with mypy's. The pins are
+# complete, and --no-deps lets dbt-sqlite run on a newer dbt-adapters than it asks for.
 .venv/.dbt: tests/dbt-pins.txt
 	$(PYTHON) -m venv .venv/dbt
-	.venv/dbt/bin/pip install --quiet --requirement $<
+	.venv/dbt/bin/pip install --quiet --no-deps --requirement $<
 	touch $@
 
 demo: .venv/.base
@@ -48,7 +49,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev
+bench: .venv/.dev .venv/.dbt
 	$(COMPILE)
 	PYTHONPATH=tests/support $(BIN)/python -m bench $(ROWS)
 

@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "site_of_assets")
+pytest.register_assert_rewrite("harness", "site_of_assets", "warehouse")
 
 from harness import Scratch, kill, processes_tagged  # noqa: E402
 from site_of_assets import Site  # noqa: E402

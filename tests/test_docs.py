@@ -25,6 +25,7 @@ EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 # An example comes without the files and settings that it names.
 ABSENT = re.compile(
     "does not exist$|^call: the module|^no Connection is named|^unknown (channel|pool|workflow)"
+    "|has no dbt_project.yml$"
 )
 NOT_YAML = {"sh", "text", "json", "toml", "python", "py", "dockerfile", "crontab", "mermaid"}
 
@@ -161,7 +162,7 @@ def test_every_command_is_listed_with_its_flags():
         words = usage.split()
         name = words[0] if words[0] in commands else " ".join(words[:2])
         listed[name] = set(re.findall(r"(?<![\w-])-[a-z-]+", usage))
-        if words[0] == "assets":
+        if words[0] == "assets" and name != "assets show":
             listed[name] |= {"--select", "--exclude"}
     assert listed == {name: flags - {"--project"} for name, flags in commands.items()}
 

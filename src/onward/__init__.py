@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from onward.errors import LedgerUnavailable, OnwardError, Refused, StepFailed
     from onward.flows.controls import approval, event, module, sleep
     from onward.flows.decorators import Call, StepFunction, flow, step
-    from onward.project.asset_views import AssetStatus
+    from onward.project.asset_views import AssetDetail, AssetStatus
     from onward.project.explain import Forecast
     from onward.project.logs import LogChunk
     from onward.project.project import Project
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Action",
+    "AssetDetail",
     "AssetStatus",
     "AuditEvent",
     "Backfill",

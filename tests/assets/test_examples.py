@@ -1,13 +1,12 @@
 """The examples, with real dbt."""
 
-import os
 import shutil
-import sys
 from pathlib import Path
 
 import duckdb
 import pytest
 from harness import until
+from shop import put_dbt_on_path
 
 pytestmark = pytest.mark.both_ledgers
 
@@ -31,42 +30,14 @@ def test_the_file_example_follows_its_source(project):
 
 @pytest.fixture
 def warehouse(project, monkeypatch):
-    """With a `dbt` that notes each call, and then is the real one."""
-    real = Path(sys.prefix, "dbt/bin/dbt")
-    assert real.exists(), "`make test` installs dbt"
     copy("warehouse", project)
-    project.write("bin/dbt", f'#!/bin/sh\necho "$1 $3" >> calls\nexec "{real}" "$@"\n').chmod(0o755)
-    monkeypatch.setenv("PATH", f"{project.folder / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    put_dbt_on_path(project, monkeypatch)
     return project
 
 
-def test_the_warehouse_survives_a_kill_in_the_middle_of_a_dbt_run(warehouse):
-    # A hook that reads a pipe keeps dbt inside its transaction, with the table half made.
-    hook = "{{ config(post_hook=\"from read_csv('gate', columns={'a': 'text'}, auto_detect=0)\") }}"
-    model = warehouse.folder / "dbt/models/marts/fct_revenue.sql"
-    model.write_text(hook + model.read_text())
-    gate = warehouse.folder / "gate"
-    os.mkfifo(gate)
-    engine = warehouse.start("assets", "reconcile")
-
-    def is_read():
-        try:
-            return os.open(gate, os.O_WRONLY | os.O_NONBLOCK)
-        except OSError:
-            assert engine.process.poll() is None, engine.stdout + engine.stderr
-
-    until(lambda: any("stg_orders" in call for call in warehouse.lines("calls")))
-    writer = until(is_read)
-    engine.kill_everything()
-    os.close(writer)
-    gate.unlink()
-    gate.write_text("open\n")
-    before = warehouse.lines("calls")
-    assert [call.split()[0] for call in before] == ["parse", "seed", "run", "test", "run"]
-
+@pytest.mark.long
+def test_the_warehouse_example_loads_its_source_and_builds_on_it(warehouse):
     warehouse.cli("assets", "reconcile")
-
-    assert warehouse.lines("calls")[len(before) :] == before[-1:]
     with duckdb.connect(str(warehouse.folder / "warehouse.duckdb")) as database:
         rows = database.execute("from fct_revenue order by region").fetchall()
     assert rows == [("north", 2, 439.0), ("south", 1, 45.5)]

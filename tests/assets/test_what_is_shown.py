@@ -134,3 +134,40 @@ def test_a_halt_of_everything_shows_until_it_is_lifted(site, project):
     assert "audit" in project.cli("assets", "status").stderr
     site.api.resume()
     assert "halt" not in project.cli("assets", "status").stderr
+
+
+def test_show_gives_the_output_of_checks_the_last_sync_and_the_root_cause(site, project):
+    noisy = entry("sh", "-c", "echo 3 rows are late; exit 1", name="on-time")
+    site.declare(asset("a", onDrift=[noisy]), asset("b", "a"), asset("c", "b"))
+    site.touch("fail-a")
+    site.api.reconcile()
+
+    a, c = site.api.show("a"), site.api.show("c")
+    assert [(check.name, check.holds) for check in a.checks] == [("on-time", False)]
+    assert (a.last_sync, a.root_causes) == (site.status("a").last_sync, ())
+    assert "exit code 1" in a.sync_failure
+    assert [(cause.asset, cause.reason) for cause in c.root_causes] == [("a", a.reason)]
+    assert [(check.name, check.at) for check in c.checks] == [("./check c", None)]
+    assert "\n    3 rows are late" in project.cli("assets", "show", "a").stdout
+    assert "no asset is named 'a+'" in project.cli("assets", "show", "a+", code=2).stderr
+    with client(project, project.serve()) as http:
+        shown = project.cli("assets", "show", "b", "--json").json
+        assert http.get("/api/v1/assets/b").json()["checks"] == shown["checks"]
+        assert http.get("/api/v1/assets/nope").status_code == 404
+
+
+def test_a_variable_that_is_not_set_holds_only_the_assets_that_need_it(site, monkeypatch):
+    monkeypatch.setenv("TOKEN", "x")
+    needy = asset("needy", onDrift=[entry(env={"T": "${TOKEN}"})])
+    site.declare(needy, asset("below", "needy"))
+    site.converge()
+    site.declare(needy, asset("below", "needy"), asset("beside"))
+    monkeypatch.delenv("TOKEN")
+
+    statuses = {status.asset: status for status in site.api.reconcile()}
+
+    assert (statuses["needy"].state, statuses["beside"].state) == ("ERROR", "READY")
+    assert statuses["below"].blocked_by == ("needy",)
+    assert "${TOKEN} is not set" in site.api.show("below").root_causes[0].reason
+    monkeypatch.setenv("TOKEN", "x")
+    site.converge()

@@ -6,6 +6,7 @@ Run it once for each new format of the ledger. What it has written is never chan
 import json
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from contextlib import closing
@@ -30,6 +31,17 @@ def everything_in(project):
         "tokens": project.cli("tokens", "list", "--json").json,
     }
     return json.loads(json.dumps(read).replace(str(project.folder), "PROJECT"))
+
+
+def install_release(commit, folder):
+    """Installs an earlier release in `folder`, and returns the words that start its command."""
+    archive = subprocess.check_output(["git", "archive", commit], cwd=RELEASES.parents[1])
+    subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+    subprocess.run([sys.executable, "-m", "venv", "venv"], cwd=folder, check=True)
+    clean = ["env", "-u", "PYTHONPATH"]
+    pip = ["venv/bin/pip", "install", "--quiet", "--constraint", "constraints.txt", ".[duckdb]"]
+    subprocess.run([*clean, *pip], cwd=folder, check=True)
+    return [*clean, str(folder / "venv/bin/onward")]
 
 
 def _start(project, id, trouble):

@@ -242,3 +242,12 @@ def test_a_broken_file_hides_no_asset_and_resuming_all_repeats_no_charge(project
     assert project.effects == ["charge"]
     click(page, "Resume bill, and repeat that step")
     project.wait_for("charge", times=2)
+
+
+def test_a_blocked_asset_leads_to_the_output_of_the_check_that_fails(site, console):
+    noisy = entry("sh", "-c", "echo '<b>3 rows</b> are late'; exit 1", name="on-time")
+    site.declare(asset("raw", autoSync=False, onDrift=[noisy]), asset("b", "raw"), asset("c", "b"))
+    site.api.reconcile()
+    page = console.open("/assets/c", role="viewer")
+    click(page.get_by_label("Root causes"), "raw")
+    expect(page.locator("#checks pre")).to_contain_text("<b>3 rows</b> are late")

@@ -23,6 +23,7 @@ class Job(NamedTuple):
     cwd: str = ""  # from the project's folder; the next two are from here
     env_file: str = ""
     python: str = ""  # a virtual environment or an interpreter
+    together: str = ""  # jobs that name the same here can be the parts of one process
 
 
 class NotStarted(Exception):
@@ -101,6 +102,8 @@ class Launch(NamedTuple):
     secrets_dir: str = ""  # the setting of the host that runs it
     env_files: Sequence[Sequence[str]] = ()  # each `cwd` and `envFile` that may hold a secret
     pool: str | None = None  # in which it holds a place
+    batch: str = ""  # the id of the process that it is a part of
+    batch_size: int = 1  # for its runner to fill in
 
     @classmethod
     def of_check(cls, mark: str, job: Job, timeout_seconds: float, asset: str | None) -> "Launch":
@@ -191,6 +194,11 @@ class Receipt(NamedTuple):
     lost_log_bytes: int = 0  # which could not be written to its log, as on a full disk
     could_not_start: bool = False  # it failed before any of its job ran
     is_cut_short: bool = False  # it failed with no word from its job, or after that had succeeded
+    is_left_out: bool = False  # its batch ended without it, through no fault of its own
+
+    @classmethod
+    def of_left_out(cls, attempt: str, why: str) -> "Receipt":
+        return cls(attempt, Outcome.STOPPED, error=why, is_left_out=True)
 
     @classmethod
     def of_no_start(cls, attempt: str, why: str, at: float | None = None) -> "Receipt":

@@ -56,3 +56,7 @@ class KeeperFiles(NamedTuple):
     def stop_request(self, attempt: str) -> str:
         """Names the file that asks for a stop. Any process can make it, and it outlasts them."""
         return f"{self.folder}/{self.keeper}.stop-{attempt}"
+
+    def withdrawal(self, attempt: str) -> str:
+        """Names the file that asks for a part of a batch not to begin, if it has yet to."""
+        return f"{self.folder}/{self.keeper}.withdraw-{attempt}"

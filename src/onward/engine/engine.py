@@ -197,7 +197,7 @@ class Engine:
     def _can_start(self) -> bool:
         owned, limit = self.owned, self._slots
         may_claim = self._has_queue and self._room_for_bodies() > 0
-        return len(owned.attempts) < limit and (may_claim or bool(owned.waiting_for_slot))
+        return owned.slots_in_use() < limit and (may_claim or bool(owned.waiting_for_slot))
 
     def _room_for_bodies(self) -> int:
         """Flows take no slot, so this is what keeps a long queue of them from starting at once."""
@@ -275,8 +275,7 @@ class Engine:
             for id in due:
                 with blaming(id):
                     self._take_receipts(id, now)
-            in_use = sum(id not in self._receipts for id in owned.attempts)
-            slots = self._slots - in_use
+            slots = self._slots - owned.slots_in_use(self._receipts)
             self._let_go(now) if self.is_draining else self._start(slots, now)
             launches = self._save(self._touched.values())
             checks = self._reconcile(launches, slots, now)
@@ -297,9 +296,10 @@ class Engine:
     def _advance(self, state: ExecutionState, now: float, slots: int) -> int:
         """Starts what can start in the execution, and returns how many slots that leaves."""
         self._touched[state.record.id] = state
+        is_part = state.is_part
         with blaming(state.record.id):
-            self._preparer.run(advance(state, now, slots))
-        return slots - len(state.changes.launches)
+            self._preparer.run(advance(state, now, 1 if is_part else slots))
+        return slots if is_part else slots - len(state.changes.launches)
 
     def _save(self, states: Collection[ExecutionState]) -> list[Launch]:
         launches = []
@@ -374,6 +374,8 @@ class Engine:
             self._has_queue = room <= 0 or len(queued) == room
             limited = set[str]()
             for id in queued:
+                if self._assets and self._assets.holds(id):
+                    continue
                 with blaming(id):
                     state = self._ledger.load(id)
                 if state.record.status != Status.QUEUED:  # another host has just claimed it

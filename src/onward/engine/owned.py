@@ -1,7 +1,7 @@
 """The executions that one engine owns, indexed by what each of them waits for."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from onward.core.attempts import Attempt, Kind
 from onward.core.timetable import Timetable
@@ -29,6 +29,7 @@ class OwnedExecutions:
         self.waiting_for_place: dict[str, set[str]] = {}
         """By pool, those that have a step in its line."""
         self.timers = Timetable()
+        self._parts: set[str] = set()  # the executions that take no slot
         self._seen_version: int | None = None
 
     def __bool__(self) -> bool:
@@ -46,6 +47,8 @@ class OwnedExecutions:
 
     def hold(self, state: ExecutionState) -> None:
         self.states[state.record.id] = state
+        if state.is_part:
+            self._parts.add(state.record.id)
         if state.running:
             self.attempts |= {
                 a.id: a for a in self._ledger.executions.open_attempts(state.record.id)
@@ -98,11 +101,16 @@ class OwnedExecutions:
         else:
             self.timers.put(id, at)
 
+    def slots_in_use(self, ended: Container[str] = ()) -> int:
+        if not (ended or self._parts):
+            return len(self.attempts)
+        running = (attempt for id, attempt in self.attempts.items() if id not in ended)
+        return sum(attempt.execution not in self._parts for attempt in running)
+
     def competing(self) -> int:
         """Counts the executions that use a slot or wait for one."""
-        return len(
-            {attempt.execution for attempt in self.attempts.values()} | self.waiting_for_slot.keys()
-        )
+        running = {attempt.execution for attempt in self.attempts.values()} - self._parts
+        return len(running | self.waiting_for_slot.keys())
 
     def call_up(self, steps: Iterable[StepId]) -> None:
         """Has those of these steps that are its own ask for their places in the next turn."""
@@ -128,5 +136,6 @@ class OwnedExecutions:
         self.states.pop(id, None)
         self.waiting_for_slot.pop(id, None)
         self._leave_lines(id)
+        self._parts.discard(id)
         self.timers.remove(id)
         self.attempts = {key: a for key, a in self.attempts.items() if a.execution != id}

@@ -13,13 +13,24 @@ from onward.engine.assets.reconciler import restore_reconciliation
 from onward.engine.services import Services
 from onward.engine.workspace import Workspace
 from onward.errors import NotFound, Refused, StillLoading
-from onward.project.asset_views import AssetStatus, Suspended, status_view, suspension_view
+from onward.project.asset_views import (
+    AssetDetail,
+    AssetStatus,
+    Suspended,
+    check_views,
+    root_cause_views,
+    status_view,
+    suspension_view,
+)
 from onward.rules.assets.reconcile import Limits, Reconciliation
 from onward.rules.assets.records import ALL_ASSETS, AssetRecord, Suspension
 from onward.rules.assets.requests import unsyncable
 from onward.rules.assets.state import AssetsState
+from onward.rules.transitions import Status
 
 Selectors = Sequence[str]
+
+_STOPPED = (Status.FAILED, Status.CANCELLED, Status.INTERRUPTED)
 
 GLANCE_SECONDS = 2
 """How long a page, or a halt, waits for a server to load the files."""
@@ -51,6 +62,23 @@ class AssetReader:
         (graph, error), names = self._choose(select, exclude)
         with self._workspace.open() as services:
             return survey_of(services, graph, names)._replace(error=error)
+
+    def show(self, name: str) -> AssetDetail:
+        graph, error = self._having(name)
+        with self._workspace.open() as services:
+            ahead = assets_ahead(services)
+            state = current_state(services, graph, ahead)
+            record = state.records[name]
+            sync = services.ledger.executions.get(record.sync) if record.sync else None
+        last = (sync.id, sync.status, sync.created_at) if sync else None
+        is_stopped = sync is not None and sync.status in _STOPPED
+        return AssetDetail(
+            **vars(status_view(state, name, last)),
+            checks=check_views(state, name),
+            sync_failure=sync.message if sync and is_stopped else None,
+            root_causes=root_cause_views(state, name),
+            problems=str(error) if error else None,
+        )
 
     def unsafe(self, select: Selectors = (), exclude: Selectors = ()) -> list[tuple[str, str]]:
         """Returns those that are resumed only by name, each with why it is suspended."""

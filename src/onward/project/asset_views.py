@@ -1,10 +1,11 @@
 """The values that `Project(...).assets` returns."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 
 from onward.project.views import View, moment, moment_or_none
-from onward.rules.assets.explain import blocked_by, status_of, why_not_ready
+from onward.rules.assets.explain import blocked_by, root_causes, status_of, why_not_ready
 from onward.rules.assets.records import AssetRecord
 from onward.rules.assets.state import AssetsState
 
@@ -35,6 +36,30 @@ class AssetStatus(View):
 
 
 @dataclass(frozen=True)
+class CheckResult(View):
+    name: str
+    holds: bool | None = None
+    says: str | None = None
+    output: str | None = None
+    at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class RootCause(View):
+    asset: str
+    state: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class AssetDetail(AssetStatus):
+    checks: tuple[CheckResult, ...]
+    sync_failure: str | None
+    root_causes: tuple[RootCause, ...]
+    problems: str | None
+
+
+@dataclass(frozen=True)
 class SyncPreview(View):
     asset: str
     sync: str
@@ -58,4 +83,23 @@ def status_view(state: AssetsState, name: str, sync: tuple[str, str, float] | No
         suspended=suspension_view(record),
         upstreams=tuple(state.graph.assets[name].upstreams),
         last_sync=LastSync(sync[0], sync[1], moment(sync[2])) if sync else None,
+    )
+
+
+def check_views(state: AssetsState, name: str) -> tuple[CheckResult, ...]:
+    """Gives the results of the last evaluation or, before any, only the checks' names."""
+    if results := json.loads(state.records[name].checks or "[]"):
+        return tuple(
+            CheckResult(r["name"], r["holds"], r["says"], r["output"], moment_or_none(r["at"]))
+            for r in results
+        )
+    asset = state.graph.assets[name]
+    checks = [*(check for entry in asset.entries for check in entry.checks), asset.version]
+    return tuple(CheckResult(check.name) for check in checks if check)
+
+
+def root_cause_views(state: AssetsState, name: str) -> tuple[RootCause, ...]:
+    return tuple(
+        RootCause(cause, status_of(state, cause), why_not_ready(state, cause))
+        for cause in root_causes(state, name)
     )

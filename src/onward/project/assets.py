@@ -9,7 +9,7 @@ from onward.core.clock import LOOK_SECONDS
 from onward.definitions.assets.graph import Graph
 from onward.definitions.assets.selectors import select as selected
 from onward.engine import run_modes
-from onward.engine.assets.syncs import facts_of_sync, withdraw_unstarted
+from onward.engine.assets.syncs import facts_of_sync, withdraw_halted, withdraw_unstarted
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
 from onward.engine.workspace import Workspace
@@ -22,7 +22,7 @@ from onward.project.asset_reader import (
     current_state,
     survey_of,
 )
-from onward.project.asset_views import AssetStatus, SyncPreview
+from onward.project.asset_views import AssetDetail, AssetStatus, SyncPreview
 from onward.project.reader import event_reporter
 from onward.project.views import AuditEvent
 from onward.rules.assets import guardrails
@@ -43,7 +43,7 @@ class Unsyncable(Conflict):
 
 
 class Assets:
-    """Each method takes selectors; none means every asset. Results have upstreams first.
+    """Each method but `show` takes selectors; none means every asset. Results have upstreams first.
 
     With `detach`, a request is only committed, for a server to take up.
     """
@@ -58,6 +58,10 @@ class Assets:
         if survey.error:
             raise survey.error
         return list(survey.assets)
+
+    def show(self, name: str) -> AssetDetail:
+        """Gives one asset's status, with its checks' last output and what holds it back."""
+        return AssetReader(self._workspace).show(name)
 
     def reconcile(
         self, select: Selectors = (), exclude: Selectors = (), *, on_event: OnEvent = None
@@ -130,7 +134,9 @@ class Assets:
 
         def halt(services: Services, record: AssetRecord, now: float) -> list[Event]:
             withdraw_unstarted(services.ledger, record, self._actor, now)
-            return guardrails.halt(record, now, self._actor, reason)
+            events = guardrails.halt(record, now, self._actor, reason)
+            withdraw_halted(services.ledger, services.runner, [record])
+            return events
 
         return self._change(select, exclude, halt)
 

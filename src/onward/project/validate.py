@@ -34,7 +34,8 @@ def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:
                 problems = [*found.passed_over, *found.failures]
         elif asset_files or not files:
             graph = workspace.graph(launches=True)
-            problems, assets = [*graph.warnings], list(graph.assets)
+            assets, unset = list(graph.assets), graph.unset
+            problems = [p._replace(severity="error") if p in unset else p for p in graph.warnings]
     except InvalidDefinition as invalid:
         problems = invalid.problems
     if workflow_files or not files:

@@ -14,6 +14,8 @@ ONWARD = "onward"
 
 COMMAND_SYNC = "sync:"
 """Before an asset's name, this names the workflow of a sync that is a list of commands."""
+LEFT_OUT = "left_out"
+"""Why a sync is cancelled that its batch has ended without. That counts as no failure."""
 
 
 FUNCTION = "function:"

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
@@ -78,8 +79,11 @@ class KeeperClient:
         return not self.unsent and (is_idle or self._received_bytes > _MAX_RECEIPT_BYTES)
 
     def send(self, launches: Collection[Launch]) -> None:
-        now = time.monotonic()
+        now, batches = time.monotonic(), [launch.batch for launch in launches if launch.batch]
+        sizes = Counter(batches) if batches else {}
         for launch in launches:
+            if launch.batch:
+                launch = launch._replace(batch_size=sizes[launch.batch])
             attempt = launch.attempt
             self.awaited[attempt] = now + (launch.timeout_seconds or math.inf)
             self.unsent += f"{attempt} {_encode(self._with_new_needs(launch))}\n".encode()

@@ -149,6 +149,11 @@ class LocalRunner:
                 if locks.is_held(self._files(keeper).journal):
                     self._look_after(self._journal_of(keeper), must_act=True)
 
+    def withdraw(self, attempts: Iterable[Attempt]) -> None:
+        for attempt in attempts:
+            if self.has_journal(attempt.keeper):
+                Path(self._files(attempt.keeper).withdrawal(attempt.id)).touch()
+
     def stalled(self) -> str | None:
         link, frozen = self._link, self._frozen
         if link and link.is_stalled:

@@ -39,6 +39,9 @@ class Runner(Protocol):
     def stop(self, attempts: Iterable[Attempt]) -> None:
         """Asks for them to be stopped. `observe` tells when they have."""
 
+    def withdraw(self, attempts: Iterable[Attempt]) -> None:
+        """Asks for these parts of a batch on this host to be left out, unless they have begun."""
+
     def report_waits(self, held: Container[str], tell: Callable[[Attempt, str], None]) -> None:
         """Tells once of each attempt that has long waited for a worker, and names its queue."""
 

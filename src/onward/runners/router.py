@@ -46,7 +46,7 @@ class Router:
         self.withhold = local.withhold
         self.has_artifacts = local.has_artifacts
         self.tell, self.heard = local.tell, local.heard
-        self.stalled = local.stalled
+        self.stalled, self.withdraw = local.stalled, local.withdraw
         self.report_waits = queues.report_waits
 
     def isolate(self, secrets: Iterable[str]) -> None:

@@ -14,14 +14,7 @@ Source = Mapping[str, Any]
 
 def holds(source: Source, query: str) -> Answer:
     """Checks that a query answers true."""
-
-    def judge(rows: Rows) -> Answer:
-        value = _single(rows)
-        if value not in (0, 1):
-            raise ValueError(f"the query must answer true, false, 0 or 1, not {value!r:.60}")
-        return {"holds": bool(value), "says": f"the query answered {str(bool(value)).lower()}"}
-
-    return _ask(source, query, judge)
+    return _ask(source, query, judge_truth)
 
 
 def is_fresh(source: Source, table: str, column: str, max_age: float) -> Answer:
@@ -36,27 +29,42 @@ def is_fresh(source: Source, table: str, column: str, max_age: float) -> Answer:
 
 def is_recent(source: Source, query: str, max_age: float) -> Answer:
     """Checks that the time which a query answers is at most `max_age` seconds old."""
-    return _ask(source, query, lambda rows: judge_age(seconds_since_1970(_single(rows)), max_age))
+    return _ask(source, query, lambda rows: judge_time(rows, max_age))
 
 
 def version(source: Source, query: str) -> Answer:
     """Gives a query's rows as the asset's version. Their order does not count."""
-
-    def judge(rows: Rows) -> Answer:
-        if len(rows) > MAX_ROWS:
-            raise ValueError(f"the query is over the limit of {MAX_ROWS} rows; aggregate them")
-        return {"holds": True, "says": json.dumps(sorted(json.dumps(r, default=str) for r in rows))}
-
-    return _ask(source, query, judge)
+    return _ask(source, query, judge_version)
 
 
-def _ask(source: Source, query: str, judge: Callable[[Rows], Answer]) -> Answer:
+def judge_truth(rows: Rows) -> Answer:
+    value = _single(rows)
+    if value not in (0, 1):
+        raise ValueError(f"the query must answer true, false, 0 or 1, not {value!r:.60}")
+    return {"holds": bool(value), "says": f"the query answered {str(bool(value)).lower()}"}
+
+
+def judge_time(rows: Rows, max_age: float) -> Answer:
+    return judge_age(seconds_since_1970(_single(rows)), max_age)
+
+
+def judge_version(rows: Rows) -> Answer:
+    if len(rows) > MAX_ROWS:
+        raise ValueError(f"the query is over the limit of {MAX_ROWS} rows; aggregate them")
+    return {"holds": True, "says": json.dumps(sorted(json.dumps(r, default=str) for r in rows))}
+
+
+def answer_of(find_out: Callable[[], Answer]) -> Answer:
     try:
-        return judge(fetch(source, query.strip().rstrip(";")))
+        return find_out()
     except Missing as error:
         return {"holds": False, "says": str(error)}
     except (Unanswered, ValueError) as error:
         return {"error": str(error)}
+
+
+def _ask(source: Source, query: str, judge: Callable[[Rows], Answer]) -> Answer:
+    return answer_of(lambda: judge(fetch(source, query.strip().rstrip(";"))))
 
 
 def _single(rows: Rows) -> Any:

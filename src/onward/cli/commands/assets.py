@@ -1,6 +1,7 @@
 """`onward assets ...`"""
 
 import shlex
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -12,7 +13,7 @@ from onward.cli.output import local_time, one_line, print_json, print_table, pri
 from onward.cli.parser import Parameter
 from onward.cli.progress.plain import say_event
 from onward.project.asset_reader import AssetReader
-from onward.project.asset_views import AssetStatus, Suspended
+from onward.project.asset_views import AssetDetail, AssetStatus, Suspended
 from onward.project.assets import Unsyncable
 from onward.project.project import Project
 from onward.project.views import AuditEvent
@@ -22,6 +23,7 @@ Select = Annotated[list[str] | None, Parameter(help=f"Only these: {_FORMS}. A co
 Exclude = Annotated[list[str] | None, Parameter(help="Leave these out.")]
 
 _MAX_INDENT_LEVELS = 12
+_VERDICTS = {True: "holds", False: "does not hold", None: "gave no answer"}
 
 
 def status(
@@ -47,6 +49,41 @@ def status(
     _say_halt(survey.halt, project)
     _say_ways_on(assets, project)
     return 2 if survey.error else 0
+
+
+def show(
+    name: Annotated[str, Parameter(help="The asset.")],
+    /,
+    *,
+    project: Folder = HERE,
+    as_json: AsJson = False,
+) -> int:
+    """Show an asset's checks and their output, its last sync, and what holds it back."""
+    asset = Project(project).assets.show(name)
+    if asset.problems:
+        say(f"{asset.problems}\nThis is the asset as the files last had it without an error.")
+    if as_json:
+        print_json(asset.to_json())
+    else:
+        for line in _described(asset):
+            print_text(line)
+    _say_ways_on([asset], project)
+    return 2 if asset.problems else 0
+
+
+def _described(asset: AssetDetail) -> Iterator[str]:
+    yield f"{asset.asset} is {asset.state}" + (f": {asset.reason}" if asset.reason else "")
+    for cause in asset.root_causes:
+        yield f"Root cause: {cause.asset} is {cause.state}: {cause.reason}"
+    if sync := asset.last_sync:
+        yield f"Last sync: {sync.execution}, {sync.status}, {local_time(sync.at)}"
+        if asset.sync_failure:
+            yield textwrap.indent(asset.sync_failure, "    ")
+    for check in asset.checks:
+        verdict = f"{_VERDICTS[check.holds]}, {local_time(check.at)}" if check.at else "has not run"
+        yield f"Check '{check.name}' {verdict}" + (f": {check.says}" if check.says else "")
+        if check.output:
+            yield textwrap.indent(check.output.rstrip(), "    ")
 
 
 def reconcile(
@@ -144,7 +181,7 @@ def resume(
         _say_halt(AssetReader(project).survey().halt, project)
 
 
-COMMANDS = (status, reconcile, evaluate, sync, halt, resume)
+COMMANDS = (status, show, reconcile, evaluate, sync, halt, resume)
 
 
 def _print_changed(verb: str, names: list[str], as_json: bool) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from onward.definitions.assets.read_only import why_not_read_only
 from onward.errors import did_you_mean
 
 _TEMPLATE = re.compile(r"\{\{\s*((?:asset|sync)\.[\w-]+)\s*\}\}")
+_PLAIN_NAME = re.compile(r"""(\w|\.|"[\w .$-]+"|`[\w .$-]+`|\[[\w .$-]+\])+""")
 _FRESHNESS_INTERVAL_SECONDS = 900.0
 
 
@@ -48,6 +49,7 @@ class Binding:
     has_connection: bool  # even one that is invalid, and reported as such
     timeout_seconds: float
     cache_seconds: float
+    through_dbt: Callable[..., Job] | None = None  # for a database that Onward has no driver for
 
     def using(self, given: Mapping[str, str], place: Place) -> "Binding":
         """Returns a binding that also has the values of a `with`, as `sync.*`."""
@@ -109,6 +111,8 @@ class Binding:
                     f"this needs a database, and the asset '{self.asset}' has no connection"
                 )
             return Job()
+        if self.through_dbt and not self.database.is_queryable:
+            return self.through_dbt(function, **arguments)
         if reason := self.database.why_not_queryable():
             place.report(reason)
         source = {"type": self.database.type, "timeout": timeout, **self.database.address}
@@ -155,14 +159,16 @@ class Binding:
                 f"Freshness from a table's metadata {models.LACKED}; name a 'column' or a 'path'"
             )
             return Job()
-        return self.sql_check(
-            "is_fresh",
-            timeout,
-            place,
-            table=self.text(condition.table, place.at("table")) if condition.table else self.table,
-            column=self.text(condition.column, place.at("column")),
-            max_age=condition.max_age,
-        )
+        table = self.text(condition.table, place.at("table")) if condition.table else self.table
+        column, max_age = self.text(condition.column, place.at("column")), condition.max_age
+        if self.database is None or self.database.is_queryable:
+            return self.sql_check(
+                "is_fresh", timeout, place, table=table, column=column, max_age=max_age
+            )
+        for name in filter(lambda name: not _PLAIN_NAME.fullmatch(name), (table, column)):
+            place.report(f"'{name}' is not a name that this database can take; put it in quotes")
+        query = f"select max({column}) from {table}"
+        return self.sql_check("is_recent", timeout, place, query=query, max_age=max_age)
 
     def _data(self, value: Any, place: Place) -> Any:
         if isinstance(value, dict):

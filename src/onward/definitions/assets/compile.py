@@ -11,6 +11,7 @@ from onward.definitions.assets.bind import Binding, interval_of, validate_variab
 from onward.definitions.assets.connections import Target
 from onward.definitions.assets.dbt import SOURCE_INTERVAL_SECONDS, DbtProject, ReadNodes
 from onward.definitions.assets.dbt_manifest import DbtNode
+from onward.definitions.assets.flaws import flaw_of
 from onward.definitions.assets.graph import Asset, Entry, Graph, Sync
 from onward.definitions.assets.load import Place, Placed, read_conditions, read_resources, read_sync
 from onward.definitions.inputs import bind_inputs
@@ -46,18 +47,18 @@ def compile_graph(
 ) -> Graph:
     """Builds a project's graph of assets, or raises InvalidDefinition with every problem.
 
-    A command that launches nothing passes `needs_variables=False`, and a `${VAR}` that is not set
-    is then only a warning.
+    A `${VAR}` that is not set is a warning. With `needs_variables`, it is also a flaw of the assets
+    that use it.
     """
     compiler = _Compiler(project, settings, find_workflow)
     assets = compiler.assets(read_nodes)
-    severities = {"unset": "error" if needs_variables else "warning"}
-    problems = [
-        p._replace(severity=severities.get(p.severity, p.severity)) for p in compiler.problems
-    ]
+    unset = {problem for problem in compiler.problems if problem.severity == "unset"}
+    problems = [*(compiler.problems - unset), *(p._replace(severity="warning") for p in unset)]
+    for asset in assets if needs_variables and unset else ():
+        asset.flaw = flaw_of(asset, compiler.databases[asset.name])
     if any(problem.severity == "error" for problem in problems):
         raise refusal(problems)
-    return Graph(assets, sorted(problems))
+    return Graph(assets, sorted(problems), {p._replace(severity="warning") for p in unset})
 
 
 def refuse_key(workflow: Workflow) -> None:
@@ -79,9 +80,11 @@ class _Compiler:
         self._settings = settings
         self._resources = read_resources(project / settings.resources_dir, project)
         self.problems: set[Problem] = self._resources.problems
+        self.databases: dict[str, Target | None] = {}  # by asset
         self._generated: dict[str, _Generated] = {}
         self._projects: dict[str, DbtProject] = {}
         self._databases: dict[str, Target | None] = {}
+        self._askers: dict[str, DbtProject] = {}  # by connection
         self._suggestions = 0
         self._workflow = cache(find_workflow)
 
@@ -94,7 +97,7 @@ class _Compiler:
                 self._generate(name, origin, read_nodes)
         names = dict.fromkeys([*self._generated, *self._resources.assets])
         assets = {name: self._asset(name, names) for name in names}
-        ordered, cycles = order({name: asset.upstreams for name, asset in assets.items()})
+        ordered, cycles = order({n: [*a.upstreams, *a.tested_with] for n, a in assets.items()})
         for cycle in cycles:
             stated_in = next(
                 self._resources.assets[n] for n in cycle if n in self._resources.assets
@@ -123,13 +126,16 @@ class _Compiler:
         ):
             self._databases.setdefault(spec.connection, database)
             work = self._settings.state_folder(self._project) / "dbt" / name
-            project = DbtProject(name, folder, work, database, spec.env)
+            project = DbtProject(name, folder, work, database, {**database.env, **spec.env})
+            needed = {k: v for k, v in database.env.items() if k not in spec.env}
+            validate_variables(needed, connection.place.at("profile"))
             try:
                 nodes = read_nodes(project)
             except ValueError as error:
                 place.at("projectDir").report(str(error))
                 return
             self._projects[name] = project
+            self._askers.setdefault(spec.connection, project)
             for node in nodes:
                 if (asset := f"{name}.{node.name}") in self._generated:
                     place.report(f"duplicate name: two dbt nodes would be '{asset}'")
@@ -149,6 +155,7 @@ class _Compiler:
             alert_after_seconds=spec.alert_after or self._settings.alert_after,
             exclusive_file=binding.database.exclusive_file if binding.database else None,
         )
+        self.databases[name] = binding.database
         entries = [
             self._entry(asset, entry, binding, place.at("onDrift", index), generated)
             for index, entry in enumerate(spec.on_drift)
@@ -173,6 +180,7 @@ class _Compiler:
     ) -> Binding:
         spec = stated.spec
         model_name = generated.node.name if generated else spec.model_name or name
+        asker = generated.project if generated else self._askers.get(spec.connection or "")
         return Binding(
             asset=name,
             values={"asset.name": name, "asset.modelName": model_name},
@@ -181,6 +189,7 @@ class _Compiler:
             has_connection=bool(generated or spec.connection or self._is_of_broken_origin(name)),
             timeout_seconds=self._settings.default_timeout,
             cache_seconds=spec.evaluate_cache_ttl or 0,
+            through_dbt=asker.query if asker else None,
         )
 
     def _merge(
@@ -200,7 +209,8 @@ class _Compiler:
         if "auto_sync" not in stated.spec.model_fields_set:
             asset.auto_sync = origin.spec.auto_sync
         asset.labels = {f"dbt/{tag}": "" for tag in node.tags} | dict(asset.labels or {})
-        asset.recipe = node.checksum
+        asset.recipe, asset.origin, asset.may_follow = node.recipe, project.origin, node.may_follow
+        asset.tested_with = [f"{project.origin}.{other}" for other in node.tested_with]
         asset.version = project.version(node, binding, origin.place)
         if asset.version or node.max_age_seconds:
             _add_timer(asset, min(SOURCE_INTERVAL_SECONDS, node.max_age_seconds or float("inf")))

@@ -1,5 +1,6 @@
 """Resolving a Connection to the database that checks and `sql` steps will open."""
 
+import json
 import os
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -8,17 +9,18 @@ from typing import Any, NamedTuple
 
 from onward.core.variables import MissingVariable, expand
 from onward.definitions.assets import models
-from onward.definitions.assets.dbt_profiles import render_setting
+from onward.definitions.assets.dbt_profiles import render_setting, variables_read
 from onward.definitions.assets.load import Placed
 from onward.definitions.fields import Model
 from onward.definitions.problems import InvalidDefinition
-from onward.definitions.scalars import as_typed
+from onward.definitions.scalars import as_data, as_typed
 from onward.definitions.yaml_files import read_documents
 from onward.errors import did_you_mean
 
 _DRIVERS = {"duckdb": "duckdb", "postgres": "psycopg", "sqlite": "apsw"}
 _POSTGRES_KEYS = ("host", "port", "user", "password", "pass", "dbname", "database", "sslmode")
 _MORE_POSTGRES_KEYS = ("sslcert", "sslkey", "sslrootcert", "schema")
+_DUCKDB_SETUP = {"attach", "extensions", "filesystems", "plugins", "secrets", "settings"}
 
 
 class Target(NamedTuple):
@@ -29,14 +31,21 @@ class Target(NamedTuple):
     exclusive_file: str | None = None
     dbt_arguments: tuple[str, ...] = ()
     profiles: Path | None = None
+    env: Mapping[str, str] = {}  # what the profile reads, for dbt to see it as Onward does
+    catalog: str = ""  # the name of a DuckDB file in queries
+    needs_setup: bool = False  # a view in it may work only once dbt has attached or loaded more
 
     @property
     def is_queryable(self) -> bool:
-        return self.type in _DRIVERS
+        return self.type in _DRIVERS and bool(self.address)
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.type == "duckdb (:memory:)"
 
     def why_not_queryable(self) -> str | None:
         if not self.is_queryable:
-            return f"querying a '{self.type}' database is a feature that Onward lacks"
+            return f"Onward reaches a '{self.type}' database only through dbt, in an asset's checks"
         if find_spec(_DRIVERS[self.type]) is None:
             return f"{self.type} needs its driver; run: pip install 'onward[{self.type}]'"
         return None
@@ -95,19 +104,28 @@ def _from_profile(
         raise ValueError(f"{files[-1]} does not exist; set profilesDir")
     documents = read_documents(file, project)
     profile = _member(documents[0].tree if documents else {}, spec.profile, "profile", file)
-    target = spec.target or render_setting(str(as_typed(profile.get("target", "default"))), seen)
+    chosen = spec.target or str(as_typed(profile.get("target", "default")))
+    target = render_setting(chosen, seen)
     output = _member(profile.get("outputs"), target, "target", file)
     settings = {key: str(as_typed(value)) for key, value in output.items()}
+    read = variables_read([chosen, json.dumps(as_data(output), default=str)], seen)
     arguments = ("--profiles-dir", str(file.parent), "--profile", spec.profile, "--target", target)
-    type = settings.get("type", "")
-    if type == "postgres":
+    found = Target(settings.get("type", ""), {}, None, arguments, file, read)
+    if found.type == "postgres":
         keys = (*_POSTGRES_KEYS, *_MORE_POSTGRES_KEYS)
         address = {"profile": {key: settings[key] for key in keys if key in settings}, "env": env}
-        return Target(type, address, None, arguments, file)
-    path = render_setting(settings.get("path", ":memory:"), seen) if type == "duckdb" else ":"
-    if ":" in path:  # in memory or remote, if it is DuckDB at all
-        return Target(f"{type} ({path})" if path != ":" else type, {}, None, arguments, file)
-    return Target(type, {"path": path}, _real(project, path), arguments, file)
+        return found._replace(address=address)
+    if found.type != "duckdb":
+        return found
+    path = render_setting(settings.get("path", ":memory:"), read | seen)
+    if ":" in path:  # in memory or remote
+        return found._replace(type=f"duckdb ({path.partition('?')[0]})")
+    return found._replace(
+        address={"path": path},
+        exclusive_file=_real(project, path),
+        catalog=Path(path).stem,
+        needs_setup=not _DUCKDB_SETUP.isdisjoint(output),
+    )
 
 
 def _member(mapping: Any, key: str, noun: str, file: Path) -> dict[str, Any]:

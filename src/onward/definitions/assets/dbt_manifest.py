@@ -1,108 +1,130 @@
-"""What Onward takes from a dbt project: the files that make it, and the nodes of its manifest."""
+"""What Onward takes from the manifest of a dbt project."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from onward.definitions.scalars import as_data
-from onward.definitions.yaml_files import read_documents
+from onward.definitions.assets.dbt_recipes import Node, Recipes, digest
+from onward.definitions.assets.dbt_tests import Owners
 
-_FOLDERS = {
-    "model-paths": ["models"],
-    "seed-paths": ["seeds"],
-    "snapshot-paths": ["snapshots"],
-    "macro-paths": ["macros"],
-    "test-paths": ["tests"],
-    "packages-install-path": "dbt_packages",
-}
-_TOP_FILES = (
-    "dbt_project.yml",
-    "packages.yml",
-    "dependencies.yml",
-    "package-lock.yml",
-    ".dbtignore",
-)
-_SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".csv", ".jinja", ".jinja2", ".j2")
+BUILT = ("model", "seed", "snapshot")
+
 _PERIOD_SECONDS = {"minute": 60, "hour": 3600, "day": 86400}
 
 
 class DbtNode(NamedTuple):
     name: str  # of its asset, less the origin
-    kind: str  # model, ephemeral, seed, snapshot or source
+    kind: str  # model, ephemeral, seed, snapshot, source, or a test that reads none of these
     selector: str
+    id: str = ""
     upstreams: Sequence[str] = ()
+    built_after: Sequence[str] = ()  # the ids of its upstreams, or of those behind ephemeral ones
     tags: Sequence[str] = ()
     table: str = ""
-    checksum: str | None = None
-    has_tests: bool = False
+    relation: Sequence[str | None] = ()  # its database, schema and identifier
+    recipe: str | None = None
+    tests: Sequence[str] = ()  # ids
+    test_selectors: Sequence[str] = ()  # for those of them that its own selector does not bring
+    tests_digest: str = ""
+    tested_with: Sequence[str] = ()
+    may_follow: bool = True
     latest_query: str | None = None  # when a source was last loaded
     max_age_seconds: float | None = None
+    is_plugged_in: bool = False  # a source that a plug-in of the adapter loads
 
 
-def project_files(folder: Path, project: Path) -> list[Path]:
-    """Lists the files of a dbt project whose change can change its manifest."""
-    documents = read_documents(folder / "dbt_project.yml", project)
-    config = as_data(documents[0].tree) if documents else {}
-    files = [folder / name for name in _TOP_FILES if (folder / name).exists()]
-    for key, default in _FOLDERS.items():
-        stated = (config.get(key) if isinstance(config, dict) else None) or default
-        for name in stated if isinstance(stated, list) else [stated]:
-            found = (folder / str(name)).rglob("*")
-            files += sorted(file for file in found if file.suffix in _SUFFIXES and file.is_file())
-    return files
-
-
-def nodes_of(manifest: dict[str, Any]) -> list[DbtNode]:
-    every = manifest["nodes"] | manifest["sources"]
-    kinds = ("model", "seed", "snapshot", "source")
-    nodes = {id: node for id, node in every.items() if node["resource_type"] in kinds}
+def nodes_of(manifest: Node, recipes: Recipes) -> list[DbtNode]:
+    every = dict(
+        sorted((manifest["nodes"] | manifest["sources"] | manifest.get("unit_tests", {})).items())
+    )
+    nodes = {id: n for id, n in every.items() if n["resource_type"] in (*BUILT, "source")}
+    parents = {id: [p for p in _parents(n) if p in nodes] for id, n in every.items()}
+    tests = {id: n for id, n in every.items() if n["resource_type"] in ("test", "unit_test")}
+    owners = Owners({id: parents[id] for id in nodes})
+    owned, apart = defaultdict[str, list[str]](list), set()
+    for id, test in tests.items():
+        if parents[id]:
+            owner, comes_along = owners.assign(parents[id], test.get("attached_node"))
+        else:
+            owner, comes_along, nodes[id] = id, True, test
+        owned[owner].append(id)
+        apart |= set() if comes_along else {id}
     names = {id: _name(node) for id, node in nodes.items()}
-    tests = (node for node in every.values() if node["resource_type"] == "test")
-    tested = {id for test in tests for id in _parents(test)}
+
+    def built_after(id: str) -> set[str]:
+        above = parents[id]
+        behind = (built_after(p) if _kind(nodes[p]) == "ephemeral" else {p} for p in above)
+        return set[str]().union(*behind)
+
     return [
         DbtNode(
             name=names[id],
             kind=_kind(node),
             selector=_selector(node),
-            upstreams=[names[parent] for parent in _parents(node) if parent in names],
+            id=id,
+            upstreams=[names[parent] for parent in parents[id]],
+            built_after=sorted(built_after(id)),
             tags=node.get("tags", []),
             table=_table(node),
-            checksum=node.get("checksum", {}).get("checksum"),
-            has_tests=id in tested,
+            relation=[node["database"], node["schema"], node.get("alias") or node["identifier"]],
+            recipe=_recipe(node, recipes),
+            tests=owned[id],
+            test_selectors=[_selector(tests[test]) for test in owned[id] if test in apart],
+            tests_digest=digest([[tests[t]["checksum"], recipes.of(tests[t])] for t in owned[id]]),
+            tested_with=[names[other] for other in owners.tested_with.get(id, ())],
+            may_follow=id in tests or owners.may_follow(id),
             latest_query=_latest_query(node),
             max_age_seconds=_max_age(node),
+            is_plugged_in=_is_plugged_in(node),
         )
         for id, node in nodes.items()
     ]
 
 
-def _parents(node: dict[str, Any]) -> list[str]:
+def _parents(node: Node) -> list[str]:
     return list(dict.fromkeys(node.get("depends_on", {}).get("nodes", [])))
 
 
-def _kind(node: dict[str, Any]) -> str:
+def _kind(node: Node) -> str:
     is_ephemeral = node["config"].get("materialized") == "ephemeral"
     return "ephemeral" if is_ephemeral else str(node["resource_type"])
 
 
-def _name(node: dict[str, Any]) -> str:
+def _name(node: Node) -> str:
     if node["resource_type"] == "source":
         return f"{node['source_name']}.{node['name']}"
+    if node["resource_type"] == "test":
+        return f"test.{node['name']}"
     return f"{node['name']}.v{node['version']}" if node.get("version") else str(node["name"])
 
 
-def _selector(node: dict[str, Any]) -> str:
+def _recipe(node: Node, recipes: Recipes) -> str | None:
+    is_built = node["resource_type"] in BUILT
+    return f"{node['checksum']['checksum']}+{recipes.of(node)}" if is_built else None
+
+
+def _selector(node: Node) -> str:
+    """Stands in a wildcard for each character that dbt would split a selector at, or act on."""
     if node["resource_type"] == "source":
-        return f"source:{node['package_name']}.{_name(node)}"
-    # A name alone would also select a folder that is called the same.
-    return f"fqn:{'.'.join(node['fqn'])},file:{Path(node['original_file_path']).name}"
+        parts = (node[key] for key in ("package_name", "source_name", "name"))
+        return "source:" + ".".join(re.sub(r"[^\w-]", "?", part) for part in parts)
+    path = re.sub(r"[^\w.-]", "?", ".".join(node["fqn"]))
+    # With a wildcard it must match whole, so it does not select a folder that is called the same.
+    exact = path if "?" in path else f"{path[:-1]}[{path[-1]}]"
+    return f"fqn:{exact},resource_type:test" if node["resource_type"] == "test" else f"fqn:{exact}"
 
 
-def _table(node: dict[str, Any]) -> str:
+def _is_plugged_in(node: Node) -> bool:
+    metas = (node.get("source_meta"), node.get("meta"), node["config"].get("meta"), node["config"])
+    return node["resource_type"] == "source" and any("plugin" in (meta or ()) for meta in metas)
+
+
+def _table(node: Node) -> str:
     return str(node.get("relation_name") or node["name"])
 
 
-def _latest_query(node: dict[str, Any]) -> str | None:
+def _latest_query(node: Node) -> str | None:
     if query := node.get("loaded_at_query"):
         return str(query).replace("{{ this }}", _table(node)).replace("{{this}}", _table(node))
     if not node.get("loaded_at_field"):
@@ -112,7 +134,7 @@ def _latest_query(node: dict[str, Any]) -> str | None:
     return f"{query} where {where}" if where else query
 
 
-def _max_age(node: dict[str, Any]) -> float | None:
+def _max_age(node: Node) -> float | None:
     """Returns a source's `error_after` in seconds. As with tests, a warning holds nothing up."""
     limit = (node.get("freshness") or {}).get("error_after") or {}
     if node["resource_type"] != "source" or limit.get("count") is None or not limit.get("period"):

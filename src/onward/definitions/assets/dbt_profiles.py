@@ -1,6 +1,15 @@
 """Expanding a value from dbt's profiles.yml, which may read the environment."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
+
+_READ = re.compile(r"""env_var\(\s*\\?['"](\w+)\\?['"]\s*(,?)""")
+
+
+def variables_read(texts: Iterable[str], environment: Mapping[str, str]) -> dict[str, str]:
+    """Returns a `${VAR}` for each variable that they read, unless its default applies."""
+    read = (found for text in texts for found in _READ.findall(text))
+    return {name: f"${{{name}}}" for name, comma in read if name in environment or not comma}
 
 
 def render_setting(text: str, environment: Mapping[str, str]) -> str:

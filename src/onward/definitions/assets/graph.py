@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -15,7 +15,6 @@ class Asks(StrEnum):
     """How to read the end of a check."""
 
     EXIT_CODE = "exit_code"  # of a command
-    DBT_EXIT_CODE = "dbt_exit_code"  # the same, but 2 means that dbt could not run
     OUTPUT = "probe"  # of a function of Onward's own; hashes hold this spelling
 
 
@@ -29,6 +28,10 @@ class Check(NamedTuple):
     cache_seconds: float = 0
     is_prerequisite: bool = False  # if it does not hold, there is no point in the rest
 
+    @property
+    def together(self) -> str:
+        return self.job.together
+
 
 class Stage(NamedTuple):
     """One command of a sync: its `pre`, `run` or `post`."""
@@ -37,6 +40,7 @@ class Stage(NamedTuple):
     args: Sequence[str]
     env: Mapping[str, str]
     timeout_seconds: float
+    part: str = ""  # see SyncStage
 
 
 class Sync(NamedTuple):
@@ -48,6 +52,7 @@ class Sync(NamedTuple):
     inputs: Mapping[str, Any] = {}
     queue: str | None = None
     pool: str | None = None
+    together: str = ""  # the syncs and checks that name the same here can be one batch
 
 
 class Entry(NamedTuple):
@@ -71,8 +76,20 @@ class Asset:
     check_at: Sequence[str] = ()
     alert_after_seconds: float | None = None
     exclusive_file: str | None = None  # the DuckDB file that it needs to itself
-    recipe: str | None = None  # a dbt node's checksum; a new one calls for a sync
+    recipe: str | None = None  # of all that decides what dbt builds; a new one calls for a sync
     definition: str = ""
+    origin: str = ""
+    tested_with: Sequence[str] = ()  # what its tests read, besides itself and its ancestors
+    may_follow: bool = True  # in a batch, all tests of its upstreams come before it
+    flaw: str | None = None  # why none of its checks can run
+
+    def checks(self) -> Iterator[tuple[int | None, str, Check]]:
+        """Yields each check with its entry and its key, and last the version, which has neither."""
+        for index, entry in enumerate(self.entries):
+            for position, check in enumerate(entry.checks):
+                yield index, f"{index}.{position}", check
+        if self.version:
+            yield None, "", self.version
 
     @property
     def passes_through(self) -> bool:
@@ -85,6 +102,11 @@ class Asset:
     @property
     def has_sync(self) -> bool:
         return any(entry.sync for entry in self.entries)
+
+    @property
+    def pays_by_sync(self) -> bool:
+        """Tells whether it takes in a change upstream by a sync, and not by an evaluation."""
+        return self.auto_sync and self.has_sync
 
     def sync_for(self, drifted_entry: int | None) -> Sync | None:
         """Returns the sync of the entry that drifted, or else of the first entry that has one."""
@@ -114,15 +136,25 @@ class Asset:
 class Graph:
     """All of a project's assets, by name, and the links between them.
 
-    `assets` lists each asset after its upstreams. Building a graph sets each asset's `definition`
-    to its hash.
+    `assets` lists each asset after all that it reads. Building a graph sets each asset's
+    `definition` to its hash.
     """
 
-    def __init__(self, assets: Sequence[Asset], warnings: Sequence[Problem] = ()) -> None:
+    def __init__(
+        self,
+        assets: Sequence[Asset],
+        warnings: Sequence[Problem] = (),
+        unset: Collection[Problem] = (),
+    ) -> None:
         self.assets = {asset.name: asset for asset in assets}
         self.warnings = warnings
+        self.unset = unset
+        """Those of the warnings that are of a `${VAR}`."""
         self.downstreams: dict[str, list[str]] = {name: [] for name in self.assets}
+        self.tested_by: dict[str, list[str]] = {}
         for asset in assets:
             asset.definition = asset.hash()
+            for other in asset.tested_with:
+                self.tested_by.setdefault(other, []).append(asset.name)
             for upstream in asset.upstreams:
                 self.downstreams[upstream].append(asset.name)

@@ -2,20 +2,20 @@
 
 import logging
 import math
-import os
 from collections.abc import Callable
 
-from onward.core.attempts import Attempt, Launch, Outcome, Receipt
+from onward.core.attempts import Launch, Receipt
 from onward.definitions.assets.graph import Check, Graph, Sync
 from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.listing import Listing
+from onward.engine.assets.checks import Checks
 from onward.engine.assets.leader import Leader
-from onward.engine.assets.syncs import Syncs, facts_of_sync
+from onward.engine.assets.syncs import Syncs, facts_of_sync, withdraw_halted
 from onward.engine.reload.watcher import Watcher
 from onward.engine.triggers.fire import Triggers
 from onward.errors import Refused
 from onward.ledger.ledger import Ledger
-from onward.rules.assets.reconcile import Limits, Reconciliation
+from onward.rules.assets.reconcile import Limits, Reconciliation, Start
 from onward.rules.assets.records import AssetRecord
 from onward.rules.executions.state import ExecutionState
 from onward.runners.protocol import Runner
@@ -66,8 +66,7 @@ class Reconciler:
         self._watcher = source if isinstance(source, Watcher) else None
         self._graph = source if isinstance(source, Graph) else None
         self._rules: Reconciliation | None = None
-        self._checks: dict[str, tuple[str, Attempt]] = {}  # by attempt: its asset, and itself
-        self._latest_check: dict[str, str] = {}  # by asset
+        self._checks = Checks(runner)
         self._has_input = True
         self._is_uncommitted = False
 
@@ -90,17 +89,16 @@ class Reconciler:
 
     def take(self, receipt: Receipt) -> bool:
         """Takes in a receipt if it is a check's, and tells whether it was."""
-        if receipt.attempt not in self._checks:
-            return False
-        name, _ = self._checks.pop(receipt.attempt)
-        if self._rules and self._latest_check.get(name) == receipt.attempt:
-            is_lost = receipt.at is None or receipt.outcome == Outcome.STOPPED
-            self._rules.take_receipt(name, None if is_lost else receipt)
-        self._has_input = True
-        return True
+        is_check = self._checks.take(receipt, self._rules)
+        self._has_input |= is_check
+        return is_check
+
+    def holds(self, execution: str) -> bool:
+        """Tells whether that is a queued sync which it will start itself."""
+        return execution in self._syncs.held
 
     def look(self) -> None:
-        for receipt in self._runner.observe(attempt for _, attempt in self._checks.values()):
+        for receipt in self._runner.observe(self._checks.attempts()):
             self.take(receipt)
         if self._watcher and (graph := self._watcher.poll(self._report_invalid)):
             if self._graph:
@@ -130,11 +128,12 @@ class Reconciler:
         rules = self._take_news(self._graph, news, now)
         syncs = self._syncs.claim_released(now)
         checks: list[Launch] = []
-        for name, work in rules.starts(now):
-            if isinstance(work, Check):
-                checks.append(self._begin_check(name, work))
-            elif begun := self._begin_sync(rules, name, work, now):
+        for start in rules.starts(now):
+            if isinstance(start.work, Check):
+                checks += self._checks.begin(start)
+            elif begun := self._begin_sync(rules, start, start.work, now):
                 syncs.append(begun)
+        checks += self._checks.launch_batches(syncs, self._syncs.held, rules, now)
         state = rules.state
         self._ledger.save_assets(state.changed.values(), state.events, is_news=False)
         if published := [event.asset for event in state.events if event.type == "asset.ready"]:
@@ -164,7 +163,7 @@ class Reconciler:
         """Drops what is in memory. It is read anew once no check holds a database any more."""
         self._rules = None
         self._syncs.forget()
-        self._runner.stop(attempt for _, attempt in self._checks.values())
+        self._checks.stop()
 
     def _can_step(self) -> bool:
         if self._graph is None or (self._watcher and self._watcher.is_loading):
@@ -173,32 +172,30 @@ class Reconciler:
 
     def _take_news(self, graph: Graph, news: list[AssetRecord], now: float) -> Reconciliation:
         ledger = self._ledger
+        withdraw_halted(ledger, self._runner, news)
         if self._rules is None:
             self._rules = restore_reconciliation(ledger, graph, self._settings, self._limits, now)
             news = [record for record in news if record.name not in graph.assets]
         for record in news:
             if record.name in graph.assets:
-                is_starting = self._syncs.is_held(record.sync)  # so it keeps its slot
+                is_starting = record.sync in self._syncs.held  # so it keeps its slot
                 sync = None if is_starting else facts_of_sync(ledger, record)
                 self._rules.take_news(record, sync, now)
             else:
                 self._rules.state.changed.setdefault(record.name, record).request = None
         return self._rules
 
-    def _begin_check(self, name: str, check: Check) -> Launch:
-        launch = Launch.of_check(os.urandom(12).hex(), check.job, check.timeout_seconds, name)
-        launch = self._runner.assign(launch)
-        self._checks[launch.attempt] = (name, launch.record)
-        self._latest_check[name] = launch.attempt
-        return launch
-
     def _begin_sync(
-        self, rules: Reconciliation, name: str, sync: Sync, now: float
+        self, rules: Reconciliation, start: Start, sync: Sync, now: float
     ) -> ExecutionState | None:
+        name = start.asset
         try:
             begun = self._syncs.begin(name, sync, rules.state.records[name].sync, now)
         except Refused as error:
             rules.sync_refused(name, "; ".join(str(error).splitlines()), now)
-            return None
-        rules.sync_began(name, begun.record.id, now)
-        return begun if begun.record.owner else None
+            begun = None
+        if start.batch is not None:
+            self._checks.add_sync(start.batch, begun.record.id if begun else "")
+        if begun:
+            rules.sync_began(name, begun.record.id, now)
+        return begun if begun and begun.record.owner else None

@@ -1,5 +1,6 @@
 """Starting an asset's sync, as an execution like any other."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from onward.definitions.assets.compile import refuse_key
@@ -11,12 +12,13 @@ from onward.engine.assets.gate import SyncGate
 from onward.engine.submission import Submission, Submitter
 from onward.ledger.ledger import Ledger
 from onward.rules.assets.guardrails import sync_facts
-from onward.rules.assets.records import AssetRecord, SyncEnd, SyncFacts
+from onward.rules.assets.records import AssetRecord, Suspension, SyncEnd, SyncFacts
 from onward.rules.executions.end_execution import finish
 from onward.rules.executions.start import claim
 from onward.rules.executions.state import ExecutionState
-from onward.rules.records import COMMAND_SYNC, ONWARD, Ending, TriggerInfo
+from onward.rules.records import COMMAND_SYNC, LEFT_OUT, ONWARD, Ending, TriggerInfo
 from onward.rules.transitions import FINISHED, Status
+from onward.runners.protocol import Runner
 
 _REPLACED = Ending(Status.CANCELLED, "replaced", "Replaced by a new sync.")
 
@@ -35,15 +37,12 @@ class Syncs:
         self._submitter = submitter
         self._gate = gate
         self._owner = owner
-        self._held: list[str] = []
+        self.held: dict[str, None] = {}
         self._openings_seen = 0
 
     @property
     def may_have_news(self) -> bool:
-        return bool(self._held) and self._gate.openings != self._openings_seen
-
-    def is_held(self, id: str | None) -> bool:
-        return id in self._held
+        return bool(self.held) and self._gate.openings != self._openings_seen
 
     def begin(self, asset: str, sync: Sync, previous: str | None, now: float) -> ExecutionState:
         """Returns a new sync, which is owned unless the gate holds it.
@@ -62,27 +61,27 @@ class Syncs:
         )
         self._ledger.save(begun)  # before its asset, which refers to it
         if owner is None:
-            self._held.append(begun.record.id)
+            self.held[begun.record.id] = None
         return begun
 
     def drop_unqueued(self) -> None:
         """Stops holding those that were cancelled, or claimed from the queue, meanwhile."""
-        records = filter(None, map(self._ledger.executions.get, self._held))
-        self._held = [record.id for record in records if record.status == Status.QUEUED]
+        records = filter(None, map(self._ledger.executions.get, self.held))
+        self.held = {record.id: None for record in records if record.status == Status.QUEUED}
 
     def claim_released(self, now: float) -> list[ExecutionState]:
         self._openings_seen = self._gate.openings
-        syncs = [self._ledger.load(id) for id in self._held if self._gate.may_start(id)]
+        syncs = [self._ledger.load(id) for id in self.held if self._gate.may_start(id)]
         for state in syncs:
             claim(state, self._owner, now)
-            self._held.remove(state.record.id)
+            del self.held[state.record.id]
         return syncs
 
     def committed(self) -> None:
         self._gate.note_change()
 
     def forget(self) -> None:
-        self._held = []
+        self.held = {}
 
     def _wanted(self, asset: str, sync: Sync) -> Submission:
         trigger = TriggerInfo("asset")
@@ -100,7 +99,15 @@ def withdraw_unstarted(ledger: Ledger, record: AssetRecord, actor: str, now: flo
     if sync and sync.status == Status.QUEUED and sync.started_at is None:
         with ledger.editing(sync.id) as state:
             why = "Its asset was halted before it started."
-            finish(state, Ending(Status.CANCELLED, "requested", why, actor), now)
+            reason = LEFT_OUT if state.is_part else "requested"
+            finish(state, Ending(Status.CANCELLED, reason, why, actor), now)
+
+
+def withdraw_halted(ledger: Ledger, runner: Runner, records: Iterable[AssetRecord]) -> None:
+    """Keeps a batch that runs from beginning on any of these assets that is halted."""
+    for record in records:
+        if record.suspension == Suspension.HALT and record.batch and record.sync:
+            runner.withdraw(ledger.executions.open_attempts(record.sync))
 
 
 def facts_of_sync(ledger: Ledger, record: AssetRecord) -> SyncFacts | None:
@@ -123,6 +130,7 @@ def _plan(sync: Sync) -> Plan:
             "timeout": f"{stage.timeout_seconds:f}s",
             "idempotent": "true",
             **({"queue": sync.queue} if sync.queue else {}),
+            **({"part": stage.part} if stage.part else {}),
         }
         for stage in sync.stages
     ]

@@ -121,3 +121,6 @@ CREATE TABLE asset_outline (
 
 ALTER TABLE outbox ADD COLUMN reached TEXT; -- a digest of each recipient that has it already
 ALTER TABLE outbox ADD COLUMN refused_since DOUBLE PRECISION;
+
+ALTER TABLE assets ADD COLUMN batch BIGINT;
+ALTER TABLE assets ADD COLUMN checks TEXT;

@@ -6,26 +6,25 @@ from onward.rules.assets.records import AssetRecord, Request, Suspension, SyncEn
 from onward.rules.assets.state import AssetsState
 
 
-def pays_by_sync(state: AssetsState, name: str) -> bool:
-    """Tells whether an asset takes in a change upstream by a sync, and not by an evaluation."""
-    asset = state.graph.assets[name]
-    return asset.auto_sync and asset.has_sync
-
-
 def begin_paying(record: AssetRecord) -> None:
     """Notes that the work which starts now covers the changes so far, and none that come later."""
     record.paying, record.owed = earliest(record.paying, record.owed), None
 
 
-def take_evaluation(state: AssetsState, name: str, result: Evaluation, now: float) -> list[str]:
-    """Applies the result of an evaluation. Returns the assets that now have a change to take in."""
+def take_evaluation(state: AssetsState, name: str, result: Evaluation, now: float) -> None:
     record = state.edit(name)
-    record.evaluated_at = now
+    record.evaluated_at, record.checks = now, result.checks
     if record.request == result.request and (result.error or record.request != Request.SYNC):
         record.request = None
     if result.error:
         _take_error(state, record, result.error, now)
-        return []
+    else:
+        _take_verdict(state, record, result, now)
+        record.batch = None
+
+
+def _take_verdict(state: AssetsState, record: AssetRecord, result: Evaluation, now: float) -> None:
+    name = record.name
     if record.error:
         state.events.append(event(record, now, "recovered", "checked", "Its checks run again."))
     was_ready, held_before, had_drifted = record.ready, record.held, record.drift is not None
@@ -38,7 +37,7 @@ def take_evaluation(state: AssetsState, name: str, result: Evaluation, now: floa
         result.held,
     )
     record.half_done &= state.graph.assets[name].has_sync  # nothing else could finish it
-    if not pays_by_sync(state, name):
+    if not state.graph.assets[name].pays_by_sync:
         record.paid, record.paying = earliest(record.paid, record.paying), None
     paid, record.paid = record.paid, None
     if result.drift:
@@ -48,19 +47,19 @@ def take_evaluation(state: AssetsState, name: str, result: Evaluation, now: floa
         state.held_ready.pop(name, None)
         did_harm = held_before is not None and result.held < held_before
         _judge_sync(state, record, sync_end, did_harm, now)
-        return []
+        return
     if record.suspension == Suspension.GUARDRAIL and had_drifted and sync_end is None:
         state.events += lift(record, now, "conditions_hold", "its conditions hold")
     # Conditions that hold right after a sync failed may hold of its half-written work.
     record.half_done |= sync_end == SyncEnd.FAILED and state.graph.assets[name].has_sync
     has_new_value, record.value = record.value not in (None, result.value), result.value
     if was_ready:
-        is_news = has_new_value and result.value is not None
-        return _publish(state, record, None, "version_changed", now) if is_news else []
+        if has_new_value and result.value is not None:
+            _publish(state, record, None, "version_changed", now)
+        return
     has_caught_up = record.owed is None or paid is not None or sync_end == SyncEnd.COMPLETED
-    if record.half_done or record.paying is not None or not has_caught_up:
-        return []
-    return _turn_ready(state, record, paid, now)
+    if has_caught_up and not record.half_done and record.paying is None:
+        _turn_ready(state, record, paid, now)
 
 
 def _take_error(state: AssetsState, record: AssetRecord, error: str, now: float) -> None:
@@ -82,28 +81,35 @@ def _judge_sync(
         state.events += suspend_as_degraded(record, now)
 
 
-def _turn_ready(state: AssetsState, record: AssetRecord, paid: int | None, now: float) -> list[str]:
+def _turn_ready(state: AssetsState, record: AssetRecord, paid: int | None, now: float) -> None:
     record.failures, record.cooldown_until = 0, None
     if record.suspension != Suspension.UNSAFE:
         record.failure, record.sync_is_unsafe = None, False
     record.unready_since, record.alerted = None, False
     if record.suspension == Suspension.GUARDRAIL:
         state.events += lift(record, now, "conditions_hold", "its conditions hold")
-    below = _publish(state, record, paid, "conditions_hold", now)
+    _publish(state, record, paid, "conditions_hold", now)
     if record.owed is None:
         record.ready = True
     else:
         state.held_ready[record.name] = paid or record.version
-    return below
 
 
 def _publish(
     state: AssetsState, record: AssetRecord, change: int | None, reason: str, now: float
-) -> list[str]:
-    """Gives the asset a new version, and passes the change behind it on to the assets below."""
+) -> None:
+    """Gives the asset a new version, and passes the change behind it on to the assets below.
+
+    Those that came after it in the same batch have taken that in already.
+    """
+
+    def has_missed(name: str) -> bool:
+        return record.batch is None or state.records[name].batch != record.batch
+
     record.version = state.next_change()
-    below = state.graph.downstreams[record.name]
-    for name in below:
+    for name in filter(has_missed, state.graph.downstreams[record.name]):
         state.owe(name, change or record.version)
+        state.must_evaluate.discard(name)  # a sync that is owed starts with no evaluation first
+    for name in filter(has_missed, state.graph.tested_by.get(record.name, ())):
+        state.evaluate_again(name)
     state.events.append(event(record, now, "ready", reason, "Ready, with a new version."))
-    return below

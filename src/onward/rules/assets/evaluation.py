@@ -2,17 +2,22 @@
 
 import hashlib
 import json
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from onward.core.attempts import Outcome, Receipt
 from onward.definitions.assets.graph import Asks, Asset, Check
+from onward.rules.assets.records import AssetRecord, SyncEnd
 
 _SHELL_COULD_NOT_RUN = (126, 127)
+_KEPT_CHARACTERS = 2000
+_BUILT = "its sync has just made it"
 
 
 class CheckResult(NamedTuple):
     holds: bool | None  # None if the check could not run
     says: str
+    output: str = ""
 
 
 def read_answer(check: Check, receipt: Receipt, is_version: bool) -> CheckResult:
@@ -23,53 +28,65 @@ def read_answer(check: Check, receipt: Receipt, is_version: bool) -> CheckResult
             )
         output = json.loads(receipt.output)
         if check.asks != Asks.OUTPUT:
-            return CheckResult(True, output)
-        return CheckResult(output.get("holds"), output.get("error") or output["says"])
+            return CheckResult(True, output if is_version else "", str(output))
+        says = output.get("error") or output["says"]
+        return CheckResult(output.get("holds"), says, output.get("output", ""))
     code = next(iter(receipt.causes), None)
-    could_not_run = (*_SHELL_COULD_NOT_RUN, 2 if check.asks == Asks.DBT_EXIT_CODE else None)
-    has_answered = check.asks != Asks.OUTPUT and code is not None and code not in could_not_run
-    return CheckResult(False if has_answered else None, receipt.error or "")
+    has_answered = check.asks != Asks.OUTPUT and code not in (None, *_SHELL_COULD_NOT_RUN)
+    return CheckResult(False if has_answered else None, receipt.error or "", receipt.output or "")
 
 
 class Evaluation:
     """Checks every condition, to know how many hold, and then the version if all do."""
 
-    def __init__(self, asset: Asset, passes: str | None, request: str | None, now: float) -> None:
-        self.request = request
+    def __init__(self, asset: Asset, record: AssetRecord, now: float, *, is_fresh: bool) -> None:
+        """If it `is_fresh`, no condition counts as holding because it did a while ago."""
+        self.request = record.request
         """The request that it answers. One that comes later needs an evaluation of its own."""
-        self.error: str | None = None
+        self.error = asset.flaw
         self.drift: str | None = None
         self.drifted_entry: int | None = None
         self.held = 0
         self.value: str | None = None
         self._now = now
-        self._passes: dict[str, float] = json.loads(passes or "{}")
+        self._passes: dict[str, float] = {} if is_fresh else json.loads(record.passes or "{}")
+        self._results: dict[str, Any] = {r["key"]: r for r in json.loads(record.checks or "[]")}
         self._left: list[tuple[int | None, str, Check]] = []
-        for index, entry in enumerate(asset.entries):
-            for position, check in enumerate(entry.checks):
-                key = f"{index}.{position}"
-                if 0 <= now - self._passes.get(key, -check.cache_seconds) < check.cache_seconds:
-                    self.held += 1
-                else:
-                    self._passes.pop(key, None)
-                    self._left.append((index, key, check))
-        if asset.version:
-            self._left.append((None, "", asset.version))
+        self._keys = [key for _, key, _ in asset.checks()]
+        is_built = record.batch is not None and record.sync_end == SyncEnd.COMPLETED
+        for entry, key, check in asset.checks():
+            if is_built and check.is_prerequisite:
+                self.held += 1
+                self._keep(key, check, CheckResult(True, _BUILT))
+            elif 0 <= now - self._passes.get(key, -check.cache_seconds) < check.cache_seconds:
+                self.held += 1
+            else:
+                self._passes.pop(key, None)
+                self._left.append((entry, key, check))
 
     @property
-    def next_check(self) -> Check | None:
+    def next_check(self) -> tuple[str, Check] | None:
         if not self._left or self.error or (self.drift and self._left[0][0] is None):
             return None
-        return self._left[0][2]
+        return self._left[0][1:]
+
+    def checks_left(self) -> Iterator[tuple[int | None, str, Check]]:
+        return iter(self._left)
 
     @property
     def passes(self) -> str | None:
         return json.dumps(self._passes) if self._passes else None
 
+    @property
+    def checks(self) -> str | None:
+        results = [self._results[key] for key in self._keys if key in self._results]
+        return json.dumps(results) if results else None
+
     def take(self, receipt: Receipt) -> None:
         entry, key, check = self._left.pop(0)
         is_version = entry is None
-        holds, says = read_answer(check, receipt, is_version)
+        holds, says, _ = result = read_answer(check, receipt, is_version)
+        self._keep(key, check, result)
         if holds is None or (is_version and not holds and check.asks != Asks.OUTPUT):
             self.error = f"'{check.name}' could not be checked: {says}"
         elif not holds:
@@ -83,3 +100,13 @@ class Evaluation:
             self.held += 1
             if check.cache_seconds:
                 self._passes[key] = self._now
+
+    def _keep(self, key: str, check: Check, result: CheckResult) -> None:
+        self._results[key] = {
+            "key": key,
+            "name": check.name,
+            "holds": result.holds,
+            "says": result.says[:_KEPT_CHARACTERS],
+            "output": result.output[-_KEPT_CHARACTERS:],
+            "at": self._now,
+        }

@@ -1,7 +1,6 @@
 """Why an asset is not Ready, in words."""
 
 from onward.core.iso_times import iso_time
-from onward.rules.assets.apply_evaluation import pays_by_sync
 from onward.rules.assets.state import AssetsState
 
 
@@ -26,6 +25,18 @@ def blocked_by(state: AssetsState, name: str) -> list[str]:
     return owing
 
 
+def root_causes(state: AssetsState, name: str) -> list[str]:
+    """Returns the ancestors that hold it back, and are not themselves held back by any."""
+    above, causes = blocked_by(state, name), []
+    seen = set(above)
+    for ancestor in above:
+        if not (higher := blocked_by(state, ancestor)):
+            causes.append(ancestor)
+        above += (other for other in higher if other not in seen)
+        seen.update(higher)
+    return causes
+
+
 def why_not_ready(state: AssetsState, name: str) -> str:
     """Says what keeps an asset from being Ready, or from syncing. It is empty if nothing does."""
     record, asset = state.records[name], state.graph.assets[name]
@@ -37,18 +48,22 @@ def why_not_ready(state: AssetsState, name: str) -> str:
     elif record.half_done:
         parts.append("it owes the sync that stopped short")
     elif record.debt is not None and asset.has_checks:
-        parts.append(f"it owes {'a sync' if pays_by_sync(state, name) else 'an evaluation'}")
+        parts.append(f"it owes {'a sync' if asset.pays_by_sync else 'an evaluation'}")
     elif record.evaluated_at is None and asset.has_checks:
         parts.append("it has not been evaluated")
     if blockers := blocked_by(state, name):
         more = f" and {len(blockers) - 3} more" if blockers[3:] else ""
         parts.append(f"it waits for {', '.join(blockers[:3])}{more}")
+        if erring := state.erring_above(name):
+            parts.append(f"in {erring}, {state.records[erring].error}")
+    elif others := [other for other in asset.tested_with if not state.is_usable(other)]:
+        parts.append(None if record.ready else f"its tests also read {', '.join(others[:3])}")
     if record.suspension:
         parts.append(f"it is suspended, because {record.suspended_reason}")
     elif record.cooldown_until and not record.ready:
         parts.append(
             f"it cools down until {iso_time(record.cooldown_until)[:19]}Z, as {record.failure}"
         )
-    elif record.drift and not pays_by_sync(state, name):
+    elif record.drift and not asset.pays_by_sync:
         parts.append("autoSync is off" if asset.has_sync else "it has no sync")
     return "; ".join(filter(None, parts))

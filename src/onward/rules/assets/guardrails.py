@@ -2,9 +2,17 @@
 
 from onward.definitions.settings.model import Settings
 from onward.rules.assets.cooldown import cool_down
-from onward.rules.assets.records import AssetRecord, Suspension, SyncEnd, SyncFacts, earliest, event
+from onward.rules.assets.records import (
+    AssetRecord,
+    Request,
+    Suspension,
+    SyncEnd,
+    SyncFacts,
+    earliest,
+    event,
+)
 from onward.rules.executions.state import ExecutionState
-from onward.rules.records import ONWARD, Event
+from onward.rules.records import LEFT_OUT, ONWARD, Event
 from onward.rules.transitions import FINISHED, Status
 
 
@@ -17,7 +25,7 @@ def sync_facts(state: ExecutionState) -> SyncFacts:
     ends = {Status.COMPLETED: SyncEnd.COMPLETED, Status.INTERRUPTED: SyncEnd.INTERRUPTED}
     ran = (state.window.like(s.path) for s in state.window.records_within(None) if s.attempts)
     is_unsafe = any(node.is_unsafe if node else state.plan.has_flows for node in ran)
-    end = ends.get(record.status, SyncEnd.FAILED)
+    end = SyncEnd.LEFT_OUT if record.reason == LEFT_OUT else ends.get(record.status, SyncEnd.FAILED)
     return SyncFacts(record.claim, end, is_unsafe=is_unsafe, message=record.message or "")
 
 
@@ -30,6 +38,7 @@ def follow_sync(
         return events
     if record.settled_claim is not None:  # a person has taken it up again
         record.settled_claim, record.sync_end, record.ready = None, None, False
+        record.batch = None
         if record.suspension == Suspension.UNSAFE:
             events += lift(record, now, "sync_retried", "a person has taken up its sync")
     if sync.end is None:
@@ -44,6 +53,11 @@ def follow_sync(
         record.paid, record.paying = earliest(record.paid, record.paying), None
         record.half_done = False
         return events
+    record.batch = None
+    if sync.end == SyncEnd.LEFT_OUT:
+        record.sync_end, record.half_done = None, record.half_done or record.debt is None
+        record.request = Request.SYNC if record.request == Request.SYNCING else record.request
+        return [*events, event(record, now, "sync_owed", LEFT_OUT, "Its sync is still owed.")]
     record.half_done |= sync.end == SyncEnd.INTERRUPTED
     failure = (
         "was interrupted"

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from onward.core.backoff import backoff
 from onward.definitions.assets.graph import Asset
 from onward.definitions.times import ticks_after
-from onward.rules.assets.apply_evaluation import pays_by_sync
 from onward.rules.assets.records import AssetRecord, Request
 from onward.rules.assets.state import AssetsState
 
@@ -17,6 +16,7 @@ _LONGEST_BACKOFF_SECONDS = 300
 class Work(Enum):
     EVALUATE = auto()
     SYNC = auto()
+    AWAIT = auto()  # an evaluation waits for an answer from a batch
 
 
 class NextAction(NamedTuple):
@@ -33,11 +33,10 @@ def asked_of(record: AssetRecord, asset: Asset) -> Work | None:
     return None if record.suspension else Work.SYNC
 
 
-def next_action(
-    state: AssetsState, name: str, must_evaluate: bool, now: float, horizon: float
-) -> NextAction:
+def next_action(state: AssetsState, name: str, now: float, horizon: float) -> NextAction:
     """Decides for an idle asset whose upstreams are Ready. No timer after `horizon` fires."""
     record, asset = state.records[name], state.graph.assets[name]
+    must_evaluate = name in state.must_evaluate
     if record.error and not must_evaluate:
         return _evaluate_at(retry_time(record, asset), min(now, horizon))
     may_pay = name not in state.held_ready and not state.waits_for_ancestors(name)
@@ -48,7 +47,7 @@ def next_action(
     if must_evaluate or record.sync_end:
         return NextAction(Work.EVALUATE)
     cooled_at = math.inf
-    if may_pay and not pays_by_sync(state, name):
+    if may_pay and not asset.pays_by_sync:
         if record.debt is not None:
             return NextAction(Work.EVALUATE)
     elif may_pay and needs_sync(record, asset) and not record.suspension:

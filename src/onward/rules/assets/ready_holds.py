@@ -4,6 +4,8 @@ Without such a hold, a source that keeps changing would starve them. It is held 
 goes on without it, so two assets never wait for each other.
 """
 
+from collections.abc import Container
+
 from onward.rules.assets.slots import Slots
 from onward.rules.assets.state import AssetsState
 
@@ -26,7 +28,7 @@ def _is_on_its_way(state: AssetsState, slots: Slots, name: str, change: int) -> 
     waiting, seen = [name], {name}
     for each in waiting:
         asset, record = state.graph.assets[each], state.records[each]
-        is_busy = asset in slots.holding or asset in slots.waiting
+        is_busy = slots.is_busy(asset)
         if is_busy and (record.is_syncing or record.sync_end):
             continue
         if upstreams := state.waiting_on(each, change):
@@ -35,3 +37,15 @@ def _is_on_its_way(state: AssetsState, slots: Slots, name: str, change: int) -> 
         elif not is_busy or record.suspension or each in state.held_ready:
             return False
     return True
+
+
+def is_coming(state: AssetsState, slots: Slots, put_off: Container[str], name: str) -> bool:
+    """Tells whether an asset is not Ready, and work that may change that is on its way."""
+    waiting, seen = [] if state.is_usable(name) else [name], {name}
+    for each in waiting:
+        if slots.is_busy(state.graph.assets[each]) or each in put_off:
+            return True
+        upstreams = state.waiting_on(each, state.records[each].debt or 0)
+        waiting += [upstream for upstream in upstreams if upstream not in seen]
+        seen.update(upstreams)
+    return False

@@ -2,22 +2,24 @@
 
 import heapq
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from onward.core.attempts import Receipt
 from onward.definitions.assets.graph import Asset, Check, Graph, Sync
 from onward.definitions.durations import format_duration
 from onward.definitions.settings.model import Settings
-from onward.rules.assets.apply_evaluation import begin_paying, pays_by_sync, take_evaluation
+from onward.rules.assets.apply_evaluation import begin_paying, take_evaluation
+from onward.rules.assets.batches import MAX_MEMBERS, plan_batch
 from onward.rules.assets.evaluation import Evaluation
 from onward.rules.assets.explain import why_not_ready
 from onward.rules.assets.guardrails import count_failure, follow_sync
 from onward.rules.assets.next_action import NextAction, Work, asked_of, next_action
-from onward.rules.assets.ready_holds import is_taken_up
-from onward.rules.assets.records import AssetRecord, Request, SyncFacts, event
+from onward.rules.assets.ready_holds import is_coming, is_taken_up
+from onward.rules.assets.records import AssetRecord, Request, SyncEnd, SyncFacts, event
 from onward.rules.assets.restart import restart
-from onward.rules.assets.slots import Slots
+from onward.rules.assets.slots import Claim, Slots
 from onward.rules.assets.state import AssetsState
 
 
@@ -31,6 +33,8 @@ class Limits(NamedTuple):
 class Start(NamedTuple):
     asset: str
     work: Check | Sync
+    batch: int | None = None  # those with the same one run as one process
+    key: str = ""  # of a check
 
 
 class Reconciliation:
@@ -46,9 +50,12 @@ class Reconciliation:
         self.state = AssetsState(graph, stored, settings)
         self._assets = graph.assets
         self._limits = limits
-        self._must_evaluate = restart(self.state, stored)
+        restart(self.state, stored)
         self._evaluations: dict[str, Evaluation] = {}
         self._answered: list[str] = []
+        self._put_off: set[str] = set()  # evaluations, until what their tests read is built
+        self._ahead_of: dict[str, set[Asset]] = {}  # by origin: evaluations that its batch awaits
+        self._parts: dict[tuple[str, str, int | None], Claim] = {}  # the checks in batches
         self._timers: list[tuple[float, str]] = []
         self._timer_of: dict[str, float] = {}
         self._slots = Slots(
@@ -66,15 +73,19 @@ class Reconciliation:
     @property
     def is_quiet(self) -> bool:
         """Tells whether nothing can go on without a timer or a person."""
-        return not (self._slots.holding or self._slots.waiting)
+        return self._slots.is_idle
 
     def take_news(self, record: AssetRecord, sync: SyncFacts | None, now: float) -> None:
         """Takes in a record that somebody else has changed, and how its latest sync stands."""
         state, name = self.state, record.name
         state.records[name] = record
         state.edit(name)
+        if sync and sync.end == SyncEnd.INTERRUPTED and self._was_not_reached(record):
+            sync = sync._replace(end=SyncEnd.LEFT_OUT)
         if sync:
             state.events += follow_sync(record, sync, state.settings, now)
+        if record.batch is None and name not in self._evaluations:
+            state.answers.drop(name)
         if sync and (sync.awaits_approval or (sync.is_idle and record.request == Request.EVALUATE)):
             record.request = None
         if record.is_syncing:
@@ -82,7 +93,7 @@ class Reconciliation:
             self._evaluations.pop(name, None)  # it would judge what is being rebuilt
         if name not in self._evaluations:
             is_running = record.is_syncing and not (sync and sync.is_idle)
-            self._slots.hold(self._assets[name], Work.SYNC if is_running else None)
+            self._slots.hold(self._assets[name], self._sync_claim(name) if is_running else None)
 
     def take_receipt(self, name: str, receipt: Receipt | None) -> None:
         """Takes in the result of an asset's latest check. With None, that runs again."""
@@ -91,10 +102,18 @@ class Reconciliation:
                 self._evaluations[name].take(receipt)
             self._answered.append(name)
 
+    def take_answer(self, start: Start, receipt: Receipt | None, now: float) -> None:
+        """Takes in the result of a check in a batch. With None, it runs again if it is needed."""
+        name = start.asset
+        self.state.answers.put(name, start.key, start.batch or 0, receipt, now)
+        self._slots.release(self._parts.pop((name, start.key, start.batch)))
+        if self._work_of(name) is Work.AWAIT:
+            self._answered.append(name)
+
     def starts(self, now: float) -> Iterator[Start]:
         """Yields what starts now. Answer each sync with `sync_began` or `sync_refused` at once."""
         answered, self._answered = self._answered, []
-        for name in filter(self._evaluations.__contains__, answered):
+        for name in filter(self._evaluations.__contains__, dict.fromkeys(answered)):
             yield from self._go_on(name, now)
         while self.next_timer <= now:
             at, name = heapq.heappop(self._timers)
@@ -103,9 +122,8 @@ class Reconciliation:
                 self.state.mark_stale(name)
         while True:
             self.propagate(now)
-            if (chosen := self._slots.next()) is None:
+            if (chosen := self._slots.next(self._has_gathered)) is None:
                 return
-            self._slots.hold(*chosen)
             yield from self._begin(*chosen, now)
 
     def propagate(self, now: float) -> None:
@@ -119,10 +137,13 @@ class Reconciliation:
                 for name, change in state.held_ready.items()
                 if not is_taken_up(state, self._slots, name, change)
             ]
-            if not ended:
+            freed = [name for name in self._put_off if not self._waits_to_test(name)]
+            if not (ended or freed):
                 return
             for name in ended:
                 del state.held_ready[name]
+            self._put_off.difference_update(freed)
+            for name in (*ended, *freed):
                 state.mark_stale(name)
 
     def sync_began(self, name: str, execution: str, now: float) -> None:
@@ -131,14 +152,16 @@ class Reconciliation:
         started = event(record, now, "sync", reason, f"Its sync is execution {execution}.")
         self.state.events.append(started._replace(execution=execution))
         begin_paying(record)
+        record.definition = record.definition or self._assets[name].definition
         record.sync, record.settled_claim, record.sync_is_unsafe = execution, None, False
-        record.ready, record.cooldown_until = False, None
+        record.ready, record.cooldown_until, record.sync_end = False, None, None
+        self.state.must_evaluate.discard(name)
         record.request = record.request and Request.SYNCING
         self.state.held_ready.pop(name, None)
 
     def sync_refused(self, name: str, why: str, now: float) -> None:
         record = self.state.edit(name)
-        record.request = None
+        record.request = record.batch = None
         failure = f"its sync could not start: {why}"
         self.state.events += count_failure(record, self.state.settings, now, failure)
         self._slots.hold(self._assets[name], None)
@@ -146,18 +169,24 @@ class Reconciliation:
     def _consider(self, name: str, now: float) -> None:
         asset = self._assets[name]
         wanted = self._next_action(asset, now)
-        if wanted.action and not asset.has_checks:
-            self._start_evaluation(asset, now)
-            self._end_evaluation(name, now)
+        if wanted.action is Work.EVALUATE and self._waits_to_test(name):
+            self._put_off.add(name)
             wanted = NextAction()
-        self._slots.want(asset, wanted.action)
+        elif wanted.action is Work.EVALUATE and self._needs_no_slot(asset):
+            self._start_evaluation(asset, now)
+            self._go_on(name, now)
+            wanted = NextAction()
+        if wanted.action is Work.SYNC:
+            self._slots.want(asset, self._sync_claim(name))
+        elif name not in self._evaluations:
+            self._slots.want(asset, Claim.of(asset, Work.EVALUATE) if wanted.action else None)
         at = min(wanted.at if wanted.at > now else math.inf, self._alert(asset, now))
         if at < self._timer_of.get(name, math.inf):
             self._timer_of[name] = at
             heapq.heappush(self._timers, (at, name))
 
     def _next_action(self, asset: Asset, now: float) -> NextAction:
-        state, name, limits = self.state, asset.name, self._limits
+        state, name = self.state, asset.name
         record = state.records[name]
         if name in self._evaluations or record.is_syncing:
             return NextAction()
@@ -167,10 +196,35 @@ class Reconciliation:
             if not state.blockers[name] and (action := asked_of(record, asset)):
                 return NextAction(action)
             state.edit(name).request = None
-        is_in_limits = limits.assets is None or name in limits.assets or not asset.has_checks
-        if state.blockers[name] or not is_in_limits:
+        if state.blockers[name] or not self._is_in_limits(asset):
             return NextAction()
-        return next_action(state, name, name in self._must_evaluate, now, limits.horizon)
+        return next_action(state, name, now, self._limits.horizon)
+
+    def _is_in_limits(self, asset: Asset) -> bool:
+        names = self._limits.assets
+        return names is None or asset.name in names or not asset.has_checks
+
+    def _needs_no_slot(self, asset: Asset) -> bool:
+        """Tells whether its evaluation may well start no process, and so need not stand in line."""
+        is_answered = asset.name in self.state.answers or self.state.records[asset.name].batch
+        return bool(is_answered or asset.flaw or not asset.has_checks)
+
+    def _waits_to_test(self, name: str) -> bool:
+        others = () if name in self.state.answers else self._assets[name].tested_with
+        return any(is_coming(self.state, self._slots, self._put_off, other) for other in others)
+
+    def _was_not_reached(self, record: AssetRecord) -> bool:
+        above = (self.state.records[up] for up in self._assets[record.name].upstreams)
+        return record.batch is not None and not all(upstream.ready for upstream in above)
+
+    def _work_of(self, name: str) -> Work | None:
+        claim = self._slots.holding.get(self._assets[name])
+        return claim.work if claim else None
+
+    def _sync_claim(self, name: str) -> Claim:
+        asset = self._assets[name]
+        sync = asset.sync_for(self.state.records[name].drifted_entry)
+        return Claim.of(asset, Work.SYNC, sync.together if sync else "")
 
     def _alert(self, asset: Asset, now: float) -> float:
         """Notifies once when an asset is not Ready for too long. Returns when that will be."""
@@ -189,34 +243,126 @@ class Reconciliation:
         state.events.append(event(record, now, "alert", "alert_after", message))
         return math.inf
 
-    def _begin(self, asset: Asset, action: Work, now: float) -> Iterator[Start]:
-        if action == Work.EVALUATE:
-            self._start_evaluation(asset, now)
-            yield from self._go_on(asset.name, now)
-        elif sync := asset.sync_for(self.state.records[asset.name].drifted_entry):
-            yield Start(asset.name, sync)
+    def _has_gathered(self, claim: Claim) -> bool:
+        """A batch of syncs waits for the evaluations that were due with it, which may add to it."""
+        if not (claim.work is Work.SYNC and claim.together):
+            return True
+        claims = self._slots.waiting | self._slots.holding
+        busy = {
+            a for a, c in claims.items() if a.origin == claim.together and c.work is not claim.work
+        }
+        ahead = self._ahead_of.setdefault(claim.together, busy)
+        ahead &= busy
+        return not ahead
+
+    def _begin(self, asset: Asset, claim: Claim, now: float) -> Iterator[Start]:
+        name = asset.name
+        if claim.together:
+            yield from (self._build if claim.work is Work.SYNC else self._ask)(claim, now)
+            return
+        self._slots.hold(asset, claim)
+        if claim.work is Work.EVALUATE:
+            if name not in self._evaluations:
+                self._start_evaluation(asset, now)
+            yield from self._go_on(name, now)
+        elif sync := asset.sync_for(self.state.records[name].drifted_entry):
+            self.state.answers.drop(name)
+            self.state.edit(name).batch = None
+            yield Start(name, sync)
+
+    def _build(self, claim: Claim, now: float) -> Iterator[Start]:
+        state, number = self.state, self.state.next_change()
+
+        def is_due(asset: Asset) -> bool:
+            return self._slots.waiting.get(asset) == claim
+
+        def is_free(asset: Asset, change: int) -> bool:
+            name = asset.name
+            is_mine = self._is_in_limits(asset) or bool(state.records[name].request)
+            is_read = state.is_usable(name) and is_taken_up(state, self._slots, name, change - 1)
+            return is_mine and not is_read and name not in self._evaluations
+
+        del self._ahead_of[claim.together]
+        for asset, sync, checks, change in plan_batch(
+            state, claim.together, number, is_due, is_free, now
+        ):
+            state.answers.drop(asset.name)
+            if change:
+                state.owe(asset.name, change)
+            state.edit(asset.name).batch = number
+            if sync:
+                self._slots.hold(asset, claim)
+                yield Start(asset.name, sync, number)
+            else:
+                begin_paying(state.records[asset.name])
+            for key, check in checks.items():
+                yield self._begin_part(Start(asset.name, check, number, key), claim)
+
+    def _ask(self, claim: Claim, now: float) -> Iterator[Start]:
+        """Starts the checks that wait, and those of the evaluations that are about to follow."""
+        number, answers = self.state.next_change(), self.state.answers
+        starts = (
+            Start(name, check, number, key)
+            for name, asset in self._assets.items()
+            for _, key, check in self._checks_ahead(asset)
+            if check.together == claim.together and not answers.has(name, key)
+        )
+        for start in islice(starts, MAX_MEMBERS):
+            yield self._begin_part(start, claim)
+        for asset in [asset for asset, theirs in self._slots.waiting.items() if theirs == claim]:
+            self._go_on(asset.name, now)
+
+    def _checks_ahead(self, asset: Asset) -> Iterable[tuple[int | None, str, Check]]:
+        name, record = asset.name, self.state.records[asset.name]
+        if name in self._evaluations:
+            return self._evaluations[name].checks_left()
+        claim = self._slots.waiting.get(asset)
+        is_next = (claim and claim.work is Work.EVALUATE) or record.request == Request.EVALUATE
+        is_soon = record.sync_end or (name in self.state.must_evaluate and record.debt is None)
+        if record.is_syncing or asset.flaw or not (is_next or is_soon):
+            return ()
+        return asset.checks()
+
+    def _begin_part(self, start: Start, claim: Claim) -> Start:
+        self.state.answers.expect(start.asset, start.key, start.batch or 0)
+        self._parts[start.asset, start.key, start.batch] = claim
+        self._slots.take(claim)
+        return start
 
     def _start_evaluation(self, asset: Asset, now: float) -> None:
         state, name = self.state, asset.name
         record = state.records[name]
-        is_owed = record.debt is not None and not pays_by_sync(state, name)
+        is_owed = record.debt is not None and not asset.pays_by_sync
         if is_owed and name not in state.held_ready and not state.waits_for_ancestors(name):
             begin_paying(state.edit(name))
         if record.request == Request.SYNC and not asset.has_sync:
             state.edit(name).request = Request.EVALUATE
-        passes = None if is_owed or record.request else record.passes
-        self._evaluations[name] = Evaluation(asset, passes, record.request, now)
+        state.must_evaluate.discard(name)
+        is_fresh = is_owed or bool(record.request)
+        self._evaluations[name] = Evaluation(asset, record, now, is_fresh=is_fresh)
 
-    def _go_on(self, name: str, now: float) -> Iterator[Start]:
-        if check := self._evaluations[name].next_check:
-            yield Start(name, check)
+    def _go_on(self, name: str, now: float) -> list[Start]:
+        """Takes an evaluation as far as it goes. Only one that holds a slot starts a check."""
+        asset, evaluation, answers = self._assets[name], self._evaluations[name], self.state.answers
+        while (due := evaluation.next_check) and (receipt := answers.take(name, due[0], now)):
+            evaluation.take(receipt)
+        if due is None:
+            self._end_evaluation(asset, now)
+        elif answers.has(name, due[0]):
+            self._slots.hold(asset, Claim(Work.AWAIT))
+        elif self._work_of(name) is Work.EVALUATE and not due[1].together:
+            return [Start(name, due[1])]
         else:
-            self._end_evaluation(name, now)
+            self._slots.hold(asset, None)
+            self._slots.want(asset, Claim.of(asset, Work.EVALUATE, due[1].together))
+        return []
 
-    def _end_evaluation(self, name: str, now: float) -> None:
-        self._slots.hold(self._assets[name], None)
-        self._must_evaluate.discard(name)
-        # A sync that is owed starts directly, with no evaluation first.
-        self._must_evaluate.difference_update(
-            take_evaluation(self.state, name, self._evaluations.pop(name), now)
-        )
+    def _end_evaluation(self, asset: Asset, now: float) -> None:
+        name, evaluation = asset.name, self._evaluations.pop(asset.name)
+        self._slots.hold(asset, None)
+        self.state.answers.drop(name)
+        self._ahead_of.get(asset.origin, set()).discard(asset)
+        if name in self.state.must_evaluate:  # what its tests read has changed meanwhile
+            self.state.mark_stale(name)
+        else:
+            take_evaluation(self.state, name, evaluation, now)

@@ -33,6 +33,7 @@ class SyncEnd(StrEnum):
     COMPLETED = "completed"
     FAILED = "failed"
     INTERRUPTED = "interrupted"
+    LEFT_OUT = "left_out"  # of its batch
 
 
 @dataclass(slots=True)
@@ -40,7 +41,7 @@ class AssetRecord:
     """All that a restart knows of one asset. One that is Ready has no change left to take in."""
 
     name: str
-    definition: str | None = None  # as of its last evaluation
+    definition: str | None = None  # as of its last evaluation, or of a sync before any
     recipe: str | None = None
     ready: bool = False
     version: int = 0
@@ -69,6 +70,8 @@ class AssetRecord:
     request: str | None = None
     unready_since: float | None = None
     alerted: bool = False
+    batch: int | None = None  # that it was built in, until that has failed or been evaluated
+    checks: str | None = None  # JSON: the last result of each
 
     @property
     def debt(self) -> int | None:

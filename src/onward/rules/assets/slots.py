@@ -2,58 +2,93 @@
 
 import itertools
 from collections import Counter, OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from onward.definitions.assets.graph import Asset
 from onward.rules.assets.next_action import Work
 
 Limit = Work | tuple[str, str]
-"""A kind of work, a DuckDB file, which takes one at a time, or a pool."""
+"""A kind of work, a pool, or what takes one at a time: a DuckDB file, or batches of one kind."""
 
 
-def _limits_of(asset: Asset, work: Work) -> tuple[Limit, ...]:
-    """Syncs wait here for their pool too, so that its line does not take up all slots."""
-    named = ("file", asset.exclusive_file), ("pool", asset.pool if work is Work.SYNC else None)
-    return work, *((kind, name) for kind, name in named if name)
+class Claim(NamedTuple):
+    """What an asset waits for, or holds. All parts of one batch hold a single claim."""
+
+    work: Work
+    together: str = ""
+    file: str | None = None
+    pool: str | None = None
+
+    @classmethod
+    def of(cls, asset: Asset, work: Work, together: str = "") -> "Claim":
+        """Syncs wait here for their pool too, so that its line does not take up all slots."""
+        pool = asset.pool if work is Work.SYNC and not together else None
+        return cls(work, together, asset.exclusive_file, pool)
+
+    @property
+    def limits(self) -> list[Limit]:
+        if self.work is Work.AWAIT:
+            return []
+        named = (self.work.name, self.together), ("file", self.file), ("pool", self.pool)
+        return [self.work, *((kind, name) for kind, name in named if name)]
 
 
 class Slots:
     def __init__(self, sizes: Mapping[Limit, int]) -> None:
         self._sizes = sizes
         self._tickets = itertools.count()
-        self._lines: dict[tuple[Limit, ...], OrderedDict[Asset, int]] = {}
-        self.waiting: dict[Asset, Work] = {}
-        self.holding: dict[Asset, Work] = {}
+        self._lines: dict[Claim, OrderedDict[Asset, int]] = {}
+        self.waiting: dict[Asset, Claim] = {}
+        self.holding: dict[Asset, Claim] = {}
+        self._holders: Counter[Claim] = Counter()
         self._in_use: Counter[Limit] = Counter()
 
-    def want(self, asset: Asset, work: Work | None) -> None:
-        """Puts an asset in line, where it keeps its place for as long as it wants the same work."""
-        if self.waiting.get(asset) == work:
+    @property
+    def is_idle(self) -> bool:
+        return not (self.waiting or self._holders.total())
+
+    def is_busy(self, asset: Asset) -> bool:
+        return asset in self.holding or asset in self.waiting
+
+    def want(self, asset: Asset, claim: Claim | None) -> None:
+        """Puts an asset in line, where it keeps its place for as long as it wants the same."""
+        if self.waiting.get(asset) == claim:
             return
         if before := self.waiting.pop(asset, None):
-            del self._lines[limits := _limits_of(asset, before)][asset]
-            if not self._lines[limits]:
-                del self._lines[limits]
-        if work:
-            self.waiting[asset] = work
-            line = self._lines.setdefault(_limits_of(asset, work), OrderedDict())
-            line[asset] = next(self._tickets)
+            del self._lines[before][asset]
+            if not self._lines[before]:
+                del self._lines[before]
+        if claim:
+            self.waiting[asset] = claim
+            self._lines.setdefault(claim, OrderedDict())[asset] = next(self._tickets)
 
-    def next(self) -> tuple[Asset, Work] | None:
+    def next(self, may_start: Callable[[Claim], bool]) -> tuple[Asset, Claim] | None:
         heads = [
             next(iter(line.items()))
-            for limits, line in self._lines.items()
-            if all(self._in_use[limit] < self._sizes.get(limit, 1) for limit in limits)
+            for claim, line in self._lines.items()
+            if all(self._in_use[limit] < self._sizes.get(limit, 1) for limit in claim.limits)
+            if may_start(claim)
         ]
         if not heads:
             return None
         asset, _ = min(heads, key=lambda head: head[1])
         return asset, self.waiting[asset]
 
-    def hold(self, asset: Asset, work: Work | None) -> None:
+    def hold(self, asset: Asset, claim: Claim | None) -> None:
         if before := self.holding.pop(asset, None):
-            self._in_use.subtract(_limits_of(asset, before))
-        if work:
+            self.release(before)
+        if claim:
             self.want(asset, None)
-            self.holding[asset] = work
-            self._in_use.update(_limits_of(asset, work))
+            self.holding[asset] = claim
+            self.take(claim)
+
+    def take(self, claim: Claim) -> None:
+        if not (claim.together and self._holders[claim]):
+            self._in_use.update(claim.limits)
+        self._holders[claim] += 1
+
+    def release(self, claim: Claim) -> None:
+        self._holders[claim] -= 1
+        if not (claim.together and self._holders[claim]):
+            self._in_use.subtract(claim.limits)

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from onward.definitions.assets.graph import Graph
 from onward.definitions.settings.model import Settings
+from onward.rules.assets.answers import Answers
 from onward.rules.assets.records import AssetRecord, earliest
 from onward.rules.records import Event
+
+_OUTDATED = "outdated"  # no definition has this hash
 
 
 class _Shown(NamedTuple):
@@ -17,6 +20,7 @@ class _Shown(NamedTuple):
     is_usable: bool = True
     owing: int | None = None
     has_request: bool = False
+    erring: str | None = None  # the asset whose ERROR keeps it from being usable
 
 
 class AssetsState:
@@ -33,13 +37,16 @@ class AssetsState:
 
         They count as Ready for those below them, until those have had their turn.
         """
-        self.blockers: dict[str, dict[str, None]] = {name: {} for name in graph.assets}
-        """Each asset's upstreams that are not Ready."""
+        self.blockers: dict[str, dict[str, str | None]] = {name: {} for name in graph.assets}
+        """Each asset's upstreams that are not Ready, with the asset whose ERROR is the cause."""
+        self.must_evaluate: set[str] = set()
+        self.answers = Answers()
         self.behind: dict[str, int | None] = {}
         """The earliest change that any of an asset's ancestors still owes for."""
         self.requests_above: Counter[str] = Counter()
         self._owing_above: dict[str, dict[int, int]] = {name: {} for name in graph.assets}
-        self._last_change = max((max(r.version, r.debt or 0) for r in stored.values()), default=0)
+        changes = (max(r.version, r.debt or 0, r.batch or 0) for r in stored.values())
+        self._last_change = max(changes, default=0)
         self._rank = {name: rank for rank, name in enumerate(graph.assets)}
         self._names = list(graph.assets)
         self._stale = list(range(len(self._names)))
@@ -68,7 +75,11 @@ class AssetsState:
     def _show_below(self, name: str) -> None:
         """Updates the tallies of the assets below, so that a wide join never reads all above."""
         has_request = bool(self.requests_above[name] or self.records[name].request)
-        now = _Shown(self.is_usable(name), self.owing_at_or_above(name), has_request)
+        is_usable = self.is_usable(name)
+        erring = (
+            None if is_usable else name if self.records[name].error else self.erring_above(name)
+        )
+        now = _Shown(is_usable, self.owing_at_or_above(name), has_request, erring)
         before, self._shown[name] = self._shown.get(name, _Shown()), now
         for below in self.graph.downstreams[name] if now != before else ():
             self.mark_stale(below)
@@ -76,7 +87,7 @@ class AssetsState:
             if now.is_usable:
                 self.blockers[below].pop(name, None)
             else:
-                self.blockers[below][name] = None
+                self.blockers[below][name] = erring
             owing = self._owing_above[below]
             for change, step in ((before.owing, -1), (now.owing, 1)):
                 if change is not None and (count := owing.pop(change, 0) + step):
@@ -87,6 +98,9 @@ class AssetsState:
         if record.error or (self.graph.assets[name].passes_through and self.blockers[name]):
             return False
         return record.ready or name in self.held_ready
+
+    def erring_above(self, name: str) -> str | None:
+        return next(iter(self.blockers[name].values()), None)
 
     def owing_at_or_above(self, name: str) -> int | None:
         return earliest(self.behind[name], self.records[name].debt)
@@ -111,3 +125,16 @@ class AssetsState:
     def owe(self, name: str, change: int) -> None:
         record = self.edit(name)
         record.owed, record.ready = earliest(record.owed, change), False
+        if record.batch is None or not self.graph.assets[name].pays_by_sync:
+            self.answers.drop(name)
+        if not self.graph.assets[name].has_sync:
+            record.batch = None  # what it passes on is no longer just the work of that batch
+
+    def evaluate_again(self, name: str) -> None:
+        """Has it evaluated, even after a restart, since something that its tests read is new."""
+        if self.records[name].owed is not None and self.graph.assets[name].pays_by_sync:
+            return
+        record = self.edit(name)
+        record.definition, record.passes = _OUTDATED if record.ready else record.definition, None
+        self.answers.drop(name)
+        self.must_evaluate.add(name)

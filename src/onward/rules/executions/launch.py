@@ -39,6 +39,7 @@ def launch(
             needs=needs_in(state, job, node),
             queue=node.queue,
             pool=state.pool_of(node),
+            batch=state.batch,
             is_repeatable=node.idempotent or node.verify is not None,
         )
     )

@@ -7,12 +7,12 @@ from onward.definitions.durations import format_duration
 from onward.definitions.steps.control import Parking
 from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import MAIN
-from onward.rules.executions.end_execution import note_in_flight
+from onward.rules.executions.end_execution import finish, note_in_flight
 from onward.rules.executions.end_step import close_given_up, end_step, fail_step
 from onward.rules.executions.parking import park
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.verify import take_answer
-from onward.rules.records import Doubt, StepRecord
+from onward.rules.records import LEFT_OUT, Doubt, Ending, StepRecord
 from onward.rules.transitions import FINISHED, Status, StepStatus
 
 _LONGEST_DELAY_SECONDS = 30
@@ -47,6 +47,9 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
             _fail(state, node, receipt, at)
     elif state.record.status == Status.CANCELLED or node.phase != state.record.phase:
         end_step(state, node, StepStatus.CANCELLED, at).error = receipt.error
+    elif receipt.is_left_out:
+        end_step(state, node, StepStatus.CANCELLED, at).error = receipt.error
+        finish(state, Ending(Status.CANCELLED, LEFT_OUT, f"It {receipt.error}."), now)
     elif receipt.never_started and not (
         state.record.status in FINISHED or state.index.is_set_aside(node)
     ):

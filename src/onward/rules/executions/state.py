@@ -8,6 +8,7 @@ from typing import Any
 
 from onward.core.attempts import ArtifactRef, AttemptNumber, Launch, Receipt, attempt_id
 from onward.definitions.steps.control import Parking
+from onward.definitions.steps.sync_stage import SyncStage
 from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import MAIN
 from onward.definitions.workflows.plan import Plan
@@ -85,9 +86,17 @@ class ExecutionState:
         """With the body of each flow that has one."""
         self.mail: list[SentEvent] = []
         """The events that no step has taken yet, oldest first."""
+        self.batch = ""
+        """The batch that it is about to be launched in."""
         self.window = Window(plan, steps, stored)
         self.plan = self.window.plan
         self.reindex()
+
+    @property
+    def is_part(self) -> bool:
+        """Tells whether it is a sync that shares its process with others, and so takes no slot."""
+        step = self.plan.top[0].step if self.record.is_command_sync else None
+        return isinstance(step, SyncStage) and bool(step.part)
 
     def follow(self, plan: Plan) -> None:
         """Takes another plan as its own, and adds the steps that are new in it."""

@@ -36,6 +36,7 @@ from onward.runners.keeper.interpreter_pool import Interpreter
 from onward.runners.keeper.job_setup import JobSetup
 from onward.runners.keeper.log import Log
 from onward.runners.keeper.loop import TICK_SECONDS, Waiting, sleep
+from onward.runners.keeper.part import Part
 from onward.runners.keeper.processes import GRACE_SECONDS, Hunt, Quarry, tag_of
 from onward.runners.keeper.rebase_paths import job_here, output_there
 from onward.runners.keeper.shared import KeeperState
@@ -77,6 +78,8 @@ class AttemptRun:
         self._killed: Kill | None = None
         self._has_lapsed = False
         self._setup = JobSetup(shared.project, paths.script_file(shared.state_dir, self._id))
+        self.part: Part | None = None
+        """Its place in a batch, whose process then does its work."""
         self.leftover: str | None = None
         """Its checkpoint, if that is to be removed. Until the receipt is safe, it may be needed."""
 
@@ -125,6 +128,10 @@ class AttemptRun:
                     return receipt._replace(is_harmless=True)
                 if not (yield from self._prepare()):
                     yield from sleep(TICK_SECONDS)
+                elif self.part:
+                    receipt = yield from self.part.await_receipt(self._log)
+                    self._killed = Kill(receipt.killed) if receipt.killed else None
+                    return receipt
                 elif ended := (yield from self._call() if job.call else self._command()):
                     return ended
         except (NotStarted, MissingVariable) as error:
@@ -268,7 +275,7 @@ class AttemptRun:
             return None
         self._killed = cause
         if cause is Kill.TIMEOUT:
-            return self._cut_short(f"timed out after {round(seconds or 0, 3):g}s")
+            return self._timed_out(seconds)
         why = f", {_LEASE_LOST}" if cause is Kill.LEASE else ""
         return self._receipt(Outcome.STOPPED, f"was stopped{why}")
 
@@ -364,6 +371,9 @@ class AttemptRun:
 
     def _cut_short(self, error: str) -> Receipt:
         return self._receipt(Outcome.FAILED, error)._replace(is_cut_short=True)
+
+    def _timed_out(self, seconds: float | None) -> Receipt:
+        return self._cut_short(f"timed out after {round(seconds or 0, 3):g}s")
 
     def _storable(self, error: str) -> str:
         text = self._setup.masked(error).encode(errors="replace").decode().replace("\0", "")

@@ -3,6 +3,7 @@
 import time
 
 from onward.core.attempts import Launch, Outcome, Receipt
+from onward.core.variables import conceal
 from onward.runners.keeper.attempt import AttemptRun
 from onward.runners.keeper.log import Log
 from onward.runners.keeper.loop import Waiting
@@ -13,19 +14,31 @@ from onward.runners.keeper.spawn import MARK
 _TAIL_CHARACTERS = 2000
 
 
+class _Tail(Log):
+    """Keeps the end of both streams."""
+
+    def __init__(self) -> None:
+        super().__init__(None, "")
+        self.tail = b""
+
+    def _write(self, data: bytes) -> None:
+        self.tail = (self.tail + data)[-4 * _TAIL_CHARACTERS :]
+
+
 class CheckRun(AttemptRun):
     _may_have_effects = False
 
     def __init__(self, launch: Launch, shared: KeeperState) -> None:
         super().__init__(launch, shared)
-        self._log = Log(None, "")
+        self._log = self._printed = _Tail()
 
     def run(self) -> Waiting[Receipt]:
         """The output of one that fails is the end of what it printed, since it has no log."""
         receipt = (yield from self._run())._replace(at=time.time(), killed=self._killed)
         if receipt.outcome == Outcome.COMPLETED:
             return receipt
-        printed = self._setup.masked(self._log.stdout.decode(errors="replace"))
+        printed = self._setup.masked(self._printed.tail.decode(errors="replace"))
+        printed = conceal(printed, self._launch.job.env.values(), self._shared.project.env)
         return receipt._replace(output=printed[-_TAIL_CHARACTERS:])
 
     def _is_unwanted(self) -> bool:

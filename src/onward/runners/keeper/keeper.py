@@ -11,6 +11,7 @@ from typing import NamedTuple
 from onward.core.attempts import AttemptNumber, Job, Kind, Launch, Outcome, Receipt
 from onward.core.disk import remove_tree
 from onward.runners.keeper.attempt import AttemptRun
+from onward.runners.keeper.batch import Batches
 from onward.runners.keeper.body import BodyRun
 from onward.runners.keeper.channel import Channel
 from onward.runners.keeper.check import CheckRun
@@ -42,6 +43,7 @@ class Keeper:
         self._loop = shared.loop
         self._engine = Channel(shared.loop, engine, self._hear)
         self._unread = bytearray()
+        self._batches = Batches(shared)
         shared.say = lambda body, text: self._to_send.append(line_of({"body": body, "says": text}))
         self._running: set[str] = set()  # until the journal has its receipt
         self._most_running = 0
@@ -86,12 +88,14 @@ class Keeper:
 
     def _see_through(self, attempt: str, fields: str) -> Waiting[None]:
         """Whatever goes wrong, it ends in a receipt, and no other attempt is touched."""
-        launch, run = None, None
+        launch, run, part = None, None, None
         try:
             launch = _launch_from(fields)
             for name, needs in launch.needs.items():
                 self._shared.needs.setdefault(name, needs)
+            part = self._batches.join(launch) if launch.job.together else None
             run = _run_for(launch)(launch, self._shared)
+            run.part = part
             line = receipt_line((yield from run.run()))
         except Exception as error:
             receipt = Receipt.of_no_start(attempt, repr(error))
@@ -101,6 +105,8 @@ class Keeper:
                 with suppress(Exception):
                     yield from run.abandon()
             line = receipt_line(receipt._replace(at=time.time()))
+        if part:
+            part.is_over = True
         if launch and launch.freezes_at_end:
             signal.raise_signal(signal.SIGSTOP)
         self._to_send.append(line)

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from onward.project.asset_views import AssetStatus
+from onward.project.asset_views import AssetDetail, AssetStatus
 from onward.project.paging import page_of
 from onward.project.views import AuditEvent, View
 from onward.web.api.replies import LIMIT, Body, Cursor, Limit, linked, paged, reply
@@ -61,6 +61,11 @@ def list_assets(
     assets = caller.project.assets.status(select, exclude) if caller.opened.has_assets else []
     page = page_of(assets, limit, cursor)
     return linked(request, reply(AssetList(tuple(page.items))), page.cursor)
+
+
+@router.get("/{name}", response_model=AssetDetail)
+def show_asset(caller: ApiViewer, name: str) -> Response:
+    return reply(caller.project.assets.show(name))
 
 
 @router.get("/{name}/history", response_model=list[AuditEvent])

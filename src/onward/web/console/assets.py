@@ -56,17 +56,14 @@ def assets(request: Request, caller: Viewer, select: str = "", cursor: Cursor = 
 @router.get("/{name}")
 def asset(request: Request, caller: Viewer, name: str, cursor: Cursor = None) -> Response:
     reader = caller.opened.assets_at_a_glance
-    reader.require(name)
-    survey = reader.survey([f"2+{name}+2"])
-    near = survey.assets
-    status = next(asset for asset in near if asset.asset == name)
+    detail = reader.show(name)
+    near = reader.survey([f"2+{name}+2"]).assets
     history = caller.opened.audit.page(PAGE_ROWS, cursor, newest_first=True, asset=name)
     return render(
         "asset.html",
         frame=caller.frame,
-        asset=status,
-        seen=_last_sync(status),
-        error=survey.error and str(survey.error),
+        asset=detail,
+        seen=_last_sync(detail),
         drawing=_drawing(near) if len(near) > 1 else None,
         events=history.items,
         older=next_url(request, history.cursor),
@@ -97,8 +94,7 @@ def act(
         survey = reader.survey(chosen)
         left_out = survey.unsyncable
         # By a second click, the sync of the first may be over already.
-        is_repeat = seen and seen != _last_sync(survey.assets[0])
-        if is_repeat:
+        if name and seen and seen != _last_sync(survey.assets[0]):
             return redirect(back)
         if len(left_out) < len(survey.assets):
             api.sync(chosen, detach=True)

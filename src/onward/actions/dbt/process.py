@@ -1,0 +1,91 @@
+"""Running dbt, and reading its structured events."""
+
+import json
+import os
+import subprocess
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from onward.errors import StepFailed
+
+_KEPT_LINES = 50
+
+
+class Event(NamedTuple):
+    name: str
+    level: str
+    message: str
+    node: str  # its id, if the event is about one
+    data: Mapping[str, Any]
+
+
+class Dbt:
+    """One run of dbt. What it says of no node is kept, to explain a failure of the whole."""
+
+    def __init__(self, base: Sequence[str], words: Sequence[str], env: Mapping[str, str]) -> None:
+        # Only `debug` has the events that begin and end a node. Several runs may share the target
+        # folder, and none may tear the manifest that a parse is about to read.
+        flags = ["--log-format", "json", "--log-level", "debug", "--no-write-json"]
+        self._argv, self._env = [base[0], *words, *base[1:], *flags], os.environ | env
+        self._said: deque[str] = deque(maxlen=_KEPT_LINES)
+        self._error = ""
+        self.code = 0
+
+    @property
+    def said(self) -> str:
+        return "".join(f"{line}\n" for line in self._said)
+
+    @property
+    def complaint(self) -> str:
+        why = self._error or (self._said[-1] if self._said and self.code else "")
+        ended = f"exit code {self.code}" if self.code >= 0 else f"signal {-self.code}"
+        return f"dbt ended with {ended}: {one_line(why)}".removesuffix(": ")
+
+    def events(self) -> Iterator[Event]:
+        """Yields them as they come, until dbt has ended."""
+        try:
+            process = subprocess.Popen(
+                self._argv, env=self._env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            )
+        except OSError as error:
+            raise StepFailed(f"could not start: {self._argv[0]}: {error.strerror}") from None
+        with process:
+            try:
+                for event in map(_event, process.stdout or ()):
+                    self._note(event)
+                    yield event
+            except BaseException:
+                process.kill()
+                raise
+        self.code = process.returncode
+
+    def _note(self, event: Event) -> None:
+        is_general = not event.node or event.node.startswith("operation.")
+        if is_general and event.level != "debug" and event.message.strip():
+            self._said.append(event.message)
+            if event.name in ("MainEncounteredError", "RunResultError"):
+                self._error = event.message
+
+
+def _event(line: bytes) -> Event:
+    try:
+        event = json.loads(line)
+        info, data = event["info"], event["data"]
+        node = data.get("node_info", {}).get("unique_id", "")
+        return Event(info["name"], info["level"], info["msg"], node, data)
+    except (ValueError, TypeError, KeyError):  # printed by a Python model, or in a crash
+        return Event("", "info", line.decode(errors="replace").rstrip(), "", {})
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())[:500]
+
+
+def tell(part: int, **news: Any) -> None:
+    print(json.dumps({"part": part, **news}))
+
+
+def answered(answer: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the end of a check that has that answer."""
+    return {"outcome": "completed", "output": json.dumps(answer)}

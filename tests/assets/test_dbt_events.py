@@ -1,0 +1,95 @@
+"""How the events of one dbt become a result for each asset."""
+
+import json
+
+import pytest
+
+from onward.actions.dbt.nodes import Tracker
+from onward.actions.dbt.process import Event
+
+A, B, C = (f"model.shop.{name}" for name in "abc")
+TEST = "test.shop.unique_a_id.0123"
+
+
+def build(node, *after):
+    return {"verb": "build", "nodes": [node], "after": after}
+
+
+class Run:
+    def __init__(self, *parts):
+        self.ends = {}
+        self.tracker = Tracker(parts, self._hear)
+
+    def _hear(self, part, end=None, **_):
+        if end:
+            assert part not in self.ends
+            self.ends[part] = end
+
+    def start(self, node):
+        self.tracker.take(Event("NodeStart", "debug", "", node, {}))
+
+    def end(self, node, status, message=""):
+        self.start(node)
+        result = {"run_result": {"status": status, "message": message}}
+        self.tracker.take(Event("NodeFinished", "debug", "", node, result))
+
+    def exit(self, code):
+        self.tracker.finish(code, "it complained", "")
+        return [self.ends[part]["outcome"] for part in sorted(self.ends)]
+
+
+def test_a_model_ends_as_dbt_reports_it_but_the_last_only_with_dbt():
+    run = Run(build(A), build(B, A))
+    run.end(A, "success")
+    run.end(B, "success")
+    assert list(run.ends) == [0]
+    assert run.exit(0) == ["completed", "completed"]
+
+
+def test_a_failure_is_its_own_models_and_those_below_are_left_out():
+    run = Run(build(A), build(B, A), build(C))
+    run.end(A, "error", "no such\ncolumn")
+    run.end(B, "skipped")
+    run.end(C, "success")
+    assert run.exit(1) == ["failed", "stopped", "completed"]
+    assert run.ends[0]["error"] == "no such column"
+    assert run.ends[1]["is_left_out"]
+
+
+def test_a_dbt_that_dies_fails_only_the_model_that_it_was_at():
+    run = Run(build(A), build(B, A), build(C))
+    run.start(A)
+    assert run.exit(-9) == ["failed", "stopped", "stopped"]
+
+
+@pytest.mark.parametrize(("code", "why"), [(0, "found nothing"), (2, "it complained")])
+def test_a_model_that_dbt_never_names_has_failed(code, why):
+    run = Run(build(A))
+    assert run.exit(code) == ["failed"]
+    assert why in run.ends[0]["error"]
+
+
+def test_models_that_a_failed_hook_has_skipped_have_failed():
+    run = Run(build(A), build(C))
+    run.tracker.take(Event("LogHookEndLine", "info", "", "operation.shop.x", {"status": "error"}))
+    run.end(A, "skipped")
+    run.end(C, "skipped")
+    assert run.exit(1) == ["failed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("status", "holds", "says"),
+    [
+        ("pass", True, "1 passed"),
+        ("warn", True, "unique_a_id warned"),
+        ("fail", False, "unique_a_id failed"),
+        ("error", False, "unique_a_id failed"),
+    ],
+)
+def test_a_test_counts_with_its_severity(status, holds, says):
+    run = Run(build(A), {"verb": "test", "nodes": [TEST]})
+    run.end(A, "success")
+    run.end(TEST, status)
+    assert run.exit(int(not holds)) == ["completed", "completed"]
+    answer = json.loads(run.ends[1]["output"])
+    assert (answer["holds"], answer["says"]) == (holds, says)
