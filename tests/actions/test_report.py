@@ -90,6 +90,19 @@ def test_numbers_and_dates_are_read_as_spreadsheets_write_them(act):
     assert cells(sheet)[1] == ["1.001", 1001, "1,5"]
 
 
+def test_a_file_is_read_as_its_keys_say_with_names_in_any_case(act):
+    content = "März\nWHO;Sum;Due\nZoë;+1.234,50;14.03.2026\nBo;1.000;\nSumme;2.234,50;\n"
+    Path("in.csv").write_bytes(content.encode("cp1252"))
+    keys = {"file": "in.csv", "skipRows": 1, "skipLastRows": 1, "encoding": "windows-1252"}
+    keys |= {"decimal": ",", "dateFormat": "%d.%m.%Y"}
+    expected = [["who", "sum", "due"], ["Zoë", 1234.5, datetime(2026, 3, 14)], ["Bo", 1000, None]]
+    book = workbook(act, sheets=[{"name": 2026, "columns": expected[0], **keys}])
+    assert cells(book.active) == expected
+    again = workbook(act, file=str(act.artifacts / "r.xlsx"), sheet=2026, decimal=",")
+    assert cells(again.active) == expected
+    assert text(act, "r.md", template="{{ rows[0].who }}", **keys) == "Zoë"
+
+
 def test_a_file_with_only_a_header_keeps_its_columns(act):
     act.project.write("in.csv", "total,who\n")
     assert cells(workbook(act, file="in.csv").active) == [["total", "who"]]
@@ -120,6 +133,7 @@ def test_sheets_choose_and_dress_their_columns(act):
 
 def test_text_stays_text_in_a_workbook(act):
     texts = [*FORMULAS, "{=1+1}", "https://a.example", "mailto:a@b", "<r><t>a</t></r>", "#N/A"]
+    texts += ['<r><t>a</t></r></is></c><c r="B2"><f>1+1</f></c><c r="C2"><is><r><t>b</t></r>']
     sheet = workbook(act, rows=[{"=A1": text} for text in texts]).active
     assert [(c.value, c.data_type, c.hyperlink) for (c,) in sheet] == [
         (text, "s", None) for text in ["=A1", *texts]

@@ -17,6 +17,7 @@ from postgres_server import free_port
 from onward.definitions.steps.sql_statements import statements_of
 
 AWKWARD = "'); drop table t; -- :x $1 ? %s \\ \"\n€"
+LOAD = {"file": "a.csv", "table": "t"}
 NUMBERS = "with recursive n(i) as (select 1 union all select i + 1 from n where i < :last) "
 
 
@@ -127,6 +128,145 @@ def test_a_list_can_be_searched_as_the_manual_says(db):
     assert db.run(query, {"ids": [2, 3]})["rows"] == [{"id": 2}]
 
 
+def test_a_list_after_in_is_searched(db):
+    db.run("insert into t values (1, 'a'), (2, 'b'), (3, :c)", {"c": AWKWARD})
+
+    def ids(where, keep):
+        found = db.run(f"select id from t where {where} order by id", {"keep": keep, "no": 9})
+        return [row["id"] for row in found["rows"]]
+
+    assert ids("id in (:keep) and id <> :no and id IN ( /* a */ :keep )", [1, 3]) == [1, 3]
+    assert ids("note not in :keep", ["a", AWKWARD]) == [2]
+    assert (ids("id in (:keep)", []), ids("id not in (:keep)", [])) == ([], [1, 2, 3])
+    assert ids("note not in (:keep)", []) == [1, 2, 3]
+    assert ids("id in (:keep, :no)", 2) == ids("id in (:keep)", 2) == [2]
+    assert db.run("delete from t where id not in (:keep)", {"keep": [1, 2]})["count"] == 1
+    assert db.outside("select id from t order by id") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(
+    "members, keep, message",
+    [
+        ("(:keep)", [{"id": 1}], "map(attribute='id')"),
+        ("(:keep)", {"id": 1}, "a list of plain values"),
+        ("(:keep)", "[1, 2]", "fromjson"),
+        ("(:keep)", "1,2", "split"),
+        *(
+            (members, [1], "must stand alone")
+            for members in ("(0, :keep)", "((:keep))", "(select :keep)", "(values (:keep))")
+        ),
+    ],
+)
+def test_what_would_match_nothing_after_in_is_refused(act, members, keep, message):
+    query = f"delete from t where id not in {members}"
+    assert message in Db(act, "sqlite", "a.db").refusal(query, **{"with": {"keep": keep}})
+
+
+def test_values_that_python_cannot_hold_come_back_as_text(pg):
+    texts = {
+        "date": ["infinity", "-infinity", "0044-03-15 BC", "20000-01-01"],
+        "timestamp": ["infinity", "0044-03-15 12:00:00 BC"],
+        "timestamptz": ["-infinity", "20000-01-01 00:00:00+00"],
+        "time": ["24:00:00"],
+        "timetz": ["24:00:00+02"],
+        "interval": ["100000000 years"],
+        "daterange": ["[2026-03-01, infinity)"],
+        "numeric": ["NaN", "-Infinity", "12345678901234567.89", "9" * 5000, f"0.{'0' * 400}1"],
+    }
+    for type, values in texts.items():
+        query = (
+            f"select v::{type} as v, array[v::{type}] as vs from jsonb_array_elements_text(:v) v"
+        )
+        assert pg.run(query, {"v": values})["rows"] == [{"v": v, "vs": [v]} for v in values]
+    styled = "set local intervalstyle = iso_8601; select interval '1 day' as v"
+    assert pg.run(styled)["rows"] == [{"v": "P1D"}]
+
+
+def test_sqlite_text_that_is_not_utf8_has_a_way_out(act):
+    db = Db(act, "sqlite", "a.db")
+    db.run("create table t as select cast(x'5a6feb' as text) as who")
+    assert "cast that column as blob" in db.refusal("select who from t")
+    assert db.run("select cast(who as blob) as who from t")["rows"] == [{"who": "Wm/r"}]
+
+
+PAYMENTS = (
+    'create table "Paid" (id int, "Who ""it"" is" text, sum numeric(9,2), due date, ok boolean)'
+)
+
+
+def load(db, name, content, query=None, before=None, refused=False, **keys):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    step = {"load": {"file": name, "table": '"Paid"', **keys}, "before": before}
+    return (db.refusal if refused else db.run)(query, **step)
+
+
+def test_a_file_is_loaded_between_statements(db):
+    content = (
+        'März\nID;"who ""it"" is";Sum;Due;OK;Left out\n1.001;1,5;+1.234,50;01.03.2026;TRUE;1,5\n'
+        '2;"Zoë\r\n\\N ""a"";\t\\.";1.000;;no;1.5\n3;;;;;\nSumme;;2.234,50;;;\n'
+    )
+    keys = {"skipRows": 1, "skipLastRows": 1, "encoding": "cp1252", "dateFormat": "%d.%m.%Y"}
+    keys |= {"decimal": ",", "columns": ["id", 'who "it" is', "sum", "due", "ok"]}
+    query = 'select * from "Paid" order by id'
+    output = load(db, "a.csv", content.encode("cp1252"), query, PAYMENTS, **keys)
+    assert (output["loaded"], output["count"]) == (3, 3)
+    assert [tuple(row.values()) for row in output["rows"]] == [
+        (2, 'Zoë\r\n\\N "a";\t\\.', 1000, None, False),
+        (3, None, None, None, None),
+        (1001, "1,5", 1234.5, "2026-03-01", True),
+    ]
+    renamed = load(db, "a.csv", "No.,x\n,1\n7,1\n", columns={"id": "no."})
+    assert renamed == {"rows": [], "count": 2, "loaded": 2}
+    assert load(db, "a.csv", "id\n")["loaded"] == 0
+    assert db.outside('select count(*), count(id) from "Paid"') == [(5, 4)]
+
+
+def test_json_lines_are_loaded_with_nulls_apart_from_empty_text(db):
+    rows = [{"id": 1}, {"id": 2.0, "note": ""}, {"id": 3, "note": {"a": [1]}}]
+    rows += [{"id": 4, "note": AWKWARD}, {"id": 5, "note": None}]
+    load(db, "a.jsonl", "\n".join(map(json.dumps, rows)), table="t")
+    notes = [None, "", '{"a": [1]}', AWKWARD, None]
+    assert db.outside("select * from t order by id") == list(enumerate(notes, 1))
+
+
+def test_json_values_keep_their_types_in_sqlite(act):
+    db, content = Db(act, "sqlite", "a.db"), '{"a": 7, "b": "7", "c": true}'
+    output = load(
+        db, "a.jsonl", content, 'select * from "Paid"', 'create table "Paid" (a, b, c int)'
+    )
+    assert output["rows"] == [{"a": 7, "b": "7", "c": 1}]
+
+
+def test_a_time_with_an_offset_is_loaded_as_utc(db):
+    content, before = "t\n2026-03-01T12:00:00+02:00\n", 'create table "Paid" (t timestamp)'
+    assert load(db, "a.csv", content, 'select t from "Paid"', before)["rows"] == [
+        {"t": "2026-03-01T10:00:00"}
+    ]
+
+
+def test_a_load_that_fails_changes_nothing(db, monkeypatch):
+    monkeypatch.setattr("onward.actions.sql.transactions._ROWS_IN_A_COPY", 2)
+    db.run(f'{PAYMENTS}; insert into "Paid" (id) values (9)')
+    for content, message in {
+        "id\n1\n2\n3\n1.5\n": "load: a.csv, row 4, column 'id': '1.5' is not a whole number",
+        f"id\n{2**63}\n": "is not a whole number of 64 bits",
+        'sum\n"12,50"\n': "set decimal",
+        "due\n01.03.2026\n": "set dateFormat",
+        "ok\nperhaps\n": "is not true or false",
+        "id,summ\n1,2\n": "columns: {IN_TABLE: IN_FILE, …}); did you mean 'sum'?",
+        "id,ID\n1,2\n": "choose one with columns",
+        "id,sum\n1,2\n2,3\nTotal,5\n": "set skipLastRows: 1",
+        "": "is empty",
+    }.items():
+        assert message in load(db, "a.csv", content, None, 'delete from "Paid"', refused=True)
+    assert "nowhere" in load(db, "a.csv", "id\n1\n", "select * from nowhere", refused=True)
+    assert "constraint" in load(db, "a.csv", "id\n1\n2\n1\n", table="t", refused=True).lower()
+    assert db.outside('select id from "Paid" union all select id from t') == [(9,)]
+    assert load(db, "a.csv", "id\n1\n2\n3\n4\n5\n", "select sum(id) as n from t", table="t")[
+        "rows"
+    ] == [{"n": 15}]
+
+
 @pytest.mark.parametrize("db", ["sqlite", "postgres"], indirect=True)
 def test_a_refused_commit_is_harmless(db):
     db.run("create table u (id int references t deferrable initially deferred)")
@@ -208,6 +348,16 @@ def test_a_dbt_profile_is_a_connection(act):
         ({"query": "select ':a'", "with": {"a": 1}}, "warning", "no :a outside quotes"),
         ({"query": "select 1", "saveAs": "../a.jsonl"}, "error", "with no folder"),
         ({"query": "select 1", "saveAs": "a.csv"}, "error", "must end in .jsonl"),
+        ({}, "error", "'query' is missing; give that, a 'load'"),
+        ({"query": "select 1", "before": "select 1"}, "error", "put it in 'query'"),
+        ({"load": LOAD, "before": "select :a"}, "error", "before: it uses :a"),
+        ({"load": LOAD | {"table": "t; drop table u"}}, "error", "is not a table's name"),
+        ({"load": LOAD | {"encoding": "ansi"}}, "error", "windows-1252"),
+        ({"load": LOAD | {"dateFormat": "dd.mm.yyyy"}}, "error", '"%d.%m.%Y"'),
+        ({"load": LOAD | {"dateFormat": {"a": "%d.%M.%Y"}}}, "error", "needs a year, a month"),
+        ({"load": LOAD | {"decimal": "comma"}}, "error", 'expected "," or "."'),
+        ({"load": LOAD | {"header": ["a"]}}, "error", "set skipRows: 1"),
+        ({"load": LOAD | {"delimiter": ";"}}, "error", "is called 'separator' here"),
     ],
 )
 def test_validate_finds(act, keys, severity, message):

@@ -1,9 +1,17 @@
 """Loops: one durable result for each item."""
 
 import json
+from contextlib import suppress
 
+import openpyxl
 import pytest
 from harness import approval, module, resuming, step, until
+
+from onward.core.rows.reading import Reading
+from onward.definitions.settings.model import Settings
+from onward.engine.loop_files import LoopFiles
+from onward.errors import Refused
+from onward.rules.executions.preparation import NotYet, ReadRows
 
 pytestmark = pytest.mark.both_ledgers
 
@@ -174,6 +182,43 @@ def test_items_and_keys_arrive_unchanged(project):
     assert [r["output"]["all"] for r in done.step("nest").output] == [["2", "4"], [], ["6"]]
     assert (done.step("none").output, done.step("off").status) == ([], "SKIPPED")
     assert b"".join(chunk.data for chunk in project.api.logs("x", "nest[0]")) == b"2\n4\n"
+
+
+def test_a_workbook_is_read_as_the_keys_say_with_names_in_any_case(project):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet("March")
+    for row in (["Orders"], ["ID", "Sum", "a", "A"], [7, 1.5, "x", "y"], ["Total", 1.5]):
+        sheet.append(row)
+    book.save(project.folder / "in.xlsx")
+    loop = {"file": "in.xlsx", "sheet": "{{ inputs.month }}", "skipRows": 1, "key": "id"}
+    echo = ["echo", "{{ item.sum }} {{ item.a }} {{ item.A }} {{ item | list | length }}"]
+    project.workflow(
+        {"id": "pay", "forEach": loop | {"skipLastRows": 1}, "run": echo},
+        {"id": "again", "forEach": loop, "run": echo},
+        inputs={"month": {"default": "March"}},
+    )
+    done = project.api.run("flow", id="x")
+    assert [(r["key"], r["output"]) for r in done.step("pay").output] == [("7", "1.5 x y 4")]
+    assert "in.xlsx:4: this looks like a row of totals" in done.step("again").error
+
+
+def test_a_large_workbook_is_opened_off_the_engines_turn(tmp_path, monkeypatch):
+    monkeypatch.setattr("onward.engine.loop_files._LARGE_WORKBOOK_BYTES", 0)
+    book = openpyxl.Workbook()
+    for row in (["id"], [1], [2]):
+        book.active.append(row)
+    book.save(tmp_path / "in.xlsx")
+    files = LoopFiles(tmp_path, str(tmp_path), Settings())
+
+    def read(**keys):
+        with suppress(NotYet):
+            return list(files.rows(ReadRows("0" * 32, "in.xlsx", False, [], Reading(**keys), 9, 9)))
+
+    assert read() is None
+    assert until(read) == [{"id": "1"}, {"id": "2"}]
+    with pytest.raises(Refused, match="has no sheet 'May'"):
+        until(lambda: read(sheet="May"))
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,8 @@ class Column:
     type: str | None = None
     format: str | None = None
     width: float | None = None
+    key: str | None = None
+    """Its name in the file, if that is in another letter case."""
     is_found: bool = False
     longest: int = 0
     doubt: str | None = None
@@ -43,8 +45,8 @@ class Column:
         return self.name if self.title is None else self.title
 
     def value_in(self, row: dict[str, Any]) -> Any:
-        if self.name in row:
-            return row[self.name]
+        if (key := self.key or self.name) in row:
+            return row[key]
         value: Any = row
         for part in self.name.split("."):
             value = value.get(part, ABSENT) if isinstance(value, dict) else ABSENT

@@ -40,7 +40,7 @@ def _line(cells: Iterable[str]) -> str:
 def page(template: str, table: Table, values: Mapping[str, Any], zone: str) -> str:
     names = [column.name for column in table.columns]
     rows = [
-        {n: str(v) if isinstance(v, date) else v for n, v in zip(names, row, strict=True)}
+        table.row_type(zip(names, (str(v) if isinstance(v, date) else v for v in row), strict=True))
         for row in table.rows()
     ]
     try:

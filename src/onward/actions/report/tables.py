@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from onward.actions.report.columns import ABSENT, Column, cell_text
-from onward.core.rows import BadRows, columns_with_decimal_comma, is_table, read_rows
+from onward.core.rows import is_table, read_rows
+from onward.core.rows.reading import AnyCase, BadRows, Exact, Reading, matching_name
 from onward.definitions.scalars import describe
 from onward.errors import Refused, did_you_mean
 
@@ -32,14 +32,22 @@ class Table:
     ) -> None:
         self._stated, self._zone, self._where = stated, ZoneInfo(zone), where
         self._file = None if stated["file"] is None else Path(cell_text(stated["file"]))
+        self.row_type: type[dict[str, Any]] = AnyCase if self._file else dict
         self.count = 0
         self._names: dict[str, None] = {}
         self.columns = [
             Column(**{**column, **{k: cell_text(column[k]) for k in _texts_in(column)}})
             for column in stated["columns"] or ()
         ]
-        self._types = {column.name: column.type for column in self.columns}
+        sheet = stated["sheet"]
+        self._reading = Reading.among({**stated, "sheet": sheet and cell_text(sheet)})
+        # With a decimal point, a column reads 1,234.5 itself, and a CSV report keeps it so.
+        known = ("text",) if stated["decimal"] == "." else ("text", "number")
+        self._types = {column.name: column.type for column in self.columns if column.type in known}
         self._survey(limit)
+        if self._file and self._match_names():
+            self._survey(limit)
+        self._settle_columns()
 
     def refusal(self, why: str, key: str | None = None) -> Refused:
         return Refused(f"{self._where}{key or ('file' if self._file else 'rows')}: {why}")
@@ -63,7 +71,7 @@ class Table:
     def _read(self) -> Iterator[dict[str, Any]]:
         rows = self._stated["rows"]
         if self._file:
-            rows = read_rows(self._file, self._stated["decimal"], self._learn, self._types)
+            rows = read_rows(self._file, self._reading, self._learn, self._types)
         if not isinstance(rows, list | Iterator):
             raise self.refusal(f"expected a list, not {'null' if rows is None else describe(rows)}")
         try:
@@ -83,17 +91,21 @@ class Table:
         if len(self._names) <= MAX_COLUMNS:
             self._names.update(dict.fromkeys(names))
 
-    @cached_property
-    def _with_decimal_comma(self) -> set[str]:
-        return columns_with_decimal_comma(self._file) if self._file else set()
+    def _has_stray_dot(self, cell: str) -> bool:
+        """Tells whether a cell such as 1.001, left unconverted, would pass for a fraction."""
+        return self._reading.decimal == "," and "." in cell and type(cell) is not Exact
 
-    def _has_stray_dot(self, column: Column, cell: str) -> bool:
-        """Tells whether a cell such as 1.001 would wrongly pass for a fraction."""
-        has_dot = self._stated["decimal"] == "," and "." in cell
-        return has_dot and column.name not in self._with_decimal_comma
+    def _match_names(self) -> bool:
+        """Finds the columns that the file has in another case, and tells if there are any."""
+        found = False
+        for column in self.columns:
+            if not column.is_found and (key := matching_name(column.name, self._names)):
+                column.key, found = key, True
+        return found
 
     def _survey(self, limit: RowLimit | None) -> None:
         is_all_text = bool(self._file and is_table(self._file))
+        self.count = 0
         for row in self._read():
             self.count += 1
             if limit and self.count > limit.rows:
@@ -102,9 +114,11 @@ class Table:
                 self._learn(row)
             for column in self.columns:
                 if (value := column.value_in(row)) is not ABSENT:
-                    column.note(value, is_all_text and not self._has_stray_dot(column, value))
+                    column.note(value, is_all_text and not self._has_stray_dot(value))
+
+    def _settle_columns(self) -> None:
         for column in self.columns:
-            if (self.count or self._names) and not (column.is_found or column.name in self._names):
+            if (self.count or self._names) and not (column.is_found or column.key):
                 why = f"no row has '{column.name}'{did_you_mean(column.name, self._names)}"
                 raise self.refusal(why, "columns")
             column.infer_type()

@@ -1,22 +1,20 @@
-"""This package does the work of a `sql` step: it runs statements in one transaction.
+"""This package does the work of a `sql` step: statements and a load, in one transaction.
 
 All else that can fail comes before the commit, so a failure is harmless unless it leaves the
 outcome of the commit unknown.
 """
 
 import json
-import math
 import os
-from base64 import b64encode
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import chdir, closing, contextmanager
-from datetime import date, time, timedelta
-from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from onward.actions.atomic_file import artifact_named, drafting
+from onward.actions.sql import loading
 from onward.actions.sql.transactions import TRANSACTIONS, Transaction
+from onward.actions.sql.values import plain
 from onward.core.attempts import MAX_OUTPUT_BYTES
 from onward.core.context import project_folder
 from onward.core.variables import conceal
@@ -25,6 +23,7 @@ from onward.definitions.assets.load import read_resources
 from onward.definitions.problems import InvalidDefinition
 from onward.definitions.settings.model import read_settings
 from onward.definitions.steps.sql import SUFFIXES
+from onward.definitions.steps.sql_lists import with_lists_spread
 from onward.definitions.steps.sql_statements import Statement, mistake_in, statements_of
 from onward.errors import Refused, StepFailed, did_you_mean
 
@@ -33,24 +32,57 @@ _WAIT_SECONDS = 60  # for a connection, or for another writer of a file
 Row = dict[str, Any]
 
 
-def run(connection: str, query: str, with_: Row, save_as: str | None) -> Row:
+class _Script(NamedTuple):
+    """The statements under one key of the step, and the values of their parameters."""
+
+    key: str
+    statements: list[Statement]
+    values: Row
+
+
+def run(
+    connection: str,
+    query: str | None,
+    with_: Row,
+    save_as: str | None,
+    before: str | None = None,
+    load: Row | None = None,
+) -> Row:
     with chdir(project_folder()):  # a Connection's paths mean the same to every step
-        return _run(connection, query, with_, save_as)
+        artifact = None if save_as is None else artifact_named(save_as, SUFFIXES)
+        with _harmless("connection"):
+            database = _database(Path.cwd(), connection)
+        first = _script("before", before, database.type, with_)
+        last = _script("query", query, database.type, with_)
+        return _run(database, first, load, last, artifact)
 
 
-def _run(connection: str, query: str, with_: Row, save_as: str | None) -> Row:
-    artifact = None if save_as is None else artifact_named(save_as, SUFFIXES)
-    with _harmless("connection"):
-        database = _database(Path.cwd(), connection)
-    statements = statements_of(query, database.type)
-    if why := mistake_in(statements, list(with_)):
-        raise StepFailed(f"query: {why}", is_harmless=True)
+def _script(key: str, query: str | None, database: str, given: Row) -> _Script:
+    if query is None:
+        return _Script(key, [], {})
+    with _harmless(key):
+        query, values = with_lists_spread(query, database, given)
+    statements = statements_of(query, database)
+    if why := mistake_in(statements, values):
+        raise StepFailed(f"{key}: {why}", is_harmless=True)
+    return _Script(key, statements, values)
+
+
+def _run(
+    database: Target, before: _Script, load: Row | None, query: _Script, artifact: Path | None
+) -> Row:
     source = {"type": database.type, "timeout": _WAIT_SECONDS, **database.address}
     with _harmless("connection", source):
-        only_reads = all(statement.only_reads for statement in statements)
+        only_reads = not load and all(statement.only_reads for statement in query.statements)
         transaction = TRANSACTIONS[database.type](source, only_reads)
-    with closing(transaction), closing(_rows(transaction, statements, with_, source)) as rows:
-        output = _saved(rows, artifact) if artifact else _gathered(rows)
+    with closing(transaction), closing(_rows(transaction, query, source)) as rows:
+        output: Row = {}
+        if load:
+            for _ in _rows(transaction, before, source):
+                pass
+            with _harmless("load", source):
+                output["loaded"] = transaction.changed = loading.load(transaction, load)
+        output = (_saved(rows, artifact) if artifact else _gathered(rows)) | output
         try:
             transaction.commit()
         except Exception as error:
@@ -97,12 +129,13 @@ def _failure(
 
 
 def _rows(
-    transaction: Transaction, statements: list[Statement], given: Row, source: Mapping[str, Any]
+    transaction: Transaction, script: _Script, source: Mapping[str, Any]
 ) -> Generator[Row, None, None]:
     """Runs every statement, and yields the rows of the last."""
+    key, statements, given = script
     for number, statement in enumerate(statements, 1):
         values = [_bound(given[name]) for name in statement.parameters]
-        with _harmless(f"query, statement {number}" if statements[1:] else "query", source):
+        with _harmless(f"{key}, statement {number}" if statements[1:] else key, source):
             for names, row in transaction.run(statement, values):
                 if number == len(statements):
                     yield _named(names, row)
@@ -113,30 +146,11 @@ def _bound(value: Any) -> Any:
 
 
 def _named(names: list[str], values: tuple[Any, ...]) -> Row:
-    row = dict(zip(names, map(_plain, values), strict=True))
+    row = dict(zip(names, map(plain, values), strict=True))
     if len(row) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise ValueError(f"two columns are named '{repeated}'; rename one with AS")
     return row
-
-
-def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, float | Decimal):
-        if not math.isfinite(value):
-            return json.dumps(float(value))
-        is_whole = isinstance(value, Decimal) and value == value.to_integral_value()
-        return int(value) if is_whole else float(value)
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if isinstance(value, bytes):
-        return b64encode(value).decode()
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else str(value)
 
 
 def _gathered(rows: Iterator[Row]) -> Row:

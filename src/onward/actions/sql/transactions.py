@@ -1,18 +1,23 @@
 """A transaction on each kind of database. One that is closed before its commit is rolled back."""
 
 import os
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Protocol
 
 from onward.actions.databases import file_of, open_duckdb, open_postgres, open_sqlite
+from onward.core.context import context
 from onward.definitions.steps.sql_statements import Statement
 
 Rows = Generator[tuple[list[str], tuple[Any, ...]], None, None]
 """The rows of a statement, each with the names of its columns."""
 
+Texts = Iterable[Sequence[str | None]]
+"""Rows to load, whose values the database converts to the types of their columns."""
+
 _BATCH = 1000
+_ROWS_IN_A_COPY = 122_880  # DuckDB's row group, which it can write out before the commit
 
 
 class Transaction(Protocol):
@@ -24,6 +29,12 @@ class Transaction(Protocol):
     def __init__(self, source: Mapping[str, Any], only_reads: bool) -> None: ...
 
     def run(self, statement: Statement, values: list[Any]) -> Rows: ...
+
+    def columns_of(self, table: str) -> list[tuple[str, str]]:
+        """Returns the name and the declared type of each column."""
+
+    def copy(self, table: str, columns: list[str], rows: Texts) -> None:
+        """Adds rows by the database's own path for many."""
 
     def commit(self) -> None: ...
 
@@ -39,6 +50,11 @@ def _file(source: Mapping[str, Any], only_reads: bool) -> str:
     return path
 
 
+def _target(table: str, columns: list[str]) -> str:
+    quoted = ('"' + column.replace('"', '""') + '"' for column in columns)
+    return f"{table} ({', '.join(quoted)})"
+
+
 class Sqlite:
     changed = 0
 
@@ -51,11 +67,27 @@ class Sqlite:
     def run(self, statement: Statement, values: list[Any]) -> Rows:
         before, names = self._connection.total_changes(), None
         with closing(self._connection.execute(statement.text, values)) as cursor:
-            for row in cursor:
-                names = names or [name for name, _ in cursor.get_description()]
-                yield names, tuple(row)
+            try:
+                for row in cursor:
+                    names = names or [name for name, _ in cursor.get_description()]
+                    yield names, tuple(row)
+            except UnicodeDecodeError:
+                raise ValueError(
+                    "a row has text that is not UTF-8; cast that column as blob"
+                ) from None
         has_changed = self._connection.total_changes() > before
         self.changed = self._connection.changes() if has_changed else 0
+
+    def columns_of(self, table: str) -> list[tuple[str, str]]:
+        from apsw.ext import query_info
+
+        columns = query_info(self._connection, f"select * from {table}").description
+        return [(name, declared or "") for name, declared in columns]
+
+    def copy(self, table: str, columns: list[str], rows: Texts) -> None:
+        marks = ", ".join("?" * len(columns))
+        insert = f"insert into {_target(table, columns)} values ({marks})"
+        self._connection.executemany(insert, map(tuple, rows))
 
     def commit(self) -> None:
         self._connection.execute("commit")
@@ -86,6 +118,23 @@ class Duckdb:
         for row in chain.from_iterable(iter(lambda: result.fetchmany(_BATCH), [])):
             yield names, row
 
+    def columns_of(self, table: str) -> list[tuple[str, str]]:
+        columns = self._connection.execute(f"select * from {table} limit 0").description
+        return [(column[0], str(column[1])) for column in columns]
+
+    def copy(self, table: str, columns: list[str], rows: Texts) -> None:
+        """Copies through a plain CSV file, since binding values a row at a time is very slow."""
+        file, lines = context().checkpoint / "load.csv", map(_csv_line, rows)
+        options = "auto_detect false, header false, allow_quoted_nulls false"
+        copy = f"copy {_target(table, columns)} from ? (format csv, {options})"
+        try:
+            for first in lines:
+                with file.open("w", encoding="utf-8", newline="") as stream:
+                    stream.writelines(chain([first], islice(lines, _ROWS_IN_A_COPY - 1)))
+                self._connection.execute(copy, [str(file)])
+        finally:
+            file.unlink(missing_ok=True)
+
     def commit(self) -> None:
         self._connection.commit()
 
@@ -96,6 +145,30 @@ class Duckdb:
         self._connection.close()
 
 
+def _csv_line(row: Sequence[str | None]) -> str:
+    """Quotes every value, which the `csv` module cannot do while it leaves nulls bare."""
+    return ",".join("" if v is None else '"' + v.replace('"', '""') + '"' for v in row) + "\n"
+
+
+def _or_text(loader: Any) -> Any:
+    """Makes a loader give PostgreSQL's own text for what Python cannot hold, such as infinity."""
+    from psycopg import DataError
+    from psycopg.adapt import Loader
+
+    class OrText(Loader):
+        def __init__(self, oid: int, context: Any = None) -> None:
+            super().__init__(oid, context)
+            self._load = loader(oid, context).load
+
+        def load(self, data: Any) -> Any:
+            try:
+                return self._load(data)
+            except (DataError, NotImplementedError, OverflowError):
+                return bytes(data).decode()
+
+    return OrText
+
+
 class Postgres:
     changed = 0
 
@@ -104,6 +177,10 @@ class Postgres:
 
         # Even a SELECT may write here, through a function.
         self._connection = open_postgres(source, only_reads=False)
+        adapters = self._connection.adapters
+        for name in ("date", "time", "timetz", "timestamp", "timestamptz", "interval"):
+            loader = adapters.get_loader(adapters.types[name].oid, psycopg.pq.Format.TEXT)
+            adapters.register_loader(name, _or_text(loader))
         # Otherwise the query of a step that was killed runs on, and keeps its locks.
         with suppress(psycopg.Error), self._connection.transaction():
             self._connection.execute("set local client_connection_check_interval = 1000")
@@ -125,6 +202,15 @@ class Postgres:
             names = names or [column.name for column in cursor.description or ()]
             yield names, row
         self.changed = 0 if statement.only_reads else max(cursor.rowcount, 0)
+
+    def columns_of(self, table: str) -> list[tuple[str, str]]:
+        columns = self._connection.execute(f"select * from {table} limit 0").description
+        return [(column.name, column.type_display) for column in columns or ()]
+
+    def copy(self, table: str, columns: list[str], rows: Texts) -> None:
+        with self._connection.cursor().copy(f"copy {_target(table, columns)} from stdin") as copy:
+            for row in rows:
+                copy.write_row(row)
 
     def commit(self) -> None:
         self._connection.commit()

@@ -131,7 +131,7 @@ class Step(Model):
 
     def list_templates(self) -> Iterator[tuple[Location, str]]:
         loop = self.for_each
-        values = loop and {"items": loop.items, "file": loop.file, "key": loop.key}
+        values = loop and {key: getattr(loop, key) for key in ("items", "file", "sheet", "key")}
         yield from templates_in(values, ("forEach",))
         yield from templates_in(self.repeat_ and self.repeat_.until, ("repeat", "until"))
 

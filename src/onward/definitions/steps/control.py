@@ -9,6 +9,7 @@ from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
 from onward.core.attempts import Job
+from onward.core.rows.reading import Reading
 from onward.definitions.inputs import Input
 
 
@@ -54,6 +55,7 @@ class AddItems(NamedTuple):
 
     values: Sequence[Any] = ()
     file: str | None = None
+    reading: Reading = Reading()
 
 
 class AddRounds(NamedTuple):

@@ -1,13 +1,16 @@
 """`forEach`: the list that a step is repeated for."""
 
+import json
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from onward.definitions.fields import Integer, Model, Text, between
+from onward.core.rows.reading import AnyCase
+from onward.definitions.fields import Integer, Text, between
 from onward.definitions.scalars import describe
 from onward.definitions.steps.control import AddItems, Control, StartContext
+from onward.definitions.steps.file_keys import FILE_HINTS, FileKeys
 from onward.definitions.templates.render import (
     as_expression,
     is_expression_over,
@@ -20,7 +23,7 @@ from onward.errors import Refused
 def _items(value: Any) -> Any:
     if isinstance(value, str):
         if re.fullmatch(
-            r"(?!(inputs|steps|trigger|vars)\.)[\w./-]+\.(csv|tsv|jsonl|ndjson)", value
+            r"(?!(inputs|steps|trigger|vars)\.)[\w./-]+\.(csv|tsv|jsonl|ndjson|xlsx)", value
         ):
             raise ValueError(f"to read a file, write forEach: {{file: {value}}}")
         return as_expression(value)
@@ -43,13 +46,14 @@ def _key(text: str) -> str:
     return as_expression(f"item[{text!r}]")
 
 
-class ForEach(Model, Control):
+class ForEach(FileKeys, Control):
     items: Annotated[Any, BeforeValidator(_items)] = None
     file: Text | None = None
-    decimal: Literal[".", ","] | None = None
     key: Annotated[Text, AfterValidator(_key)] | None = None
     concurrency: Annotated[Integer, between(1, 1024)] = 1
     tolerate_failures: Annotated[Integer, between(0, 10**9)] = 0
+
+    hints: ClassVar[dict[str, str]] = FILE_HINTS
 
     @model_validator(mode="before")
     @classmethod
@@ -60,11 +64,20 @@ class ForEach(Model, Control):
     def _has_one_source(self) -> "ForEach":
         if (self.items is None) == (self.file is None):
             raise ValueError("give either 'items' or 'file'")
+        if why := self.mistake_in_reading(self.file):
+            raise ValueError(why)
         return self
+
+    def item_from(self, stored: str) -> Any:
+        """Returns an item as templates see it. A file's columns match in any letter case."""
+        item = json.loads(stored)
+        return AnyCase(item) if self.file is not None and isinstance(item, dict) else item
 
     def start(self, start: StartContext) -> AddItems:
         if self.file is not None:
-            return AddItems(file=render(self.file, start.scope, "forEach.file", is_text=True) or "")
+            file = render(self.file, start.scope, "forEach.file", is_text=True) or ""
+            sheet = render(self.sheet, start.scope, "forEach.sheet", is_text=True)
+            return AddItems(file=file, reading=self.reading._replace(sheet=sheet))
         if not isinstance(items := render(self.items, start.scope, "forEach"), list):
             hint = "; to give JSON, a command writes it to $ONWARD_OUTPUT" * isinstance(items, str)
             found = "null" if items is None else describe(items)

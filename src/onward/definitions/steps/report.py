@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
@@ -10,6 +10,7 @@ from onward.core.attempts import Job
 from onward.definitions.fields import Model, Number, Text, between
 from onward.definitions.scalars import as_data, describe
 from onward.definitions.steps.action import Action
+from onward.definitions.steps.file_keys import FILE_HINTS, FileKeys
 from onward.definitions.steps.file_names import mistake_in_name
 from onward.definitions.templates.date_filters import ZONE
 from onward.definitions.templates.render import TemplateError, is_template, references
@@ -46,19 +47,19 @@ Columns = Annotated[
 ]
 
 
-class Sheet(Model):
+class Sheet(FileKeys):
     name: Text
     rows: Rows = None
     file: Text | None = None
-    decimal: Literal[".", ","] | None = None
     columns: Columns = None
 
+    hints: ClassVar[dict[str, str]] = FILE_HINTS
 
-class Report(Action):
+
+class Report(FileKeys, Action):
     save_as: str
     rows: Rows = None
     file: str | None = None
-    decimal: Literal[".", ","] | None = None
     columns: Columns = None
     sheets: Annotated[list[Sheet], Field(min_length=1)] | None = None
     template: str | None = None
@@ -67,6 +68,7 @@ class Report(Action):
     function = "onward.actions.report:run"
     can_fail_harmlessly = True
     verbatim = ("template",)
+    hints: ClassVar[dict[str, str]] = Action.hints | FILE_HINTS
 
     def mistakes(self) -> Mapping[str, str]:
         return dict(self._mistakes())
@@ -84,7 +86,11 @@ class Report(Action):
             yield "rows", "give one of 'rows', 'file' and 'sheets'"
         if self.sheets and (self.columns or self.decimal or self.template):
             yield "sheets", "'columns' and 'decimal' go in each sheet, and there is no 'template'"
+        if why := self.mistake_in_reading(self.file):
+            yield "file", why
         for sheet in self.sheets or ():
+            if why := sheet.mistake_in_reading(sheet.file):
+                yield "sheets", f"in '{sheet.name}', {why}"
             if (sheet.rows is None) == (sheet.file is None):
                 yield "sheets", f"give '{sheet.name}' either 'rows' or 'file'"
         names = [sheet.name for sheet in self.sheets or () if not is_template(sheet.name)]

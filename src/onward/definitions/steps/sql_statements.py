@@ -1,7 +1,7 @@
 """Splitting a query into statements, with each `:name` made into a driver's placeholder."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 _TOKEN = r"""(?P<blank>\s+|--[^\n]*)|(?P<comment>/\*)|{quoted}|'[^']*'|"[^"]*"
@@ -39,28 +39,27 @@ class Statement(NamedTuple):
 def statements_of(query: str, database: str) -> list[Statement]:
     statements: list[Statement] = []
     text, depth = "", 0
-    parameters: list[str] = []
+    parameters: dict[str, int] = {}
     words: list[str] = []
-    for kind, token in _tokens(f"{query}\n", database):
+    for kind, token in tokens_of(f"{query}\n", database):
         if kind == "parameter":
-            if token[1:] not in parameters:
-                parameters.append(token[1:])
-            token = f"{'?' if database == 'sqlite' else '$'}{parameters.index(token[1:]) + 1}"
+            number = parameters.setdefault(token[1:], len(parameters) + 1)
+            token = f"{'?' if database == 'sqlite' else '$'}{number}"
         elif kind == "word":
             words.append(token.lower())
             if words[0] == "create" and not _WITH_A_BODY.isdisjoint(words[:4]):
                 depth += {"begin": 1, "case": 1, "end": -1}.get(words[-1], 0)
         depth += {"(": 1, ")": -1}.get(token, 0)
         if token == ";" and depth <= 0:
-            statements.append(Statement(text.strip(), parameters, words))
-            text, depth, parameters, words = "", 0, [], []
+            statements.append(Statement(text.strip(), list(parameters), words))
+            text, depth, parameters, words = "", 0, {}, []
         else:
             text += token
-    statements.append(Statement(text.strip(), parameters, words))
+    statements.append(Statement(text.strip(), list(parameters), words))
     return [statement for statement in statements if statement.words]
 
 
-def _tokens(query: str, database: str) -> Iterator[tuple[str | None, str]]:
+def tokens_of(query: str, database: str) -> Iterator[tuple[str | None, str]]:
     quoted = _QUOTED.get(database, _QUOTED["postgres"])  # which DuckDB follows
     pattern, at = re.compile(_TOKEN.format(quoted=quoted), re.S | re.X), 0
     while found := pattern.match(query, at):
@@ -79,7 +78,7 @@ def _end_of_comment(query: str, start: int, can_nest: bool) -> int:
     return len(query)
 
 
-def mistake_in(statements: list[Statement], given: list[str]) -> str | None:
+def mistake_in(statements: list[Statement], given: Container[str]) -> str | None:
     if not statements:
         return "it has no statement"
     for statement in statements:

@@ -11,6 +11,7 @@ from unicodedata import normalize
 from onward.core.attempts import MAX_OUTPUT_BYTES
 from onward.definitions.scalars import describe
 from onward.definitions.steps.control import AddItems
+from onward.definitions.steps.for_each import ForEach
 from onward.definitions.templates.render import render
 from onward.definitions.workflows.node import Node
 from onward.errors import Refused
@@ -60,7 +61,7 @@ def _list_in_slices(state: ExecutionState, loop: Node, source: AddItems, scope: 
     while True:
         more = yield from read_slice()
         if loop.for_each.key is not None:
-            names = _add_by_key(by_key, loop.for_each.key, more, scope)
+            names = _add_by_key(by_key, loop.for_each, more, scope)
             _refuse_shared_folders(names, folders)
         values += more
         if len(more) < SLICE:
@@ -95,9 +96,9 @@ def _reader(
     room = free // state.plan.size_of_item(loop) + state.window.count(loop)
     if (path := source.file) is not None:
         needs = [need for listed in needs_in(state, path, loop).values() for need in listed]
-        within, decimal = path.removeprefix(f"{state.folder}/"), loop.for_each.decimal
+        within = path.removeprefix(f"{state.folder}/")
         return ReadRows(
-            state.record.uid, within, within != path, needs, decimal, room, SLICE
+            state.record.uid, within, within != path, needs, source.reading, room, SLICE
         ).__iter__
     texts = encode_items(source.values, room)
 
@@ -123,12 +124,12 @@ def encode_items(values: Iterable[Any], room: int) -> Iterator[str]:
         yield text
 
 
-def _add_by_key(items: dict[str, str], template: str, values: list[str], scope: Scope) -> list[str]:
+def _add_by_key(items: dict[str, str], loop: ForEach, values: list[str], scope: Scope) -> list[str]:
     """Adds the values to `items`, each under the name that its key gives. Returns those names."""
     names = []
     for number, value in enumerate(values, len(items)):
         field = f"forEach.key of item {number}"
-        key = render(template, scope | {"item": json.loads(value)}, field, is_text=True)
+        key = render(loop.key, scope | {"item": loop.item_from(value)}, field, is_text=True)
         if not key:
             raise Refused(f"{field} is empty")
         name = _NOT_IN_A_NAME.sub(lambda found: f"%{ord(found[0]):02X}", key)

@@ -264,7 +264,7 @@ def _essence(node: Node, with_outputs: bool) -> Any:
 
 def _list_of(node: Node) -> Any:
     loop = node.step.for_each
-    return loop and (loop.items, loop.file, loop.key, loop.decimal)
+    return loop and (loop.items, loop.file, loop.key, loop.reading)
 
 
 def _stale(node: Node, change: str) -> Conflict:

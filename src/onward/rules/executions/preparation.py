@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from onward.core.attempts import ArtifactRef, Job
+from onward.core.rows.reading import Reading
 from onward.definitions.steps.base import ProcessStep
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.plan import Plan
@@ -60,7 +61,7 @@ class ReadRows(_Needed[list[str]]):
     path: str  # if it is an artifact, within the execution's folder
     is_artifact: bool
     needs: Sequence[ArtifactRef]
-    decimal: str | None
+    reading: Reading
     room: int  # for items
     count: int  # to read each time, so that fewer means the end
     rest: Iterator[str] | None = None  # its reader's place in the file

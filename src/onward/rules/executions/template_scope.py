@@ -41,8 +41,8 @@ def scope_of(state: ExecutionState, node: Node, uses: Uses) -> Scope:
     own = node.undoes or node
     if own.is_round and own.parent:
         scope |= _round_scope(state, own.parent, int(own.name), uses)
-    elif own.is_item:
-        scope["item"] = json.loads(state.step(own).item or "null")
+    elif own.is_item and own.parent and own.parent.for_each:
+        scope["item"] = own.parent.for_each.item_from(state.step(own).item or "null")
     if node.call and (node.call.module or any(used.root == "inputs" for used in uses)):
         scope["inputs"] = json.loads(state.step(node.call).item or "")
     if node.undoes and any(used.root == "output" for used in uses):
