@@ -29,6 +29,7 @@ _NO_MARK_NEEDED = (
     "self.is_process and not self.idempotent",
     "False",
 )
+_TOLD = "a flow was told of a call in doubt"
 SABOTAGES = [
     Sabotage(
         "launch before the commit",
@@ -189,8 +190,35 @@ SABOTAGES = [
     Sabotage(
         "let a flow catch a timeout",
         LONG_SIMULATOR,
-        "a flow was told that doubt is a failure",
-        [("rules/executions/receipts.py", "and is_live", "and False")],
+        _TOLD,
+        [("rules/executions/telling.py", "(step.is_unclear and step.failures > 0)", "False")],
+    ),
+    Sabotage(
+        "let a flow hear of a failure whose verify is still owed",
+        LONG_SIMULATOR,
+        _TOLD,
+        [("rules/executions/telling.py", "step.doubt is not None or", "")],
+    ),
+    Sabotage(
+        "let a flow hear of a failure, and ask no verify",
+        LONG_SIMULATOR,
+        _TOLD,
+        [("rules/executions/receipts.py", "if owes_question and", "if False and")],
+    ),
+    Sabotage(
+        "let a loop in a flow tolerate doubt",
+        LONG_SIMULATOR,
+        _TOLD,
+        [
+            ("rules/executions/end_step.py", "is_doubt = loop.is_in_flow", "is_doubt = False"),
+            ("rules/executions/step_index.py", " and not outer.is_in_flow", ""),
+        ],
+    ),
+    Sabotage(
+        "let a resolve reset a later flow",
+        LONG_SIMULATOR,
+        "a call that had its effect was taken off the record",
+        [("rules/executions/reset.py", "node.is_process or node.is_flow", "node.is_process")],
     ),
     Sabotage("resume without a mark", SIMULATOR, "2: an unsafe repeat", [_NO_MARK_NEEDED]),
     Sabotage("the same, in real processes", KILLS, "2: ", [_NO_MARK_NEEDED]),

@@ -15,15 +15,23 @@ from onward.rules.executions.state import ExecutionState
 from onward.rules.records import ExecutionRecord
 
 
+def plan_of(*steps, modules=None, **keys):
+    """A module is a list of steps, or all the keys of a workflow."""
+    flows = {n: m if isinstance(m, dict) else {"steps": m} for n, m in (modules or {}).items()}
+    flows["flow"] = {"steps": steps, **keys}
+    texts = {name: json.dumps({"name": name, **flow}) for name, flow in flows.items()}
+    trees = {name: parse_documents(text.encode(), "")[0].tree for name, text in texts.items()}
+    return Plan(Definition.from_trees("flow", trees))
+
+
 class Run:
     """It has started its first steps by the time it is made."""
 
+    plan_call = None
+
     def __init__(self, *steps, trigger="manual", slots=16, modules=None, **keys):
-        flows = {name: {"steps": inner} for name, inner in (modules or {}).items()}
-        flows["flow"] = {"steps": steps, **keys}
-        texts = {name: json.dumps({"name": name, **flow}) for name, flow in flows.items()}
-        trees = {name: parse_documents(text.encode(), "")[0].tree for name, text in texts.items()}
-        plan = Plan(Definition.from_trees("flow", trees))
+        plan = plan_of(*steps, modules=modules, **keys)
+        self.modules = plan.definition
         record = ExecutionRecord("x", "uid", "flow", None, "hash", None, trigger, "{}", 0)
         self.state, self.record = ExecutionState(record, plan, {}, "/folder"), record
         self.now, self.slots, self.launched, self.events = 1000.0, slots, [], []
@@ -34,7 +42,7 @@ class Run:
     def advance(self, seconds=0):
         self.now += seconds
         room = self.slots - len(self.state.running)
-        Preparer(lambda _: [], self.has_place, None).run(advance(self.state, self.now, room))
+        self.preparer.run(advance(self.state, self.now, room))
         changes = self.state.take_changes()
         self.launched += [launch.step for launch in changes.launches]
         self.launches |= {launch.step: launch for launch in changes.launches}
@@ -77,6 +85,10 @@ class Run:
     def resume(self):
         recovery.resume(self.state, "engine", self.now)
         self.advance()
+
+    @property
+    def preparer(self):
+        return Preparer(lambda _: [], self.has_place, self.plan_call)
 
     @property
     def statuses(self):

@@ -48,7 +48,7 @@ class Bodies:
         for left in reversed(range(dice.randint(1, 4))):
             name = dice.choice(list(CALLS))
             counts[name] += 1
-            arguments = {} if name == "w0" else {"n": 0 if left else process.edition}
+            arguments = {} if "module" in CALLS[name] else {"n": 0 if left else process.edition}
             waits, catches = dice.random() < 0.6, dice.random() < 0.4
             number = body.start(name, CALLS[name], arguments, waits=waits)
             step = launch.execution, f"{launch.step}/{name}[{counts[name]}]"
@@ -62,9 +62,10 @@ class Bodies:
         try:
             result = body.result(number)
         except StepFailed:
-            hold(step not in self._witness.cut_short, "a flow was told that doubt is a failure")
+            self._witness.on_telling(*step)
             if not catches:
                 raise
         else:
+            self._witness.on_telling(*step)
             made_with = self._witness.arguments.get(str(result), arguments)
             hold(made_with == arguments, "a flow got the result of another call")

@@ -13,6 +13,9 @@ CREATE TEMP TRIGGER b AFTER UPDATE OF status ON steps WHEN old.status <> new.sta
     BEGIN SELECT seen('step', new.execution, new.path, old.status, new.status); END;
 CREATE TEMP TRIGGER e AFTER INSERT ON steps WHEN new.status <> 'PENDING'
     BEGIN SELECT seen('step', new.execution, new.path, 'PENDING', new.status); END;
+CREATE TEMP TRIGGER g AFTER UPDATE OF added_to ON steps
+    WHEN old.added_to NOT LIKE '@%' AND new.added_to IS NULL
+    BEGIN SELECT seen('dropped', new.execution, new.path, NULL, NULL); END;
 CREATE TEMP TRIGGER c AFTER INSERT ON audit
     BEGIN SELECT seen('event', new.execution, new.step, new.type, new.reason); END;
 CREATE TEMP TRIGGER f AFTER INSERT ON executions
@@ -42,7 +45,7 @@ class WatchedDatabase(Sqlite):
         return self._connection.serialize("main")
 
     def replace(self, contents):
-        self.run("".join(f"DROP TRIGGER {name};" for name in "abcdef"))
+        self.run("".join(f"DROP TRIGGER {name};" for name in "abcdefg"))
         self._connection.deserialize("main", contents)
         self.run(_WATCHES)
 

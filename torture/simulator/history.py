@@ -62,7 +62,7 @@ class History:
         self.dice = dice = random.Random(seed)
         self.project = project_of(seed // HISTORIES_PER_PROJECT)
         self.witness, self.warehouse = (
-            Witness(self.project.plan, self.project.module),
+            Witness(self.project.plan, self.project.modules),
             Warehouse(self.project.graph),
         )
         self.host = Host(self._gap, self._on_start, lambda: dice.random() < self.risk / 2)
@@ -342,8 +342,8 @@ class History:
         rule = partial(answers.answer, approved=approved, comment=None)
         self._decide_step(id, ["AWAITING_APPROVAL"], rule)
 
-    def _resolve(self):
-        self._decide_step(None, _STOPPED, partial(resolution.resolve, output="1", skip=False))
+    def _resolve(self, id=None):
+        self._decide_step(id, _STOPPED, partial(resolution.resolve, output="1", skip=False))
 
     def _decide_step(self, id, statuses, rule):
         with self._command() as services:
@@ -381,7 +381,9 @@ class History:
             self._turn()
         self.controls.check_at_rest(self.ids)
         for record in filter(None, map(self.ledger.executions.get, self.ids)):
-            if record.status in _STOPPED and not record.is_undecided:
+            if record.reason == "items_failed" and self.dice.random() < 0.5:
+                self._resolve(record.id)
+            elif record.status in _STOPPED and not record.is_undecided:
                 self._retry(record.id)
             elif record.status == "AWAITING_APPROVAL":
                 self._answer(record.id)

@@ -16,10 +16,18 @@ HARMLESS = 75
 POOL = "p"
 NOTE = "note"  # the one step of the workflow that follows, and is backfilled
 _CALL = {"type": "python", "call": "sim:work"}
+_TOLERANT = {"items": [1, 2], "concurrency": 2, "tolerateFailures": 2}
+_PAIR = [
+    {"id": "a", "run": "work", "verify": "check", "retry": {"maxAttempts": 2, "delay": "5s"}},
+    {"id": "b", "run": "work", "dependsOn": []},
+]
 CALLS = {
     "plain": _CALL,
     "safe": _CALL | {"idempotent": True, "pool": POOL},
     "checked": _CALL | {"verify": _CALL, "retry": {"maxAttempts": 2, "on": ["Harmless"]}},
+    "each": _CALL | {"forEach": _TOLERANT},
+    "optional": _CALL | {"continueOnFailure": True},
+    "pair": {"type": "sub_workflow", "module": "pair"},
     "approval": {"type": "manual_approval"},
     "sleep": {"type": "wait", "duration": "2s"},
     "w0": {"type": "sub_workflow", "module": "w0"},
@@ -34,13 +42,16 @@ class Project:
         dice = random.Random(f"project {seed}")
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "workflows").mkdir()
-            for level in range(3):
-                Path(folder, f"workflows/w{level}.yaml").write_text(json.dumps(_flow(dice, level)))
-            Path(folder, "workflows/next.yaml").write_text(json.dumps(_follower(dice)))
+            flows = [_flow(dice, level) for level in range(3)]
+            if seed % 10 == 9:  # chance alone hardly ever puts a flow after a bad item
+                loop = {"id": "s0", "run": "work", "forEach": _TOLERANT}
+                flows[2]["steps"] = [loop, {"id": "s1", "type": "flow", "call": f"sim:f{seed}"}]
+            for flow in (*flows, _follower(dice), {"name": "pair", "steps": _PAIR}):
+                Path(folder, f"workflows/{flow['name']}.yaml").write_text(json.dumps(flow))
             catalog = Catalog(Path(folder))
             self.plan, listing = catalog.plan("w2"), catalog.listing
         # It stands in for the files, which would be read again and again.
-        self.module = catalog.plan("w0").workflow
+        self.modules = {name: catalog.plan(name).workflow for name in ("w0", "pair")}
         self.follower = listing.find("next")
         self.workflows = SimpleNamespace(
             plan=lambda name, _=None: catalog.plan(name),

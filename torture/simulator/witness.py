@@ -5,6 +5,7 @@ from functools import cache
 
 from onward.definitions.workflows.calls import tree_of
 from onward.definitions.workflows.model import parse_workflow
+from onward.definitions.workflows.paths import is_within
 from torture.simulator.projects import CALLS, NOTE
 from torture.verdict import hold
 
@@ -24,10 +25,10 @@ def _call(name):
 class Witness:
     """A step is a pair: its execution's id, and its path."""
 
-    def __init__(self, plan, module):
-        self._plan, self._module = plan, module
+    def __init__(self, plan, modules):
+        self._plan, self._modules = plan, {**plan.definition.workflows, **modules}
         self.arguments = {}  # of each attempt of a flow's call
-        self.cut_short = set()  # the unmarked steps whose latest attempt timed out
+        self.unsettled = set()  # the unmarked steps of which only a verify or a person can tell
         self.suspect = set()  # may have had an effect that nobody has allowed again
         self.effects = set()  # the idempotency keys that have had one
         self.had_effect = set()  # the steps that ever have
@@ -54,7 +55,7 @@ class Witness:
         self.results.clear()
         self.keys.clear()
         self._spent_keys.clear()
-        self.cut_short.clear()
+        self.unsettled.clear()
         self.ended_at.clear()
 
     def node(self, path):
@@ -72,15 +73,18 @@ class Witness:
             steps += (
                 [s for _, s in workflow.placed() if s.id == name] if workflow else [_call(name)]
             )
-            module = getattr(steps[-1], "module", None)
-            workflow = (
-                self._module if module == "w0" else self._plan.definition.workflows.get(module)
-            )
+            workflow = self._modules.get(getattr(steps[-1], "module", None))
         return steps
 
-    def on_cut_short(self, launch):
-        if not self.node(launch.step)[0]:
-            self.cut_short.add((launch.execution, launch.step))
+    def on_bad_end(self, launch, is_cut_short):
+        """A plain failure counts only if it came after the effect, and a verify would say so."""
+        is_marked, verify = self.node(launch.step)
+        if not is_marked and (is_cut_short or (verify and launch.idempotency_key in self.effects)):
+            self.unsettled.add((launch.execution, launch.step))
+
+    def on_telling(self, id, call):
+        is_open = any(its == id and is_within(path, call) for its, path in self.unsettled)
+        hold(not is_open, "a flow was told of a call in doubt")
 
     def on_effect(self, launch):
         self.effects.add(launch.idempotency_key)
@@ -105,7 +109,6 @@ class Witness:
             is_early = now < self.ended_at.get(step, 0) + self.node(launch.step)[1].settle - 1e-6
             hold(not is_early, "asked before it had settled")
         else:
-            self.cut_short.discard(step)
             if launch.job.call:
                 self.arguments[launch.attempt] = launch.job.arguments
             self.keys[step] = key = launch.idempotency_key
@@ -137,7 +140,11 @@ class Witness:
                 undone = (path for path, type, _ in seen["event"] if type == "step.undone")
                 seen["step"] += ([UNDO + path, "COMPLETED", "PENDING"] for path in undone)
             if (id or "").startswith("x"):
+                self._check_dropped(id, seen["dropped"], events)
                 self._follow_steps(id, seen["step"], events)
+                for path, type, reason in seen["event"]:
+                    if type == "step.resolved" or (type == "verify.answered" and reason[0] != "n"):
+                        self.unsettled.discard((id, path))
             if "execution.completed" in events:
                 hold(all(its != id for its, _ in self.undone), "it completed on an undone step")
             if "execution.retried" in events:
@@ -155,6 +162,15 @@ class Witness:
         for _, old, new in seen["execution"]:
             wanted = _EVENTS.get((old, new)) or _EVENTS.get((None, new))
             hold(wanted is None or wanted in events, f"6: {old} to {new} is not audited")
+
+    def _check_dropped(self, id, calls, events):
+        """What a body asks for in the place of a call that is off the record is new work."""
+        if "execution.retried" in events or "execution.auto_resume" in events:
+            return
+        stand = [path for its, path in self.suspect & self.had_effect if its == id]
+        for call in (call for call, *_ in calls if call.startswith("s")):
+            is_lost = any(is_within(path, call) and not self.node(path)[0] for path in stand)
+            hold(not is_lost, "a call that had its effect was taken off the record")
 
     def _count_resumes(self, id, events):
         if cause := events.get("execution.interrupted"):
@@ -188,8 +204,8 @@ class Witness:
             self._may_be_new_work |= {step for step in self.suspect if step[0] == id}
         for path, old, new in moves:
             step = id, path
-            if new == "PENDING":
-                self.cut_short.discard(step)
+            if new == "PENDING" and (is_retry or is_resolve):
+                self.unsettled.discard(step)
             if old == "COMPLETED":
                 hold(is_retry or is_resolve or starts_over, "1: a result was thrown away")
                 self.results.pop(step, None)

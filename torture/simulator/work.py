@@ -62,7 +62,8 @@ class Work:
         is_step = not (launch.asset or launch.is_question or launch.step == NOTE)
         if is_step and error == _TIMED_OUT:
             receipt = receipt._replace(is_cut_short=True)
-            self._witness.on_cut_short(launch)
+        if is_step and process.has_had_effect and outcome != Outcome.COMPLETED:
+            self._witness.on_bad_end(launch, outcome != Outcome.FAILED or receipt.is_cut_short)
         if is_step and outcome == Outcome.COMPLETED and process.keeper.is_alive:
             self._witness.results[launch.execution, launch.step] = output
         if is_step:

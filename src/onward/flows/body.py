@@ -13,10 +13,10 @@ from typing import Any
 from onward.errors import OnwardError, StepFailed, in_words
 from onward.flows.values import as_json
 
-COMPLETED, FAILED, NOT_KEPT = "completed", "failed", "not_kept"
+COMPLETED, FAILED = "completed", "failed"
 
 Answer = Sequence[str]
-"""One of those three words, and then the JSON of a call's output, or what went wrong."""
+"""One of those two words, and then the JSON of a call's output, or what went wrong."""
 Recorded = tuple[str, str, Answer | None]
 """A call's name, the digest of its arguments, and its answer if that was sent along."""
 
@@ -76,8 +76,6 @@ class Body:
         word, text = self._answer(number)
         if word == COMPLETED:
             return json.loads(text)
-        if word == NOT_KEPT:
-            raise OnwardError(text)
         self._told.add(number)
         self._caught.append(number)
         raise StepFailed(text)

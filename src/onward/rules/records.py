@@ -133,9 +133,10 @@ class Doubt(NamedTuple):
     cut_off: int = 0  # questions that were lost to a crash
     is_unanswered: bool = False  # only a person has it asked again
     is_forced: bool = False  # a person wants it run even with no answer
+    is_last: bool = False  # no attempt is to follow, so after a no the step has failed
 
     def renewed(self, is_forced: bool) -> "Doubt":
-        return self._replace(cut_off=0, is_unanswered=False, is_forced=is_forced)
+        return self._replace(cut_off=0, is_unanswered=False, is_forced=is_forced, is_last=False)
 
 
 class StoredOutput(NamedTuple):
@@ -175,7 +176,7 @@ class StepRecord:
     rank: int | None = None  # among those
     definition: str | None = None  # this and the next two are of a flow's call
     digest: str | None = None  # of its arguments, which are its `item`
-    is_final: bool = False  # its flow has caught its failure, and gone on
+    is_final: bool = False  # its flow has gone on past its failure
     bodies: int = 0  # of a flow: how many have been started
     awaits: int | None = None  # of a flow whose body was let go: the call that it waits for
     unmatched_from: int | None = None  # of a flow: the first call that its body has yet to replay

@@ -95,6 +95,11 @@ class Node:
         return not self.loop and has_body(self.step)
 
     @property
+    def is_in_flow(self) -> bool:
+        """Tells whether it is a call of a flow, or is inside one."""
+        return self.is_call or any(node.is_call for node in self.ancestors())
+
+    @property
     def call(self) -> "Node | None":
         """The call of a flow that it is, or is an item or a round of."""
         own = self.parent if self.is_item else self

@@ -7,12 +7,12 @@ from typing import Any
 from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import call_path, name_of_call
 from onward.errors import Refused
-from onward.flows.body import COMPLETED, FAILED, NOT_KEPT, Answer, Recorded
+from onward.flows.body import COMPLETED, FAILED, Answer, Recorded
 from onward.rules.executions.conversation import Conversation
 from onward.rules.executions.preparation import MakeCall, Preparing
 from onward.rules.executions.reset import reset
 from onward.rules.executions.state import ExecutionState
-from onward.rules.transitions import DONE, StepStatus
+from onward.rules.transitions import DONE
 
 MAX_CALLS = 10_000
 _MAX_ARGUMENT_BYTES = 100_000_000  # of all calls of one flow
@@ -70,8 +70,6 @@ def history_of(state: ExecutionState, flow: Node) -> list[Recorded]:
 def answer_to(state: ExecutionState, call: Node, output: str) -> Answer:
     """Returns what the body is told of a call that has ended, and has that output."""
     step = state.step(call)
-    if step.status == StepStatus.COMPLETED and step.output is None:
-        return NOT_KEPT, f"the result of '{call.path}' is over 1 MiB, so it was not kept"
     if step.status in DONE or call.continues_on_failure:
         return COMPLETED, output
     return FAILED, f"step '{call.path}' failed: {step.error}"

@@ -11,6 +11,7 @@ from onward.errors import Refused
 from onward.rules.executions.parking import is_delayed, is_parked_after_start
 from onward.rules.executions.rounds import add_round_if_due
 from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.telling import may_be_told, may_have_effects
 from onward.rules.executions.template_scope import is_wanted, kept, loop_output, outputs_of
 from onward.rules.executions.wording import listed
 from onward.rules.records import StepRecord
@@ -18,7 +19,12 @@ from onward.rules.transitions import DONE, Status, StepStatus
 
 
 def end_step(state: ExecutionState, node: Node, status: StepStatus, at: float) -> StepRecord:
-    step = state.move_step(node, status)
+    """Ends a step with that status, or in doubt if no flow may be told of that."""
+    step = state.edit(node)
+    if status not in DONE and not may_be_told(state, node, at):
+        status = StepStatus.INTERRUPTED
+        step.doubt = step.doubt and step.doubt._replace(status=status)
+    state.move_step(node, status)
     step.finished_at, step.due_at, step.pool = at, None, None
     step.is_unclear &= status not in DONE
     if node.undoes and status == StepStatus.COMPLETED:
@@ -29,22 +35,25 @@ def end_step(state: ExecutionState, node: Node, status: StepStatus, at: float) -
 
 def fail_step(state: ExecutionState, node: Node, at: float, error: str | None) -> None:
     end_step(state, node, StepStatus.FAILED, at).error = error
-    for outer in tolerable(state, [node]).values():
-        give_up(state, outer, node, at)
+    if state.step(node).status == StepStatus.FAILED:
+        for outer in tolerable(state, [node]).values():
+            give_up(state, outer, node, at)
 
 
 def tolerable(state: ExecutionState, nodes: Iterable[Node]) -> dict[Node, Node]:
     """Returns the steps that the execution may go on past, each with the step to give up.
 
     That is the nearest item whose loop has room, or the nearest step with `continueOnFailure`,
-    or the nearest call of a flow, whose body may catch the failure.
+    or the nearest call of a flow, whose body may catch the failure. Only an item passes doubt,
+    and only outside flows.
     """
     found, taken, items = dict[Node, Node](), Counter[Node](), set[Node]()
     for node in nodes:
         for outer in () if state.index.is_set_aside(node) else (node, *node.ancestors()):
             if (loop := outer.parent) and loop.loop:
                 room = loop.loop.tolerate_failures - state.index.tolerated[loop] - taken[loop]
-                if outer in items or room > 0:
+                is_doubt = loop.is_in_flow and state.step(node).status == StepStatus.INTERRUPTED
+                if (outer in items or room > 0) and not is_doubt:
                     taken[loop] += outer not in items
                     items.add(outer)
                     found[node] = outer
@@ -68,6 +77,7 @@ def _may_be_excused(state: ExecutionState, node: Node, by: Node) -> bool:
 def give_up(state: ExecutionState, outer: Node, cause: Node, now: float) -> None:
     if not state.step(outer).is_tolerated:
         state.tolerate(outer)
+        state.edit(outer).is_final = outer.is_call and outer.continues_on_failure
         if state.step(outer).status == StepStatus.PENDING:  # reopened around a step that ran on
             state.move_step(outer, StepStatus.RUNNING)
         step = state.step(cause)
@@ -77,14 +87,12 @@ def give_up(state: ExecutionState, outer: Node, cause: Node, now: float) -> None
         then = "its flow is told" if outer.is_call else then
         message = f"Step '{cause.path}' {said} ({step.error}); {then}."
         state.audit(now, "step.tolerated", how, message, step=cause)
-    for node in () if outer.is_item else list(outer.with_descendants()):
+    for node in () if outer.is_item and not outer.is_in_flow else list(outer.with_descendants()):
         step = state.step(node)  # its verify is owed, and will not be asked now
-        if (
-            step.status == StepStatus.PENDING
-            and step.doubt
-            and step.doubt.status == StepStatus.INTERRUPTED
-        ):
-            end_step(state, node, StepStatus.INTERRUPTED, now).error = "may have had its effect"
+        is_lost = step.doubt and step.doubt.status == StepStatus.INTERRUPTED
+        if step.status == StepStatus.PENDING and (is_lost or not may_be_told(state, node, now)):
+            end_step(state, node, StepStatus.INTERRUPTED, now)
+            step.error = step.error or "may have had its effect"
     close_given_up(state, outer, now)
 
 
@@ -120,6 +128,10 @@ def close(state: ExecutionState, nodes: list[Node], now: float) -> None:
     """Ends those of the steps that are open and have no process."""
     withdraw(state, nodes, now)
     causes: dict[Node, Node] = {}
+    failed = [node for node in nodes if state.step(node).status == StepStatus.FAILED]
+    # Doubt inside a call is settled before its body is told, so a failure is what that has to hear.
+    for node in (node for node in failed if not state.step(node).is_final):
+        causes |= {g: node for g in node.ancestors() if g.is_in_flow and g not in causes}
     for node in nodes:
         step = state.step(node)
         if step.status in (StepStatus.FAILED, StepStatus.INTERRUPTED) and not step.is_final:
@@ -197,9 +209,26 @@ def _close(state: ExecutionState, node: Node, now: float) -> None:
         raise Refused(f"the event '{name}' did not come before its timeout")
     if node.repeat and add_round_if_due(state, node, now):
         return
-    output = outputs_of(state, node) if node.module else "null"
+    try:
+        output = _output_of(state, node)
+    except (TemplateError, Refused) as error:
+        if not (node.is_call and may_have_effects(node)):
+            raise
+        why = f"it ran to its end, but has no result ({error}); resolve it with one"
+        end_step(state, node, StepStatus.FAILED, now).error = why  # which nothing may catch
+        return
     step = end_step(state, node, StepStatus.COMPLETED, now)
-    step.output = loop_output(state, node) if node.loop else kept(output)
+    step.output = output
     if node.for_each:
         bad, all = state.index.tolerated[node], state.window.count(node)
         step.message = f"{bad:,} of its {all:,} items failed or are in doubt" if bad else None
+
+
+def _output_of(state: ExecutionState, node: Node) -> str | None:
+    if node.loop:
+        output = loop_output(state, node)
+    else:
+        output = kept(outputs_of(state, node)) if node.module else "null"
+    if output is None and node.is_call:
+        raise Refused("its output is over the limit of 1 MiB")
+    return output

@@ -6,8 +6,9 @@ from onward.core.attempts import Attempt, AttemptNumber, Outcome, Receipt
 from onward.errors import NotFound
 from onward.rules.executions.end_execution import advance_idle
 from onward.rules.executions.end_step import end_step
-from onward.rules.executions.receipts import is_unclear, note_artifacts
+from onward.rules.executions.receipts import is_unclear, note_artifacts, with_result_for
 from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.telling import is_guarded
 from onward.rules.records import ExecutionRecord, StepRecord
 from onward.rules.transitions import FINISHED, Status, StepStatus
 
@@ -38,14 +39,16 @@ def take_late_receipt(
         state.audit(now, "step.late_receipt", receipt.outcome, message, step=node)
         return
     state.audit(now, "step.late_receipt", receipt.outcome, message, step=node)
-    step = state.edit(node)
+    step, receipt = state.edit(node), with_result_for(node, receipt)
     step.error, step.is_unclear = receipt.error, is_unclear(receipt)
     note_artifacts(step, receipt)
     if receipt.outcome == Outcome.COMPLETED:
         end_step(state, node, StepStatus.COMPLETED, receipt.at or now)
         step.output, step.doubt = receipt.output, None
     elif receipt.outcome == Outcome.FAILED and step.status == StepStatus.INTERRUPTED:
-        end_step(state, node, StepStatus.FAILED, receipt.at or now)
+        is_open = step.is_unclear or step.doubt or node.verify
+        if not (is_open and is_guarded(state, node, now)):
+            end_step(state, node, StepStatus.FAILED, receipt.at or now)
     state.add_to_message(message)
     if record.status == Status.INTERRUPTED:
         advance_idle(state, now)

@@ -11,6 +11,7 @@ from onward.rules.executions.end_execution import finish, note_in_flight
 from onward.rules.executions.end_step import close_given_up, end_step, fail_step
 from onward.rules.executions.parking import park
 from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.telling import is_guarded
 from onward.rules.executions.verify import take_answer
 from onward.rules.records import LEFT_OUT, Doubt, Ending, StepRecord
 from onward.rules.transitions import FINISHED, Status, StepStatus
@@ -32,8 +33,10 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
     state.changes.ended.append((node.path, step.number, receipt._replace(at=at)))
     _tell_of_mishaps(state, node, receipt, now)
     if not step.is_asking:
-        receipt = _timed_out_if_late(state, node, receipt, at)
+        receipt = with_result_for(node, _timed_out_if_late(state, node, receipt, at))
         note_artifacts(step, receipt)
+        if step.is_unclear and node.is_unsafe and node.is_in_flow and not step.failures:
+            step.is_unclear = False  # a person has allowed this attempt
         step.is_unclear |= is_unclear(receipt)
     if step.is_asking:
         take_answer(state, node, receipt, now)
@@ -63,18 +66,24 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
 
 
 def _fail(state: ExecutionState, node: Node, receipt: Receipt, at: float) -> None:
-    """In a flow, a step that may have had its effect is in doubt, which no body can catch."""
-    is_late = state.deadline is not None and at >= state.deadline
-    is_live = not (is_late or state.record.status in FINISHED) and node.phase == state.record.phase
-    if (
-        is_unclear(receipt)
-        and node.is_unsafe
-        and is_live
-        and any(n.is_flow for n in node.ancestors())
-    ):
-        end_step(state, node, StepStatus.INTERRUPTED, at).error = receipt.error
-    else:
-        fail_step(state, node, at, receipt.error)
+    """A flow may make a failed call again, so the step's `verify` is asked before that is told."""
+    step = state.step(node)
+    owes_question = node.verify and not (receipt.is_harmless or step.is_unclear)
+    if owes_question and is_guarded(state, node, at):
+        key, step.error = step.idempotency_key or "", receipt.error
+        step.doubt = Doubt(StepStatus.FAILED, at, key, step.resets, is_last=True)
+        if not state.index.is_set_aside(node):
+            park(state, node, Parking.BEFORE_START, at)
+            return
+    fail_step(state, node, at, receipt.error)
+
+
+def with_result_for(node: Node, receipt: Receipt) -> Receipt:
+    """A flow needs the result of each call, so one that could not be kept is no success."""
+    if node.is_call and receipt.outcome == Outcome.COMPLETED and receipt.output is None:
+        error = "it ran to its end, but its result is over the limit of 1 MiB"
+        return receipt._replace(outcome=Outcome.FAILED, error=error, is_cut_short=True)
+    return receipt
 
 
 def is_unclear(receipt: Receipt) -> bool:

@@ -1,6 +1,7 @@
 """Making steps due again. Whoever calls these has decided that it is safe, or was told so."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import takewhile
 
 from onward.definitions.steps.control import Parking
@@ -64,11 +65,12 @@ def reset(
             keep_calls(state, node, 0)
         elif node.repeat or (node.loop and new_keys):
             set_items(state, node, {})
+    gone = set(nodes)
     for loop in {n.parent for n in nodes if n.is_round and n.parent and n.parent.children}:
-        _drop_rounds(state, loop, set(nodes))
+        _drop_rounds(state, loop, gone)
     for flow in {n.parent for n in nodes if n.is_call and n.parent is not keeps_calls_of}:
         if flow:
-            keep_calls(state, flow, len(_before(flow, set(nodes))))
+            keep_calls(state, flow, len(_before(flow, gone)))
 
 
 def _before(group: Node, gone: set[Node]) -> list[Node]:
@@ -128,16 +130,33 @@ def outdated(state: ExecutionState, plan: Plan, *, spares_steps: bool) -> set[st
 
     An item of a later loop is spared if it may have had an effect, so that loop only takes up what
     is new in its list. With `spares_steps`, so is any step.
+
+    To reset a call takes it off its flow's record, with all later ones, and what the body asks for
+    instead is new work. So a flow and a call are spared whole or not at all, and with a call that
+    is spared go all before it.
     """
 
-    def unless_spared(node: Node) -> Iterator[str]:
-        may_be_spared = node.is_item or (spares_steps and node.is_process)
-        if not (may_be_spared and has_had_effect(state, node)):
-            yield node.path
-            for child in node.children:
-                yield from unless_spared(child)
+    def is_spared(node: Node) -> bool:
+        if node.is_call and node.parent:
+            return spares_steps and node.rank <= last_effect_in(node.parent)
+        is_whole = node.is_process or node.is_flow
+        return (node.is_item or (spares_steps and is_whole)) and has_had_effect(state, node)
 
-    return {path for n in downstream(tolerant_loops(state, plan)) for path in unless_spared(n)}
+    @cache
+    def last_effect_in(flow: Node) -> int:
+        return next((c.rank for c in reversed(flow.children) if has_had_effect(state, c)), -1)
+
+    def unless_spared(node: Node) -> Iterator[Node]:
+        if is_spared(node):
+            return
+        if node.is_call:
+            yield from node.with_descendants()
+            return
+        yield node
+        for child in node.children:
+            yield from unless_spared(child)
+
+    return {one.path for n in downstream(tolerant_loops(state, plan)) for one in unless_spared(n)}
 
 
 def handlers_in(state: ExecutionState, plan: Plan) -> set[str]:
@@ -177,7 +196,7 @@ def requeue(
     loops = [loop for loop in tolerant_loops(state, state.plan) if phase in (MAIN, loop.phase)]
     for group in {*loops, *(group for n in (*loops, *fresh, *stale) for group in n.ancestors())}:
         reopen(state, group)
-        state.edit(group).is_tolerated = False
+        state.edit(group).is_tolerated = state.edit(group).is_final = False
     reset(state, stale, new_keys=False)
     for node in (node for node in fresh if node.path in renewed and state.step(node).attempts):
         state.edit(node).renewals += 1
@@ -197,7 +216,7 @@ def requeue(
         if step.doubt:
             state.edit(node).doubt = step.doubt.renewed(is_forced)
         if step.is_tolerated:
-            state.edit(node).is_tolerated = False
+            state.edit(node).is_tolerated = state.edit(node).is_final = False
     forget_in_flight(state)
     replay_flows(state)
     if phase == MAIN:

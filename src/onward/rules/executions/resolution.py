@@ -13,6 +13,7 @@ from onward.rules.executions.reset import (
     tolerant_loops,
 )
 from onward.rules.executions.state import ExecutionState
+from onward.rules.executions.telling import has_no_result
 from onward.rules.executions.undo import has_begun_undoing, undone, unfinished_undos
 from onward.rules.executions.went_back import may_be_forgotten_finally, may_repeat
 from onward.rules.executions.wording import listed
@@ -25,7 +26,7 @@ def resolve(
 ) -> None:
     """Completes a step with that output (JSON) on a person's word or, with `skip`, gives it up."""
     record, node = state.record, state.find(path)
-    if not node.is_process:
+    if not (node.is_process or has_no_result(state, node)):
         instead = "name a step inside it" if node.is_group else "use approve, reject or retry"
         if node.repeat:
             instead = "name one of its rounds, or retry for more"

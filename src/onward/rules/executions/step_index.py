@@ -93,10 +93,14 @@ class StepIndex:
             around = around.parent
 
     def _holds_back(self, node: Node) -> bool:
-        """Tells whether a step that stopped short bears on the execution. Only loops pass doubt."""
+        """Tells whether a step that stopped short bears on the execution.
+
+        Only a loop passes doubt, and not one inside a flow, whose body would hear of it.
+        """
         if self._step(node).status != StepStatus.INTERRUPTED or node.is_group:
             return not self.is_set_aside(node)
-        return node.phase == self._phase and not any(n.is_item for n in self._given_up_around(node))
+        passed = (outer.is_item and not outer.is_in_flow for outer in self._given_up_around(node))
+        return node.phase == self._phase and not any(passed)
 
     def release_stuck_items(self) -> None:
         """Lets loops go on past the items in which a step has failed and no other can start."""

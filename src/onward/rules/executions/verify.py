@@ -106,8 +106,8 @@ def take_answer(state: ExecutionState, node: Node, receipt: Receipt, now: float)
     said = "had its effect" if answer.is_done else "did not have its effect"
     message = f"Step '{node.path}' {said}, says its verify."
     state.audit(now, "verify.answered", json.dumps(answer.is_done), message, step=node)
-    question, step.doubt, step.error = step.number, None, None
-    step.is_unclear = False
+    question, is_last, failure = step.number, step.doubt.is_last, step.error
+    step.doubt, step.error, step.is_unclear = None, None, False
     if answer.is_done:
         end_step(state, node, StepStatus.COMPLETED, now)
         step.output = answer.output
@@ -115,6 +115,8 @@ def take_answer(state: ExecutionState, node: Node, receipt: Receipt, now: float)
         step.sizes = json.dumps(receipt.sizes) if receipt.sizes else None
         step.stored_by = question if receipt.is_stored else None
         step.lacks_output = node.output_is_used and answer.output == "null"
+    elif is_last:
+        fail_step(state, node, now, failure)
     elif _is_over(state, node):
         end_step(state, node, StepStatus.CANCELLED, now)
     else:
