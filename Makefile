@@ -8,7 +8,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 # pip compiles what it installs, but not an editable project, which every keeper imports.
 COMPILE := $(BIN)/python -m compileall -q src
 
-.PHONY: demo test torture lint bench pins
+.PHONY: demo test torture lowest lint bench pins
 
 .venv/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -26,6 +26,14 @@ COMPILE := $(BIN)/python -m compileall -q src
 	.venv/dbt/bin/pip install --quiet --no-deps --requirement $<
 	touch $@
 
+# The tests look for dbt in their own environment's folder.
+.venv/.lowest: .venv/.dev torture/lowest.py
+	$(PYTHON) -m venv --clear .venv/lowest
+	$(BIN)/python -m torture.lowest > .venv/lowest/pins.txt
+	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/pins.txt --editable '.[dev]'
+	ln -s ../dbt .venv/lowest/dbt
+	touch $@
+
 demo: .venv/.base
 	$(COMPILE)
 	$(BIN)/onward demo
@@ -34,7 +42,11 @@ test: .venv/.dev .venv/.dbt
 	$(COMPILE)
 	$(BIN)/pytest --quiet --numprocesses 4 -m "not long"
 
-torture: .venv/.dev .venv/.dbt
+lowest: .venv/.lowest .venv/.dbt
+	$(COMPILE)
+	.venv/lowest/bin/pytest --quiet --numprocesses 4 -m "not long"
+
+torture: .venv/.dev .venv/.dbt lowest
 	$(COMPILE)
 	$(BIN)/pytest --quiet --numprocesses 4 -m long
 	$(BIN)/python -m torture.simulator 0 $(HISTORIES)

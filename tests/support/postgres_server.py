@@ -21,27 +21,42 @@ def free_port():
         return server.getsockname()[1]
 
 
+def needs(what):
+    import pytest
+
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def as_nobody(folder):
+    """The options of a server's process, since it refuses to run as root."""
+    user = "nobody" if os.geteuid() == 0 else None
+    if user:
+        shutil.chown(folder, user)
+    return {"user": user, "cwd": folder, "env": {}, "stdout": subprocess.DEVNULL}
+
+
 def _programs():
     debians = glob.glob("/usr/lib/postgresql/*/bin/initdb")
     if initdb := shutil.which("initdb") or max(debians, default=""):
         return os.path.dirname(initdb)
-    import pytest
-
-    stop = pytest.fail if os.environ.get("CI") else pytest.skip
-    return stop("needs PostgreSQL: install postgresql")
+    return needs("PostgreSQL: install postgresql")
 
 
 class Server:
     """The user `onward` needs no password, and `guarded` needs PASSWORD."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, language=None):
         self._programs, self._folder, self.port = _programs(), folder, free_port()
         self.url = f"postgresql://onward@127.0.0.1:{self.port}/postgres"
-        user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-        if user:
-            shutil.chown(folder, user)
-        self._quietly = {"user": user, "cwd": folder, "env": {}, "stdout": subprocess.DEVNULL}
+        self._quietly = as_nobody(folder)
         options = ["-D", "data", "-U", "onward", "-N", "-E", "UTF8", "-A", "trust"]
+        if language:  # whose locale is built here, so that the machine need not have it
+            if not os.path.exists(f"/usr/share/i18n/locales/{language}"):
+                needs(f"the locale {language}: install locales")
+            build = ["localedef", "-i", language, "-f", "UTF-8", f"{folder}/{language}.UTF-8"]
+            subprocess.run(build, check=True)
+            self._quietly["env"] = {"LOCPATH": folder}
+            options.append(f"--locale={language}.UTF-8")
         subprocess.run([f"{self._programs}/initdb", *options], check=True, **self._quietly)
         with open(f"{folder}/data/pg_hba.conf", "w") as rules:
             rules.write("host all onward 127.0.0.1/32 trust\n")
@@ -78,9 +93,9 @@ class Server:
 
 
 @contextmanager
-def postgres_server():
+def postgres_server(language=None):
     with tempfile.TemporaryDirectory() as folder:
-        server = Server(folder)
+        server = Server(folder, language)
         try:
             yield server
         finally:

@@ -20,11 +20,14 @@ class Temporal:
         self._program = program
         self._folder = Path(folder)
         self._process = None
+        self.has_standalone_activities = True
         # With none of the test's environment, so that it is not taken for one of its processes.
         self._env = {"HOME": str(folder)}
 
     def start(self):
         options = ["--headless", "--ip", "127.0.0.1", "--port", str(self.port)]
+        if not self.has_standalone_activities:
+            options += ["--dynamic-config-value", "activity.enableStandalone=false"]
         self._process = subprocess.Popen(
             [self._program, "server", "start-dev", *options, "--db-filename", "temporal.db"],
             cwd=self._folder,
@@ -32,7 +35,7 @@ class Temporal:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
-        until(lambda: self.cli("activity", "list").returncode == 0, "Temporal")
+        until(lambda: self.cli("workflow", "list").returncode == 0, "Temporal")
 
     def kill(self):
         self._process.kill()

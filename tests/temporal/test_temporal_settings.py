@@ -13,7 +13,8 @@ import trustme
 from harness import module, step
 from postgres_server import free_port
 from site_of_assets import asset, entry
-from temporal_workers import says
+from temporal_server import temporal
+from temporal_workers import Workers, says
 
 import onward
 from onward.core.attempts import Outcome, Receipt
@@ -166,6 +167,34 @@ def test_a_worker_and_a_run_refuse_settings_that_cannot_work(project, workers, s
     assert (project.effects, project.api.list()) == ([], [])
     project.cli("run", "flow", "--id", "x", "--detach")
     assert message in project.cli("run", "flow", "--id", "x", code=2).stderr
+
+
+@long
+def test_standalone_activities_that_are_off_are_named(project, monkeypatch):
+    setting = "activity.enableStandalone"
+    with temporal() as server:
+        workers = Workers(project, server, monkeypatch)
+        daily = [{"schedule": "0 0 1 1 *"}]
+        project.workflow(step("here"), workers.step("there"), triggers=daily)
+        begun = project.run_into("here")
+        with server.down():
+            server.has_standalone_activities = False
+
+        project.release("here")
+        says(begun, setting)
+        begun.send(signal.SIGINT)
+        assert (begun.code, project.statuses()["there"]) == (130, "CANCELLED")
+
+        backfill = ("backfill", "flow", "--from", "2025-01-01", "--to", "2025-01-01", "--yes")
+        for words in (("worker", "--queue", workers.queue), ("run", "flow"), backfill):
+            assert setting in project.cli(*words, code=2).stderr
+        assert (project.effects, len(project.api.list())) == (["here"], 1)
+
+        served = project.serve()
+        project.cli("run", "flow", "--id", "y", "--detach")
+        says(served, setting)
+        project.cli("cancel", "y")
+        project.reach("CANCELLED", "y")
 
 
 @contextmanager

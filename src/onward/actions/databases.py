@@ -68,7 +68,10 @@ def open_duckdb(path: str, timeout: float, only_reads: bool) -> "duckdb.DuckDBPy
 
 
 def open_postgres(source: Mapping[str, Any], only_reads: bool) -> "psycopg.Connection[Any]":
-    """Connects to PostgreSQL, and begins a transaction whose time zone is UTC."""
+    """Connects to PostgreSQL, and begins a transaction whose time zone is UTC.
+
+    It prepares no statement and sets nothing for longer, since the session may be a pool's.
+    """
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
 
@@ -85,7 +88,7 @@ def open_postgres(source: Mapping[str, Any], only_reads: bool) -> "psycopg.Conne
     settings.setdefault("connect_timeout", int(max(2, min(source["timeout"], _CONNECT_SECONDS))))
     settings["client_encoding"] = "UTF8"  # or a SQL_ASCII database gives its text as bytes
     try:
-        connection = psycopg.connect(**settings)
+        connection = psycopg.connect(**settings, prepare_threshold=None)
     except psycopg.Error as error:
         says, password = _first_line(error), settings.get("password")
         raise Unanswered(says.replace(password, "***") if password else says) from None
@@ -134,9 +137,9 @@ def _postgres(source: Mapping[str, Any], query: str) -> Rows:
             with connection.cursor("onward") as cursor:
                 return cursor.execute(query).fetchmany(MAX_ROWS + 1)
     except psycopg.Error as error:
-        says = _first_line(error)
-        is_missing = isinstance(error, psycopg.errors.UndefinedTable) and "does not exist" in says
-        raise (Missing if is_missing else Unanswered)(says) from None
+        # A misspelt alias has the same SQLSTATE as a missing table.
+        is_missing = error.sqlstate == "42P01" and error.diag.source_function != "errorMissingRTE"
+        raise (Missing if is_missing else Unanswered)(_first_line(error)) from None
 
 
 def _profile(source: Mapping[str, Any]) -> dict[str, str]:

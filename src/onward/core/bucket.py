@@ -31,6 +31,10 @@ class _Outdone(BucketUnavailable):
     """The condition of a write did not hold, or the store met another write to that key."""
 
 
+class _Unimplemented(BucketUnavailable):
+    """The store answered 501."""
+
+
 @dataclass(frozen=True)
 class Bucket:
     """A bucket on S3 or GCS, in which every key lies below `prefix`.
@@ -51,13 +55,27 @@ class Bucket:
 
     def verify_access(self) -> None:
         """Raises unless the bucket is there, and these credentials may list, write and delete."""
-        self.list("check")  # first, since to some stores a write makes a bucket that is missing
-        key = f"check/{os.urandom(8).hex()}"
+        key = self._trial_key()
         try:
             self.put(key, b"")
             self.delete([key])
         except BucketRefused as error:
             raise BucketRefused(f"{error}; listing works, but not writing and deleting") from None
+
+    def verify_conditions(self) -> None:
+        """Raises unless the store makes a conditional write when it should, and only then."""
+        key = self._trial_key()
+        try:
+            fault = self._fault_in_conditions(key)
+        except _Unimplemented:
+            fault = "answers 501 to a conditional write"
+        with suppress(_Unimplemented):
+            self.delete([key])
+        if fault:
+            raise BucketRefused(
+                f"the store of the bucket {self} {fault}, so it cannot keep two engines from "
+                "syncing one asset; use a store with conditional writes, or a ledger in PostgreSQL"
+            )
 
     def put(self, key: str, content: bytes | IO[bytes]) -> None:
         """Writes an object, which appears whole or not at all. A file is sent from its start."""
@@ -118,6 +136,27 @@ class Bucket:
             with suppress(_Absent), self._asking(may_be_absent=True):
                 self._store.delete(paths[start : start + size])
 
+    def _trial_key(self) -> str:
+        self.list("check")  # first, since to some stores a write makes a bucket that is missing
+        return f"check/{os.urandom(8).hex()}"
+
+    def _fault_in_conditions(self, key: str) -> str | None:
+        # Each write has other bytes, since an ETag is a digest of them.
+        if not (first := self._version_after(key, b"1", None)):
+            return "refuses to create an object on the condition that it is absent"
+        if self.put_if(key, b"2", None):
+            return "ignores If-None-Match"
+        if not self._version_after(key, b"3", first):
+            return "refuses a write whose If-Match holds"
+        return "ignores If-Match" if self.put_if(key, b"4", first) else None
+
+    def _version_after(self, key: str, content: bytes, over: Version | None) -> Version | None:
+        """Writes as `put_if` does, and is not misled by a write that was sent twice."""
+        if version := self.put_if(key, content, over):
+            return version
+        found = self.get_versioned(key)
+        return found[1] if found and found[0] == content else None
+
     @property
     def _version_field(self) -> str:
         return "version" if self.type == "gcs" else "e_tag"
@@ -132,7 +171,9 @@ class Bucket:
             "client_options": {"timeout": timedelta(seconds=self.timeout_seconds)},
         }
         if self.endpoint:
-            options["base_url" if self.type == "gcs" else "endpoint"] = self.endpoint.rstrip("/")
+            # Of the library's two keys for S3, this one wins, even over the other's variable.
+            key = "base_url" if self.type == "gcs" else "aws_endpoint_url_s3"
+            options[key] = self.endpoint.rstrip("/")
             options["client_options"]["allow_http"] = self.endpoint.startswith("http://")
         if self.type == "gcs":
             return GCSStore(self.bucket, **options)
@@ -141,7 +182,7 @@ class Bucket:
                 raise BucketRefused(f"{name} holds a space, a line break or a character like them")
         if self.region:
             options["region"] = self.region
-        return S3Store(self.bucket, **options)
+        return S3Store(self.bucket, conditional_put="etag", **options)
 
     @contextmanager
     def _asking(self, may_be_absent: bool = False) -> Iterator[None]:
@@ -199,7 +240,7 @@ class Bucket:
         ):
             return BucketRefused(f"the bucket {self} refuses a request ({answer}): check `backend`")
         place = f" at {self.endpoint}" if self.endpoint else ""
-        return BucketUnavailable(
+        return (_Unimplemented if status == "501" else BucketUnavailable)(
             f"the bucket {self}{place} is unavailable ({answer or 'no answer'})"
         )
 

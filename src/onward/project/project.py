@@ -205,6 +205,8 @@ class Project(Viewer):
         with self._open(create=not dry_run) as services:
             if dry_run:
                 return backfill.preview(services.ledger, request, ticks, services.clock.now())
+            if not detach:
+                services.verify_workers(plan)
             queued = backfill.queue(services, request, ticks, yes)
             return queued if detach else backfill.drive(services, queued, on_progress)
 

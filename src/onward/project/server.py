@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from onward.engine import run_modes
-from onward.engine.bucket_access import verify_bucket
+from onward.engine.bucket_access import verify_bucket, verify_mirror
 from onward.engine.engine import Engine
 from onward.engine.pruner import pruning_regularly
 from onward.engine.signals import noting_signals
@@ -122,6 +122,7 @@ def serve(
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_SWITCH_SECONDS)
         verify_bucket(workspace.settings)
+        verify_mirror(workspace.folder, workspace.settings)
         listener = stack.enter_context(listening)
         services = stack.enter_context(workspace.open(create=True, record_orphans=False))
         up_since = services.clock.now()

@@ -202,8 +202,7 @@ def _verify_workers(services: Services, wanted: Submission | str) -> None:
         plan = state.plan
     else:
         plan = wanted.plan
-    if plan.step_on_queue and services.worker_queues:
-        services.worker_queues.verify_access()
+    services.verify_workers(plan)
 
 
 def _prepare(workspace: Workspace, request: StartRequest, trigger: TriggerInfo) -> Submission:

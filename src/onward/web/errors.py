@@ -17,6 +17,7 @@ from onward.errors import (
     Conflict,
     Forbidden,
     LedgerUnavailable,
+    LedgerUnusable,
     NotFound,
     OnwardError,
     Refused,
@@ -36,6 +37,7 @@ _STATUSES = (
     (Conflict, 409),
     (Forbidden, 403),
     (Unreadable, 503),
+    (LedgerUnusable, 503),
     (Refused, 422),
     (LedgerUnavailable, 503),
 )

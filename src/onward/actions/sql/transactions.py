@@ -213,7 +213,9 @@ class Postgres:
                 copy.write_row(row)
 
     def commit(self) -> None:
-        self._connection.commit()
+        # A pool such as PgBouncer drops a session whose client leaves in a transaction. So no
+        # other client gets what the query has left there, such as a SET or a temporary table.
+        self._connection.execute("commit; begin")
 
     def is_refusal(self, error: Exception) -> bool:
         """Tells whether the error is a broken constraint, a serialization failure or a deadlock."""

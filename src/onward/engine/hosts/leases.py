@@ -107,7 +107,7 @@ class HostLeases(LiveEngines):
         told = None
         while not stopped.is_set():
             try:
-                with closing(Postgres(self._database.address, self._seconds)) as database:
+                with closing(self._database.another()) as database:
                     while not stopped.is_set():
                         self._renew(Leases(database), is_server)
                         told = None

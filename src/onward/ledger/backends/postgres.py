@@ -1,7 +1,11 @@
-"""A connection to a ledger in PostgreSQL, which is made again whenever it has been lost."""
+"""A connection to a ledger in PostgreSQL, which is made again whenever it has been lost.
+
+Behind a pool such as PgBouncer, each transaction may get another session, which other clients use
+next. So there it keeps nothing in a session: no setting, no prepared statement and no LISTEN.
+"""
 
 import json
-import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
@@ -15,39 +19,40 @@ from psycopg.types.numeric import IntLoader
 from onward.core.batches import batched
 from onward.errors import LedgerUnavailable, LedgerUnusable, Refused
 from onward.ledger.backends.base import PATIENCE_SECONDS, Database, Names, Rows
+from onward.ledger.backends.postgres_refusals import is_final
 from onward.ledger.backends.postgres_urls import name_of, parameters_in
 
 _WRITERS, _ORDER = 0x6F6E7761_72640001, 0x6F6E7761_72640002  # keys of advisory locks
-_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock{}({})"
+_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_LOCK = "SELECT pg_advisory_xact_lock{}({})"
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _NOTIFY = "NOTIFY onward_queue"
 _LEAST_LOCK_SECONDS = 3.0  # hosts wait for each other as a matter of course
 _LEAST_IDLE_SECONDS = 4.0
 _ROWS_PER_MESSAGE = 500
 _PASSING = errors.OperationalError | errors.InternalError | errors.UndefinedTable
-_FOR_GOOD = re.compile(
-    "authentication failed|does not exist|pg_hba|no password|invalid .* value|does not support SSL"
-)
 
 
 class Postgres(Database):
-    def __init__(self, url: str, lease_seconds: float) -> None:
+    def __init__(self, url: str, lease_seconds: float, *, has_worked: bool = False) -> None:
         self._parameters = parameters_in(url)
         self.address, self.name = url, name_of(self._parameters)
         # A host that freezes in a transaction holds up the others for no longer than its lease.
         self._idle_seconds = max(lease_seconds, _LEAST_IDLE_SECONDS)
         self._lock_seconds = PATIENCE_SECONDS
         self._listens = self._in_transaction = self._is_shared = self._is_unordered = False
-        self._announces = False
+        self._announces = self._is_pooled = False
         try:
             self._connection = self._connect()
         except LedgerUnavailable as error:
-            raise Refused(str(error)) if _FOR_GOOD.search(str(error)) else error from None
+            if not has_worked and is_final(str(error), self._parameters):
+                raise LedgerUnusable(str(error)) from None
+            raise
         except psycopg.ProgrammingError as error:
             raise Refused(f"database: {error}") from None
 
     def another(self) -> "Postgres":
-        return Postgres(self.address, self._idle_seconds)
+        return Postgres(self.address, self._idle_seconds, has_worked=True)
 
     def tables(self) -> set[str]:
         sql = "SELECT tablename FROM pg_tables WHERE schemaname = 'onward'"
@@ -67,14 +72,15 @@ class Postgres(Database):
     def wait_for_locks(self, seconds: float) -> None:
         if (seconds := max(seconds, _LEAST_LOCK_SECONDS)) != self._lock_seconds:
             self._lock_seconds = seconds
-            self._script(f"SET lock_timeout = {int(seconds * 1000)}")
+            with self._connected() as connection:
+                connection.execute(self._settings(), prepare=False)
 
     def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
-        with self._connected() as connection:
+        with self._set_up() as connection:
             return connection.execute(_with_placeholders(sql), _storable(values)).fetchall()
 
     def run(self, sql: str, values: Sequence[Any] = ()) -> int:
-        with self._connected() as connection:
+        with self._set_up() as connection:
             return connection.execute(_with_placeholders(sql), _storable(values)).rowcount
 
     # Many rows go as one JSON value, not as a pipeline, in which a frozen host is never timed out.
@@ -98,7 +104,7 @@ class Postgres(Database):
 
     def copy_in(self, table: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
         with (
-            self._connected() as connection,
+            self._set_up() as connection,
             connection.cursor().copy(f"COPY {table} ({columns}) FROM STDIN") as copy,
         ):
             for row in rows:
@@ -110,7 +116,8 @@ class Postgres(Database):
             yield
             return
         try:
-            self._script(_WRITE.format("_shared" * is_shared, _WRITERS) if writes else _READ)
+            lock = _LOCK.format("_shared" * is_shared, _WRITERS)
+            self._begin(_WRITE if writes else _READ, lock if writes else "")
             self._in_transaction, self._is_shared, self._is_unordered = True, is_shared, is_shared
             yield
             # After an error that was caught, COMMIT would roll back and say nothing.
@@ -140,10 +147,13 @@ class Postgres(Database):
         self._announces = True
 
     def hear_of_queue(self, seconds: float) -> bool:
-        if not self._listens:
-            self._script("LISTEN onward_queue")
-            self._listens = True
         with self._connected() as connection:
+            if self._is_pooled:  # an engine looks at the queue by itself too
+                time.sleep(seconds)
+                return False
+            if not self._listens:
+                connection.execute("LISTEN onward_queue")
+                self._listens = True
             return bool(list(connection.notifies(timeout=seconds, stop_after=1)))
 
     def close(self) -> None:
@@ -153,19 +163,49 @@ class Postgres(Database):
         with self._explaining():
             connection = psycopg.connect(**self._parameters, autocommit=True)
             connection.adapters.register_loader("numeric", IntLoader)  # sums of counters
-            connection.execute(
-                f"SET search_path = onward; SET lock_timeout = {int(self._lock_seconds * 1000)};"
-                f" SET idle_in_transaction_session_timeout = {int(self._idle_seconds * 1000)};"
-                f" SET tcp_user_timeout = {int(self._idle_seconds * 1000)};"  # if it stops reading
-                " SET jit = off; SELECT set_config('synchronous_commit', 'on', FALSE)"
-                " WHERE current_setting('synchronous_commit') = 'off'"
-            )
+            # A pool makes up the process id that it gives to its clients.
+            self._is_pooled = False
+            if_direct = f"{self._settings()} WHERE pg_backend_pid() = {connection.info.backend_pid}"
+            if not connection.execute(if_direct).fetchall():
+                self._is_pooled, connection.prepare_threshold = True, None
+                with connection.transaction():  # which a pool in statement mode refuses
+                    pass
         self._listens = False
         return connection
+
+    def _settings(self) -> str:
+        """Returns the query that sets up the session or, behind a pool, one transaction."""
+        values = {
+            "search_path": "'onward'",
+            "lock_timeout": f"'{int(self._lock_seconds * 1000)}'",
+            "idle_in_transaction_session_timeout": f"'{int(self._idle_seconds * 1000)}'",
+            "tcp_user_timeout": f"'{int(self._idle_seconds * 1000)}'",  # if it stops reading
+            "jit": "'off'",
+            "extra_float_digits": "'3'",  # with 0, a time comes back rounded
+            "synchronous_commit": "replace(current_setting('synchronous_commit'), 'off', 'on')",
+        }
+        calls = (f"set_config('{k}', {value}, {self._is_pooled})" for k, value in values.items())
+        return f"SELECT {', '.join(calls)}"
+
+    def _begin(self, begin: str, then: str) -> None:
+        with self._connected() as connection:
+            settings = self._settings() if self._is_pooled else ""
+            connection.execute(f"{begin}; {settings}; {then}", prepare=False)
 
     def _script(self, statements: str) -> None:
         with self._connected() as connection:
             connection.execute(statements, prepare=False)
+
+    @contextmanager
+    def _set_up(self) -> Iterator[psycopg.Connection[Any]]:
+        """Yields the connection for a statement that needs the settings."""
+        with self._connected() as connection:
+            if self._in_transaction or not self._is_pooled:
+                yield connection
+                return
+            with connection.transaction():
+                connection.execute(self._settings())
+                yield connection
 
     @contextmanager
     def _connected(self) -> Iterator[psycopg.Connection[Any]]:

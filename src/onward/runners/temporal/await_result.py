@@ -16,7 +16,7 @@ from onward.runners.temporal.activities import (
     activity_id,
     content_of,
 )
-from onward.runners.temporal.connection import CALL_SECONDS, Trouble
+from onward.runners.temporal.connection import CALL_SECONDS, Trouble, Unsupported
 from onward.runners.temporal.payloads import MAX_BYTES, Result, pack_launch, unpack_result
 
 _PATIENCE_SECONDS = 3.0  # with a queue, before its want of a worker is mentioned
@@ -47,14 +47,16 @@ class ResultWaiter:
             )
         connection, may_have_arrived = self._activities.connection, False
         while not self.is_unwanted.is_set():
+            is_sent = False
             try:
                 await connection.open()
-                may_have_arrived = True
+                is_sent = True
                 await self._activities.start(launch.attempt, launch.queue or "", payload, lease)
                 return await self.follow(is_known=True)
             except Rejected as error:
                 return self._ended(Outcome.FAILED, f"could not start: {error}")
             except Trouble as trouble:
+                may_have_arrived |= is_sent and not isinstance(trouble, Unsupported)
                 await connection.sit_out(trouble)
         return await self.follow() if may_have_arrived else self._never_started()
 

@@ -10,7 +10,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.api.workflowservice.v1 import (
+    DescribeActivityExecutionRequest,
+    DescribeNamespaceRequest,
+)
 from temporalio.service import (
     ConnectConfig,
     PayloadLimitsConfig,
@@ -46,6 +49,10 @@ class Misconfigured(Trouble):
     """Waiting alone will not mend it."""
 
 
+class Unsupported(Misconfigured):
+    """The server lacks standalone activities, so the request was certainly not carried out."""
+
+
 class Connection:
     def __init__(self, settings: Temporal, project: str) -> None:
         self.namespace = settings.namespace
@@ -76,7 +83,7 @@ class Connection:
         except RPCError as error:
             if error.status in _ANSWERS:
                 raise
-            if error.status == RPCStatusCode.UNAVAILABLE:
+            if error.status in (RPCStatusCode.UNAVAILABLE, RPCStatusCode.UNIMPLEMENTED):
                 self._client = None
             raise self._trouble(error) from None
 
@@ -113,13 +120,24 @@ class Connection:
         try:
             async with asyncio.timeout(CALL_SECONDS):
                 client = await ServiceClient.connect(config)
-                # From here on, "not found" is about an activity.
-                request = DescribeNamespaceRequest(namespace=self.namespace)
-                await client.workflow_service.describe_namespace(request)
+                await self._verify_namespace(client)
         except (RPCError, RuntimeError, ValueError, TimeoutError) as error:
             raise self._trouble(error) from None
         self._has_connected = True
         return client
+
+    async def _verify_namespace(self, client: ServiceClient) -> None:
+        """Raises unless it is there, with standalone activities. Then "not found" is about one."""
+        service, name = client.workflow_service, self.namespace
+        found = await service.describe_namespace(DescribeNamespaceRequest(namespace=name))
+        if found.namespace_info.capabilities.standalone_activities:
+            return
+        try:  # "off" looks the same as "not reported"
+            request = DescribeActivityExecutionRequest(namespace=name, activity_id="onward")
+            await service.describe_activity_execution(request)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
 
     def _tls(self) -> TLSConfig:
         settings = self._settings
@@ -143,7 +161,11 @@ class Connection:
         if status == RPCStatusCode.NOT_FOUND:
             return Misconfigured(f"{server} has no namespace '{self.namespace}'")
         if status == RPCStatusCode.UNIMPLEMENTED:
-            return Misconfigured(f"{server} does not offer standalone activities ({cause[:200]})")
+            return Unsupported(
+                f"{server} does not offer standalone activities in '{self.namespace}' "
+                f"({cause[:200]}); it needs version 1.31 or later, with "
+                "activity.enableStandalone set to true in its dynamic configuration"
+            )
         if "InvalidContentType" in cause:
             return Misconfigured(f"{server} does not answer in TLS; if it has none, set tls: false")
         # The client wraps the cause in many layers, and quotes the innermost last.

@@ -27,6 +27,7 @@ class BucketLease:
         self._seconds = seconds
         self._version: Version | None = None  # of this process's latest write
         self._renew_at = 0.0
+        self._is_store_fit = False
         self._watched: tuple[Version, float] | None = None  # and since when
 
     @property
@@ -35,6 +36,9 @@ class BucketLease:
 
     def take(self, disk: str) -> bool:
         """Tries to take it. One that bears this disk's name is left over, as only one may ask."""
+        if not self._is_store_fit:
+            self._bucket.verify_conditions()
+            self._is_store_fit = True
         holder, version = self._read()
         if holder and version and holder.disk not in (None, disk):
             if self._watched is None or self._watched[0] != version:
