@@ -241,6 +241,7 @@ def test_every_other_refusal_names_its_delivery(project, door):
     assert len(door.refusals()) == 3
 
 
+@pytest.mark.long
 def test_over_http_each_sender_gets_the_reply_that_it_needs(project, monkeypatch):
     monkeypatch.setenv("LOGIN", "ann:pass:wörd")
     project.write("onward.yaml", "maxWebhookBytes: 1200000")
