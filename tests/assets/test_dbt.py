@@ -3,6 +3,7 @@
 import sqlite3
 import subprocess
 from contextlib import closing
+from datetime import date, timedelta
 from urllib.parse import urlsplit
 
 import psycopg
@@ -154,6 +155,45 @@ def test_nodes_of_every_kind_and_place_are_built_by_one_dbt(shop, monkeypatch):
     assert shop.new_builds() == ["history", "last", "old", "one"]
     assert shop.new_calls().count("build") == 1
     assert shop.rows("select last.id, history.id from last, history", "other.duckdb") == [(1, 1)]
+
+
+@long
+def test_a_microbatch_model_with_a_bad_day_is_not_ready_and_disabled_tests_do_not_count(shop):
+    begin = date.today() - timedelta(days=3)
+    shop.configure(flags={"write_json": False})
+    shop.models(
+        daily="{{ config(materialized='incremental', incremental_strategy='microbatch', "
+        f"event_time='day', batch_size='day', begin='{begin}') }}}} "
+        f"select '{{{{ model.batch.event_time_start if model.batch }}}}'::timestamp as day "
+        f"where day <> '{begin + timedelta(days=1)}' or error('bad day')",
+        after_daily=below("daily"),
+        retired="{{ config(enabled=false) }} select 1 as id",
+        linked="select 1 as id",
+    )
+    known = {"relationships": {"arguments": {"to": "ref('retired')", "field": "id"}}}
+    shop.write("models/tests.yml", with_tests(linked=[known], gone=["unique"]))
+    shop.write("tests/old.sql", below("retired"))
+
+    unready = shop.reconcile()
+
+    assert unready.keys() == {"daily", "after_daily"}
+    assert "PARTIAL SUCCESS" in unready["daily"]
+    assert "bad day" in unready["daily"]
+
+
+@long
+def test_a_view_that_its_source_has_broken_is_built_once_it_is_mended(shop):
+    shop.rows("create table loads as select 1 as old")
+    shop.write("models/sources.yml", source())
+    view = "{{ config(materialized='view') }} select %s as id from {{ source('raw', 'loads') }}"
+    shop.models(staged=view % "old")
+    assert shop.reconcile() == {}
+
+    shop.rows("alter table loads rename old to new")
+    assert "cannot be read" in shop.api.evaluate(["shop.staged"])[0].reason
+    shop.models(staged=view % "new")
+
+    assert (shop.reconcile(), shop.rows("from staged")) == ({}, [(1,)])
 
 
 @long

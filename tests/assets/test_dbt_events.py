@@ -30,6 +30,9 @@ class Run:
 
     def end(self, node, status, message=""):
         self.start(node)
+        self.finish(node, status, message)
+
+    def finish(self, node, status, message=""):
         result = {"run_result": {"status": status, "message": message}}
         self.tracker.take(Event("NodeFinished", "debug", "", node, result))
 
@@ -93,3 +96,29 @@ def test_a_test_counts_with_its_severity(status, holds, says):
     assert run.exit(int(not holds)) == ["completed", "completed"]
     answer = json.loads(run.ends[1]["output"])
     assert (answer["holds"], answer["says"]) == (holds, says)
+
+
+def test_a_microbatch_model_ends_only_after_its_last_period():
+    run = Run(build(A), build(C))
+    run.start(A)
+    run.end(A, "success")
+    run.end(A, "error", "bad day")
+    run.end(A, "success")
+    assert not run.ends
+    run.finish(A, "partial success", "PARTIAL SUCCESS (2/3)")
+    assert run.ends[0] == {"outcome": "failed", "error": "PARTIAL SUCCESS (2/3): bad day"}
+
+
+@pytest.mark.parametrize(
+    ("error", "holds"),
+    [
+        ("Catalog Error: Table with name\n  b does not exist!", None),
+        ('Binder Error: Referenced column "id" not found', False),
+        ('column "id" does not exist', False),
+    ],
+)
+def test_a_test_that_reads_others_has_no_answer_only_for_want_of_a_table(error, holds):
+    run = Run({"verb": "test", "nodes": [TEST], "reads_others": True})
+    run.end(TEST, "error", error)
+    run.exit(1)
+    assert json.loads(run.ends[0]["output"]).get("holds") is holds

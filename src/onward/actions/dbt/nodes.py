@@ -1,11 +1,11 @@
 """One `dbt build`, `test` or `source freshness`, with a result of its own for each asset."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from onward.actions.dbt.process import Dbt, Event, answered, one_line, tell
+from onward.actions.dbt.process import Dbt, Event, answered, one_line, tell, tells_of_missing
 
 End = dict[str, Any]
 
@@ -72,12 +72,16 @@ class Tracker:
             for node in part.nodes or [""]:  # with none, it takes whatever its selector picks
                 self._by_node[node].append(part)
         self._unbuilt = {node for part in self._open if part.is_sync for node in part.nodes}
+        self._depth = Counter[str]()  # by node: its starts, less its ends
+        self._period_errors: dict[str, str] = {}  # by node: the first
         self._has_failure = self._has_failed_hook = False
 
     def take(self, event: Event) -> None:
         result = event.data.get("run_result", {}) if event.name == "NodeFinished" else None
         self._has_failed_hook |= event.name == "LogHookEndLine" and event.data["status"] == "error"
         if not event.node or event.node.startswith("operation."):
+            return
+        if self._is_of_a_period(event):
             return
         if result is not None:
             self._has_failure |= result["status"] not in (*_GOOD, "skipped")
@@ -87,7 +91,8 @@ class Tracker:
                 part.running += 1
                 self._tell(part.index, is_busy=True)
             elif result is not None:
-                self._take_result(part, event.node, result["status"], result.get("message", ""))
+                said = (result.get("message"), self._period_errors.get(event.node))
+                self._take_result(part, event.node, result["status"], ": ".join(filter(None, said)))
             elif event.level != "debug" and event.node not in part.results:
                 self._log(part, event.message)
 
@@ -105,8 +110,20 @@ class Tracker:
                 self._end(part, _left_out("dbt ended before it"))
             else:
                 self._log(part, said.rstrip())
-                why = complaint if is_broken else "dbt found nothing that its selector picks"
+                is_unknown = not (is_broken or part.running)
+                why = "dbt found nothing that its selector picks" if is_unknown else complaint
                 self._end(part, _failed(why) if part.is_sync else _unanswered(part, why))
+
+    def _is_of_a_period(self, event: Event) -> bool:
+        """Within a microbatch model, dbt starts and ends that same node once for each period."""
+        is_start, is_end = event.name == "NodeStart", event.name == "NodeFinished"
+        is_inner = self._depth[event.node] + is_start > 1
+        self._depth[event.node] += is_start - is_end
+        result = event.data.get("run_result", {})
+        error = result.get("message") if result.get("status") == "error" else event.data.get("exc")
+        if is_inner and error:
+            self._period_errors.setdefault(event.node, error)
+        return is_inner and (is_start or is_end)
 
     def _take_result(self, part: _Part, node: str, status: str, message: str) -> None:
         part.running, part.results[node] = max(0, part.running - 1), (status, message)
@@ -131,7 +148,9 @@ class Tracker:
         if part.is_sync:
             return {"outcome": "completed", "output": '""'}
         # A test that reads other assets may break for want of those, which no sync here mends.
-        if broken := part.having("runtime error", *["error"] * part.reads_others):
+        # Any other error must stay a drift, or the mended model would never be built.
+        lacking = [n for n in part.having("error") if tells_of_missing(part.results[n][1])]
+        if broken := part.having("runtime error") + lacking * part.reads_others:
             return _unanswered(part, f"{name(broken[0])}: {one_line(part.results[broken[0]][1])}")
         says = _summary(part)
         return answered({"holds": not failures, "says": says, "output": "\n".join(part.lines)})

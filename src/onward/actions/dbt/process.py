@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +11,11 @@ from typing import Any, NamedTuple
 from onward.errors import StepFailed
 
 _KEPT_LINES = 50
+_MISSING = re.compile(
+    r"no such table|not found: (table|dataset)|table_or_view_not_found|invalid object name"
+    r"|no files found|\b(relation|table|object|schema)\b(?!.* column ).{0,300}? does not exist",
+    re.I,
+)
 
 
 class Event(NamedTuple):
@@ -80,6 +86,11 @@ def _event(line: bytes) -> Event:
 
 def one_line(text: str) -> str:
     return " ".join(text.split())[:500]
+
+
+def tells_of_missing(error: str) -> bool:
+    """Tells whether a database's error is that a table or a file is not there."""
+    return bool(_MISSING.search(one_line(error)))
 
 
 def tell(part: int, **news: Any) -> None:

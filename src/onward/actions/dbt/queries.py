@@ -1,24 +1,18 @@
 """Asking a database through dbt, where Onward has no driver: many queries in one run."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 from onward.actions.checks.sql import Answer, answer_of, judge_time, judge_truth, judge_version
 from onward.actions.databases import MAX_ROWS
-from onward.actions.dbt.process import Dbt, answered, one_line, tell
+from onward.actions.dbt.process import Dbt, answered, one_line, tell, tells_of_missing
 
 Part = Mapping[str, Any]
 
 _MAX_BYTES = 100_000  # Linux passes no variable of over 128 KiB
 _MARK = "onward:"
-_MISSING = re.compile(
-    r"no such table|not found: (table|dataset)|table_or_view_not_found|invalid object name"
-    r"|no files found|\b(relation|table|object|schema)\b(?!.* column ).{0,300}? does not exist",
-    re.I,
-)
 # The queries come in a variable, so that none of their text is read as a template.
 _TEMPLATE = f"""
 {{% if execute %}}{{% for asked in fromjson(env_var("ONWARD_QUERIES")) %}}
@@ -97,7 +91,7 @@ def _judge(part: Part, printed: list[list[Any]]) -> Answer:
 
 def _judge_failure(part: Part, why: str) -> Answer:
     """A missing table is a drift, and anything else an error."""
-    if not _MISSING.search(why):
+    if not tells_of_missing(why):
         return {"error": why}
     return _judge(part, []) if part["judge"] == "exists" else {"holds": False, "says": why}
 

@@ -225,7 +225,9 @@ def _say_halt(halt: Suspended | None, project: Path) -> None:
 
 
 def _say_ways_on(assets: Sequence[AssetStatus], project: Path) -> None:
-    unfinished = [(a.asset, a.last_sync) for a in assets if a.last_sync and a.reason]
+    unfinished = [
+        (a.asset, a.last_sync) for a in assets if a.last_sync and a.reason and not a.blocked_by
+    ]
     for name, sync in [pair for pair in unfinished if pair[1].status != "COMPLETED"][:3]:
         command = command_line(project, "show", sync.execution)
         say(f"  {command}  # the last sync of {name}, and its ways on")

@@ -10,6 +10,7 @@ from onward.definitions.assets import connections, models
 from onward.definitions.assets.bind import Binding, interval_of, validate_variables
 from onward.definitions.assets.connections import Target
 from onward.definitions.assets.dbt import SOURCE_INTERVAL_SECONDS, DbtProject, ReadNodes
+from onward.definitions.assets.dbt_files import withheld_variables
 from onward.definitions.assets.dbt_manifest import DbtNode
 from onward.definitions.assets.flaws import flaw_of
 from onward.definitions.assets.graph import Asset, Entry, Graph, Sync
@@ -129,6 +130,12 @@ class _Compiler:
             project = DbtProject(name, folder, work, database, {**database.env, **spec.env})
             needed = {k: v for k, v in database.env.items() if k not in spec.env}
             validate_variables(needed, connection.place.at("profile"))
+            for variable, file in withheld_variables(folder, self._project, project.env).items():
+                message = (
+                    f"{os.path.relpath(file, folder)} reads {variable}, which is set here but "
+                    f'hidden from dbt; add {variable}: "${{{variable}}}" to env'
+                )
+                place.at("env").report(message, "warning")
             try:
                 nodes = read_nodes(project)
             except ValueError as error:
@@ -212,7 +219,7 @@ class _Compiler:
         asset.recipe, asset.origin, asset.may_follow = node.recipe, project.origin, node.may_follow
         asset.tested_with = [f"{project.origin}.{other}" for other in node.tested_with]
         asset.version = project.version(node, binding, origin.place)
-        if asset.version or node.max_age_seconds:
+        if node.kind == "source":
             _add_timer(asset, min(SOURCE_INTERVAL_SECONDS, node.max_age_seconds or float("inf")))
         sync = project.sync(node, binding.timeout_seconds)
         if sync and (default := origin.spec.default_sync):

@@ -20,6 +20,7 @@ SOURCE_INTERVAL_SECONDS = 900.0
 
 _VERBS = {"model": "run", "seed": "seed", "snapshot": "snapshot"}
 _RUN_NODES, _RUN_QUERIES = "onward.actions.dbt.nodes:run", "onward.actions.dbt.queries:run"
+_EXISTS = "onward.actions.dbt.tables:exists"
 
 
 @dataclass(frozen=True)
@@ -104,9 +105,10 @@ class DbtProject:
     def _exists(self, node: DbtNode, binding: Binding, place: Place) -> Job | None:
         if node.kind in ("ephemeral", "test") or node.is_plugged_in or self.database.is_in_memory:
             return None
-        query = f"select count(*) = 0 from (select 1 from {node.table} where 1 = 0) as nothing"
         if self._is_in_reach(node) and not self.database.needs_setup:
-            return binding.sql_check("holds", binding.timeout_seconds, place, query=query)
+            arguments = {"table": node.table, "is_built": node.kind != "source"}
+            job = binding.sql_check("exists", binding.timeout_seconds, place, **arguments)
+            return job._replace(call=_EXISTS)
         # dbt may not find by its name what it has not made itself, such as a file.
         query = f"select 1 from {node.table} where 1 = 0" if node.kind == "source" else ""
         return self.query("exists", relation=node.relation, query=query, table=node.table)

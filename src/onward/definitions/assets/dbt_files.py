@@ -1,9 +1,11 @@
 """The files that make a dbt project."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from onward.definitions.assets.dbt_profiles import variables_read
 from onward.definitions.scalars import as_data
 from onward.definitions.yaml_files import read_documents
 
@@ -13,6 +15,8 @@ _FOLDERS = {
     "snapshot-paths": ["snapshots"],
     "macro-paths": ["macros"],
     "test-paths": ["tests"],
+    "analysis-paths": ["analyses"],
+    "function-paths": ["functions"],
     "docs-paths": [],
     "packages-install-path": "dbt_packages",
 }
@@ -21,9 +25,11 @@ _TOP_FILES = (
     "packages.yml",
     "dependencies.yml",
     "package-lock.yml",
+    "selectors.yml",
     ".dbtignore",
 )
 _SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja", ".jinja2", ".j2")
+_ALWAYS_GIVEN = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
 
 
 def project_files(folder: Path, project: Path) -> list[Path]:
@@ -38,6 +44,18 @@ def project_files(folder: Path, project: Path) -> list[Path]:
     return files
 
 
+def withheld_variables(folder: Path, project: Path, given: Container[str]) -> dict[str, Path]:
+    """Finds the variables that are set here and that a file reads, but that dbt is not given."""
+    found: dict[str, Path] = {}
+    for file in project_files(folder, project):
+        if file.suffix.lower() not in (".csv", ".md"):
+            with suppress(OSError):  # the parse says so
+                for name in variables_read([file.read_text(errors="replace")], os.environ):
+                    if name in os.environ and name not in given and name not in _ALWAYS_GIVEN:
+                        found.setdefault(name, file)
+    return found
+
+
 def _files_in(top: Path, seen: set[str]) -> Iterator[Path]:
     """Follows links, since a local package is one, but enters no folder twice."""
     for folder, inner, names in os.walk(top, followlinks=True):
@@ -49,5 +67,5 @@ def _files_in(top: Path, seen: set[str]) -> Iterator[Path]:
             if not (is_package and (name == "target" or name.startswith(".")))
             if os.path.realpath(f"{folder}/{name}") not in seen
         ]
-        found = (Path(folder, name) for name in names if name.endswith(_SUFFIXES))
+        found = (Path(folder, name) for name in names if name.lower().endswith(_SUFFIXES))
         yield from filter(Path.is_file, found)

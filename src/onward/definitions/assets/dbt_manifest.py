@@ -35,9 +35,9 @@ class DbtNode(NamedTuple):
 
 
 def nodes_of(manifest: Node, recipes: Recipes) -> list[DbtNode]:
-    every = dict(
-        sorted((manifest["nodes"] | manifest["sources"] | manifest.get("unit_tests", {})).items())
-    )
+    listed = manifest["nodes"] | manifest["sources"] | manifest.get("unit_tests", {})
+    # A test of a model that is disabled or gone stays listed, and dbt never runs it.
+    every = {id: n for id, n in sorted(listed.items()) if n["config"].get("enabled", True)}
     nodes = {id: n for id, n in every.items() if n["resource_type"] in (*BUILT, "source")}
     parents = {id: [p for p in _parents(n) if p in nodes] for id, n in every.items()}
     tests = {id: n for id, n in every.items() if n["resource_type"] in ("test", "unit_test")}

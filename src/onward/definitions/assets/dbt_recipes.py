@@ -10,8 +10,9 @@ from typing import Any
 
 Node = dict[str, Any]
 
-_JINJA = re.compile(r"\{[{%].*?[}%]\}", re.S)
-_CALLED = re.compile(r"""(\w+)\s*\(|dispatch\([^)]*?['"](\w+)""")
+_OPENING = re.compile(r"\{#.*?(?:#\}|\Z)|(\{[{%])", re.S)  # a comment, or the start of a tag
+_TEXT_OR_BRACE = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[{}]""", re.S)
+_CALLED = re.compile(r"""\bdispatch\s*\([^)]*?['"](\w+)|(\w+)\s*\(""")
 _VARIABLE = re.compile(r"""\b(env_var|var|var\.has_var)\s*\(\s*(?:['"]([^'"]+)['"]\s*[,)])?""")
 _NAMING = re.compile(r"generate_\w+_name|test_\w+|materialization_\w+")
 _ONLY_DESCRIBES = {"access", "description", "docs", "freshness", "group", "meta", "tags"}
@@ -22,11 +23,13 @@ class Recipes:
     """Reads the text of nodes and macros, since dbt notes only the calls that a parse makes."""
 
     def __init__(
-        self, manifest: Node, variables: Sequence[Node], env: Mapping[str, str], target: str
+        self, manifest: Node, configs: Sequence[Node], env: Mapping[str, str], target: str
     ) -> None:
-        """`variables` are the `vars` of the project and of each package."""
+        """`configs` are the dbt_project.yml of the project, and then that of each package."""
         self._nodes = manifest["nodes"] | manifest["sources"]
-        self._variables, self._env, self._target = variables, env, target
+        self._variables = [(config.get("name", ""), config.get("vars") or {}) for config in configs]
+        self._dispatch = configs[0].get("dispatch") or []
+        self._env, self._target = env, target
         adapters = (manifest["metadata"]["adapter_type"], *_PARENT_ADAPTERS)
         own = {"dbt", *(f"dbt_{adapter}" for adapter in adapters)}
         self._macros: dict[str, list[str]] = {}  # the texts, by the name that calls them
@@ -58,7 +61,8 @@ class Recipes:
             self._on_run_start,
             [node.get("relation_name"), *(self._relation(id) for id in sorted(set(parents)))],
             config.get("meta") if any("meta" in text for text in texts) else None,
-            self._target if any(self._uses(text)[2] for text in texts) else None,
+            self._target,  # another may be a database with tables of the same names
+            [order for order in self._dispatch if _dispatches(texts, order["macro_namespace"])],
             _documented(node) if any(config.get("persist_docs", {}).values()) else None,
             _contracted(node) if config.get("contract", {}).get("enforced") else None,
             _large_seed(node),
@@ -82,7 +86,7 @@ class Recipes:
         texts = [*code, *(f"{{{{ {name}() }}}}" for name in implied)]
         given = len(texts)
         for text in texts:
-            calls, variables, _ = self._uses(text)
+            calls, variables = self._uses(text)
             for name in calls - seen:
                 texts += self._macros.get(name, ())
             for kind, name in variables - seen:
@@ -92,13 +96,14 @@ class Recipes:
 
     def _values(self, kind: str, name: str, package: str) -> Iterator[str]:
         """A name that is worked out as it runs could be that of any variable."""
-        scopes: Sequence[Any] = [self._env]
+        scopes: Sequence[tuple[str, Any]] = [("", self._env)]
         if kind != "env_var":
-            scopes = [*self._variables, *(stated.get(package) for stated in self._variables)]
-        for rank, scope in enumerate(scope for scope in scopes if isinstance(scope, dict)):
-            for key, value in scope.items():
+            scoped = ((f"{by}.{package}", stated.get(package)) for by, stated in self._variables)
+            scopes = [*self._variables, *scoped]
+        for place, scope in scopes:
+            for key, value in scope.items() if isinstance(scope, dict) else ():
                 if name in (key, ""):
-                    yield json.dumps([kind, key, rank, value], default=str)
+                    yield json.dumps([kind, key, place, value], default=str)
                     yield from _texts_in(value)
 
 
@@ -107,11 +112,29 @@ def digest(parts: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _uses(text: str) -> tuple[set[str], set[tuple[str, str]], bool]:
-    """Returns the names that it calls, the variables that it reads, and if it reads `target`."""
-    jinja = " ".join(_JINJA.findall(text))
-    calls = {_called_as(called or named) for called, named in _CALLED.findall(jinja)}
-    return calls, set(_VARIABLE.findall(jinja)), bool(re.search(r"\btarget\b", jinja))
+def _uses(text: str) -> tuple[set[str], set[tuple[str, str]]]:
+    """Returns the names that it calls, and the variables that it reads."""
+    jinja = " ".join(_tags_in(text))
+    calls = {_called_as(called or named) for named, called in _CALLED.findall(jinja)}
+    return calls, set(_VARIABLE.findall(jinja))
+
+
+def _tags_in(text: str) -> Iterator[str]:
+    """A tag ends where its braces balance, since a mapping or a text in it may hold `}}` too."""
+    end = 0
+    while opening := _OPENING.search(text, end):
+        end, depth = opening.end(), 0
+        for token in _TEXT_OR_BRACE.finditer(text, opening.start()) if opening[1] else ():
+            end, depth = token.end(), depth + (token[0] == "{") - (token[0] == "}")
+            if not depth:
+                break
+        if opening[1]:
+            yield text[opening.start() : end]
+
+
+def _dispatches(texts: Sequence[str], namespace: str) -> bool:
+    """Any model may use those of dbt's own macros that a package replaces."""
+    return namespace == "dbt" or any("dispatch" in text and namespace in text for text in texts)
 
 
 def _called_as(name: str) -> str:

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -21,7 +20,7 @@ from onward.engine.wiring import open_services
 from onward.runners.liveness import locks
 from onward.runners.protocol import Runner
 
-_FORM = 2  # of the nodes that are kept; another is parsed anew
+_FORM = 3  # of the nodes that are kept; another is parsed anew
 
 
 def sources_of(dbt: DbtProject, project: Path) -> list[Path]:
@@ -67,22 +66,18 @@ def _fingerprint(dbt: DbtProject, project: Path) -> str:
 
 
 def _parse(dbt: DbtProject, project: Path, runner: Runner, timeout_seconds: float) -> list[DbtNode]:
-    job = dbt.command("parse", "--quiet")
+    job = dbt.command("parse", "--quiet", "--write-json")  # the project's flags may say not to
     launch = Launch.of_check(os.urandom(12).hex(), job, timeout_seconds, None)
     receipt = _run(launch, runner)
     if receipt.outcome != Outcome.COMPLETED:
         said = " ".join((receipt.output or "").split())
         raise ValueError(f"`dbt parse` failed ({receipt.error}) {said}".rstrip())
     manifest = json.loads((dbt.work / "manifest.json").read_bytes())
-    configs = (f for f in project_files(dbt.folder, project) if f.name == "dbt_project.yml")
-    variables = [found for file in configs if (found := _variables_in(file))]
+    files = (f for f in project_files(dbt.folder, project) if f.name == "dbt_project.yml")
+    loaded = (yaml.safe_load(file.read_bytes()) for file in files)  # as dbt reads them
+    configs = [config for config in loaded if isinstance(config, dict)]
     target = dbt.database.dbt_arguments[-1]
-    return nodes_of(manifest, Recipes(manifest, variables, _env_of(dbt), target))
-
-
-def _variables_in(file: Path) -> dict[str, Any] | None:
-    config = yaml.safe_load(file.read_bytes())  # as dbt reads it
-    return config.get("vars") if isinstance(config, dict) else None
+    return nodes_of(manifest, Recipes(manifest, configs, _env_of(dbt), target))
 
 
 def _env_of(dbt: DbtProject) -> dict[str, str]:
