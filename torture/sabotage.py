@@ -65,6 +65,18 @@ SABOTAGES = [
         ],
     ),
     Sabotage(
+        "forget a new key while its step is verified",
+        LONG_SIMULATOR,
+        "it kept the key that was given up",
+        [("rules/executions/verify.py", "step.doubt.renews_key and not answer.is_done", "0")],
+    ),
+    Sabotage(
+        "give a new key to a step whose verify cannot tell",
+        LONG_SIMULATOR,
+        "it got a new key with no answer",
+        [("rules/executions/verify.py", "renews_key and doubt.is_forced", "renews_key")],
+    ),
+    Sabotage(
         "trust a ledger that has gone back",
         SIMULATOR,
         "2: an unsafe repeat",

@@ -74,6 +74,8 @@ class StepFailed(Exception):
     at least.
     """
 
+    _made_progress = False  # a built-in step has moved its checkpoint on
+
     def __init__(
         self,
         message: str,

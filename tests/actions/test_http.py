@@ -4,6 +4,8 @@ import gzip
 import json
 from base64 import b64encode
 from datetime import UTC, datetime
+from email import message_from_bytes
+from email.policy import HTTP
 from urllib.parse import parse_qsl, quote
 
 import pytest
@@ -13,6 +15,7 @@ from httpx2 import Headers, Response
 from services import HANG_UP, SILENCE, Attempts, Reply, closed_port, files_with, problems, serving
 
 from onward.actions.http.replies import retry_after, summary
+from onward.definitions.templates.render import TemplateError
 
 AWKWARD = "a/../b?c=d&e#f g+%41\"'é{{ 1+1 }}"
 
@@ -281,6 +284,14 @@ def test_a_body_that_is_of_no_use_fails_only_who_uses_it(project, service, conte
         ({"headers": {"a b": "1"}}, "is not the name of a header"),
         ({"url": "http://a.test/?k={{ 'a' | urlencode }}"}, "remove '| urlencode'"),
         ({"download": "a\\b"}, "download: give a name"),
+        ({"file": "a"}, "file: a body needs a 'method'"),
+        ({"method": "PUT", "file": "a", "form": {}}, "either 'file' or 'form'"),
+        ({"method": "GET", "files": {"f": "a"}}, "a file is sent once"),
+        ({"method": "PUT", "files": {"f": "a"}, "headers": {"content-type": "x"}}, "boundary"),
+        ({"succeedIf": "body.ok"}, "it is called reply here"),
+        ({"succeedIf": "reply.body == secrets.A"}, "cannot hold a secret"),
+        ({"query": {"a": "{{ reply.body }}"}}, "there is no reply here"),
+        ({"paginate": {"by": "offset", "param": "o", "next": "n"}}, "'next' has no use"),
         ({"expect": [20]}, "must be from 200 to 599"),
         ({"retry": {"on": ["ConnectError"]}}, "HTTP statuses, NoReply and BadReply"),
         ({"paginate": {"by": "cursor", "param": "c"}}, "'next' must say where"),
@@ -298,8 +309,114 @@ def test_validate_warns_of_an_idempotent_post_or_patch(project):
     keys = {"type": "http", "url": "http://a.test", "idempotent": True}
     assert problems(project, method="PUT", **keys) == []
     for method in ("POST", "patch"):
-        ((severity, text),) = problems(project, method=method, **keys)
+        ((severity, text),) = problems(project, method=method, json={}, **keys)
         assert severity == "warning" and "removes duplicates by their Idempotency-Key" in text
+
+
+@pytest.mark.parametrize(
+    ("keys", "warning"),
+    [
+        ({"method": "POST"}, "headers: {Idempotency-Key: null}"),
+        ({"method": "DELETE", "form": {"a": None}}, "may send this DELETE twice"),
+        ({"method": "POST", "json": {}}, None),
+        ({"method": "POST", "headers": {"idempotency-key": None}}, None),
+        ({"method": "PUT", "headers": {"Idempotency-Key": None, "X-Idempotency-Key": 1}}, "twice"),
+        ({"paginate": {"by": "page", "param": "offset"}}, "write by: offset"),
+        ({"paginate": {"by": "page", "param": "$skip"}}, "write by: offset"),
+        ({"paginate": {"by": "offset", "param": "page[number]"}}, "write by: page"),
+        ({"paginate": {"by": "offset", "param": "page[offset]"}}, None),
+        (
+            {
+                "method": "POST",
+                "json": {"variables": {"after": None}},
+                "paginate": {"by": "cursor", "next": "n", "param": "after"},
+            },
+            "write param: variables.after",
+        ),
+    ],
+)
+def test_validate_warns_of_a_request_that_may_go_wrong_unseen(project, keys, warning):
+    found = problems(project, type="http", url="http://a.test", **keys)
+    assert [(kind, warning in text) for kind, text in found] == [("warning", True)] * bool(warning)
+
+
+def test_the_key_can_be_left_out(http, service):
+    http(method="POST", headers={"idempotency-key": None})
+    assert "Idempotency-Key" not in service.seen[0].headers
+
+
+@pytest.mark.parametrize(
+    ("body", "why"),
+    [
+        ({"ok": False, "error": "no_such_channel"}, "is false"),
+        ({"ok": "false"}, "gives neither true nor false"),
+        ({"okay": True}, "cannot be worked out"),
+    ],
+)
+def test_succeed_if_judges_a_reply_and_quotes_it(http, service, body, why):
+    service.script = [Reply(body), Reply({"ok": True})]
+    failure = http.failure(succeedIf="reply.body.ok")
+    assert f"answered 200, but succeedIf {why}" in str(failure)
+    assert str(failure).endswith(json.dumps(body))
+    assert (failure.causes, failure.is_harmless) == (["BadReply"], False)
+    assert http(succeedIf="reply.body.ok")["body"] == {"ok": True}
+
+
+def test_succeed_if_sees_what_the_step_sees(project, service):
+    service.answer = lambda seen: Reply({"sum": 6})
+    ask = {"type": "http", "url": service.url}
+    holds = "reply.body.sum == steps.a.output.body.sum + inputs.n + item"
+    loop = {"items": [1, 2], "tolerateFailures": 1}
+    steps = {"id": "a", **ask}, {"id": "b", "succeedIf": holds, "forEach": loop, **ask}
+    project.workflow(*steps, inputs={"n": {"type": "number", "default": -1}})
+    project.api.run("flow", id="x")
+    assert [project.statuses()[item] for item in ("b[0]", "b[1]")] == ["COMPLETED", "FAILED"]
+
+
+@pytest.mark.parametrize(
+    ("name", "headers", "kind"),
+    [
+        ("a.csv", {}, "text/csv"),
+        ("a.csv.gz", {}, "application/gzip"),
+        ("a", {}, "application/octet-stream"),
+        ("a.csv", {"content-type": "text/x-mine"}, "text/x-mine"),
+    ],
+)
+def test_a_file_is_sent_as_the_body(http, service, tmp_path, name, headers, kind):
+    (path := tmp_path / name).write_bytes(content := bytes(range(256)) * 1000)
+    http(str(path), method="PUT", file="{{ inputs.x }}", headers=headers)
+    (seen,) = service.seen
+    assert (seen.body, seen.headers.get_all("Content-Type")) == (content, [kind])
+
+
+def test_files_are_sent_as_parts_of_a_form(http, service, tmp_path):
+    paths = [tmp_path / 'é "a"\r\nX: y.pdf', tmp_path / "empty.txt"]
+    for path, content in zip(paths, [b"\r\n--\xff", b""], strict=True):
+        path.write_bytes(content)
+    files = {"doc": "{{ inputs.x }}"}
+    http([*map(str, paths)], method="POST", form={"note": 'é "&\r\n', "no": None}, files=files)
+    (seen,) = service.seen
+    head = f"Content-Type: {seen.headers['Content-Type']}\r\n\r\n".encode()
+    parts = [*message_from_bytes(head + seen.body, policy=HTTP).iter_parts()]
+    names = [part.get_param("name", header="content-disposition") for part in parts]
+    assert names == ["note", "doc", "doc"]
+    assert [p.get_payload(decode=True) for p in parts] == ['é "&\r\n'.encode(), b"\r\n--\xff", b""]
+    assert [p.get_filename() for p in parts] == [None, "é %22a%22%0D%0AX: y.pdf", "empty.txt"]
+    assert parts[1].get_content_type() == "application/pdf"
+
+
+@pytest.mark.parametrize(
+    ("x", "why"),
+    [("gone", "No such file"), (".", "not a regular file"), (None, "a path"), ([], "a path")],
+)
+def test_without_its_file_nothing_is_sent(http, service, x, why):
+    failure = http.failure(x, method="POST", files={"f": "{{ inputs.x }}"})
+    assert why in str(failure) and failure.is_harmless and service.seen == []
+
+
+def test_a_null_file_is_not_taken_for_no_body(http):
+    with pytest.raises(TemplateError, match="is empty"):
+        http(method="PUT", file="{{ inputs.x }}")
 
 
 def test_a_cookie_is_not_stored():

@@ -26,6 +26,17 @@ PAGINGS = {
     },
     "page": {"paginate": {"by": "page", "rows": "data", "param": "page"}},
     "page from 0": {"paginate": {"by": "page", "rows": "data", "param": "p"}, "query": {"p": "0"}},
+    "offset": {"paginate": {"by": "offset", "rows": "data", "param": "after"}},
+    "graphql": {
+        "paginate": {
+            "by": "cursor",
+            "rows": "data",
+            "next": "meta.next",
+            "param": "variables.from",
+        },
+        "method": "POST",
+        "json": {"query": "{}", "variables": {"first": 2}},
+    },
     "in the body": {
         "paginate": {"by": "cursor", "rows": "data", "next": "meta.next", "param": "from"},
         "method": "POST",
@@ -38,7 +49,8 @@ def page(seen):
     """Two rows, and every kind of pointer to the next two."""
     asked = {name: int(value) for name, value in seen.query.items() if name != "key"}
     start = asked.get("after", 0) + 2 * (asked.get("page", 1) - 1 + asked.get("p", 0))
-    start += json.loads(seen.body or "{}").get("from", 0)
+    sent = json.loads(seen.body or "{}")
+    start += sent.get("variables", sent).get("from", 0)
     end = start + 2 if start + 2 < len(ROWS) else None
     link = end and f"?after={end}&key={quote_plus(seen.query.get('key', ''))}"
     body = {"data": ROWS[start : start + 2], "meta": {"next": end}, "@odata.nextLink": link}
@@ -113,6 +125,7 @@ def test_a_secret_in_a_link_is_not_in_the_checkpoint(http, service):
     [
         ({"by": "page", "param": "typo"}, "has the same rows as the page before"),
         ({"by": "cursor", "param": "typo", "next": "meta.next"}, "leads back to a page"),
+        ({"by": "offset", "param": "typo"}, "has the same rows as the page before"),
         ({"by": "link", "maxPages": 3}, "paginate.maxPages: there are more than 3"),
         ({"by": "page", "param": "page", "maxPages": 3}, "there are more than 3"),
         ({"by": "link", "rows": "date"}, "has no 'date'; did you mean 'data'?"),
@@ -146,6 +159,149 @@ def test_an_empty_page_is_not_the_end_but_these_are(http, service, last):
     paginate = {"by": "cursor", "rows": "rows", "next": "next", "param": "c"}
     assert rows_of(http(paginate=paginate, expect=[200, 204, 404])) == [1]
     assert service.targets == ["/list", "/list?c=a", "/list?c=b"]
+
+
+def test_offsets_that_are_taken_for_pages_fail(http, service):
+    service.answer = lambda seen: Reply(ROWS[int(seen.query["offset"]) :][:3])
+    keys = {"query": {"offset": 0}}
+    assert "by: offset" in str(http.failure(paginate={"by": "page", "param": "offset"}, **keys))
+    assert rows_of(http(paginate={"by": "offset", "param": "offset"}, **keys)) == ROWS
+
+
+def test_graphql_keeps_its_other_variables(http, service):
+    http(**PAGINGS["graphql"])
+    sent = [json.loads(seen.body)["variables"] for seen in service.seen[:2]]
+    assert (sent, service.targets[1]) == ([{"first": 2}, {"first": 2, "from": 2}], "/list")
+    assert rows_of(http(**PAGINGS["graphql"] | {"json": {"query": "{}"}})) == ROWS
+
+
+TOKENS = {"by": "cursor", "rows": "data", "next": "nextPageToken", "param": "pageToken"}
+FIRST = Reply({"data": [1], "nextPageToken": "a", "errors": [], "error": None, "ok": True})
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        {"data": None, "errors": [{"message": "timeout"}]},
+        {"data": [2], "errors": [{"message": "some are missing"}]},
+        {"data": [], "ok": False},
+        {"data": [2], "timed_out": True},
+        {"data": [2], "has_more": True},
+        {"error": {"code": 429}},
+        {"message": "slow down"},
+        {"code": 429},
+        {"data": [], "status": "INVALID_REQUEST"},
+        {"result": {"data": [2]}},
+    ],
+)
+def test_a_page_that_may_lack_rows_fails_and_is_asked_for_again(http, service, second):
+    service.script = [FIRST, Reply(second), Reply({"data": [2]})]
+    failure = http.failure(paginate=TOKENS)
+    assert json.dumps(second) in str(failure) and failure.causes == ["BadReply"]
+    assert rows_of(http(paginate=TOKENS)) == [1, 2]
+
+
+def test_succeed_if_judges_each_page_instead(http, service):
+    last = [Reply({"data": [2], "errors": ["a remark"], "nextPageToken": "b"}), Reply({"id": "7"})]
+    service.script = [FIRST, Reply({"data": [], "busy": 1}), *last]
+    keys = {"paginate": TOKENS, "succeedIf": "'busy' not in reply.body"}
+    assert str(http.failure(**keys)).startswith("page 2 of ")
+    assert rows_of(http(**keys)) == [1, 2]
+
+
+def test_the_rows_of_a_failed_job_are_no_failure(http, service):
+    service.script = [Reply({"status": "error", "data": [1]}), Reply({"data": [2], "errors": 1})]
+    assert rows_of(http(paginate=TOKENS)) == [1]
+    assert rows_of(http(paginate=TOKENS, succeedIf="true")) == [2]
+
+
+def test_a_list_that_is_counted_is_not_taken_for_empty(http, service):
+    service.script = [Reply({"totalSize": 5}), FIRST, Reply({"totalSize": 1})]
+    assert "'totalSize' is 5" in str(http.failure(paginate=TOKENS))
+    assert rows_of(http(paginate=TOKENS)) == [1]
+
+
+def test_rows_may_be_called_errors(http, service):
+    service.script = [Reply({"errors": [1]})]
+    assert rows_of(http(paginate={"by": "link", "rows": "errors"})) == [1]
+
+
+@pytest.mark.parametrize("empty", [{}, {"resultSizeEstimate": 0}, {"kind": "a#list", "etag": "e"}])
+def test_an_empty_page_may_leave_out_its_list(http, service, empty):
+    service.script = [Reply(empty | {"nextPageToken": "0"}), FIRST, Reply(empty), Reply(empty)]
+    assert rows_of(http(paginate=TOKENS)) == [1]
+    assert rows_of(http(paginate=TOKENS)) == []
+
+
+@pytest.mark.long
+def test_an_attempt_that_made_progress_is_not_counted(project, service):
+    def answer(seen):
+        is_stuck = "stuck" in seen.target and seen.query
+        return Reply(status=429) if is_stuck or len(service.seen) % 2 == 0 else page(seen)
+
+    def run(name, most):
+        service.seen.clear()
+        retry = {"maxAttempts": most, "delay": "0", "on": 429}
+        keys = {"type": "http", "url": f"{service.url}/{name}", "retry": retry}
+        project.workflow({"id": "a", **keys, **PAGINGS["cursor"]})
+        (step,) = project.api.run("flow").steps
+        return step.status, step.attempts
+
+    service.answer = answer
+    assert run("list", 2) == ("COMPLETED", 4)
+    assert run("stuck", 2) == ("FAILED", 3)
+    assert run("list", 1) == ("FAILED", 1)
+
+
+def test_a_later_attempt_makes_progress_only_if_checkpoints_last(http, service, monkeypatch):
+    monkeypatch.setenv("ONWARD_ATTEMPT", "2")
+    busy = Reply(status=429)
+    service.script = [FIRST, busy, busy, FIRST, busy]
+    assert not http.failure(paginate=TOKENS)._made_progress
+    for file in http.checkpoint.iterdir():
+        file.unlink()
+    assert [http.failure(paginate=TOKENS)._made_progress for _ in "12"] == [False, True]
+
+
+def test_a_download_that_starts_over_makes_no_progress(http, service):
+    rest = Reply(b"data", 206, TAG | {"Content-Range": "bytes 4-7/8"}, cut_at=1)
+    whole = Reply(b"old data", headers=TAG, cut_at=4)
+    service.script = [whole, rest._replace(cut_at=0), rest, whole._replace(cut_at=0), whole]
+    made = [http.failure(download="f")._made_progress for _ in "12345"]
+    assert made == [True, False, True, False, False]
+
+
+PACKED = gzip.compress(FILE, mtime=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "sent", "encoding", "saved"),
+    [
+        ("x.csv.gz", PACKED, "gzip", PACKED),
+        ("x.TGZ", PACKED, "x-gzip", PACKED),
+        ("x.csv.gz", PACKED, "identity", PACKED),
+        ("x.csv.gz", gzip.compress(PACKED), "gzip", PACKED),
+        ("x.csv", PACKED, "gzip", FILE),
+        ("x.csv", PACKED, "x-gzip", FILE),
+        ("x.csv", FILE, "utf-8", FILE),
+        ("x.csv.zst", FILE, "zstd", FILE),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_download_has_the_bytes_that_its_name_promises(
+    http, service, name, sent, encoding, saved
+):
+    service.script = [Reply(sent, headers={"Content-Encoding": encoding})]
+    assert Path(http(download=name)["file"]).read_bytes() == saved
+
+
+def test_a_download_that_is_not_what_its_name_says_fails(http, service):
+    service.script = [Reply(b"Sign in"), Reply(b"a", headers={"Content-Encoding": "br"})]
+    assert "is a name for gzip" in str(http.failure(download="x.gz"))
+    assert service.seen[0].headers["Accept-Encoding"] == "gzip"
+    assert "end the name in .br" in str(http.failure(download="x.csv"))
+    wanted = "reply.headers['content-type'] == 'text/csv'"
+    assert "succeedIf is false" in str(http.failure(download="x.csv", succeedIf=wanted))
 
 
 def test_a_page_must_be_json_of_a_bounded_size(http, service):

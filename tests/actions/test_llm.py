@@ -58,12 +58,13 @@ def test_a_workflow_gets_checked_data_and_counts(project, service, monkeypatch):
     }
     assert service.targets == ["/v1/chat/completions"] * 2
     assert service.seen[1].headers["Authorization"] == "Bearer hush-hush"
+    form = f"Answer with JSON alone, fitting this JSON Schema: {json.dumps(SCHEMA)}"
     assert json.loads(service.seen[1].body) == {
         "model": "3.5",
         "temperature": 0,
         "messages": [
             {"role": "system", "content": "Rate it"},
-            {"role": "user", "content": '"{{ 1+1 }}"'},
+            {"role": "user", "content": f'"{{{{ 1+1 }}}}"\n\n{form}'},
         ],
         "response_format": {
             "type": "json_schema",
@@ -103,6 +104,42 @@ def test_a_useless_answer_fails_after_one_call(llm, service, reply, cause, messa
     failure = llm.failure(schema=SCHEMA, **ASK)
     assert message in str(failure)
     assert (failure.causes, failure.is_harmless, len(service.seen)) == ([cause], False, 1)
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        "model_length",
+        "error",
+        "abort",
+        "repetition",
+        "insufficient_system_resource",
+        "MAX_TOKENS",
+        "content_filter: RECITATION",
+    ],
+)
+def test_half_an_answer_fails(llm, service, reason):
+    service.script = [completion("It was the", reason)]
+    failure = llm.failure(**ASK)
+    assert f"finish_reason '{reason}'" in str(failure) and failure.causes == ["BadReply"]
+
+
+def test_an_error_beside_the_answer_is_quoted(llm, service):
+    choice = {"message": {"content": "It was"}, "error": {"message": "provider down"}}
+    service.script = [Reply({"choices": [choice]})]
+    assert "provider down" in str(llm.failure(**ASK))
+
+
+@pytest.mark.parametrize(("reason", "is_logged"), [("weary", True), ("eos", False), (None, False)])
+def test_an_unknown_finish_reason_is_logged(llm, service, capsys, reason, is_logged):
+    service.script = [completion("Hi", reason)]
+    assert llm(**ASK)["text"] == "Hi"
+    assert (f"'{reason}' is unknown" in capsys.readouterr().out) == is_logged
+
+
+def test_an_answer_may_be_fenced(llm, service):
+    service.script = [completion('```json\n{"stars": 4}\n```\n')]
+    assert llm(schema=SCHEMA, **ASK)["data"] == {"stars": 4}
 
 
 def test_an_empty_prompt_is_not_sent(llm, service):

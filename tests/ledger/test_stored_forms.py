@@ -15,7 +15,7 @@ def test_a_verify_is_stored_as_a_negative_number():
 def test_a_doubt_is_stored_as_an_array():
     step = StepRecord("a", doubt=Doubt(StepStatus.FAILED, 5.0, "key", 0))
     stored = dict(zip(STEP.names, step_row(step), strict=True))
-    assert stored["doubt"] == '["FAILED", 5.0, "key", 0, null, 0, false, false]'
+    assert stored["doubt"] == '["FAILED", 5.0, "key", 0, null, 0, false, false, false, false]'
     assert step_from(step_row(step)) == step
 
 

@@ -125,10 +125,12 @@ def test_retry_and_resolve(shared, api):
     at = f"/executions/{id}"
     preview = api.get(f"{at}/retry").json()
     assert (preview["keeps"], preview["repeats"]) == (["kept"], ["pay"])
-    seen = {"revision": preview["revision"]}
+    assert api.get(f"{at}/retry?newKey=true").json()["newKeys"] == ["pay"]
+    seen = {"revision": preview["revision"], "newKey": True}
     assert "unknown query parameter 'from'" in detail_of(api.post(f"{at}/retry?from=kept"), 422)
     assert api.post(f"{at}/retry", json=seen | {"from": "kept"}).status_code == 202
     shared.reach("FAILED", id)
+    assert shared.api.show(id).steps[1].idempotency_key.endswith("-renewed-1")
     assert "has changed" in detail_of(api.post(f"{at}/retry", json=seen), 409)
     detail_of(api.post(f"{at}/resolve", json={"step": "kept"}), 409)
     detail_of(api.post(f"{at}/resolve", json={"step": "pay", "skip": True, "output": 1}), 422)

@@ -104,6 +104,21 @@ def test_an_undoing_that_stopped_is_shown_and_taken_up_again(project, console):
 
 
 @pytest.mark.long
+def test_a_retry_can_use_new_keys(project, console):
+    project.workflow(step("pay", idempotent=True))
+    project.flag("fail", "pay").touch()
+    old = project.api.run("flow", id="x").steps[0].idempotency_key
+    project.flag("fail", "pay").unlink()
+    page = console.open("/executions/x/retry")
+    click(page, "use new keys")
+    expect(page.locator("#new-keys")).to_contain_text("pay")
+    expect(page.locator("main")).not_to_contain_text("No step runs twice")
+    click(page, "Retry anyway")
+    project.reach("COMPLETED")
+    assert project.api.show("x").steps[0].idempotency_key == f"{old}-renewed-1"
+
+
+@pytest.mark.long
 def test_long_lists_of_rounds_and_undos_are_cut_and_an_unclear_step_can_be_passed(project, console):
     poll = {"id": "poll", "run": "true", "repeat": {"until": "round == 25", "max": 30}}
     slow = {"id": "slow", "run": "sleep 60", "timeout": "1s"}

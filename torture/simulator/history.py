@@ -333,9 +333,12 @@ class History:
             if id and (record := self.ledger.record_of(id)).reason == "flow_changed":
                 start = re.search("its call '(.*?)'", record.message)[1]
             force = self.dice.random() < 0.3
-            with patch.object(self.witness, "is_forcing", force):
+            new_key = self.dice.random() < 0.25
+            with patch.multiple(self.witness, is_forcing=force, is_renewing=new_key):
                 id = id or self.dice.choice(self.ids)
-                services.interventions.retry(id, start, None, "person", force=force, revision=None)
+                services.interventions.retry(
+                    id, start, None, "person", force=force, revision=None, new_key=new_key
+                )
 
     def _answer(self, id=None):
         approved = not self.risk or self.dice.random() < 0.8

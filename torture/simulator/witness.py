@@ -6,6 +6,7 @@ from functools import cache
 from onward.definitions.workflows.calls import tree_of
 from onward.definitions.workflows.model import parse_workflow
 from onward.definitions.workflows.paths import is_within
+from torture.simulator.new_keys import NewKeys
 from torture.simulator.projects import CALLS, NOTE
 from torture.verdict import hold
 
@@ -34,7 +35,8 @@ class Witness:
         self.had_effect = set()  # the steps that ever have
         self.keys, self.ended_at = {}, {}  # of each step's latest attempt
         self.results = {}  # of completed steps, until they are reset
-        self.is_forcing = False
+        self.is_forcing = self.is_renewing = False
+        self._new_keys = NewKeys()
         self._committed = set()
         self._cancelled = set()
         self._processes = set()
@@ -56,6 +58,7 @@ class Witness:
         self.keys.clear()
         self._spent_keys.clear()
         self.unsettled.clear()
+        self._new_keys = NewKeys()
         self.ended_at.clear()
 
     def node(self, path):
@@ -122,6 +125,7 @@ class Witness:
             hold(step not in self.results, "1: a completed step ran again")
             hold(is_safe, "2: an unsafe repeat")
             hold(key not in self._spent_keys, "an undone step ran with its old key")
+            self._new_keys.on_start(step, key)
             self.suspect.add(step)
 
     def on_commit(self, rows):
@@ -142,6 +146,7 @@ class Witness:
             if (id or "").startswith("x"):
                 self._check_dropped(id, seen["dropped"], events)
                 self._follow_steps(id, seen["step"], events)
+                self._follow_keys(id, seen, events)
                 for path, type, reason in seen["event"]:
                     if type == "step.resolved" or (type == "verify.answered" and reason[0] != "n"):
                         self.unsettled.discard((id, path))
@@ -221,6 +226,19 @@ class Witness:
             self._may_be_new_work |= {s for s in self.suspect if s[0] == id and s[1][0] != "s"}
         if is_retry and self.is_forcing:
             self.suspect -= {step for step in self.suspect if step[0] == id and self._is_open(step)}
+
+    def _follow_keys(self, id, seen, events):
+        if events.get("execution.retried") == "requested" or "step.resolved" in events:
+            due = [(id, path) for path, _, new in seen["step"] if new == "PENDING"]
+            given_up = {step: self.keys.get(step) for step in due if self.is_renewing}
+            self._new_keys.on_request(id, given_up, self.is_forcing)
+        for path, _, new in seen["step"]:
+            starts_over = events.get("execution.auto_resume") == "RESUME_FROM_START"
+            if new in ("COMPLETED", "SKIPPED") or (starts_over and self.node(path)[0]):
+                self._new_keys.forget((id, path))
+        for path, type, reason in seen["event"]:
+            if type == "verify.answered" and self.node(path)[0]:
+                self._new_keys.on_answer((id, path), reason, self.keys.get((id, path)))
 
     def _is_open(self, step):
         return step not in self.results and self.node(step[1])[1]

@@ -14,7 +14,6 @@ from onward.flows import controls
 from onward.flows.values import as_json
 
 _TYPES: dict[str, dict[str, str]] = {"date": {"type": "string", "format": "date"}, "json": {}}
-_FENCED = re.compile(r"\s*```\w*\n(.*)```\s*", re.S)
 
 Message = dict[str, Any]
 
@@ -124,8 +123,7 @@ def _use(tools: dict[str, dict[str, Any]], name: str, text: str) -> Any:
 def _output(answers: list[dict[str, Any]], schema: dict[str, Any] | None) -> dict[str, Any]:
     if not (isinstance(text := answers[-1]["text"], str) and text.strip()):
         raise StepFailed("the answer has no text")
-    bare = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
-    data = None if schema is None else llm.data_in(bare, schema)
+    data = None if schema is None else llm.data_in(text, schema)
     tokens = {}
     for side in ("input", "output"):
         counts = [answer["tokens"][side] for answer in answers]

@@ -1,5 +1,7 @@
 """The work of an `llm` step: it asks a chat model once, and validates the answer."""
 
+import json
+import re
 from contextlib import closing
 from typing import Any
 
@@ -11,9 +13,50 @@ from onward.core.context import context
 from onward.errors import StepFailed
 
 _PATH = b"/chat/completions"
+_FENCED = re.compile(r"\s*```\w*\n(.*)```\s*", re.S)
+_WHOLE = (
+    "",
+    "stop",
+    "tool_calls",
+    "function_call",
+    "eos",
+    "eos_token",
+    "stop_sequence",
+    "end_turn",
+)
+# The values of `finish_reason` for an unfinished answer. Gateways pass on those of other services.
 _CUT_SHORT = {
-    "length": "ran out of tokens; shorten the prompt, or allow more in 'options'",
-    "content_filter": "was stopped by the service's content filter",
+    **dict.fromkeys(
+        ("length", "model_length", "max_tokens", "model_context_window_exceeded"),
+        "ran out of tokens; shorten the prompt, or allow more in 'options'",
+    ),
+    **dict.fromkeys(
+        (
+            "content_filter",
+            "sensitive",
+            "refusal",
+            "safety",
+            "recitation",
+            "blocklist",
+            "prohibited_content",
+            "spii",
+            "model_armor",
+        ),
+        "was stopped by the service's content filter",
+    ),
+    **dict.fromkeys(
+        (
+            "error",
+            "network_error",
+            "abort",
+            "aborted",
+            "insufficient_system_resource",
+            "repetition",
+            "pause_turn",
+            "malformed_function_call",
+        ),
+        "was broken off by the service",
+    ),
 }
 
 
@@ -30,6 +73,9 @@ def run(
 ) -> dict[str, Any]:
     if not (model and prompt):
         raise StepFailed(f"{'prompt' if model else 'model'} is empty")
+    if schema_ is not None:  # some services ignore `response_format`
+        form = json.dumps(schema_, ensure_ascii=False)
+        prompt += f"\n\nAnswer with JSON alone, fitting this JSON Schema: {form}"
     said = {"system": system, "user": prompt}
     messages = [{"role": role, "content": text} for role, text in said.items() if text]
     request = options | {"model": model, "messages": messages}
@@ -71,7 +117,8 @@ def message_in(completion: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         choice, usage = completion["choices"][0], completion.get("usage") or {}
         refusal = choice["message"].get("refusal")
         tokens = {"input": usage.get("prompt_tokens"), "output": usage.get("completion_tokens")}
-        why_short = _CUT_SHORT.get(choice.get("finish_reason"))
+        reason, error = choice.get("finish_reason") or "", choice.get("error")
+        kind = reason.partition(":")[0].lower()  # a detail may follow
     except (LookupError, TypeError, AttributeError):
         message = f"the reply is not a chat completion: {urls.as_text(completion)}"
         raise replies.bad_reply(message) from None
@@ -79,8 +126,11 @@ def message_in(completion: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     print(f"Tokens: {urls.as_text(tokens)}")
     if refusal:
         raise replies.bad_reply(f"the model refused: {refusal}")
-    if why_short:
-        raise replies.bad_reply(f"the answer {why_short}")
+    if why_short := _CUT_SHORT.get("error" if error else kind):
+        detail = f": {urls.as_text(error)}" if error else ""
+        raise replies.bad_reply(f"the answer {why_short} (finish_reason '{reason}'){detail}")
+    if kind not in _WHOLE:
+        print(f"The finish_reason '{reason}' is unknown, so the answer may be unfinished")
     return choice["message"], {"model": completion.get("model"), "tokens": tokens}
 
 
@@ -89,7 +139,7 @@ def data_in(text: str, schema: dict[str, Any]) -> Any:
     from jsonschema.exceptions import best_match
 
     try:
-        data = replies.parse_json(text)
+        data = replies.parse_json(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
     except ValueError as error:
         raise replies.bad_reply(f"schema: the answer is not JSON ({error}): {text}") from None
     if flaw := best_match(Draft202012Validator(schema).iter_errors(data)):

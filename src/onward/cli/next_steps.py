@@ -19,6 +19,7 @@ from onward.project.views import (
     runs_processes,
 )
 
+_REPLAYED = re.compile(r"answered 402\b|only a retry with a new key")
 _CHANGED_CALL = re.compile("its call '([^']+)' with")
 
 
@@ -128,6 +129,9 @@ def _ways_past_a_stop(execution: Execution, preview: RetryPreview) -> list[tuple
         ways.append(("go on, once you have mended the workflow's file", *retry, "--latest"))
     else:
         ways.append((purpose, *retry))
+        # Any other step that ran would get a new key too, and might then repeat its effect.
+        if ran and all(_REPLAYED.search(step.error or "") for step in ran):
+            ways.append(("the same, as a new request to the service", *retry, "--new-key"))
         if failed or execution.reason == "definition_changed":
             ways.append(("the same, with the workflow's file as it is now", *retry, "--latest"))
     if "Undoing stopped" in (execution.message or "") and execution.status != "INTERRUPTED":

@@ -194,6 +194,7 @@ class Receipt(NamedTuple):
     lost_log_bytes: int = 0  # which could not be written to its log, as on a full disk
     could_not_start: bool = False  # it failed before any of its job ran
     is_cut_short: bool = False  # it failed with no word from its job, or after that had succeeded
+    made_progress: bool = False  # it failed, but the next attempt will have less to do
     is_left_out: bool = False  # its batch ended without it, through no fault of its own
 
     @classmethod

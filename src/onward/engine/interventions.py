@@ -83,6 +83,7 @@ class Interventions:
         *,
         force: bool,
         revision: int | None,
+        new_key: bool = False,
     ) -> None:
         """Queues a retry. A step to reset that still runs is awaited or, with `force`, stopped."""
         retries_seen = self._retries(id)
@@ -95,7 +96,7 @@ class Interventions:
                 if revision not in (None, state.record.revision):
                     raise Conflict(f"execution {id} has changed since you looked; look again")
                 self._refuse_if_outdated(state)
-                planned = manual_retry.plan_retry(state, start, latest)
+                planned = manual_retry.plan_retry(state, start, latest, new_key=new_key)
             if (running := manual_retry.may_still_run(state, planned, unconfirmed)) and not force:
                 raise Conflict(
                     f"step '{running[0]}' may still run, as its host or worker is out of "

@@ -270,6 +270,7 @@ class Project(Viewer):
         start: str | None = None,
         latest: bool = False,
         force: bool = False,
+        new_key: bool = False,
         revision: int | None = None,
         detach: bool = False,
     ) -> Execution:
@@ -279,16 +280,18 @@ class Project(Viewer):
             record = services.ledger.load(id).record
             plan = Plan(services.fact_finder().latest(record)) if latest else None
             services.interventions.retry(
-                id, start, plan, self._actor, force=force, revision=revision
+                id, start, plan, self._actor, force=force, revision=revision, new_key=new_key
             )
             return self._take_on(services, lambda _: id, detach)
 
     def preview_retry(
-        self, id: str, *, start: str | None = None, latest: bool = False
+        self, id: str, *, start: str | None = None, latest: bool = False, new_key: bool = False
     ) -> RetryPreview:
         with self._open() as services:
             id = services.ledger.full_id(id)
-            return preview_retry(services.ledger, services.fact_finder(), id, start, latest)
+            return preview_retry(
+                services.ledger, services.fact_finder(), id, start, latest, new_key
+            )
 
     def resolve(
         self,

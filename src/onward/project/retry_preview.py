@@ -8,11 +8,11 @@ from onward.rules.executions.manual_retry import may_still_run, plan_retry, unan
 
 
 def preview_retry(
-    ledger: Ledger, finder: FactFinder, id: str, start: str | None, latest: bool
+    ledger: Ledger, finder: FactFinder, id: str, start: str | None, latest: bool, new_key: bool
 ) -> RetryPreview:
     plan = Plan(finder.latest(ledger.record_of(id))) if latest else None
     with ledger.transaction(writes=False):
-        planned = plan_retry(state := ledger.load(id), start, plan)
+        planned = plan_retry(state := ledger.load(id), start, plan, new_key=new_key)
     facts = finder.facts(state)
     missing = [path for path in facts.missing_artifacts if path not in planned.resets]
     return RetryPreview(
@@ -28,4 +28,5 @@ def preview_retry(
         unanswered=tuple(unanswered(state, planned)),
         undos=tuple(planned.settles),
         handled=tuple(planned.handled),
+        new_keys=tuple(planned.new_keys),
     )

@@ -178,6 +178,7 @@ class RetryPreview(View):
     unanswered: tuple[str, ...] = ()
     undos: tuple[str, ...] = ()
     handled: tuple[str, ...] = ()
+    new_keys: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -134,6 +134,7 @@ class Doubt(NamedTuple):
     is_unanswered: bool = False  # only a person has it asked again
     is_forced: bool = False  # a person wants it run even with no answer
     is_last: bool = False  # no attempt is to follow, so after a no the step has failed
+    renews_key: bool = False  # a person wants it to run with a new key, after a no or by force
 
     def renewed(self, is_forced: bool) -> "Doubt":
         return self._replace(cut_off=0, is_unanswered=False, is_forced=is_forced, is_last=False)

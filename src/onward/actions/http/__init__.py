@@ -10,6 +10,7 @@ from typing import Any
 
 from onward.actions.http import downloads, pagination, replies, urls
 from onward.actions.http.client import Call, Client
+from onward.actions.http.condition import Condition
 from onward.actions.http.next_page import PageWalk
 from onward.core.context import context
 from onward.errors import StepFailed
@@ -28,6 +29,9 @@ def run(
     paginate: dict[str, Any] | None,
     download: str | None,
     silence_seconds: float | None,
+    file: str | None = None,
+    files: dict[str, Any] | None = None,
+    succeed_if: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     written = urls.join_pieces(url)
     target = urls.with_query(urls.parse(written, "url"), query)
@@ -35,6 +39,8 @@ def run(
         headers = headers | {"Authorization": _basic(**basic_auth)}
     key = context().idempotency_key
     call = Call(f"{method} {written}", method, target, headers, key, json_, form, expect)
+    condition = Condition(**succeed_if) if succeed_if else None
+    call = call._replace(file=file, files=files, condition=condition)
     identity = [method, str(target), headers, json_, form]
     with closing(Client(target, silence_seconds)) as client:
         if paginate:
@@ -42,7 +48,10 @@ def run(
         if download is not None:
             return downloads.download(client, call, download, identity)
         with client.send(call) as reply:
-            return replies.summary(reply) | {"body": replies.body(reply, call.name)}
+            output = replies.summary(reply) | {"body": replies.body(reply, call.name)}
+    if condition:
+        condition.require(output, call.name)
+    return output
 
 
 def _basic(user: Any, password: Any) -> str:

@@ -4,15 +4,15 @@ import os
 import re
 import ssl
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
 
 import httpx2
 from httpx2 import URL, Headers, Response
 
-from onward.actions.http import replies, urls
+from onward.actions.http import bodies, replies, urls
+from onward.actions.http.condition import Condition
 from onward.errors import StepFailed
 
 _CONNECT_SECONDS = 30
@@ -34,6 +34,9 @@ class Call(NamedTuple):
     json: Any = None
     form: Mapping[str, Any] | None = None
     expect: Collection[int] = ()
+    file: str | None = None
+    files: Mapping[str, Any] | None = None
+    condition: Condition | None = None
 
 
 class Client:
@@ -79,9 +82,10 @@ class Client:
         raise StepFailed(f"{call.name} redirects more than {_MAX_REDIRECTS} times")
 
     def _send_once(self, call: Call) -> Response:
-        request = _request(call, is_home=call.url.origin == self._home)
         try:
-            reply = self._client.send(request, stream=True)
+            with ExitStack() as opened:
+                request = _request(call, opened, is_home=call.url.origin == self._home)
+                reply = self._client.send(request, stream=True)
         except _NEVER_CONNECTED as error:
             message = f"{call.name} never connected ({_why(error)})"
             raise StepFailed(message, causes=["NoReply"], is_harmless=not self._has_sent) from None
@@ -99,21 +103,34 @@ class Client:
             return f", to {reply.headers['Location']}; a {call.method} is never redirected"
         if reply.url.origin != self._home:
             return " from another origin, which is not sent the step's headers"
+        if reply.is_error and reply.headers.get("Idempotent-Replayed") == "true":
+            if reply.is_server_error:
+                return ", replayed for its idempotency key; it may have had its effect"
+            return ", replayed for its idempotency key; only a retry with a new key gets past it"
         return ", which 'expect' does not list" if reply.is_success else ""
 
 
-def _request(call: Call, *, is_home: bool) -> httpx2.Request:
+def _request(call: Call, opened: ExitStack, *, is_home: bool) -> httpx2.Request:
     headers = Headers(_DEFAULT_HEADERS, encoding="utf-8")
-    if call.form is not None:
-        headers["Content-Type"] = "application/x-www-form-urlencoded"
+    content_type, body = _body(call, opened)
+    if content_type:
+        headers["Content-Type"] = content_type
     own = [(name, _header(f"headers.{name}", v)) for name, v in urls.pairs(call.headers, "headers")]
     headers.update(Headers(own, encoding="utf-8"))
-    headers["Idempotency-Key"] = _header("idempotencyKey", call.key)
+    if "idempotency-key" not in map(str.lower, call.headers):  # where it can only be null
+        headers["Idempotency-Key"] = _header("idempotencyKey", call.key)
     if not is_home:
         shared = [(name, value) for name, value in headers.items() if name in _FOR_ANY_ORIGIN]
         return httpx2.Request(call.method, call.url, headers=Headers(shared, encoding="utf-8"))
-    form = None if call.form is None else urlencode(urls.pairs(call.form, "form"))
-    return httpx2.Request(call.method, call.url, headers=headers, content=form, json=call.json)
+    return httpx2.Request(call.method, call.url, headers=headers, **body)
+
+
+def _body(call: Call, opened: ExitStack) -> tuple[str | None, dict[str, Any]]:
+    if call.file is not None:
+        return bodies.from_file(call.file, opened)
+    if call.files:
+        return bodies.from_parts(call.form or {}, call.files, opened)
+    return (None, {"json": call.json}) if call.form is None else bodies.from_form(call.form)
 
 
 def _header(field: str, value: str) -> str:

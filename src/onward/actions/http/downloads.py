@@ -1,12 +1,12 @@
 """Downloading a reply into an artifact, from the byte where an earlier attempt stopped."""
 
 import re
-from contextlib import closing
+from collections.abc import Iterator
 from typing import Any
 
 from httpx2 import Headers, RequestError, Response
 
-from onward.actions.http import replies
+from onward.actions.http import packing, replies
 from onward.actions.http.client import Call, Client
 from onward.actions.http.resumable_file import ResumableFile
 from onward.definitions.steps.file_names import mistake_in_name
@@ -18,24 +18,23 @@ _COMMIT_BYTES = 4 << 20
 def download(client: Client, call: Call, name: str, identity: Any) -> dict[str, Any]:
     if why := mistake_in_name(name):
         raise StepFailed(f"download: {why}")
-    # Ranges count the bytes that travel, so those must be the file's own.
     others = {key: value for key, value in call.headers.items() if key.lower() != "accept-encoding"}
-    call = call._replace(headers=others | {"Accept-Encoding": "identity"})
-    with closing(ResumableFile(identity)) as partial:
-        summary = _rest(client, call, partial) if partial.place else None
+    call = call._replace(headers=others | {"Accept-Encoding": packing.accepted_encoding(name)})
+    with ResumableFile(identity) as partial:
+        summary = _rest(client, call, name, partial) if partial.place else None
         if summary is None:
             with client.send(call) as reply:
                 summary = replies.summary(reply)
                 if not reply.is_success:
+                    _require_condition(call, reply)
                     return summary | {"file": None, "bytes": 0}
                 if reply.status_code == 206:
                     raise replies.bad_reply(f"{call.name} answered with only a part of the file")
-                partial.start_over()
-                _save(reply, partial, validator(reply.headers) if call.method == "GET" else None)
+                _save_whole(call, reply, name, partial)
         return summary | {"file": partial.finish(name), "bytes": partial.size}
 
 
-def _rest(client: Client, call: Call, partial: ResumableFile) -> dict[str, Any] | None:
+def _rest(client: Client, call: Call, name: str, partial: ResumableFile) -> dict[str, Any] | None:
     """Downloads the rest of a file, and returns the reply's status and headers.
 
     Returns None if the server cannot go on from where the file ends.
@@ -52,29 +51,40 @@ def _rest(client: Client, call: Call, partial: ResumableFile) -> dict[str, Any] 
             headers = reply.headers
             if reply.status_code == 200:
                 print("The file has changed, or the server sends no ranges: starting over")
-                partial.start_over()
-                _save(reply, partial, validator(headers))
+                _save_whole(call, reply, name, partial)
                 return replies.summary(reply)
             span = re.fullmatch(rf"bytes {start}-\d+/(\d+)", headers.get("Content-Range", ""))
             if reply.status_code != 206 or not span or not _is_version(headers, version):
                 return None
-            _save(reply, partial, version)
+            _save(reply.iter_bytes(), partial, version)
             if partial.size == int(span[1]):
                 return replies.summary(reply) | {"status": 200}
             if not start < partial.size < int(span[1]):
                 return None
 
 
-def _save(reply: Response, partial: ResumableFile, version: str | None) -> None:
+def _save_whole(call: Call, reply: Response, name: str, partial: ResumableFile) -> None:
+    _require_condition(call, reply)
+    partial.start_over()
+    version = validator(reply.headers) if call.method == "GET" else None
+    _save(packing.file_in(reply, name), partial, version)
+
+
+def _require_condition(call: Call, reply: Response) -> None:
+    if call.condition:
+        call.condition.require(replies.summary(reply), call.name)
+
+
+def _save(chunks: Iterator[bytes], partial: ResumableFile, version: str | None) -> None:
     committed = partial.size
     try:
-        for chunk in reply.iter_bytes():
+        for chunk in chunks:
             partial.write(chunk)
             if version and partial.size - committed >= _COMMIT_BYTES:
                 partial.commit({"version": version})
                 committed = partial.size
     except RequestError:
-        if version:
+        if version and partial.size > committed:
             partial.commit({"version": version})
         raise
 

@@ -1,4 +1,4 @@
-"""Finding the rows in a page of a list, and the position of the next page."""
+"""Finding the position of a list's next page, and putting it in the request."""
 
 import re
 from difflib import get_close_matches
@@ -9,10 +9,12 @@ from httpx2 import URL
 
 from onward.actions.http import urls
 from onward.actions.http.client import Call
+from onward.actions.http.page_rows import find
 from onward.actions.http.replies import bad_reply
-from onward.errors import StepFailed, did_you_mean
+from onward.errors import StepFailed
 
 _LINK = re.compile(r'<([^>]*)>((?:"[^"]*"|[^,"])*)')
+_HAS_MORE = re.compile(r"has_?(more|next(_?page)?)", re.I)
 _RELATION = re.compile(r'"[^"]*"|;\s*rel\s*=\s*(?:"([^"]*)"|([^\s;]+))', re.I)
 
 
@@ -28,16 +30,22 @@ class PageWalk(NamedTuple):
     param: str
     max_pages: int
 
+    @property
+    def is_numbered(self) -> bool:
+        return self.by in ("page", "offset")
+
     def first_position(self, call: Call) -> Any:
         if self.by == "link":
             return str(call.url)
-        field = self._field_with_param(call)
-        given = (getattr(call, field) if field else call.url.params).get(self.param)
+        field, keys = self._place_of_param(call)
+        given: Any = getattr(call, field) if field else call.url.params
+        for key in keys:
+            given = None if given is None else given.get(key)
         if self.by == "cursor":
             return given
         if given is not None and not re.fullmatch(r"[0-9]{1,18}", urls.as_text(given)):
             raise StepFailed(f"paginate.param: '{self.param}' must start as a number, not {given}")
-        return 1 if given is None else int(given)
+        return int(self.by == "page" if given is None else given)
 
     def call_at(self, call: Call, position: Any) -> Call:
         if self.by == "link":
@@ -45,32 +53,41 @@ class PageWalk(NamedTuple):
             if url.origin != call.url.origin and call.method != "GET":
                 raise bad_reply(f"paginate: a {call.method} does not follow a link to {url.host}")
             return call._replace(url=url)
-        if not (field := self._field_with_param(call)):
+        field, keys = self._place_of_param(call)
+        if not field:
             return call._replace(url=urls.with_query(call.url, {self.param: position}))
-        body = getattr(call, field) | {self.param: position}
-        if position is None:
-            del body[self.param]
-        return call._replace(**{field: body})
+        body = _with(getattr(call, field), keys, position)
+        return call._replace(json=body) if field == "json" else call._replace(form=body)
 
-    def _field_with_param(self, call: Call) -> str | None:
-        bodies = {"json": call.json, "form": call.form}
-        return next((k for k, b in bodies.items() if isinstance(b, dict) and self.param in b), None)
+    def _place_of_param(self, call: Call) -> tuple[str | None, list[str]]:
+        """Returns the body that takes `param` (None for the query), and the keys to it there."""
+        for field, body in {"json": call.json, "form": call.form}.items():
+            if isinstance(body, dict) and self.param in body:
+                return field, [self.param]
+        *outer, _ = keys = self.param.split(".")
+        if outer and isinstance(call.json, dict) and self.param not in call.url.params:
+            holder: Any = call.json
+            for key in outer:
+                holder = holder.get(key) if isinstance(holder, dict) else None
+            is_graphql = outer == ["variables"] and "query" in call.json and holder is None
+            if isinstance(holder, dict) or is_graphql:
+                return "json", keys
+        return None, [self.param]
 
-    def rows_in(self, body: Any) -> list[Any]:
-        rows, missing = _find(body, self.rows)
-        if missing is not None:
-            hint = did_you_mean(missing, rows) if isinstance(rows, dict) else ""
-            raise bad_reply(f"paginate.rows: the reply has no '{self.rows}'{hint}")
-        if not isinstance(rows, list | None):
-            lists = [k for k in rows if isinstance(rows[k], list)] if isinstance(rows, dict) else []
-            hint = f"; it has a list at '{lists[0]}'" if lists else ""
-            raise bad_reply(f"paginate.rows: {self.rows or 'the reply'} is not a list{hint}")
-        return rows or []
+    def number_after(self, position: int, rows: int) -> int | None:
+        """A short page is not taken for the last, since a service may lower the size asked for."""
+        return position + (rows if self.by == "offset" else 1) if rows else None
+
+    def require_last(self, body: Any) -> None:
+        """Fails if a page that leads nowhere says that there are more."""
+        beside_next = find(body, (self.next or "").rpartition(".")[0])[0]
+        for part in (body, beside_next):
+            for key, value in part.items() if isinstance(part, dict) else ():
+                if value is True and _HAS_MORE.fullmatch(key):
+                    raise bad_reply(f"paginate: '{key}' is true, but no next page was found")
 
     def after(self, position: Any, body: Any, url: URL, link_header: str, is_first: bool) -> Any:
-        """Returns the position of the next page, or None if this one is the last."""
-        if self.by == "page":
-            return position + 1 if self.rows_in(body) else None
+        """Returns the link or cursor of the next page, or None if this one is the last."""
         found = _next_in(body, self.next, is_first) if self.next else next_link(link_header)
         if found is None or found is False or found == "":
             return None
@@ -79,6 +96,15 @@ class PageWalk(NamedTuple):
         if not isinstance(found, str):
             raise bad_reply(f"paginate.next: expected a {self.by}, not {urls.as_text(found)}")
         return str(urls.parse(found, "paginate.next", url))
+
+
+def _with(body: dict[str, Any], keys: list[str], value: Any) -> dict[str, Any]:
+    """Returns a copy of a body with a value at those keys, or without the last if that is None."""
+    key, *inner = keys
+    changed = body | {key: _with(body.get(key) or {}, inner, value) if inner else value}
+    if changed[key] is None:
+        del changed[key]
+    return changed
 
 
 def next_link(header: str) -> str | None:
@@ -94,7 +120,7 @@ def _next_in(body: Any, path: str, is_first: bool) -> Any:
 
     Many a last page leaves it out, so that is a mistake only if something else is in its place.
     """
-    found, missing = _find(body, path)
+    found, missing = find(body, path)
     if missing is None:
         return found
     for key, value in found.items() if isinstance(found, dict) else ():
@@ -114,20 +140,6 @@ def _may_lead_on(name: str, value: Any, wanted: str) -> bool:
         return False
     is_cursor = "cursor" in name and not isinstance(value, dict)
     return is_cursor or "next" in name or bool(get_close_matches(wanted, [name], cutoff=0.8))
-
-
-def _find(value: Any, path: str | None) -> tuple[Any, str | None]:
-    """Follows a dotted path. Returns the last value reached, and the missing name, if any."""
-    while path:
-        name, _, rest = path.partition(".")
-        if isinstance(value, dict) and path in value:  # such as @odata.nextLink
-            return value[path], None
-        is_index = isinstance(value, list) and re.fullmatch(r"-?[0-9]+", name)
-        try:
-            value, path = value[int(name) if is_index else name], rest
-        except (LookupError, TypeError):
-            return value, name
-    return value, None
 
 
 def stored(position: Any, first: URL) -> Any:

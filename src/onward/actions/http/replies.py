@@ -49,6 +49,12 @@ def bad_reply(message: str) -> StepFailed:
     return StepFailed(message, causes=["BadReply"])
 
 
+def quoted(data: Any) -> str:
+    """Returns the data of a reply as one line, for a message."""
+    text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+    return " ".join(text[:_SHOWN_BYTES].splitlines())
+
+
 def unexpected(reply: Response, name: str, remark: str) -> StepFailed:
     content = b""
     with suppress(RequestError):

@@ -71,12 +71,16 @@ def retry(
             "stop a step that --from resets; undo past a step that may have had its effect."
         ),
     ] = False,
+    new_key: Annotated[
+        bool,
+        Parameter(help="Give the steps that run again new idempotency keys."),
+    ] = False,
     dry_run: Annotated[bool, Parameter(help="Only list what would be kept and run.")] = False,
     project: Folder = HERE,
     as_json: AsJson = False,
 ) -> int:
     """Go on with an interrupted, failed or cancelled execution."""
-    preview = Project(project).preview_retry(id, start=start, latest=latest)
+    preview = Project(project).preview_retry(id, start=start, latest=latest, new_key=new_key)
     if preview.definition_changed and not latest:
         say("The workflow has changed. This uses the stored definition; --latest uses the file.")
     for step in preview.missing_artifacts[:MAX_ITEMS_TOLD]:
@@ -89,9 +93,15 @@ def retry(
             say(f"Step '{step}' may still run on a host that is out of reach; that takes --force.")
         print_views(preview) if as_json else _print_preview(preview)
         return 0
+    for step in preview.new_keys[:MAX_ITEMS_TOLD]:
+        say(f"Step '{step}' gets a new idempotency key, if it runs again.")
     for step in preview.waits_for:
         say(f"Step '{step}' has not ended; waiting for it to {'stop' if force else 'end'}.")
-    return _drive(project, as_json, lambda p: p.retry(id, start=start, latest=latest, force=force))
+    return _drive(
+        project,
+        as_json,
+        lambda p: p.retry(id, start=start, latest=latest, force=force, new_key=new_key),
+    )
 
 
 def resolve(
@@ -236,6 +246,7 @@ def _warn_if_in_subfolder(folder: Path) -> None:
 def _print_preview(preview: RetryPreview) -> None:
     notes = dict.fromkeys(preview.repeats, "ran before, and may repeat its effect")
     notes |= dict.fromkeys(preview.verifies, "only if its verify says false")
+    notes |= {step: f"{notes[step]}; with a new key" for step in preview.new_keys}
     notes |= {undo: f"first; {notes.get(undo, 'it is unfinished')}" for undo in preview.undos}
     rows = [(step, "keep", "") for step in preview.keeps]
     rows += [(step, "run", notes.get(step, "")) for step in preview.runs]

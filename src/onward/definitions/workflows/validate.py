@@ -206,6 +206,8 @@ class _Graph:
                 is_undo or is_until or inner[:2] == ("verify", "answer")
             ):
                 return None
+            if reference.root == "reply" and inner in (("succeedIf",), ("verify", "succeedIf")):
+                return None
             if reference.root == "idempotencyKey" and inner[0] == "verify":
                 return None
             if reference.root in ("round", "previous") and step.repeat_ and field[0] != "when":
@@ -214,6 +216,15 @@ class _Graph:
                 return self._mistake_in(reference, None)
             if reference.root == "item" and sees_item:
                 return None
+            if field == ("succeedIf",) and reference.root in (
+                "body",
+                "status",
+                "headers",
+                "output",
+            ):
+                return (
+                    f"unknown name '{reference.root}'; it is called reply here, as in reply.body.ok"
+                )
             return self._mistake_in(reference, step.id)
 
         return mistake_in
@@ -248,6 +259,8 @@ class _Graph:
             return "there is no item here; only a step with forEach has one"
         if root in ("round", "previous"):
             return f"there is no {root} here; only the rounds of a step with repeat have one"
+        if root == "reply":
+            return "there is no reply here; only the succeedIf of an http step has one"
         if root not in _MEMBERS:
             known = ["inputs", "steps", "item", "secrets", "vars", *_MEMBERS]
             return f"unknown name '{root}'{did_you_mean(root, known)}"

@@ -1,7 +1,7 @@
 """A manual retry: what it keeps, what it runs again, and when it is refused."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from onward.core.attempts import AttemptNumber
@@ -67,9 +67,12 @@ class RetryPlan(NamedTuple):
     renewed: set[str]  # they get new keys whatever their templates, as their work was undone
     settles: list[str]  # the undos that it finishes first
     handled: list[str]  # the handlers that have run since the steps that it keeps
+    new_keys: Sequence[str] = ()  # those of `runs` that ran before, if a person wants new keys
 
 
-def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) -> RetryPlan:
+def plan_retry(
+    state: ExecutionState, start: str | None, latest: Plan | None, *, new_key: bool = False
+) -> RetryPlan:
     record = state.record
     if record.status not in FINISHED and record.status != Status.INTERRUPTED:
         raise Conflict(
@@ -91,7 +94,25 @@ def plan_retry(state: ExecutionState, start: str | None, latest: Plan | None) ->
     for undo in state.undos if planned.settles or planned.phase == UNDO else ():
         if undo.path not in plan.nodes:
             raise Conflict(f"--latest would do away with '{undo.path}'; finish the undos first")
-    return planned
+    return _with_new_keys(state, planned) if new_key else planned
+
+
+def _with_new_keys(state: ExecutionState, planned: RetryPlan) -> RetryPlan:
+    """Under a new key even an idempotent step may repeat its effect, unless it is verified."""
+    ran = {path for path, step in state.steps.items() if step.attempts}
+    paths = [p for p in planned.runs if p in ran and planned.plan.nodes[p].is_process]
+    repeats = {*planned.repeats, *paths} - {*planned.verifies}
+    return planned._replace(new_keys=paths, repeats=[p for p in planned.runs if p in repeats])
+
+
+def _renew_keys(state: ExecutionState, planned: RetryPlan) -> None:
+    """A step's `verify` is asked with the old key, which stays if the answer is true."""
+    nodes, wanted = planned.plan.nodes, set(planned.new_keys)
+    for path in planned.verifies:
+        if (doubt := doubt_about(state, nodes[path])) and doubt.renews_key != (path in wanted):
+            state.edit(nodes[path]).doubt = doubt._replace(renews_key=path in wanted)
+    for path in sorted(wanted.difference(planned.verifies)):
+        state.edit(nodes[path]).renewals += 1
 
 
 def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
@@ -288,10 +309,17 @@ def retry(state: ExecutionState, planned: RetryPlan, actor: str, now: float, for
     if planned.plan.definition.hash != state.record.definition:
         message += " with the latest definition"
         _change_plan(state, planned.plan)
+    if planned.new_keys:
+        message += f". New idempotency keys: {listed_paths(planned.new_keys)}"
+    _renew_keys(state, planned)
     if repeats:
         message += (
             ". Runs again"
-            + (", with new keys or no mark" if planned.renewed else ", though not idempotent")
+            + (
+                ", with new keys or no mark"
+                if planned.renewed or planned.new_keys
+                else ", though not idempotent"
+            )
             + f": {listed(repeats)}"
         )
     if planned.handled:

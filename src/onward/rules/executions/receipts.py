@@ -43,7 +43,7 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
     elif receipt.outcome == Outcome.COMPLETED:
         end_step(state, node, StepStatus.COMPLETED, at).output = receipt.output
     elif receipt.outcome == Outcome.FAILED:
-        step.failures += 1
+        step.failures = 0 if receipt.made_progress else step.failures + 1
         if receipt.could_not_start:
             step.idempotency_key = None  # as before any attempt, so its verify is not owed
         if not _try_again(state, node, receipt, at, now):
@@ -131,14 +131,15 @@ def _start_later(state: ExecutionState, node: Node, receipt: Receipt, now: float
 def _try_again(state: ExecutionState, node: Node, receipt: Receipt, at: float, now: float) -> bool:
     """Parks a failed step for its next attempt, if that is safe. Returns whether it did."""
     policy, step = node.retry, state.step(node)
-    if not policy or step.failures >= policy.max_attempts:
+    failures = max(step.failures, 1)  # so that `maxAttempts: 1` means one, even after progress
+    if not policy or failures >= policy.max_attempts:
         return False
     if state.record.status in FINISHED or state.index.is_set_aside(node):
         return False
     is_harmless = receipt.is_harmless or bool(set(policy.on) & set(receipt.causes))
     if not (is_harmless or (not policy.on if node.idempotent else node.verify)):
         return False
-    delay = policy.delay_after(step.failures, receipt.retry_after_seconds or 0)
+    delay = policy.delay_after(failures, receipt.retry_after_seconds or 0)
     deadlines = (state.step(node.parent).due_at if node.parent else None, state.deadline)
     if any(deadline is not None and at + delay >= deadline for deadline in deadlines):
         return False

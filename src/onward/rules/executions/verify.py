@@ -106,6 +106,7 @@ def take_answer(state: ExecutionState, node: Node, receipt: Receipt, now: float)
     said = "had its effect" if answer.is_done else "did not have its effect"
     message = f"Step '{node.path}' {said}, says its verify."
     state.audit(now, "verify.answered", json.dumps(answer.is_done), message, step=node)
+    step.renewals += step.doubt.renews_key and not answer.is_done
     question, is_last, failure = step.number, step.doubt.is_last, step.error
     step.doubt, step.error, step.is_unclear = None, None, False
     if answer.is_done:
@@ -167,8 +168,10 @@ def _leave_in_doubt(
     message = f"The verify of '{node.path}' gave no answer: {why}"
     if goes_on:
         message += f". It runs again, {'as it is idempotent' if node.idempotent else 'by force'}."
+        message += " It keeps its key." if doubt.renews_key and not doubt.is_forced else ""
     state.audit(now, "verify.answered", "no_answer", message, step=node)
     if goes_on:
+        step.renewals += doubt.renews_key and doubt.is_forced  # a mark holds only for the old key
         step.doubt = None
         state.move_step(node, StepStatus.PENDING)
         return

@@ -180,6 +180,7 @@ def _stated_failure(failure: StepFailed) -> dict[str, Any]:
     details = {
         "causes": [cause if type(cause) is int else _text(cause) for cause in failure.causes],
         "is_harmless": failure.is_harmless is True,
+        "made_progress": failure._made_progress,
         "retry_after_seconds": float(seconds) if isinstance(seconds, int | float) else None,
     }
     return {"error": _text(failure), "details": details}

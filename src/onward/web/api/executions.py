@@ -20,6 +20,7 @@ AttemptNumber = Annotated[
     int | None, Query(description="By default, the latest. -1 is the first question to `verify`.")
 ]
 WithSteps = Annotated[bool, Query(description="If false, the reply leaves out the steps.")]
+NewKey = Annotated[bool, Query(alias="newKey")]
 Force = Annotated[bool, Query(description="Also free the places of its steps on lost hosts.")]
 TRIGGERS = get_args(Trigger)
 
@@ -40,6 +41,7 @@ class Retry(Body):
     start: str | None = Field(None, alias="from")
     latest: bool = False
     force: bool = False
+    new_key: bool = False
     revision: Revision | None = None
 
 
@@ -163,9 +165,10 @@ def preview_retry(
     id: str,
     start: Annotated[str | None, Query(alias="from")] = None,
     latest: bool = False,
+    new_key: NewKey = False,
 ) -> Response:
     """What a retry would keep and run."""
-    return reply(caller.project.preview_retry(id, start=start, latest=latest))
+    return reply(caller.project.preview_retry(id, start=start, latest=latest, new_key=new_key))
 
 
 @router.post("/{id}/retry", status_code=202, response_model=Execution)

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Response
 from onward.errors import Conflict, Forbidden, Refused
 from onward.project.retry import retry_at_once
 from onward.project.views import UNDOS, Execution
-from onward.web.api.executions import Revision
+from onward.web.api.executions import NewKey, Revision
 from onward.web.auth import Caller, Form, Operator
 from onward.web.console.forms import from_json, inputs_in
 from onward.web.console.step_rows import folded
@@ -24,18 +24,24 @@ Verdict = Literal["approve", "reject"]
 
 
 @router.get("/retry")
-def confirm_retry(caller: Operator, id: str, start: Start = None, latest: bool = False) -> Response:
-    preview = caller.project.preview_retry(id, start=start, latest=latest)
+def confirm_retry(
+    caller: Operator, id: str, start: Start = None, latest: bool = False, new_key: NewKey = False
+) -> Response:
+    preview = caller.project.preview_retry(id, start=start, latest=latest, new_key=new_key)
     execution = caller.project.show(id)
     steps = {step.id: step for step in execution.steps}
     repeats: dict[str, list[str]] = {}
+    renewed = set(preview.new_keys)
     for path in preview.repeats:
         status = steps[path].status if path in steps else ""
         if status == "COMPLETED" and (steps[path].undone_at or f"{UNDOS}/{path}" in preview.undos):
             status = "UNDONE"
+        if path in renewed and path in steps and steps[path].idempotent:
+            continue  # the page names it among those that get new keys
         is_known = status in ("RUNNING", "COMPLETED", "FAILED", "UNDONE")
         repeats.setdefault(status if is_known else "INTERRUPTED", []).append(path)
     values: dict[str, Any] = {"preview": preview, "start": start, "latest": latest, "steps": steps}
+    values["new_key"] = new_key or None
     is_undo = (start or "").partition("/")[0] == UNDOS
     stop = caller.opened.executions.undo_stop(id) if is_undo else None
     unclear = stop.step if stop and stop.reason == "may_have_had_effect" else None
@@ -51,9 +57,16 @@ def retry(
     start: Start = None,
     latest: bool = False,
     force: bool = False,
+    new_key: NewKey = False,
 ) -> Response:
     execution = retry_at_once(
-        caller.acting(), id, start=start, latest=latest, force=force, revision=revision
+        caller.acting(),
+        id,
+        start=start,
+        latest=latest,
+        force=force,
+        new_key=new_key,
+        revision=revision,
     )
     return redirect(url("executions", execution.id))
 

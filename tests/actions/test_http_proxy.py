@@ -1,0 +1,81 @@
+"""`http` steps behind a real Caddy, which resends a request that it takes for safe to repeat."""
+
+import json
+import shutil
+import socket
+import subprocess
+from http.server import BaseHTTPRequestHandler
+
+import pytest
+from harness import until
+from services import Attempts, problems, serving
+
+pytestmark = pytest.mark.long
+
+
+class _Refunds(BaseHTTPRequestHandler):
+    """It keeps connections open, and drops one just after a refund has had its effect."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.send_response(204)
+        self.end_headers()
+
+    def do_POST(self):
+        self.server.refunds.append(self.rfile.read(int(self.headers["Content-Length"] or 0)))
+        self.close_connection = True
+
+    do_DELETE = do_POST
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def proxied(tmp_path):
+    if not shutil.which("caddy"):
+        pytest.skip("needs caddy")
+    with serving() as service:
+        service.RequestHandlerClass = _Refunds
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        upstream = {"dial": f"127.0.0.1:{service.server_port}"}
+        server = {
+            "listen": [f"127.0.0.1:{port}"],
+            "routes": [{"handle": [{"handler": "reverse_proxy", "upstreams": [upstream]}]}],
+        }
+        config = {"admin": {"disabled": True}, "apps": {"http": {"servers": {"a": server}}}}
+        (tmp_path / "caddy.json").write_text(json.dumps(config))
+        argv = [shutil.which("caddy"), "run", "--config", tmp_path / "caddy.json"]
+        with (log := tmp_path / "caddy.log").open("w") as file:
+            caddy = subprocess.Popen(argv, env={"HOME": str(tmp_path)}, stderr=file)
+        try:
+            until(lambda: "serving initial configuration" in log.read_text(), "Caddy")
+            service.refunds, service.url = [], f"http://127.0.0.1:{port}"
+            yield service
+        finally:
+            caddy.kill()
+            caddy.wait()
+
+
+@pytest.mark.parametrize(
+    ("keys", "effects"),
+    [
+        ({"method": "POST"}, 2),
+        ({"method": "DELETE"}, 2),
+        ({"method": "POST", "form": {}}, 2),
+        ({"method": "POST", "json": {}}, 1),
+        ({"method": "POST", "headers": {"Idempotency-Key": None}}, 1),
+        ({"method": "POST", "file": __file__}, 1),
+        ({"method": "POST", "files": {"f": __file__}}, 1),
+    ],
+)
+def test_validate_warns_of_just_those_that_are_resent(
+    project, proxied, tmp_path, monkeypatch, keys, effects
+):
+    assert len(problems(project, type="http", url=proxied.url, **keys)) == effects - 1
+    http = Attempts("http", proxied.url, tmp_path, monkeypatch)
+    http()  # only a request on a connection that was used before is resent
+    assert http.failure(**keys).causes == [502]
+    assert len(proxied.refunds) == effects
