@@ -1,14 +1,17 @@
 """`http` steps behind a real Caddy, which resends a request that it takes for safe to repeat."""
 
+import gzip
 import json
+import random
 import shutil
 import socket
 import subprocess
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 from harness import until
-from services import Attempts, problems, serving
+from services import Attempts, Reply, problems, serving
 
 pytestmark = pytest.mark.long
 
@@ -37,14 +40,14 @@ def proxied(tmp_path):
     if not shutil.which("caddy"):
         pytest.skip("needs caddy")
     with serving() as service:
-        service.RequestHandlerClass = _Refunds
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         upstream = {"dial": f"127.0.0.1:{service.server_port}"}
-        server = {
-            "listen": [f"127.0.0.1:{port}"],
-            "routes": [{"handle": [{"handler": "reverse_proxy", "upstreams": [upstream]}]}],
-        }
+        handlers = [
+            {"handler": "encode", "encodings": {"gzip": {}}},
+            {"handler": "reverse_proxy", "upstreams": [upstream]},
+        ]
+        server = {"listen": [f"127.0.0.1:{port}"], "routes": [{"handle": handlers}]}
         config = {"admin": {"disabled": True}, "apps": {"http": {"servers": {"a": server}}}}
         (tmp_path / "caddy.json").write_text(json.dumps(config))
         argv = [shutil.which("caddy"), "run", "--config", tmp_path / "caddy.json"]
@@ -52,7 +55,7 @@ def proxied(tmp_path):
             caddy = subprocess.Popen(argv, env={"HOME": str(tmp_path)}, stderr=file)
         try:
             until(lambda: "serving initial configuration" in log.read_text(), "Caddy")
-            service.refunds, service.url = [], f"http://127.0.0.1:{port}"
+            service.url = f"http://127.0.0.1:{port}"
             yield service
         finally:
             caddy.kill()
@@ -74,8 +77,19 @@ def proxied(tmp_path):
 def test_validate_warns_of_just_those_that_are_resent(
     project, proxied, tmp_path, monkeypatch, keys, effects
 ):
+    proxied.RequestHandlerClass, proxied.refunds = _Refunds, []
     assert len(problems(project, type="http", url=proxied.url, **keys)) == effects - 1
     http = Attempts("http", proxied.url, tmp_path, monkeypatch)
     http()  # only a request on a connection that was used before is resent
     assert http.failure(**keys).causes == [502]
     assert len(proxied.refunds) == effects
+
+
+def test_a_gzip_file_is_packed_just_once(proxied, tmp_path, monkeypatch):
+    packed = gzip.compress(random.Random(0).randbytes(200_000))
+    proxied.script = [Reply(packed), Reply(packed, headers={"Content-Encoding": "gzip"})]
+    http = Attempts("http", proxied.url, tmp_path, monkeypatch)
+    for _ in ("Caddy packs it again", "the service calls its packing an encoding"):
+        output = http(download="x.csv.gz")
+        assert output["headers"]["content-encoding"] == "gzip"
+        assert Path(output["file"]).read_bytes() == packed
