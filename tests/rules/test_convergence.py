@@ -1,4 +1,4 @@
-"""The asset rules alone, through seeded random graphs, changes, failures and crashes."""
+"""The asset rules alone, through seeded random graphs, changes, failures, crashes and people."""
 
 from collections import Counter
 
@@ -6,7 +6,7 @@ import pytest
 from harness import mostly_long
 from warehouse import SPOILT, TESTS, Warehouse
 
-from onward.rules.assets import batches, reconcile
+from onward.rules.assets import members, reconcile
 from onward.rules.assets.guardrails import resume
 from onward.rules.assets.state import AssetsState
 
@@ -91,12 +91,23 @@ def test_a_crash_repeats_no_sync_that_was_taken_in(has_dbt):
         assert world.ready() == list(world.graph.assets), f"seed {seed}"
 
 
+def owe_unless_in_a_batch(state, name, change, owe=AssetsState.owe):
+    if not (state.records[name].batch and state.records[name].is_syncing):
+        owe(state, name, change)
+
+
 @pytest.mark.parametrize(
     ("where", "name", "sabotage"),
     [
-        (batches, "_may_follow", lambda *_: True),
+        (members, "_may_follow", lambda *_: True),
         (AssetsState, "evaluate_again", lambda *_: None),
-        (reconcile, "begin_paying", lambda record: setattr(record, "owed", None)),
+        (AssetsState, "owe", owe_unless_in_a_batch),
+        pytest.param(
+            reconcile,
+            "begin_paying",
+            lambda record: setattr(record, "owed", None),
+            marks=pytest.mark.long,
+        ),
     ],
 )
 def test_the_checks_notice_a_broken_rule_of_batches(monkeypatch, where, name, sabotage):

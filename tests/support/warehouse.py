@@ -11,8 +11,9 @@ from onward.definitions.assets.graph import Asks, Asset, Check, Entry, Graph, Sy
 from onward.definitions.settings.model import Settings
 from onward.definitions.toposort import order
 from onward.rules.assets.explain import status_of
+from onward.rules.assets.guardrails import halt, resume
 from onward.rules.assets.reconcile import Limits, Reconciliation
-from onward.rules.assets.records import SyncEnd, SyncFacts
+from onward.rules.assets.records import Request, SyncEnd, SyncFacts
 
 HOLDS = Check("holds", Job(), Asks.EXIT_CODE, 1)
 EXISTS = HOLDS._replace(name="exists", is_prerequisite=True)
@@ -49,6 +50,8 @@ class Warehouse:
         self.settings = Settings(maxSyncConcurrency=dice.randint(1, 4), cooldownInitialSecs=1)
         self.tables, self.stored, self.checks, self.syncs, self.ended = {}, {}, {}, {}, {}
         self.parts = []  # of the batches that run
+        self.unheard = []  # the checks among those, whose engine is gone
+        self.launched = None  # what the batch that builds has found
         self.tested = {}  # what each asset's tests last read
         self.synced, self.builds = Counter(), set()
         self.now, self.trouble = 0.0, 0
@@ -76,14 +79,24 @@ class Warehouse:
         names, _ = order({a.name: [*a.upstreams, *a.tested_with] for a in assets})
         return [by_name[name] for name in names]
 
-    def content(self, name):
+    def content(self, name, frozen=()):
+        if name in frozen:
+            return frozen[name]
         if name in self.sources:
             return {(name, self.sources[name])}
-        return self.tables.get(name, set()) if name in self.built else self.inputs(name)
+        return self.tables.get(name, set()) if name in self.built else self.inputs(name, frozen)
 
-    def inputs(self, name):
-        upstreams = self.graph.assets[name].upstreams
-        return {item for up in upstreams for item in self.content(up)} - {SPOILT}
+    def inputs(self, name, frozen=()):
+        asset = self.graph.assets[name]
+        recipe = frozen["recipes"][name] if frozen else asset.recipe
+        read = {item for up in asset.upstreams for item in self.content(up, frozen)}
+        return (read | {(name, recipe)}) - {SPOILT}
+
+    def _as_launched(self, batch):
+        """A batch may read all that it does not build itself as soon as it is launched."""
+        members = {part.asset for part in self.parts if (part.batch, part.work) == (batch, BUILD)}
+        frozen = {n: self.content(n) for n in (*self.sources, *self.built) if n not in members}
+        return frozen | {"recipes": {n: asset.recipe for n, asset in self.graph.assets.items()}}
 
     def under_test(self, name):
         return [self.content(each) for each in (name, *self.graph.assets[name].tested_with)]
@@ -98,6 +111,61 @@ class Warehouse:
             self.ended[part.asset] = SyncFacts(1, SyncEnd.INTERRUPTED)
             if not self.above(part.asset) & {other.asset for other in builds}:
                 self.tables[part.asset] = {("half", 0)}
+        self._start_over()
+
+    def reload(self):
+        """As after an edit, or a kill of the engine alone: syncs go on, and checks are lost."""
+        self.checks.clear()
+        self.parts = [part for part in self.parts if part.batch in self.builds]
+        self.unheard = [part for part in self.parts if part.work is not BUILD]
+        self._forget_unheard()
+        self._start_over()
+
+    def _forget_unheard(self):
+        if not any(part.work is BUILD for part in self.parts):
+            self.parts = [part for part in self.parts if self._is_heard(part)]
+
+    def _is_heard(self, part):
+        return not any(part is other for other in self.unheard)
+
+    def meddle(self):
+        """Does one of the things that a person does, at any moment."""
+        asset = self.dice.choice(list(self.graph.assets.values()))
+        record, what = self.loop.state.records[asset.name], self.dice.randrange(7)
+        if what == 0 and asset.recipe:
+            asset.recipe += "1"
+            asset.definition = asset.hash()
+        if what <= 1:
+            self.reload()
+            return
+        if what == 2:
+            halt(record, self.now, "a person", None)
+        elif what == 3:
+            resume(record, self.now, "a person")
+        elif what <= 5:
+            record.request = (Request.SYNC, Request.EVALUATE)[what - 4]
+        if what in (2, 6):
+            self._cut_off(asset.name, SyncEnd.LEFT_OUT if what == 2 else SyncEnd.FAILED)
+        self.loop.take_news(record, SyncFacts(1, None) if record.is_syncing else None, self.now)
+
+    def _cut_off(self, name, end):
+        """Ends the batch that is to build it, and leaves out the rest."""
+        batch = next((p.batch for p in self.parts if p.asset == name and p.work is BUILD), None)
+        for part in [part for part in self.parts if part.batch == batch]:
+            self._drop(part, end if part.asset == name else SyncEnd.LEFT_OUT)
+
+    def _drop(self, part, end):
+        self.parts.remove(part)
+        if part.work is BUILD:
+            self.ended[part.asset] = SyncFacts(1, end)
+        else:
+            self._tell(part, None)
+
+    def _tell(self, part, receipt):
+        if self._is_heard(part):
+            self.loop.take_answer(part, receipt, self.now)
+
+    def _start_over(self):
         stored = {name: replace(record) for name, record in self.stored.items()}
         self.loop = Reconciliation(self.graph, stored, self.settings, Limits())
         for name, record in self.loop.state.records.items():
@@ -109,6 +177,7 @@ class Warehouse:
         state = self.loop.state
         for name in list(self.ended):
             self.loop.take_news(state.records[name], self.ended.pop(name), self.now)
+        self.builds &= {part.batch for part in self.parts if part.work is BUILD}
         for start in self.loop.starts(self.now):
             name, work = start.asset, start.work
             assert name not in self.syncs, "an asset is touched during its own sync"
@@ -121,10 +190,13 @@ class Warehouse:
                 self.syncs[name] = self.inputs(name)
                 self.synced[name] += 1
             if isinstance(work, Sync):
+                assert not state.records[name].suspension
                 self._require_sound_upstreams(start)
                 self.loop.sync_began(name, "execution", self.now)
         builds = {part.batch for part in self.parts if part.work is BUILD}
-        self.builds |= builds
+        for batch in builds - self.builds:
+            self.launched = self._as_launched(batch)
+        self.builds = builds
         assert len(builds) <= 1
         assert len(self.syncs) + len(builds) <= self.settings.max_sync_concurrency
         on_file = {name for name, asset in self.graph.assets.items() if asset.exclusive_file}
@@ -188,21 +260,18 @@ class Warehouse:
             if not fails:
                 self.synced[name] += 1
                 spoils = self.dice.random() < self.trouble / 2
-                self.tables[name] = self.inputs(name) | ({SPOILT} if spoils else set())
+                self.tables[name] = self.inputs(name, self.launched) | {*[SPOILT] * spoils}
         else:
             receipt = self._answer(name, part.work, fails)
-            self.loop.take_answer(part, receipt, self.now)
+            self._tell(part, receipt)
             fails = receipt.outcome != Outcome.COMPLETED
         self.parts.remove(part)
         skipped = [part] if fails else []
         for cause in skipped:
             for other in [other for other in self.parts if self._awaits(other, cause)]:
                 skipped.append(other)
-                self.parts.remove(other)
-                if other.work is BUILD:
-                    self.ended[other.asset] = SyncFacts(1, SyncEnd.LEFT_OUT)
-                else:
-                    self.loop.take_answer(other, None, self.now)
+                self._drop(other, SyncEnd.LEFT_OUT)
+        self._forget_unheard()
 
     def work(self, limit=10_000):
         while (self.checks or self.syncs or self.parts) and limit:
@@ -210,6 +279,9 @@ class Warehouse:
             if self.trouble and self.dice.random() < 0.05:
                 self.restart()
             self.turn()
+            if self.trouble and self.dice.random() < 0.15:
+                self.meddle()
+                self.turn()
             limit -= 1
         return limit
 

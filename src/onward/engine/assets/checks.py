@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from onward.core.attempts import Attempt, Launch, Outcome, Receipt
 from onward.definitions.assets.graph import Check
-from onward.rules.assets.reconcile import Reconciliation, Start
+from onward.rules.assets.next_action import Start
+from onward.rules.assets.reconcile import Reconciliation
 from onward.rules.executions.state import ExecutionState
 from onward.runners.protocol import Runner
 

@@ -15,7 +15,8 @@ from onward.engine.reload.watcher import Watcher
 from onward.engine.triggers.fire import Triggers
 from onward.errors import Refused
 from onward.ledger.ledger import Ledger
-from onward.rules.assets.reconcile import Limits, Reconciliation, Start
+from onward.rules.assets.next_action import Start
+from onward.rules.assets.reconcile import Limits, Reconciliation
 from onward.rules.assets.records import AssetRecord
 from onward.rules.executions.state import ExecutionState
 from onward.runners.protocol import Runner
@@ -190,7 +191,7 @@ class Reconciler:
     ) -> ExecutionState | None:
         name = start.asset
         try:
-            begun = self._syncs.begin(name, sync, rules.state.records[name].sync, now)
+            begun = self._syncs.begin(name, sync, start.batch, rules.state.records[name].sync, now)
         except Refused as error:
             rules.sync_refused(name, "; ".join(str(error).splitlines()), now)
             begun = None

@@ -37,14 +37,17 @@ class Syncs:
         self._submitter = submitter
         self._gate = gate
         self._owner = owner
-        self.held: dict[str, None] = {}
+        self.held: dict[str, int | str] = {}
+        """Each with its batch, or else its own id. Those with the same one start together."""
         self._openings_seen = 0
 
     @property
     def may_have_news(self) -> bool:
         return bool(self.held) and self._gate.openings != self._openings_seen
 
-    def begin(self, asset: str, sync: Sync, previous: str | None, now: float) -> ExecutionState:
+    def begin(
+        self, asset: str, sync: Sync, batch: int | None, previous: str | None, now: float
+    ) -> ExecutionState:
         """Returns a new sync, which is owned unless the gate holds it.
 
         Raises Refused, having changed nothing, if its workflow cannot be run.
@@ -61,17 +64,18 @@ class Syncs:
         )
         self._ledger.save(begun)  # before its asset, which refers to it
         if owner is None:
-            self.held[begun.record.id] = None
+            self.held[begun.record.id] = batch or begun.record.id
         return begun
 
     def drop_unqueued(self) -> None:
         """Stops holding those that were cancelled, or claimed from the queue, meanwhile."""
         records = filter(None, map(self._ledger.executions.get, self.held))
-        self.held = {record.id: None for record in records if record.status == Status.QUEUED}
+        self.held = {r.id: self.held[r.id] for r in records if r.status == Status.QUEUED}
 
     def claim_released(self, now: float) -> list[ExecutionState]:
         self._openings_seen = self._gate.openings
-        syncs = [self._ledger.load(id) for id in self.held if self._gate.may_start(id)]
+        waiting = {batch for id, batch in self.held.items() if not self._gate.may_start(id)}
+        syncs = [self._ledger.load(id) for id, batch in self.held.items() if batch not in waiting]
         for state in syncs:
             claim(state, self._owner, now)
             del self.held[state.record.id]
@@ -106,7 +110,7 @@ def withdraw_unstarted(ledger: Ledger, record: AssetRecord, actor: str, now: flo
 def withdraw_halted(ledger: Ledger, runner: Runner, records: Iterable[AssetRecord]) -> None:
     """Keeps a batch that runs from beginning on any of these assets that is halted."""
     for record in records:
-        if record.suspension == Suspension.HALT and record.batch and record.sync:
+        if record.suspension == Suspension.HALT and record.sync and record.is_syncing:
             runner.withdraw(ledger.executions.open_attempts(record.sync))
 
 

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from onward.core.backoff import backoff
-from onward.definitions.assets.graph import Asset
+from onward.definitions.assets.graph import Asset, Check, Sync
 from onward.definitions.times import ticks_after
 from onward.rules.assets.records import AssetRecord, Request
 from onward.rules.assets.state import AssetsState
@@ -22,6 +22,13 @@ class Work(Enum):
 class NextAction(NamedTuple):
     action: Work | None = None
     at: float = math.inf  # with no action: when a timer will give it one
+
+
+class Start(NamedTuple):
+    asset: str
+    work: Check | Sync
+    batch: int | None = None  # those with the same one run as one process
+    key: str = ""  # of a check
 
 
 def asked_of(record: AssetRecord, asset: Asset) -> Work | None:

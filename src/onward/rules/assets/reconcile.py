@@ -2,20 +2,18 @@
 
 import heapq
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from onward.core.attempts import Receipt
-from onward.definitions.assets.graph import Asset, Check, Graph, Sync
-from onward.definitions.durations import format_duration
+from onward.definitions.assets.graph import Asset, Graph
 from onward.definitions.settings.model import Settings
+from onward.rules.assets.alerts import alert_if_late
 from onward.rules.assets.apply_evaluation import begin_paying, take_evaluation
-from onward.rules.assets.batches import MAX_MEMBERS, plan_batch
+from onward.rules.assets.batches import Batches
 from onward.rules.assets.evaluation import Evaluation
-from onward.rules.assets.explain import why_not_ready
 from onward.rules.assets.guardrails import count_failure, follow_sync
-from onward.rules.assets.next_action import NextAction, Work, asked_of, next_action
+from onward.rules.assets.next_action import NextAction, Start, Work, asked_of, next_action
 from onward.rules.assets.ready_holds import is_coming, is_taken_up
 from onward.rules.assets.records import AssetRecord, Request, SyncEnd, SyncFacts, event
 from onward.rules.assets.restart import restart
@@ -28,13 +26,6 @@ class Limits(NamedTuple):
 
     assets: Collection[str] | None = None  # None for all
     horizon: float = math.inf  # timers later than this are left for the next run
-
-
-class Start(NamedTuple):
-    asset: str
-    work: Check | Sync
-    batch: int | None = None  # those with the same one run as one process
-    key: str = ""  # of a check
 
 
 class Reconciliation:
@@ -54,8 +45,6 @@ class Reconciliation:
         self._evaluations: dict[str, Evaluation] = {}
         self._answered: list[str] = []
         self._put_off: set[str] = set()  # evaluations, until what their tests read is built
-        self._ahead_of: dict[str, set[Asset]] = {}  # by origin: evaluations that its batch awaits
-        self._parts: dict[tuple[str, str, int | None], Claim] = {}  # the checks in batches
         self._timers: list[tuple[float, str]] = []
         self._timer_of: dict[str, float] = {}
         self._slots = Slots(
@@ -65,6 +54,7 @@ class Reconciliation:
                 **{("pool", name): size for name, size in settings.pools.items()},
             }
         )
+        self._batches = Batches(self.state, self._slots, self._evaluations)
 
     @property
     def next_timer(self) -> float:
@@ -104,11 +94,9 @@ class Reconciliation:
 
     def take_answer(self, start: Start, receipt: Receipt | None, now: float) -> None:
         """Takes in the result of a check in a batch. With None, it runs again if it is needed."""
-        name = start.asset
-        self.state.answers.put(name, start.key, start.batch or 0, receipt, now)
-        self._slots.release(self._parts.pop((name, start.key, start.batch)))
-        if self._work_of(name) is Work.AWAIT:
-            self._answered.append(name)
+        self._batches.end_check(start, receipt, now)
+        if self._work_of(start.asset) is Work.AWAIT:
+            self._answered.append(start.asset)
 
     def starts(self, now: float) -> Iterator[Start]:
         """Yields what starts now. Answer each sync with `sync_began` or `sync_refused` at once."""
@@ -122,7 +110,7 @@ class Reconciliation:
                 self.state.mark_stale(name)
         while True:
             self.propagate(now)
-            if (chosen := self._slots.next(self._has_gathered)) is None:
+            if (chosen := self._slots.next(self._batches.has_gathered)) is None:
                 return
             yield from self._begin(*chosen, now)
 
@@ -180,7 +168,7 @@ class Reconciliation:
             self._slots.want(asset, self._sync_claim(name))
         elif name not in self._evaluations:
             self._slots.want(asset, Claim.of(asset, Work.EVALUATE) if wanted.action else None)
-        at = min(wanted.at if wanted.at > now else math.inf, self._alert(asset, now))
+        at = min(wanted.at if wanted.at > now else math.inf, alert_if_late(self.state, asset, now))
         if at < self._timer_of.get(name, math.inf):
             self._timer_of[name] = at
             heapq.heappush(self._timers, (at, name))
@@ -226,39 +214,15 @@ class Reconciliation:
         sync = asset.sync_for(self.state.records[name].drifted_entry)
         return Claim.of(asset, Work.SYNC, sync.together if sync else "")
 
-    def _alert(self, asset: Asset, now: float) -> float:
-        """Notifies once when an asset is not Ready for too long. Returns when that will be."""
-        state, name, limit = self.state, asset.name, asset.alert_after_seconds
-        record = state.records[name]
-        if limit is None or state.is_usable(name):
-            if record.unready_since is not None:
-                state.edit(name).unready_since, record.alerted = None, False
-            return math.inf
-        if record.unready_since is None:
-            state.edit(name).unready_since = now
-        if record.alerted or now < (at := (record.unready_since or now) + limit):
-            return math.inf if record.alerted else at
-        state.edit(name).alerted = True
-        message = f"Not Ready for {format_duration(limit)}: {why_not_ready(state, name)}."
-        state.events.append(event(record, now, "alert", "alert_after", message))
-        return math.inf
-
-    def _has_gathered(self, claim: Claim) -> bool:
-        """A batch of syncs waits for the evaluations that were due with it, which may add to it."""
-        if not (claim.work is Work.SYNC and claim.together):
-            return True
-        claims = self._slots.waiting | self._slots.holding
-        busy = {
-            a for a, c in claims.items() if a.origin == claim.together and c.work is not claim.work
-        }
-        ahead = self._ahead_of.setdefault(claim.together, busy)
-        ahead &= busy
-        return not ahead
-
     def _begin(self, asset: Asset, claim: Claim, now: float) -> Iterator[Start]:
         name = asset.name
+        if claim.together and claim.work is Work.SYNC:
+            yield from self._batches.start_syncs(claim, self._may_start_on, now)
+            return
         if claim.together:
-            yield from (self._build if claim.work is Work.SYNC else self._ask)(claim, now)
+            yield from self._batches.start_checks(claim)
+            for waiting in self._slots.line(claim):
+                self._go_on(waiting.name, now)
             return
         self._slots.hold(asset, claim)
         if claim.work is Work.EVALUATE:
@@ -270,64 +234,12 @@ class Reconciliation:
             self.state.edit(name).batch = None
             yield Start(name, sync)
 
-    def _build(self, claim: Claim, now: float) -> Iterator[Start]:
-        state, number = self.state, self.state.next_change()
-
-        def is_due(asset: Asset) -> bool:
-            return self._slots.waiting.get(asset) == claim
-
-        def is_free(asset: Asset, change: int) -> bool:
-            name = asset.name
-            is_mine = self._is_in_limits(asset) or bool(state.records[name].request)
-            is_read = state.is_usable(name) and is_taken_up(state, self._slots, name, change - 1)
-            return is_mine and not is_read and name not in self._evaluations
-
-        del self._ahead_of[claim.together]
-        for asset, sync, checks, change in plan_batch(
-            state, claim.together, number, is_due, is_free, now
-        ):
-            state.answers.drop(asset.name)
-            if change:
-                state.owe(asset.name, change)
-            state.edit(asset.name).batch = number
-            if sync:
-                self._slots.hold(asset, claim)
-                yield Start(asset.name, sync, number)
-            else:
-                begin_paying(state.records[asset.name])
-            for key, check in checks.items():
-                yield self._begin_part(Start(asset.name, check, number, key), claim)
-
-    def _ask(self, claim: Claim, now: float) -> Iterator[Start]:
-        """Starts the checks that wait, and those of the evaluations that are about to follow."""
-        number, answers = self.state.next_change(), self.state.answers
-        starts = (
-            Start(name, check, number, key)
-            for name, asset in self._assets.items()
-            for _, key, check in self._checks_ahead(asset)
-            if check.together == claim.together and not answers.has(name, key)
-        )
-        for start in islice(starts, MAX_MEMBERS):
-            yield self._begin_part(start, claim)
-        for asset in [asset for asset, theirs in self._slots.waiting.items() if theirs == claim]:
-            self._go_on(asset.name, now)
-
-    def _checks_ahead(self, asset: Asset) -> Iterable[tuple[int | None, str, Check]]:
-        name, record = asset.name, self.state.records[asset.name]
-        if name in self._evaluations:
-            return self._evaluations[name].checks_left()
-        claim = self._slots.waiting.get(asset)
-        is_next = (claim and claim.work is Work.EVALUATE) or record.request == Request.EVALUATE
-        is_soon = record.sync_end or (name in self.state.must_evaluate and record.debt is None)
-        if record.is_syncing or asset.flaw or not (is_next or is_soon):
-            return ()
-        return asset.checks()
-
-    def _begin_part(self, start: Start, claim: Claim) -> Start:
-        self.state.answers.expect(start.asset, start.key, start.batch or 0)
-        self._parts[start.asset, start.key, start.batch] = claim
-        self._slots.take(claim)
-        return start
+    def _may_start_on(self, asset: Asset, change: int) -> bool:
+        """Tells whether nothing that goes on keeps it from following others in a batch."""
+        state, name = self.state, asset.name
+        is_mine = self._is_in_limits(asset) or bool(state.records[name].request)
+        is_read = state.is_usable(name) and is_taken_up(state, self._slots, name, change - 1)
+        return is_mine and not is_read and name not in self._evaluations
 
     def _start_evaluation(self, asset: Asset, now: float) -> None:
         state, name = self.state, asset.name
@@ -361,7 +273,7 @@ class Reconciliation:
         name, evaluation = asset.name, self._evaluations.pop(asset.name)
         self._slots.hold(asset, None)
         self.state.answers.drop(name)
-        self._ahead_of.get(asset.origin, set()).discard(asset)
+        self._batches.note_evaluated(asset)
         if name in self.state.must_evaluate:  # what its tests read has changed meanwhile
             self.state.mark_stale(name)
         else:

@@ -63,6 +63,9 @@ class Slots:
             self.waiting[asset] = claim
             self._lines.setdefault(claim, OrderedDict())[asset] = next(self._tickets)
 
+    def line(self, claim: Claim) -> list[Asset]:
+        return list(self._lines.get(claim, ()))
+
     def next(self, may_start: Callable[[Claim], bool]) -> tuple[Asset, Claim] | None:
         heads = [
             next(iter(line.items()))

@@ -40,7 +40,8 @@ class Batches:
 
     def join(self, launch: Launch) -> Part:
         part, id = Part(launch, self._shared.loop.current), launch.batch or launch.attempt
-        if not (launch.batch or launch.attempts_before):  # only a person's retry runs alone
+        # A batch is launched once, since a second launch may lack a part. Only a retry runs alone.
+        if bool(launch.batch) == bool(launch.attempts_before):
             part.receipt = Receipt.of_left_out(launch.attempt, _NOT_WHOLE)
         elif id in self._gathering:
             self._gathering[id].append(part)
@@ -100,7 +101,20 @@ class BatchRun(AttemptRun):
             return Receipt.of_left_out("", f"was cut off, as {part.launch.asset} {cause.error}")
         if receipt.outcome == Outcome.COMPLETED:
             return self._receipt(Outcome.FAILED, "its batch ended with no word of it")
-        return receipt._replace(killed=self._killed)
+        return self._blame(receipt._replace(killed=self._killed))
+
+    def _blame(self, receipt: Receipt) -> Receipt:
+        """Gives a kill's receipt to the parts that had begun, and returns that for the others.
+
+        If none had, all take it, or a process that is always killed would start again for ever.
+        """
+        begun = [part for part in self._open if part.has_begun]
+        is_killed = receipt.outcome == Outcome.IN_DOUBT or receipt.is_cut_short
+        if not (receipt.outcome == Outcome.STOPPED or (is_killed and begun)):
+            return receipt
+        for part in begun:
+            _end(part, receipt, self._shared)
+        return Receipt.of_left_out("", f"was left out, as its batch {receipt.error}")
 
     def _hear(self, news: dict[str, Any]) -> None:
         part, self._heard_at = self._parts[news["part"]], time.monotonic()
