@@ -101,7 +101,7 @@ def owe_unless_in_a_batch(state, name, change, owe=AssetsState.owe):
     [
         (members, "_may_follow", lambda *_: True),
         (AssetsState, "evaluate_again", lambda *_: None),
-        (AssetsState, "owe", owe_unless_in_a_batch),
+        pytest.param(AssetsState, "owe", owe_unless_in_a_batch, marks=pytest.mark.long),
         pytest.param(
             reconcile,
             "begin_paying",
