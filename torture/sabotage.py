@@ -197,7 +197,7 @@ SABOTAGES = [
         "replay a flow's call whatever its arguments",
         LONG_SIMULATOR,
         "a flow got the result of another call",
-        [("flows/body.py", "(was, its_digest) != (name, digest[:32])", "was != name")],
+        [("flows/body.py", " {runs} {text}", " {runs}")],
     ),
     Sabotage(
         "let a flow catch a timeout",

@@ -132,10 +132,21 @@ def test_an_answer_that_does_not_fit_the_schema_is_asked_for_again(project, mode
 
 
 @pytest.mark.long
-def test_the_calls_of_the_last_turn_are_not_made(project, model, agent):
+def test_the_calls_of_the_last_turn_wait_for_more_turns(project, model, agent):
     agent(asks(FIND), asks(REFUND), maxTurns=2)
     assert "no answer after 2 turns (maxTurns)" in run(project).step("a").error
     assert (project.effects, len(model.seen)) == ([FOUND], 2)
+    agent(says("Done"), maxTurns=3)
+    assert project.api.retry("x", latest=True).step("a").output["text"] == "Done"
+    assert (project.effects, len(model.seen)) == ([FOUND, PAID], 3)
+
+
+@pytest.mark.long
+def test_the_same_call_twice_in_one_turn_is_made_once(project, model, agent):
+    agent(asks(REFUND, REFUND, ("refund", {"order": "b"})), asks(REFUND), says("Done"))
+    assert run(project).status == "COMPLETED"
+    assert "not made again" in results_in(model.seen[1])[1]["error"]
+    assert project.effects == [f"a/refund[{n}]/pay" for n in range(3)]
 
 
 @pytest.mark.long

@@ -1,18 +1,28 @@
 """What a flow's body accepts and refuses, with a list in the place of its engine."""
 
+import http.client
 import json
+import subprocess
 import sys
+import urllib.error
 from datetime import timedelta
+from hashlib import sha256
 from http import HTTPMethod, HTTPStatus
 from types import SimpleNamespace
 
+import httpx2
 import pytest
 
 import onward
-from onward.flows import current
+from onward.actions import agent
+from onward.definitions.fields import keys_of
+from onward.definitions.steps.python import Python
+from onward.flows import current, decorators
 from onward.flows.body import Body
 from onward.flows.decorators import name_of
 from onward.flows.values import flaw_in
+from onward.runners.interpreter.no_reply import got_no_reply
+from onward.runners.keeper.sayings import with_stand_ins
 
 
 def was_paid(who, cents):
@@ -89,3 +99,79 @@ def test_a_script_that_no_step_could_import_is_refused(tmp_path, monkeypatch, na
     monkeypatch.setitem(sys.modules, "__main__", SimpleNamespace(job=job, __file__=str(file)))
     with pytest.raises(onward.OnwardError, match=f"could not import the script {name}"):
         name_of(job)
+
+
+def test_a_key_that_no_step_has_is_refused_where_it_is_written():
+    with pytest.raises(onward.OnwardError, match="did you mean 'idempotent'"):
+        onward.step(idempotant=True)
+    assert {*decorators.STEP_KEYS, *decorators._IN_PYTHON} == keys_of(Python).keys()
+
+
+def test_the_calls_of_an_agent_are_known_by_digests_that_no_release_may_change(calls):
+    asks = {"id": "c", "name": "refund", "arguments": '{"order": "a"}'}
+    turn = {"text": None, "toolCalls": [asks], "message": {}}
+    answers = [("completed", json.dumps(turn)), ("completed", "{}"), ("failed", "in any words")]
+    answers = map(json.dumps, [*answers, answers[0]])
+    body = Body([], lambda text: calls.append(json.loads(text)["call"]), lambda: next(answers))
+    tool = {
+        "module": "refund",
+        "idempotent": None,
+        "approve": True,
+        "description": "",
+        "inputs": [],
+    }
+    keys = {"system": None, "prompt": "Help", "schema_": {}, "retry": None, "model": "m"}
+    with pytest.raises(onward.StepFailed, match="maxTurns"):
+        current.run_body(body, agent.run, {"tools": [tool], "max_turns": 2, **keys})
+    texts = [
+        'turn python onward.actions.agent:turn {"prompt": "Help", "system": null}',
+        'approval manual_approval approval ["refund", {"order": "a"}]',
+        'refund sub_workflow refund {"order": "a"}',
+    ]
+    digests = [sha256(text.encode()).hexdigest()[:32] for text in (*texts, texts[0])]
+    assert [call["digest"] for call in calls] == digests
+
+
+def behind(error, cause):
+    error.__context__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    ("error", "is_unanswered"),
+    [
+        (urllib.error.URLError(TimeoutError()), True),
+        (http.client.RemoteDisconnected(), True),
+        (httpx2.ReadTimeout(""), True),
+        (subprocess.TimeoutExpired("curl", 1), True),
+        (behind(onward.StepFailed("the bank is down"), ConnectionResetError()), True),
+        (ExceptionGroup("", [ValueError(), TimeoutError()]), True),
+        (type("OperationalError", (Exception,), {})("server closed the connection"), True),
+        (urllib.error.URLError(ConnectionRefusedError()), False),
+        (behind(httpx2.ConnectTimeout(""), TimeoutError()), False),
+        (behind(ValueError("declined"), KeyError()), False),
+    ],
+    ids=repr,
+)
+def test_an_exception_tells_whether_a_request_may_have_gone_unanswered(error, is_unanswered):
+    assert got_no_reply(error) is is_unanswered
+
+
+@pytest.mark.parametrize("secret", ["1", "python", "secrets", "who"])
+def test_a_secret_that_looks_like_anything_else_changes_only_what_goes_to_a_job(secret):
+    def saying(value):
+        step = {"type": "python", "call": "python:pay1", "retry": {"delay": "1s"}}
+        step["env"] = {"A": "{{ secrets.A }}", "B": value}
+        step["verify"] = {"type": "python", "call": "python:paid1"}
+        arguments = {"who": [f"<{value}>"], "cents": 1}
+        call = {"name": "pay1", "digest": "a1", "step": step, "arguments": arguments}
+        return json.dumps({"matched": 1, "again": [[1, step]], "call": call, "awaits": 1})
+
+    assert with_stand_ins(saying(secret), {secret: "[S]"}, str) == saying("[S]")
+
+
+def test_a_part_of_a_secret_does_not_turn_into_the_whole():
+    said = json.dumps(
+        {"again": [], "call": {"step": {"type": "python"}, "arguments": {"a": "customers"}}}
+    )
+    assert with_stand_ins(said, {"postgres://u:p@host/customers": "[S]"}, str) == said

@@ -5,11 +5,13 @@ import re
 import signal
 import subprocess
 import sys
+from itertools import accumulate
 
 import psutil
 import pytest
-from harness import mostly_long, resuming, until
+from harness import mostly_long, resuming, step, until
 
+import onward
 from onward.cli.next_steps import advice
 
 PRELUDE = """
@@ -84,8 +86,8 @@ POINTS.sort(key=lambda point: point != "during-c0")
 
 def flow(project, code, policy="RESUME_UNLESS_IN_DOUBT", **keys):
     project.write("shop.py", PRELUDE + code)
-    step = {"id": "f", "type": "flow", "call": "shop:main", **keys}
-    project.workflow(step, recovery=resuming(policy), outputs={"all": "{{ steps.f.output }}"})
+    own = {"id": "f", "type": "flow", "call": "shop:main", **keys}
+    project.workflow(own, recovery=resuming(policy), outputs={"all": "{{ steps.f.output }}"})
 
 
 def reach(project, point, *words):
@@ -164,7 +166,10 @@ def test_a_flow_that_no_longer_matches_stops_until_a_retry_from_that_call(projec
     (file := project.folder / "shop.py").write_text(file.read_text().replace(old, new))
     stopped = project.cli("run", "flow", "--id", "x", code=3).stderr
     assert "(flow_changed)" in stopped
-    assert """its call 'f/send[0]' with {"name": "b"} is on record, but now it""" in stopped
+    assert (
+        """its call 'f/send[0]' with {"name": "b"}, to shop:send, is on record, but now it"""
+        in stopped
+    )
     assert (project.api.retry("x").reason, project.effects) == ("flow_changed", ["a", "b"])
     assert "--from 'f/send[0]'" in stopped
     assert project.api.retry("x", start="f/send[0]").status == (
@@ -212,6 +217,69 @@ def test_a_result_too_large_to_keep_cannot_be_caught_and_can_be_given_by_hand(pr
     assert (resolved.outputs, project.effects) == ({"all": "small"}, ["a"])
 
 
+def test_a_request_that_got_no_reply_cannot_be_caught(project):
+    code = """
+import socket, urllib.request
+
+@onward.step
+def post():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        urllib.request.urlopen(f"http://127.0.0.1:{silent.getsockname()[1]}", b"", timeout=0.05)
+
+def main():
+    try: post()
+    except onward.StepFailed: send("caught")
+"""
+    flow(project, code)
+    execution = project.api.run("flow")
+    assert (execution.step("f/post[0]").status, project.effects) == ("INTERRUPTED", [])
+
+
+@pytest.mark.long
+def test_a_body_that_no_longer_loads_stops_until_it_does(project):
+    body = 'def main():\n send("a")\n onward.approval("Go on?")\n send("b")'
+    flow(project, body, continueOnFailure=True)
+    project.api.run("flow", id="x")
+    flow(project, f"import gone\n{body}", continueOnFailure=True)
+    stopped = project.api.approve("x")
+    assert (stopped.reason, "No module named 'gone'" in stopped.message) == ("flow_changed", True)
+    flow(project, body, continueOnFailure=True)
+    assert (project.api.retry("x").status, project.effects) == ("COMPLETED", ["a", "b"])
+
+
+@pytest.mark.long
+def test_no_body_sees_what_another_has_cached(project):
+    cached = "import functools\n@functools.cache\ndef once(): return send('a')\n"
+    flow(project, cached + "def main(): return once()", forEach=[1, 2, 3])
+    assert (project.api.run("flow").status, project.effects) == ("COMPLETED", ["a"] * 3)
+
+
+@pytest.mark.long
+def test_a_loop_of_flows_has_two_bodies_for_each_slot(project):
+    project.write("onward.yaml", "maxConcurrentSteps: 1")
+    body = "def main():\n note('bodies', '+')\n look('a')\n note('bodies', '-')"
+    flow(project, body, forEach={"items": [*range(6)], "concurrency": 6})
+    engine = reach(project, "during-a")
+    until(lambda: len(project.lines("bodies")) >= 2)
+    project.release("during-a")
+    assert (engine.code, len(project.effects)) == (0, 6)
+    assert max(accumulate(int(f"{sign}1") for sign in project.lines("bodies"))) == 2
+
+
+@pytest.mark.long
+def test_a_retry_with_the_latest_files_mends_a_module_that_a_flow_has_called(project):
+    flow(project, "def main(): return onward.module('part')")
+    project.workflow(step("one"), {"id": "two", "run": "exit 1"}, name="part")
+    assert project.api.run("flow", id="x").status == "FAILED"
+    project.workflow(step("one", env={"A": "1"}), step("two"), name="part")
+    with pytest.raises(onward.errors.Conflict, match="cannot reuse its result"):
+        project.api.retry("x", latest=True)
+    project.workflow(step("one"), step("two"), step("three"), name="part")
+    assert project.api.retry("x").status == "FAILED"
+    assert project.api.retry("x", latest=True).step("f/part[0]/three").status == "COMPLETED"
+    assert project.effects == [f"f/part[0]/{id}" for id in ("one", "two", "three")]
+
+
 def test_a_failure_that_finally_made_final_names_the_retry_that_goes_on(project):
     flow(project, 'def main():\n try: send("refused")\n finally: look("a")')
     failed = project.api.run("flow", id="x")
@@ -244,6 +312,15 @@ def test_the_traceback_of_a_body_has_only_its_own_frames(project):
                 "import threading\ndef main():\n"
                 " (t := threading.Thread(target=send, args=['x'])).start(); t.join()",
                 "called on a thread",
+            ),
+            *(
+                (
+                    "import multiprocessing\ndef main():\n"
+                    f" context = multiprocessing.get_context({how!r})\n"
+                    " (p := context.Process(target=send, args=['x'])).start(); p.join()",
+                    "in a process that its flow has started",
+                )
+                for how in ("fork", "spawn", "forkserver")
             ),
             (
                 "import decimal\n@onward.step(idempotent=True)\n"
@@ -320,8 +397,6 @@ def test_a_flow_runs_in_a_virtual_environment_that_lacks_onward(project):
 
 
 def test_outside_an_execution_a_step_is_a_plain_function():
-    import onward
-
     @onward.step(idempotent=True)
     def double(n):
         """Doubles it."""

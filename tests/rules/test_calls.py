@@ -5,11 +5,13 @@ import json
 import pytest
 from flows_in_memory import FlowRun, flow
 from harness import module, resuming, step
+from in_memory import plan_of
 
 from onward.core.attempts import Outcome
 from onward.errors import StepFailed
 from onward.flows import controls
-from onward.rules.executions import recovery, resolution
+from onward.rules.executions import manual_retry, recovery, resolution
+from onward.rules.executions.template_scope import stand_ins
 
 TIMED_OUT = {"is_cut_short": True}
 NO_REPLY = {"causes": ["NoReply"]}
@@ -224,3 +226,74 @@ def test_a_call_whose_output_file_is_too_large_is_in_doubt():
     run = FlowRun(catching(lambda: call("pay")))
     run.end("f/pay[0]", Outcome.COMPLETED, None)
     assert (run.record.status, run.launched) == ("INTERRUPTED", ["f/pay[0]"])
+
+
+def test_a_function_of_another_module_is_another_call():
+    run = FlowRun(lambda: call("send"))
+    run.fail("f/send[0]")
+    run.body = lambda: call("send", {"call": "mail:send"})
+    run.retry()
+    assert (run.record.reason, run.launched) == ("flow_changed", ["f/send[0]"])
+    assert "to shop:send, is on record, but now it calls mail:send" in run.record.message
+
+
+def test_a_call_with_a_very_long_name_is_replayed():
+    run = FlowRun(lambda: call("a" * 120))
+    run.fail(path := f"f/{'a' * 100}[0]")
+    run.retry()
+    assert run.launched == [path, path]
+
+
+def test_the_key_of_a_flow_is_the_same_for_the_same_work_and_no_other():
+    def key(uid, cents):
+        run = FlowRun(None, flow(idempotencyKey="order-7"), secrets=["KEY"])
+        run.record.uid = uid
+        run.body = lambda: call("pay", cents=cents, key=stand_ins(run.state)["KEY"])
+        run.advance()
+        return run.launches["f/pay[0]"].idempotency_key
+
+    assert key("one", 5) == key("other", 5) != key("one", 6)
+    assert key("one", 5).startswith("order-7/pay[0]")
+
+
+def test_a_call_that_runs_again_has_the_keys_that_its_function_has_now():
+    run = FlowRun(lambda: call("pay"))
+    run.fail("f/pay[0]", **TIMED_OUT)
+    key = run.launches["f/pay[0]"].idempotency_key
+    run.body = lambda: call("pay", VERIFY | {"timeout": "1h"})
+    run.retry()
+    assert (run.launches["f/pay[0]"].is_question, len(run.launched)) == (True, 2)
+    run.end("f/pay[0]", output="false")
+    again = run.launches["f/pay[0]"]
+    assert (again.timeout_seconds, again.idempotency_key) == (pytest.approx(3600), key)
+
+
+def test_a_verify_that_a_retry_has_promised_is_asked_even_if_it_is_gone():
+    run = FlowRun(lambda: call("pay", VERIFY))
+    run.fail("f/pay[0]", **TIMED_OUT)
+    run.body = lambda: call("pay")
+    assert run.retry().repeats == []
+    assert run.launches["f/pay[0]"].is_question
+
+
+def test_a_flow_whose_function_has_moved_goes_on_with_the_latest_file():
+    run = FlowRun(lambda: [call("pay"), call("send")])
+    run.end("f/pay[0]")
+    run.fail("f/send[0]")
+    planned = manual_retry.plan_retry(run.state, None, plan_of(flow(call="shop:moved")))
+    assert (planned.keeps, planned.runs) == (["f/pay[0]"], ["f/send[0]"])
+
+
+def test_flows_within_flows_end_though_only_one_body_may_live(monkeypatch):
+    monkeypatch.setattr(FlowRun, "bodies", 1)
+    run = FlowRun(
+        lambda depth=0: call("work") if depth else controls.module("inner"),
+        flow(forEach={"items": [1, 2], "concurrency": 2}),
+        modules={"inner": [flow(**{"with": {"depth": 1}})]},
+    )
+    for _ in range(10):
+        assert len(run.state.conversations) <= 1
+        for node in list(run.state.running):
+            run.end(node.path)
+        run.advance(1)
+    assert (run.record.status, len(run.launched)) == ("COMPLETED", 2)

@@ -1,6 +1,7 @@
 """An execution that only the rules work on: no ledger, no process and no clock."""
 
 import json
+import math
 
 from onward.core.attempts import Outcome, Receipt
 from onward.definitions.workflows.definition import Definition
@@ -27,7 +28,7 @@ def plan_of(*steps, modules=None, **keys):
 class Run:
     """It has started its first steps by the time it is made."""
 
-    plan_call = None
+    plan_call, bodies = None, math.inf
 
     def __init__(self, *steps, trigger="manual", slots=16, modules=None, **keys):
         plan = plan_of(*steps, modules=modules, **keys)
@@ -42,7 +43,7 @@ class Run:
     def advance(self, seconds=0):
         self.now += seconds
         room = self.slots - len(self.state.running)
-        self.preparer.run(advance(self.state, self.now, room))
+        self.preparer.run(advance(self.state, self.now, room, self.bodies))
         changes = self.state.take_changes()
         self.launched += [launch.step for launch in changes.launches]
         self.launches |= {launch.step: launch for launch in changes.launches}

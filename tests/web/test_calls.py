@@ -40,6 +40,7 @@ def test_a_flows_calls_are_rows_and_its_approval_is_answered_from_home(project, 
     page = console.open()
     page.locator("li", has_text="Send it?").get_by_role("link").click()
     expect(row(page, "f/send[0]")).to_contain_text("Failed, caught")
+    expect(row(page, "f")).to_contain_text("1 failed, caught")
     expect(row(page, "f/part[0]/inner")).to_contain_text("Completed")
     click(page, "Approve")
     expect_status(page, "Completed")

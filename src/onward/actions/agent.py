@@ -1,6 +1,9 @@
 """The flow of an `agent` step: turns of a chat model, and the calls of tools that it asks for.
 
 What the model says is only ever an argument. It picks a tool from the list, and names nothing else.
+
+A later release has to replay the calls of this one. So they are known by what the user and the
+model have said, never by this file's words, and `turn` keeps its name.
 """
 
 import json
@@ -31,6 +34,7 @@ def run(
     if not (service["model"] and prompt):
         raise StepFailed(f"{'prompt' if service['model'] else 'model'} is empty")
     by_name = _by_function_name(tools)
+    task = {"system": system, "prompt": prompt}
     offered = [_as_function(name, tool) for name, tool in by_name.items()]
     if schema_ is not None:  # many servers take no `response_format` beside tools
         form = f"Give your last answer as JSON alone, fitting this schema: {json.dumps(schema_)}"
@@ -40,22 +44,23 @@ def run(
     step = {"type": "python", "call": f"{__name__}:turn", "idempotent": True, "retry": retry}
     answers, flaw = [], ""
     for number in range(1, max_turns + 1):
-        answers.append(
-            answer := controls.call(
-                "turn", step, {"messages": messages, "tools": offered, **service}
-            )
-        )
+        request = {"messages": messages, "tools": offered, **service}
+        answers.append(answer := controls.call("turn", step, request, identity=task))
         messages.append(_as_message(answer))
         if answer["toolCalls"] and number == max_turns:
             break  # the model would never hear what came of them
-        messages += (_result_of(call, by_name) for call in answer["toolCalls"])
+        made: set[str] = set()
+        messages += (_result_of(call, by_name, made) for call in answer["toolCalls"])
         if not answer["toolCalls"]:
             try:
                 return _output(answers, schema_)
             except StepFailed as error:
                 flaw = f"; its last answer was of no use: {error}"
                 messages.append({"role": "user", "content": f"Answer again. {error}"})
-    raise StepFailed(f"the model had no answer after {max_turns} turns (maxTurns){flaw}")
+    raise StepFailed(
+        f"the model had no answer after {max_turns} turns (maxTurns){flaw}. "
+        "To give it more, raise maxTurns and retry with --latest"
+    )
 
 
 def turn(
@@ -95,27 +100,35 @@ def _as_message(answer: dict[str, Any]) -> Message:
     return {"content": "", **message, "role": "assistant"}
 
 
-def _result_of(call: dict[str, str], tools: dict[str, dict[str, Any]]) -> Message:
+def _result_of(call: dict[str, str], tools: dict[str, dict[str, Any]], made: set[str]) -> Message:
     try:
-        result = _use(tools, call["name"], call["arguments"])
+        result = _use(tools, call["name"], call["arguments"], made)
     except StepFailed as error:
         result = {"error": str(error)}
     content = json.dumps(result, ensure_ascii=False)
     return {"role": "tool", "tool_call_id": call["id"], "content": content}
 
 
-def _use(tools: dict[str, dict[str, Any]], name: str, text: str) -> Any:
+def _use(tools: dict[str, dict[str, Any]], name: str, text: str, made: set[str]) -> Any:
+    """`made` has the calls of this turn so far."""
     if name not in tools:
         raise StepFailed(f"there is no tool named {name!r:.100}; use one of {', '.join(tools)}")
     try:
-        as_json(arguments := json.loads(text), "the object")
+        work = name + as_json(arguments := json.loads(text), "the object")
     except (ValueError, RecursionError, OnwardError) as error:
         raise StepFailed(f"the arguments are not valid JSON: {error}") from None
     if not isinstance(arguments, dict):
         raise StepFailed("the arguments must be a JSON object")
+    if work in made and not tools[name]["idempotent"]:
+        raise StepFailed(
+            "you made this very call earlier in this turn, so it was not made again; "
+            "if you do need it twice, ask again"
+        )
+    made.add(work)
     module = tools[name]["module"]
     if tools[name]["approve"]:
-        controls.approval(f"May the agent call {module} with {json.dumps(arguments)}?")
+        asks = {"message": f"May the agent call {module} with {json.dumps(arguments)}?"}
+        controls.call("approval", controls.APPROVAL, asks, identity=[module, arguments])
     step = {"type": "sub_workflow", "module": module, "idempotent": tools[name]["idempotent"]}
     return controls.call(module, step, arguments)
 

@@ -193,7 +193,7 @@ class Receipt(NamedTuple):
     killed: str | None = None  # a `Kill`, if Onward found processes to signal
     lost_log_bytes: int = 0  # which could not be written to its log, as on a full disk
     could_not_start: bool = False  # it failed before any of its job ran
-    is_cut_short: bool = False  # it failed with no word from its job, or after that had succeeded
+    is_cut_short: bool = False  # it failed for want of a reply, or after its job had succeeded
     made_progress: bool = False  # it failed, but the next attempt will have less to do
     is_left_out: bool = False  # its batch ended without it, through no fault of its own
 

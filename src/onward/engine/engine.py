@@ -298,7 +298,8 @@ class Engine:
         self._touched[state.record.id] = state
         is_part = state.is_part
         with blaming(state.record.id):
-            self._preparer.run(advance(state, now, 1 if is_part else slots))
+            bodies = _BODIES_PER_SLOT * self._slots
+            self._preparer.run(advance(state, now, 1 if is_part else slots, bodies))
         return slots if is_part else slots - len(state.changes.launches)
 
     def _save(self, states: Collection[ExecutionState]) -> list[Launch]:

@@ -104,8 +104,8 @@ class Interventions:
                 )
             if not (planned.waits_for or planned.questions):
                 with suppress(Overtaken):
-                    if latest:
-                        state.record.vars = vars_for(latest, self.settings, state.record.vars)
+                    for plan in (latest, *latest.newer.values()) if latest else ():
+                        state.record.vars = vars_for(plan, self.settings, state.record.vars)
                     manual_retry.retry(state, planned, actor, self.clock.now(), force)
                     with self.ledger.transaction():
                         self._refuse_if_outdated(state)

@@ -6,19 +6,23 @@ the call that it waits for. If the engine has no more use for the body, it ends 
 
 import hashlib
 import json
+import os
 from _thread import get_ident
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from onward.errors import OnwardError, StepFailed, in_words
+from onward.flows import current
 from onward.flows.values import as_json
 
 COMPLETED, FAILED = "completed", "failed"
 
 Answer = Sequence[str]
 """One of those two words, and then the JSON of a call's output, or what went wrong."""
-Recorded = tuple[str, str, Answer | None]
-"""A call's name, the digest of its arguments, and its answer if that was sent along."""
+Recorded = tuple[str, Answer | None]
+"""A call's digest, and its answer if that was sent along."""
+
+_SHOWN_CHARACTERS = 10_000  # the engine cuts a message further, once secrets are masked
 
 
 class Body:
@@ -33,11 +37,14 @@ class Body:
         self._answers: list[Answer | None] = []
         self._told: set[int] = set()  # the calls whose failure the body has been given
         self._caught: list[int] = []  # those since its last new call
-        self._thread = get_ident()
+        self._again: list[tuple[int, Mapping[str, Any]]] = []  # unanswered calls, as they are now
+        self._thread, self._process = get_ident(), os.getpid()
+        self.has_begun = False
         self._misuse: OnwardError | None = None
 
     def run(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
         """Returns or raises as the function does, once all the calls that it started are over."""
+        self.has_begun = True
         try:
             value = function(**arguments)
         except (Exception, SystemExit) as error:
@@ -54,18 +61,36 @@ class Body:
         as_json(value, "the flow's result")
         return value
 
-    def start(self, name: str, step: Mapping[str, Any], arguments: Any, *, waits: bool) -> int:
-        """Makes a call, and returns its number. If it `waits`, ask for its result next."""
+    def start(
+        self,
+        name: str,
+        step: Mapping[str, Any],
+        arguments: Any,
+        *,
+        waits: bool,
+        identity: Any = None,
+    ) -> int:
+        """Makes a call, and returns its number. If it `waits`, ask for its result next.
+
+        A replay knows a call by what it runs and by its arguments, or else by that `identity`.
+        """
         self._require_own_thread(name)
-        digest = hashlib.sha256(as_json(arguments, f"an argument of {name}()").encode()).hexdigest()
+        runs, what = step.get("call") or step.get("module") or name, f"an argument of {name}()"
+        text = as_json(arguments if identity is None else identity, what)
+        # Digests are stored, so no release may work them out in another way.
+        digest = hashlib.sha256(f"{name} {step['type']} {runs} {text}".encode()).hexdigest()[:32]
         if (number := len(self._answers)) < len(self._history):
-            was, its_digest, answer = self._history[number]
-            if (was, its_digest) != (name, digest[:32]):
-                shown = json.dumps(arguments, ensure_ascii=False)[:200]
-                self._stop_as_changed(f"it calls {name} with {shown}")
+            its_digest, answer = self._history[number]
+            if its_digest != digest:
+                shown = json.dumps(arguments, ensure_ascii=False)[:_SHOWN_CHARACTERS]
+                self._stop_as_changed(f"it calls {runs} with {shown}")
+            if answer is None and step["type"] == "python":
+                self._again.append((number, step))
             self._answers.append(answer)
             return number
-        call = {"name": name, "digest": digest[:32], "step": step, "arguments": arguments}
+        if identity is not None:
+            as_json(arguments, what)
+        call = {"name": name, "digest": digest, "step": step, "arguments": arguments}
         caught, self._caught = self._caught, []
         self._say(call=call, caught=caught, awaits=number if waits else None)
         self._answers.append(json.loads(self._receive()) if waits else None)
@@ -98,9 +123,12 @@ class Body:
             self._receive()
 
     def _say(self, **message: Any) -> None:
-        self._send(json.dumps({"matched": len(self._answers), **message}))
+        again, self._again = self._again, []
+        self._send(json.dumps({"matched": len(self._answers), "again": again, **message}))
 
     def _require_own_thread(self, name: str) -> None:
+        if os.getpid() != self._process:
+            current.refuse_in_other_process(name)
         if get_ident() != self._thread:
             self._misuse = OnwardError(
                 f"{name}() was called on a thread, where its order could not be replayed; "

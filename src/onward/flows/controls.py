@@ -11,6 +11,7 @@ from onward.flows import current
 
 Duration = float | str | timedelta
 """Seconds, or text such as `2h`."""
+APPROVAL = {"type": "manual_approval", "message": "{{ inputs.message }}"}
 
 
 def sleep(duration: Duration) -> None:
@@ -30,9 +31,8 @@ def approval(
     timeout: Duration | None = None,
 ) -> dict[str, Any]:
     """Waits for a person's yes, and returns the answer. A no raises `onward.StepFailed`."""
-    step = {"type": "manual_approval", "message": "{{ inputs.message }}", "approvers": approvers}
-    more = {"fields": fields, "timeout": timeout and _as_text(timeout)}
-    answer: dict[str, Any] = call("approval", step | more, {"message": message})
+    more = {"approvers": approvers, "fields": fields, "timeout": timeout and _as_text(timeout)}
+    answer: dict[str, Any] = call("approval", APPROVAL | more, {"message": message})
     return answer
 
 
@@ -48,11 +48,14 @@ def module(name: str, /, **inputs: Any) -> dict[str, Any]:
     return outputs
 
 
-def call(name: str, step: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
+def call(
+    name: str, step: Mapping[str, Any], arguments: Mapping[str, Any], *, identity: Any = None
+) -> Any:
     """Runs any step, whose templates see the arguments as `inputs`."""
     if (body := current.body_for(name)) is None:
         raise OnwardError(f"'{name}' works only in a flow that Onward runs")
-    return body.result(body.start(re.sub(r"[^\w-]", "-", name), step, arguments, waits=True))
+    name = re.sub(r"[^\w-]", "-", name)
+    return body.result(body.start(name, step, arguments, waits=True, identity=identity))
 
 
 def _as_text(duration: Duration) -> str:

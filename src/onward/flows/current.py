@@ -1,9 +1,10 @@
 """What this process is doing for Onward, which decides what a call of a decorated function does."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from onward.errors import OnwardError
 
@@ -12,6 +13,13 @@ if TYPE_CHECKING:
 
 IMPORT_PATH = "ONWARD_IMPORT_PATH"
 """The variable that names the folder of a script outside the project, for its steps to import."""
+IN_BODY = "ONWARD_IN_BODY"
+"""The variable that a body's process has, and so any process that it starts."""
+
+_IN_OTHER_PROCESS = (
+    "was called in a process that its flow has started, where it would not be recorded; "
+    "use .start() in the flow itself to run steps side by side"
+)
 
 body: "Body | None" = None
 is_in_step = False  # or in the import of its module
@@ -32,16 +40,39 @@ def body_for(name: str) -> "Body | None":
             f"{name}() was called inside a step, where it would not be recorded; call it in the "
             f"flow, or call {name}.function() to make it part of this step"
         )
+    if body is None and IN_BODY in os.environ:
+        refuse_in_other_process(name)
     return body
+
+
+def refuse_in_other_process(name: str) -> NoReturn:
+    """Also leaves word for the body, which may never hear of an error in another process."""
+    with suppress(KeyError, OSError):
+        open(_word_of_misuse(), "w").close()
+    raise OnwardError(f"{name}() {_IN_OTHER_PROCESS}")
+
+
+def _word_of_misuse() -> str:
+    return f"{os.environ['ONWARD_OUTPUT']}.misuse"
+
+
+def _take_word_of_misuse() -> bool:
+    with suppress(KeyError, OSError):
+        os.remove(_word_of_misuse())
+        return True
+    return False
 
 
 def run_body(new: "Body", function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     global body
     body = new
     try:
-        return new.run(function, arguments)
+        value = new.run(function, arguments)
     finally:
-        body = None
+        body, is_misused = None, _take_word_of_misuse()
+    if is_misused:
+        raise OnwardError(f"a step {_IN_OTHER_PROCESS}")
+    return value
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cached_property, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from onward.errors import OnwardError
+from onward.errors import OnwardError, did_you_mean
 from onward.flows import current
 from onward.flows.values import as_json
 
@@ -17,6 +17,19 @@ R = TypeVar("R")
 
 FLOW_KEYS = "__onward_flow__"
 """The attribute of a flow's function that holds its decorator's keys."""
+STEP_KEYS = (
+    *("description", "when", "continueOnFailure", "timeout", "retry", "idempotent", "verify"),
+    *("idempotencyKey", "forEach", "repeat", "queue", "pool", "env", "cwd", "envFile", "python"),
+)
+_IN_PYTHON = {
+    "compensate": "use try and except",
+    "dependsOn": "calls follow each other as the flow makes them",
+    "skipDependents": "use if",
+    "with": "pass arguments",
+    "type": "it is its function",
+    "call": "it is its function",
+    "id": "it is named after its function",
+}
 _NESTED = ("retry", "recovery")  # all of whose own keys are Onward's, unlike those of `env`
 
 
@@ -56,6 +69,10 @@ class StepFunction(Generic[P, R]):
         number = body.start(self._name, self._step, arguments, waits=False)
         return Call(lambda: body.result(number))
 
+    def __reduce__(self) -> str:
+        """It is pickled by its name, as a function is."""
+        return self.function.__qualname__
+
     def _arguments(self, args: Any, kwargs: Any) -> dict[str, Any]:
         """Refuses now what its `verify` could not take after a crash."""
         arguments = arguments_for(self._signature, args, kwargs)
@@ -94,6 +111,9 @@ def step(function: Callable[..., Any] | None = None, /, **keys: Any) -> Any:
     `verify` is a function with the same arguments.
     """
     keys = _in_camel_case(keys)
+    for key in (key for key in keys if key not in STEP_KEYS):
+        hint = f": {_IN_PYTHON[key]}" if key in _IN_PYTHON else did_you_mean(key, STEP_KEYS)
+        raise OnwardError(f"a flow's step has no '{key}'{hint}")
     return StepFunction(function, keys) if function else lambda found: StepFunction(found, keys)
 
 

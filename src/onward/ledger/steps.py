@@ -96,6 +96,11 @@ class Steps:
     def tally_added(self, group: str) -> dict[str, int]:
         return dict(self._rows("status, count(*)", "added_to = ? GROUP BY status", group))
 
+    def count_caught(self, flow: str) -> int:
+        """Counts the failed calls that a flow has gone on past."""
+        where = "added_to = ? AND status = 'FAILED' AND is_final"
+        return int(self._rows("count(*)", where, flow)[0][0])
+
     def count_undone(self, loop: str) -> int:
         """Counts a loop's completed items that have been undone, wholly or in part."""
         own = f"'{UNDOS}/' || steps.path"

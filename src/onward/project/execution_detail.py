@@ -75,6 +75,9 @@ class ExecutionDetail:
             loops = {s.id for s in [*outside, *self.steps] if s.item_count and self.undo_count}
             self.undone_items = Counter({loop: views.stored.count_undone(loop) for loop in loops})
             """By loop, how many of its completed items have been undone, wholly or in part."""
+            flows = [group for group, tally in self.tallies.items() if StepStatus.FAILED in tally]
+            self.caught_calls = Counter({flow: views.stored.count_caught(flow) for flow in flows})
+            """By flow, how many of its failed calls it has gone on past."""
             self.undo_stop = undo_stop(ledger, record)
             self.is_undoing = record.phase == UNDO
             listed = {*self.outside_loops, *(step.id for step in self.steps)}

@@ -16,7 +16,6 @@ from onward.definitions.problems import Problem
 from onward.definitions.steps.event import validate_event_name
 from onward.definitions.times import Time
 from onward.definitions.workflows.live_catalog import workflows_of
-from onward.definitions.workflows.plan import Plan
 from onward.engine import submission
 from onward.engine.console_address import DEFAULT_PORT
 from onward.engine.interventions import Rule
@@ -277,8 +276,8 @@ class Project(Viewer):
         """Runs again the steps that stopped short, idempotent or not, and all from `start` on."""
         with self._open() as services:
             id = services.ledger.full_id(id)
-            record = services.ledger.load(id).record
-            plan = Plan(services.fact_finder().latest(record)) if latest else None
+            state = services.ledger.load(id)
+            plan = services.fact_finder().latest_plan(state) if latest else None
             services.interventions.retry(
                 id, start, plan, self._actor, force=force, revision=revision, new_key=new_key
             )

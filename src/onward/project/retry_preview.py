@@ -1,6 +1,5 @@
 """What a retry would do, told before anything is changed."""
 
-from onward.definitions.workflows.plan import Plan
 from onward.engine.recovery.facts import FactFinder
 from onward.ledger.ledger import Ledger
 from onward.project.views import RetryPreview
@@ -10,7 +9,7 @@ from onward.rules.executions.manual_retry import may_still_run, plan_retry, unan
 def preview_retry(
     ledger: Ledger, finder: FactFinder, id: str, start: str | None, latest: bool, new_key: bool
 ) -> RetryPreview:
-    plan = Plan(finder.latest(ledger.record_of(id))) if latest else None
+    plan = finder.latest_plan(ledger.load(id)) if latest else None
     with ledger.transaction(writes=False):
         planned = plan_retry(state := ledger.load(id), start, plan, new_key=new_key)
     facts = finder.facts(state)

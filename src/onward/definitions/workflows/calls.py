@@ -1,6 +1,6 @@
 """The definition of a flow's call: a workflow of that one step, with the modules that it reaches.
 
-It is stored as any other is, so a call keeps its keys and its modules whatever is edited later.
+It is stored as any other is, so a call can be shown and decided on without its flow's code.
 """
 
 import json
@@ -11,19 +11,12 @@ from onward.definitions.problems import Finding
 from onward.definitions.steps.control import modules_of
 from onward.definitions.templates.render import TemplateError, references
 from onward.definitions.workflows.definition import Definition
-from onward.definitions.workflows.model import parse_workflow
+from onward.definitions.workflows.model import Workflow, parse_workflow
 from onward.definitions.workflows.paths import CALL
 from onward.definitions.yaml_files import parse_documents
 from onward.errors import Refused
 
 _NAME = "onward.call"
-_IN_PYTHON = {
-    "compensate": "use try and except",
-    "dependsOn": "calls follow each other as the flow makes them",
-    "skipDependents": "use if",
-    "with": "pass arguments",
-    "id": "it is named after its function",
-}
 
 
 def tree_of(data: Mapping[str, Any]) -> Any:
@@ -33,12 +26,9 @@ def tree_of(data: Mapping[str, Any]) -> Any:
 
 def call_definition(step: Mapping[str, Any], home_of: Callable[[str], Definition]) -> Definition:
     """Raises Refused if the step is invalid. `home_of` finds a definition that has a module."""
-    for key in _IN_PYTHON.keys() & step.keys():
-        raise Refused(f"a flow's step has no '{key}': {_IN_PYTHON[key]}")
     findings: list[Finding] = []
-    trees = {_NAME: tree_of({"name": _NAME, "steps": [{**step, "id": CALL}]})}
-    workflows = {_NAME: parse_workflow(trees[_NAME], findings)}
-    (parsed,) = workflows[_NAME].steps
+    tree = tree_of({"name": _NAME, "steps": [{**step, "id": CALL}]})
+    (parsed,) = (workflow := parse_workflow(tree, findings)).steps
     findings += (found for _, body in parsed.bodies() for found in body.own_findings())
     if errors := [found.message for found in findings if found.severity == "error"]:
         raise Refused("; ".join(errors))
@@ -47,7 +37,13 @@ def call_definition(step: Mapping[str, Any], home_of: Callable[[str], Definition
             raise Refused("its templates see its arguments as inputs, and no other step")
     except TemplateError as error:
         raise Refused(str(error)) from None
-    reached = [(name, home_of(name)) for name in modules_of(parsed)]
+    return with_modules(tree, workflow, home_of)
+
+
+def with_modules(tree: Any, call: Workflow, home_of: Callable[[str], Definition]) -> Definition:
+    """Returns the definition of a call, with its modules as `home_of` has them."""
+    trees, workflows = {_NAME: tree}, {_NAME: call}
+    reached = [(name, home_of(name)) for name in modules_of(call.steps[0])]
     for name, home in reached:
         if name not in trees:
             trees[name], workflows[name] = home.trees[name], home.workflows[name]

@@ -57,6 +57,8 @@ class Plan:
         """The step that holds the undos, if any step has a `compensate`, or may come to."""
         self.called: dict[str, Definition] = {}
         """The definitions of its flows' calls, by hash."""
+        self.newer: dict[str, Plan] = {}
+        """For `retry --latest`, by the hash of a call whose module has changed: its plan now."""
         self.grows = any(node.loop or node.takes_steps for node in self.nodes.values())
 
     def find(self, path: str) -> Node:
@@ -128,6 +130,19 @@ class Plan:
 
     def add_call(self, flow: Node, path: str, definition: Definition) -> Node:
         """Adds a call to a flow, after those that it has."""
+        if not isinstance(flow.children, list):
+            flow.children = []
+        flow.children.append(call := self._call(flow, path, definition, len(flow.children)))
+        return call
+
+    def replace_call(self, call: Node, definition: Definition) -> Node:
+        """Gives a call with no steps inside it another definition, and returns its new node."""
+        assert call.parent and isinstance(call.parent.children, list) and not call.children
+        new = self._call(call.parent, call.path, definition, call.rank)
+        call.parent.children[call.rank] = new
+        return new
+
+    def _call(self, flow: Node, path: str, definition: Definition, rank: int) -> Node:
         if definition.hash not in self.called:
             secrets = (name for one in definition.workflows.values() for name in one.secrets)
             self.secrets = sorted({*self.secrets, *secrets})
@@ -138,10 +153,7 @@ class Plan:
         assert flow.control
         node.retry = step.retry or (flow.retry if flow.control.marks_its_steps else None)
         node.is_call = node.output_is_used = True
-        if not isinstance(flow.children, list):
-            flow.children = []
-        node.rank = len(flow.children)
-        flow.children.append(node)
+        node.rank = rank
         return self._add(node)
 
     def keep_calls(self, flow: Node, count: int) -> list[Node]:

@@ -10,7 +10,9 @@ from onward.definitions.problems import Unreadable
 from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.live_catalog import workflows_of
+from onward.definitions.workflows.plan import Plan
 from onward.engine.bucket_access import BRIEF_SECONDS
+from onward.engine.call_plans import with_newer_calls
 from onward.errors import BucketError, Refused
 from onward.rules.executions.artifact_deps import artifact_ref_of
 from onward.rules.executions.recovery import Facts
@@ -65,6 +67,14 @@ class FactFinder:
         if definition.name != record.workflow:
             raise Refused(f"{record.file} now holds '{definition.name}', not '{record.workflow}'")
         return definition
+
+    def latest_plan(self, state: ExecutionState) -> Plan:
+        """Returns the plan for `retry --latest`, with the modules that its flows have called."""
+        if state.plan.has_flows:
+            state.unfold()
+        return with_newer_calls(
+            self._project, self.latest(state.record), state.plan.called.values()
+        )
 
     def _hash(self, record: ExecutionRecord) -> str | None:
         if not record.has_file:

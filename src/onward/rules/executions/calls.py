@@ -6,13 +6,15 @@ from typing import Any
 
 from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import call_path, name_of_call
+from onward.definitions.workflows.plan import Plan
 from onward.errors import Refused
 from onward.flows.body import COMPLETED, FAILED, Answer, Recorded
 from onward.rules.executions.conversation import Conversation
 from onward.rules.executions.preparation import MakeCall, Preparing
 from onward.rules.executions.reset import reset
 from onward.rules.executions.state import ExecutionState
-from onward.rules.transitions import DONE
+from onward.rules.records import Doubt, StepRecord
+from onward.rules.transitions import DONE, StepStatus
 
 MAX_CALLS = 10_000
 _MAX_ARGUMENT_BYTES = 100_000_000  # of all calls of one flow
@@ -31,24 +33,59 @@ def add_call(
         raise Refused("the arguments of its calls are over the limit of 100 MB in all")
     if flow.path.count("/") >= _MAX_LEVELS:
         raise Refused(f"flows and modules nest deeper than the limit of {_MAX_LEVELS}")
-    try:
-        plan = yield from MakeCall(_with_mark(flow, call["step"]), flow.definition, state.record)
-    except Refused as error:
-        raise Refused(f"{name}: {error}") from None
-    if plan.definition.hash not in state.plan.called:
-        state.changes.plans.append(plan)
-        state.changes.has_moved = True
+    plan = yield from _plan_of(state, flow, name, call["step"])
     path = call_path(flow.path, name[:100], talk.calls_of[name[:100]])
     talk.calls_of[name[:100]] += 1
     talk.size += len(arguments)
     nodes = state.window.add_call(flow, path, plan.definition)
-    if state.steps[path].digest not in (None, call["digest"]):  # its number passes to other work
+    if _is_other_work(state.steps[path], call):
         _begin_anew(state, nodes[0])
         nodes = [*nodes[0].with_descendants()]
     step = state.edit(nodes[0])
     step.added_to, step.rank = flow.path, nodes[0].rank
     step.definition, step.digest, step.item = plan.definition.hash, call["digest"], arguments
     state.index.add_last(nodes)
+
+
+def take_new_keys(
+    state: ExecutionState, call: Node, keys: Mapping[str, Any], now: float
+) -> Preparing[None]:
+    """Gives a call that is to run again the keys that its function has now. Raises Refused."""
+    assert call.parent
+    step = state.step(call)
+    if step.status != StepStatus.PENDING or not call.is_process:
+        return
+    plan = yield from _plan_of(state, call.parent, name_of_call(call.path), keys)
+    like = plan.top[0]
+    # Its retry was allowed on the understanding that its verify is asked first.
+    drops_question = step.doubt and not like.verify
+    if plan.definition.hash == step.definition or not like.is_process or drops_question:
+        return
+    state.index.remove(call)
+    state.plan.replace_call(call, plan.definition)
+    state.edit(call).definition = plan.definition.hash
+    if like.verify and not call.verify and step.idempotency_key is not None:
+        step.doubt = Doubt(StepStatus.FAILED, now, step.idempotency_key, step.resets)
+
+
+def _plan_of(
+    state: ExecutionState, flow: Node, name: str, step: Mapping[str, Any]
+) -> Preparing[Plan]:
+    try:
+        plan = yield from MakeCall(_with_mark(flow, step), flow.definition, state.record)
+    except Refused as error:
+        raise Refused(f"{name}: {error}") from None
+    if plan.definition.hash not in state.plan.called:
+        state.changes.plans.append(plan)
+        state.changes.has_moved = True
+    return plan
+
+
+def _is_other_work(before: StepRecord, call: Mapping[str, Any]) -> bool:
+    """Tells whether the call's path was that of another, which a retry has taken off the record."""
+    if before.digest is None:
+        return False
+    return (before.digest, json.loads(before.item or "")) != (call["digest"], call["arguments"])
 
 
 def history_of(state: ExecutionState, flow: Node) -> list[Recorded]:
@@ -59,7 +96,6 @@ def history_of(state: ExecutionState, flow: Node) -> list[Recorded]:
     outputs = dict(zip((step.path for step in sent), state.window.outputs(sent), strict=True))
     return [
         (
-            name_of_call(call.path),
             state.step(call).digest or "",
             answer_to(state, call, outputs[call.path]) if call.path in outputs else None,
         )
@@ -84,6 +120,7 @@ def _with_mark(flow: Node, step: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _begin_anew(state: ExecutionState, call: Node) -> None:
+    state.window.unfold(call)
     nodes = [*call.with_descendants()]
     for node in nodes:
         state.edit(node).generation += 1

@@ -184,7 +184,9 @@ def interrupt(state: ExecutionState, now: float, reason: str, cause: str) -> Non
     foresee(state)
 
 
-def stop_for_a_person(state: ExecutionState, now: float, reason: str, why: str, at: Node) -> None:
+def stop_for_a_person(
+    state: ExecutionState, now: float, reason: str, why: str, at: Node | None
+) -> None:
     """Interrupts an execution for a reason that no resume could get past."""
     if state.record.is_cancelled:
         interrupt(state, now, reason, why)

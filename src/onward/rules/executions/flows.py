@@ -6,13 +6,15 @@ whenever the flow can go on and has none.
 
 import json
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 from onward.core.attempts import AttemptNumber, Job, Kind, Launch, Outcome, Receipt
 from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import is_within, name_of_call
 from onward.errors import Refused
-from onward.rules.executions.calls import add_call, answer_to, history_of
+from onward.flows.current import IN_BODY
+from onward.rules.executions.calls import add_call, answer_to, history_of, take_new_keys
 from onward.rules.executions.conversation import Conversation
 from onward.rules.executions.end_execution import stop_for_a_person
 from onward.rules.executions.end_step import close_given_up, end_step, fail_step, withdraw
@@ -25,7 +27,9 @@ CHANGED = "flow_changed"
 
 _MAX_DEATHS = 3
 _LINGER_SECONDS = 0.5  # a replay for each short wait would cost more with every call
-_SAME_ORDER = {"PYTHONHASHSEED": "0"}  # of a set's members, in every run of the body
+_SHOWN_CHARACTERS = 250
+# The seed gives a set's members the same order in every run of the body.
+_VARIABLES = {"PYTHONHASHSEED": "0", IN_BODY: "1"}
 
 
 def hear_bodies(state: ExecutionState, now: float) -> Preparing[None]:
@@ -41,27 +45,39 @@ def hear_bodies(state: ExecutionState, now: float) -> Preparing[None]:
             _take_receipt(state, flow, talk.receipt, now)
 
 
-def tend_bodies(state: ExecutionState, now: float) -> None:
-    """Answers the bodies whose calls have ended, and starts or lets go of the others."""
-    for flow in [flow for flow in state.conversations if flow not in state.index.flows]:
-        del state.conversations[flow]
-    for flow in list(state.index.flows):
-        if (talk := state.conversations.get(flow)) is None:
-            if not state.is_waiting(flow):
-                _start_body(state, flow, now)
+def tend_bodies(state: ExecutionState, now: float, most: float) -> None:
+    """Answers the bodies whose calls have ended, lets go of idle ones, and starts up to `most`.
+
+    A body that waits for a flow which has none is idle, so flows within flows get their turn.
+    """
+    for flow, talk in list(state.conversations.items()):
+        if flow not in state.index.flows:
+            del state.conversations[flow]
         elif talk.awaited is not None:
             _answer_or_let_go(state, flow, talk, flow.children[talk.awaited], now)
+    for flow in list(state.index.flows):
+        if len(state.conversations) >= most:
+            break
+        has_body = flow in state.conversations
+        if flow in state.index.flows and not (has_body or state.is_waiting(flow)):
+            _start_body(state, flow, now)
 
 
 def _hear(
     state: ExecutionState, flow: Node, talk: Conversation, said: dict[str, Any], now: float
 ) -> Preparing[None]:
+    first = state.step(flow).unmatched_from
+    for number, keys in said["again"]:
+        if first is not None and number >= first:
+            yield from take_new_keys(state, flow.children[number], keys, now)
     _note_matched(state, flow, said["matched"])
     if "changed" in said:
         call = flow.children[said["matched"]]
+        arguments = (state.step(call).item or "")[:_SHOWN_CHARACTERS]
+        function = f", to {call.tree['call']}," if "call" in call.tree else ""
         why = (
-            f"the flow '{flow.path}' has changed: its call '{call.path}' with "
-            f"{(state.step(call).item or '')[:200]} is on record, but now {said['changed']}"
+            f"the flow '{flow.path}' has changed: its call '{call.path}' with {arguments}"
+            f"{function} is on record, but now {said['changed'][:_SHOWN_CHARACTERS]}"
         )
         stop_for_a_person(state, now, CHANGED, why, call)
         return
@@ -90,8 +106,9 @@ def _answer_or_let_go(
         talk.unsent.append(json.dumps(answer_to(state, call, state.step(call).output_text)))
         talk.awaited = talk.let_go_at = None
         return
-    active = (*state.running, *state.index.ready, *state.conversations)
-    if any(node is not flow and is_within(node.path, flow.path) for node in active):
+    active = (state.running, state.index.ready, state.conversations)
+    inside = (node is not flow and is_within(node.path, flow.path) for node in chain(*active))
+    if any(call in nodes for nodes in active) or any(inside):
         talk.let_go_at = None
         return
     talk.let_go_at = talk.let_go_at or now + _LINGER_SECONDS
@@ -114,7 +131,7 @@ def _start_body(state: ExecutionState, flow: Node, now: float) -> None:
         step=flow.path,
         number=AttemptNumber(Kind.BODY, step.attempts),
         mark=mark_of(record.uid, f"{flow.path}#{step.bodies}"),
-        job=job._replace(arguments=given, env={**_SAME_ORDER, **job.env}),
+        job=job._replace(arguments=given, env={**_VARIABLES, **job.env}),
         idempotency_key="",
         timeout_seconds=step.due_at and step.due_at - now,
         secrets=stand_ins(state),
@@ -131,6 +148,9 @@ def _take_receipt(state: ExecutionState, flow: Node, receipt: Receipt, now: floa
         for call in (call for call in flow.children if state.step(call).is_tolerated):
             state.edit(call).is_final = True
         end_step(state, flow, StepStatus.COMPLETED, now).output = receipt.output
+    elif receipt.could_not_start and flow.children:  # to fail it would leave its work half done
+        why = f"the flow '{flow.path}' has changed: its body no longer starts ({receipt.error})"
+        stop_for_a_person(state, now, CHANGED, why, None)
     elif receipt.outcome == Outcome.FAILED:
         fail_flow(state, flow, now, receipt.error)
     elif receipt.outcome == Outcome.IN_DOUBT:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from onward.core.attempts import AttemptNumber
 from onward.definitions.inputs import bind_inputs
 from onward.definitions.steps.defaults import how_it_runs
+from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.node import Node
-from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE, UNDO
+from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE, UNDO, is_within
 from onward.definitions.workflows.plan import Plan
 from onward.errors import Conflict
 from onward.rules.executions.reset import (
@@ -46,7 +47,9 @@ _NO_BEARING_ON_A_RESULT = {
     "continueOnFailure",
     "compensate",
     "pool",
+    "maxTurns",
 }
+_CHECKED_BY_A_REPLAY = {"call", "with"}  # of a flow
 _KEPT = DONE | {StepStatus.RUNNING, StepStatus.AWAITING_APPROVAL}
 
 
@@ -86,7 +89,11 @@ def plan_retry(
     if undone(state, or_due=True):  # a step may have been resolved since
         line_up_undos(state)
         state.reindex()
-    plan = state.window.whole_copy(latest) if latest else state.plan
+    plan = (
+        state.window.whole_copy(latest, _newer_calls(state, start, latest))
+        if latest
+        else state.plan
+    )
     if latest and (state.plan.undos and plan.undos):
         steps = (plan.nodes.get(undo.undoes.path) for undo in state.undos if undo.undoes)
         plan.set_undos(step for step in steps if step and step.undo)
@@ -113,6 +120,17 @@ def _renew_keys(state: ExecutionState, planned: RetryPlan) -> None:
             state.edit(nodes[path]).doubt = doubt._replace(renews_key=path in wanted)
     for path in sorted(wanted.difference(planned.verifies)):
         state.edit(nodes[path]).renewals += 1
+
+
+def _newer_calls(state: ExecutionState, start: str | None, latest: Plan) -> dict[str, Definition]:
+    """Returns the latest definitions of the modules that flows have called, and that go on."""
+    return {
+        call.path: plan.definition
+        for call in state.plan.nodes.values()
+        if call.is_call and (plan := latest.newer.get(call.definition.hash))
+        if is_within(start or "", call.path)
+        or not (state.step(call).status in DONE or state.index.is_excused(call))
+    }
 
 
 def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
@@ -272,7 +290,9 @@ def _refuse_stale_results(state: ExecutionState, latest: Plan, kept: dict[Node, 
 
 def _essence(node: Node, with_outputs: bool) -> Any:
     """Returns the part of a step's YAML that its result depends on."""
-    own = {key: value for key, value in node.tree.items() if key not in _NO_BEARING_ON_A_RESULT}
+    left_out = _NO_BEARING_ON_A_RESULT
+    left_out = left_out | _CHECKED_BY_A_REPLAY if node.is_flow and not with_outputs else left_out
+    own = {key: value for key, value in node.tree.items() if key not in left_out}
     module = node.definition.trees[node.module.name] if node.module else {}
     return (
         own,
@@ -306,7 +326,7 @@ def retry(state: ExecutionState, planned: RetryPlan, actor: str, now: float, for
     """Queues the execution again. Call it only when `planned` waits for no process."""
     repeats = [planned.plan.nodes[path] for path in planned.repeats]
     message = f"Retried by {actor}" + (f" from '{planned.start}'" if planned.start else "")
-    if planned.plan.definition.hash != state.record.definition:
+    if planned.plan.definition.hash != state.record.definition or _renewed(state, planned.plan):
         message += " with the latest definition"
         _change_plan(state, planned.plan)
     if planned.new_keys:
@@ -360,7 +380,15 @@ def _requeue(state: ExecutionState, planned: RetryPlan, force: bool) -> None:
     )
 
 
+def _renewed(state: ExecutionState, plan: Plan) -> list[Node]:
+    calls = (node for node in plan.nodes.values() if node.is_call)
+    return [call for call in calls if call.definition.hash != state.step(call).definition]
+
+
 def _change_plan(state: ExecutionState, plan: Plan) -> None:
+    for call in _renewed(state, plan):
+        state.edit(call).definition = call.definition.hash
+        state.changes.plans.append(Plan(call.definition))
     state.record.inputs = _inputs_for(state, plan)
     state.record.definition = plan.definition.hash
     state.record.concurrency = plan.workflow.concurrency

@@ -1,6 +1,7 @@
 """Which steps start, and with what."""
 
 import json
+import math
 from functools import partial
 from typing import Any
 
@@ -60,8 +61,13 @@ def leave(state: ExecutionState, owner: str) -> None:
         state.give_to(None)
 
 
-def advance(state: ExecutionState, now: float, slots: int) -> Preparing[None]:
-    """Starts what can start in an execution that an engine owns, in up to `slots` processes."""
+def advance(
+    state: ExecutionState, now: float, slots: int, bodies: float = math.inf
+) -> Preparing[None]:
+    """Starts what can start in an execution that an engine owns, in up to `slots` processes.
+
+    Beside those, that many of its flows may have their `bodies` alive at once.
+    """
     phase, left = None, _STEPS_PER_TURN
     while state.record.owner and state.record.phase != phase:
         phase = state.record.phase
@@ -91,7 +97,7 @@ def advance(state: ExecutionState, now: float, slots: int) -> Preparing[None]:
         if _is_held_back(state):
             leave_lines(state)
         elif state.plan.has_flows:
-            tend_bodies(state, now)
+            tend_bodies(state, now, bodies)
         conclude(state, now)
         go_on_with_retry(state, now)
 

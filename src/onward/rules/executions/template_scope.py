@@ -3,7 +3,9 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import takewhile
+from operator import is_not
 from typing import Any
 from urllib.parse import unquote
 
@@ -245,9 +247,20 @@ def _first_key(state: ExecutionState, node: Node, scope: Scope) -> str:
         return f"{key}-{own.name}" if own.is_round and not has_round else key
     for caller in node.ancestors():
         if (caller.module or caller.is_flow) and caller.step.idempotency_key is not None:
-            return f"{state.step(caller).idempotency_key}{node.path.removeprefix(caller.path)}"
+            inside = takewhile(partial(is_not, caller), (node, *node.ancestors()))
+            work = "".join(f"-{_work_of(state, call)}" for call in inside if call.is_call)
+            path = node.path.removeprefix(caller.path)
+            return f"{state.step(caller).idempotency_key}{path}{work}"
     seed = f"{state.record.uid}/{node.path}#{state.step(node).generation}"
     return hashlib.sha256(seed.encode()).hexdigest()[:32]
+
+
+def _work_of(state: ExecutionState, call: Node) -> str:
+    """A call's path is only its place in a sequence. This tells its work, in any execution."""
+    arguments = state.step(call).item or ""
+    for name, stand_in in stand_ins(state).items():
+        arguments = arguments.replace(stand_in, name)
+    return hashlib.sha256(f"{call.tree.get('call')} {arguments}".encode()).hexdigest()[:16]
 
 
 def execution_key(workflow: Workflow, inputs: dict[str, Any], trigger: Scope) -> str | None:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Protocol
@@ -61,13 +62,14 @@ class Window:
     ) -> None:
         self.steps = steps
         self.stored = stored
-        self._called = dict(plan.called)
+        self._called: dict[str, Definition] = {}
         self.follow(plan)
 
     def follow(self, plan: Plan) -> None:
         """Takes a plan as its own, with those of its items that there are records of."""
         self.plan = plan.own_copy()
         self._source = plan
+        self._called |= plan.called
         self._cursors: dict[str, float] = {}  # of just those loops that may lack an item
         if plan.grows:
             self._fill(self.plan.nodes.values())
@@ -80,9 +82,14 @@ class Window:
         """Inside a flow's call, it finds only the steps that are in memory."""
         return self._source.like(path) or self.plan.nodes.get(path)
 
-    def whole_copy(self, plan: Plan) -> Plan:
-        """Returns another plan with this one's items and calls. Unfold everything first."""
-        self._place(copy := plan.own_copy(), copy.in_order(), self.steps)
+    def whole_copy(self, plan: Plan, newer: Mapping[str, Definition]) -> Plan:
+        """Returns another plan with this one's items and calls. Unfold everything first.
+
+        The calls at the paths in `newer` get those definitions.
+        """
+        self._called |= {definition.hash: definition for definition in newer.values()}
+        renewed = {at: replace(self.steps[at], definition=new.hash) for at, new in newer.items()}
+        self._place(copy := plan.own_copy(), copy.in_order(), self.steps | renewed)
         return copy
 
     def add_call(self, flow: Node, path: str, definition: Definition) -> list[Node]:

@@ -13,6 +13,7 @@ from onward.flows import current
 from onward.flows.values import flaw_in
 from onward.runners.interpreter.info_logging import InfoLogging
 from onward.runners.interpreter.messages import READY, packed, unpacked
+from onward.runners.interpreter.no_reply import got_no_reply
 from onward.runners.interpreter.process_state import ProcessState
 from onward.runners.interpreter.sources import ProjectFinder, Sources
 
@@ -49,7 +50,11 @@ def serve(channel: int, project: str) -> None:
             if os.getpid() != pid:
                 os._exit(0)  # a fork of the step has come back here
             sources.note_imports(began)
-            reply["spent"], is_first = "raised" in reply or not state.restore(), False
+            if body and not body.has_begun and "details" in reply:
+                reply["details"]["could_not_start"] = True
+            # What a body leaves in a global or a cache would keep the next from making its calls.
+            is_used_up = "raised" in reply or (body is not None and package != "onward")
+            reply["spent"], is_first = is_used_up or not state.restore(), False
         _send(channel, reply)
         request = None if reply["spent"] else _receive(channel)
 
@@ -181,6 +186,7 @@ def _stated_failure(failure: StepFailed) -> dict[str, Any]:
         "causes": [cause if type(cause) is int else _text(cause) for cause in failure.causes],
         "is_harmless": failure.is_harmless is True,
         "made_progress": failure._made_progress,
+        "is_cut_short": got_no_reply(failure),
         "retry_after_seconds": float(seconds) if isinstance(seconds, int | float) else None,
     }
     return {"error": _text(failure), "details": details}
@@ -192,11 +198,9 @@ def _failure(error: BaseException) -> dict[str, Any]:
     sys.__excepthook__(type(error), error, error.__traceback__)
     kinds = type(error).__mro__[:-1]
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return {
-        "error": _text(text),
-        "details": {"causes": [name for kind in kinds for name in _names_of(kind)]},
-        "raised": True,
-    }
+    causes = [name for kind in kinds for name in _names_of(kind)]
+    details = {"causes": causes, "is_cut_short": got_no_reply(error)}
+    return {"error": _text(text), "details": details, "raised": True}
 
 
 def _names_of(kind: type) -> list[str]:

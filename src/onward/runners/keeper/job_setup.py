@@ -68,12 +68,12 @@ class JobSetup:
     def masked_json(self, output: str) -> str:
         return self._mask.on_json(output) if self._mask else output
 
-    def with_stand_ins(self, json_text: str) -> str:
+    def with_stand_ins(self, saying: str) -> str:
         if not self._stand_ins:
-            return json_text
-        from onward.core import masking
+            return saying
+        from onward.runners.keeper import sayings
 
-        return masking.Mask(self._stand_ins).on_json(json_text)
+        return sayings.with_stand_ins(saying, self._stand_ins, self.masked)
 
     def masked(self, text: str) -> str:
         return self._mask.on_text(text) if self._mask else text

@@ -16,6 +16,7 @@ class Look(NamedTuple):
 
 
 _UNDONE = Look("undone", "undone")
+_CAUGHT = Look("gone_past", "failed, caught")
 _TONES = ("completed", "skipped", "undone", "gone_past", *map(str.lower, URGENT), "pending")
 
 
@@ -24,7 +25,7 @@ def look_of(detail: ExecutionDetail, step: Step) -> Look:
         return _UNDONE
     if step.id in detail.gone_past and step.status == "FAILED":
         is_caught = flow_of(detail.outline, step.id)
-        return Look("gone_past", "failed, caught" if is_caught else "failed, gone past")
+        return _CAUGHT if is_caught else Look("gone_past", "failed, gone past")
     if step.awaited_pool:
         return Look("pending", "waits for a pool")
     if step.status == "COMPLETED" and step.item_count:
@@ -58,6 +59,8 @@ def tally(detail: ExecutionDetail, steps: Iterable[Step]) -> list[tuple[Look, in
         elif step.call_count:
             flow = detail.outline.step(step.id)._replace(phase=MAIN)
             counts.update({_look(flow, status): n for status, n in detail.tallies[step.id].items()})
+            caught = detail.caught_calls[step.id]
+            counts.update({_CAUGHT: caught, _look(flow, "FAILED"): -caught})
         elif not step.is_group and (step.phase, step.status) != (ON_FAILURE, "PENDING"):
             counts[look_of(detail, step)] += 1
     return sorted((+counts).items(), key=lambda count: _TONES.index(count[0].tone))
