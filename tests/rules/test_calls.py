@@ -136,6 +136,12 @@ def test_once_the_doubt_is_settled_the_body_hears_of_the_sibling():
     assert "'f/tool[0]/other' failed" in run.launches["f/instead[0]"].job.arguments["why"]
 
 
+def test_progress_does_not_clear_an_attempt_that_got_no_reply():
+    run = with_tool(step("pay"))
+    run.fail("f/tool[0]/pay", made_progress=True, **NO_REPLY)
+    assert (run.record.status, run.launched) == ("INTERRUPTED", ["f/tool[0]/pay"])
+
+
 def test_a_refused_connection_does_not_clear_an_earlier_attempt_that_got_no_reply():
     keys = {"retry": {"maxAttempts": 2, "on": ["NoReply"]}}
     run = FlowRun(catching(lambda: call("pay", keys)))

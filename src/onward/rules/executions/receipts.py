@@ -43,7 +43,9 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
     elif receipt.outcome == Outcome.COMPLETED:
         end_step(state, node, StepStatus.COMPLETED, at).output = receipt.output
     elif receipt.outcome == Outcome.FAILED:
-        step.failures = 0 if receipt.made_progress else step.failures + 1
+        # With no failure counted, `may_be_told` would take it that a person has cleared the doubt.
+        least = int(step.is_unclear and is_guarded(state, node, at))
+        step.failures = least if receipt.made_progress else step.failures + 1
         if receipt.could_not_start:
             step.idempotency_key = None  # as before any attempt, so its verify is not owed
         if not _try_again(state, node, receipt, at, now):
