@@ -56,8 +56,8 @@ def code_in(cell):
 
 @EACH_PAGE
 def test_no_yaml_example_escapes_under_another_label(page):
-    # That one needs its plug-in installed, so tests/engine/test_plugins.py runs it.
-    elsewhere = ["yml"] if page.name == "plugins.md" else []
+    # One needs its plug-in installed, so tests/engine/test_plugins.py runs it. One is Prometheus's.
+    elsewhere = ["yml"] if page.name in ("plugins.md", "server.md") else []
     labels = [label for label, _ in blocks(page.read_text())]
     assert [label for label in labels if label not in {"yaml", *NOT_YAML}] == elsewhere
     assert page.read_text().count("```") == 2 * len(labels)

@@ -55,6 +55,8 @@ class Controls:
     def check_at_rest(self, ids):
         open_attempts = self._ledger.database.rows("SELECT 1 FROM attempts WHERE outcome IS NULL")
         hold(open_attempts or not self._ledger.places.holders(POOL), "a pool has leaked a place")
+        counted = self._ledger.database.rows("SELECT status, count(*) FROM executions GROUP BY 1")
+        hold(self._ledger.totals.executions() == dict(counted), "the totals have drifted")
         for id in ids:
             kept = len(self._ledger.sent_events.not_taken(id))
             hold(kept >= self._events[id], "an event was lost")

@@ -406,7 +406,7 @@ class History:
         return any(step.status == "RUNNING" and step.inputs == '"e"' for step in steps)
 
     def _is_finished(self):
-        counts = self.ledger.executions.counts()
+        counts = self.ledger.totals.executions()
         records = filter(None, map(self.ledger.executions.get, self.ids))
         return (
             all(record.status == "COMPLETED" for record in records)

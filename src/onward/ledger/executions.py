@@ -69,9 +69,6 @@ class Executions:
             iter(self._records("workflow = ? AND delivery = ?", [workflow, delivery])), None
         )
 
-    def counts(self) -> dict[str, int]:
-        return dict(self._database.rows("SELECT status, count(*) FROM executions GROUP BY status"))
-
     def pulse(self) -> tuple[int, int]:
         """Returns how many attempts run, and a number that changes as owned executions do."""
         return tuple(

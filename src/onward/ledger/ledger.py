@@ -23,6 +23,7 @@ from onward.ledger.ticks import Ticks
 from onward.rules.assets.records import AssetRecord
 from onward.rules.executions.state import Changes, ExecutionState
 from onward.rules.records import ONWARD, Event, ExecutionRecord
+from onward.rules.totals import additions
 from onward.rules.transitions import FINISHED, Status
 
 
@@ -163,6 +164,12 @@ class Ledger(Tables):
                 for s, changes in changed
                 for e in changes.events
             ]
+        )
+        self.totals.add(
+            one
+            for state, changes in changed
+            if changes.has_moved
+            for one in additions(state.record, changes.status, changes.events)
         )
         if any(state.record.status == Status.QUEUED for state, _ in changed):
             self.database.announce_queue()

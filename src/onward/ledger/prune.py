@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from onward.ledger.backends.base import Database
 from onward.ledger.places import HOLDS_PLACE
+from onward.ledger.totals import Totals
 from onward.rules.records import ExecutionRecord
+from onward.rules.totals import KEPT, Total
 
 _PRUNABLE = (
     "FROM executions WHERE status IN ('COMPLETED', 'FAILED', 'CANCELLED') AND finished_at < ?"
@@ -26,7 +28,8 @@ class Pruned(NamedTuple):
 
 
 class Pruning:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, totals: Totals) -> None:
+        self._totals = totals
         self._database = database
 
     def prunable(self, before: float) -> list[str]:
@@ -40,6 +43,7 @@ class Pruning:
         for table in ("attempts", "steps", "sent_events", "audit"):
             self._database.run(f"DELETE FROM {table} WHERE execution = ?", [record.id])
         self._database.run("DELETE FROM executions WHERE id = ?", [record.id])
+        self._totals.add([Total(KEPT, record.status, times=-1)])
         is_named = record.key is not None or not record.uid.startswith(record.id)
         self._database.run(
             'INSERT INTO pruned (id, workflow, "key", status, is_named, uid)'

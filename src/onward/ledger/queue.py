@@ -122,6 +122,18 @@ class Queue:
                 return str(found[0])
         return None
 
+    def waiting_since(self) -> dict[str, float]:
+        """Returns, by workflow, when the execution that has been queued longest came in."""
+        # One that is back in the queue came with its last event: a retry, say, or an approval.
+        last_event = (
+            "SELECT at FROM audit WHERE execution = id AND type <> 'event.sent'"
+            " ORDER BY number DESC LIMIT 1"
+        )
+        since = f"coalesce(CASE WHEN revision > 1 THEN ({last_event}) END, created_at)"
+        # With `|| ''`, the database does not go through the history to have them grouped.
+        sql = f"SELECT workflow || '', min({since}) FROM executions WHERE status = 'QUEUED'"
+        return dict(self._database.rows(f"{sql} GROUP BY 1"))
+
     def set_backfill_limit(self, ids: list[str], limit: int) -> None:
         rows = [(limit, id) for id in ids]
         is_waiting = "t.status = 'QUEUED' AND t.backfill_limit IS NOT NULL"

@@ -14,6 +14,7 @@ from onward.ledger.notifications import Notifications, Routing
 from onward.ledger.pauses import Pauses
 from onward.ledger.prune import Pruning
 from onward.ledger.steps import Steps
+from onward.ledger.totals import Totals
 from onward.rules.records import ExecutionRecord
 
 
@@ -39,7 +40,8 @@ class Tables:
         self.executions = Executions(database)
         self.notifications = Notifications(database, routing)
         self.audit = Audit(database, self.notifications)
-        self.pruning = Pruning(database)
+        self.totals = Totals(database)
+        self.pruning = Pruning(database, self.totals)
         self.pauses = Pauses(database)
         self.hold = Hold(database)
         self.count_file = count_file_for(self.id)

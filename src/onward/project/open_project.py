@@ -11,6 +11,7 @@ from onward.project.audit import AuditLog
 from onward.project.downloads import Downloads
 from onward.project.executions import Executions
 from onward.project.health import can_write
+from onward.project.history import History
 from onward.project.inbox import Inbox
 from onward.project.metrics import Metrics, read_metrics
 from onward.project.overview import Overview, read_overview
@@ -39,6 +40,7 @@ class OpenProject:
         self.downloads = Downloads(services.ledger, services.settings, services.state_dir)
         self.executions = Executions(services.ledger, self.downloads)
         self.workflows = Workflows(workspace, services.address, services.ledger)
+        self.history = History(services.ledger)
         self.audit = AuditLog(services.ledger)
         self.inbox = Inbox(services.ledger)
         self.assets = AssetReader(workspace)

@@ -124,3 +124,22 @@ ALTER TABLE outbox ADD COLUMN refused_since DOUBLE PRECISION;
 
 ALTER TABLE assets ADD COLUMN batch BIGINT;
 ALTER TABLE assets ADD COLUMN checks TEXT;
+
+-- For metrics. The rows with no workflow count the finished executions that are not yet pruned.
+CREATE TABLE totals (
+    workflow TEXT NOT NULL,
+    what TEXT NOT NULL,
+    bucket INTEGER NOT NULL,
+    times BIGINT NOT NULL,
+    seconds DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (workflow, what, bucket)
+);
+INSERT INTO totals (workflow, what, bucket, times, seconds)
+    SELECT '', status, 0, count(*), 0 FROM executions
+    WHERE status IN ('COMPLETED', 'FAILED', 'CANCELLED') GROUP BY status;
+
+-- Where an execution stopped and went on, however many events its loops have.
+CREATE INDEX audit_of_stops ON audit (execution, number) WHERE type IN (
+    'execution.interrupted', 'execution.completed', 'execution.failed', 'execution.cancelled',
+    'execution.auto_resume', 'execution.retried', 'execution.settled', 'step.resolved'
+);

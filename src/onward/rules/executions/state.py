@@ -38,6 +38,7 @@ class Changes:
     """What the rules have changed in an execution since it was last saved."""
 
     claim: int  # as last saved; it guards the next write
+    status: Status  # as last saved
     steps: dict[str, StepRecord] = field(default_factory=dict)
     ended: list[tuple[str, AttemptNumber, Receipt]] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
@@ -81,7 +82,7 @@ class ExecutionState:
         self.record = record
         self.steps = steps
         self.folder = folder
-        self.changes = Changes(record.claim)
+        self.changes = Changes(record.claim, record.status)
         self.conversations: dict[Node, Conversation] = {}
         """With the body of each flow that has one."""
         self.mail: list[SentEvent] = []
@@ -254,5 +255,5 @@ class ExecutionState:
         self.changes.events.append(Event(now, type, id, path, actor, reason, message, asset))
 
     def take_changes(self) -> Changes:
-        changes, self.changes = self.changes, Changes(self.record.claim)
+        changes, self.changes = self.changes, Changes(self.record.claim, self.record.status)
         return changes

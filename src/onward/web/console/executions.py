@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import time
 from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
@@ -15,6 +16,7 @@ from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Viewer
 from onward.web.console import step_rows
 from onward.web.console.overview import PAGE_ROWS
+from onward.web.console.time_axis import time_axis
 from onward.web.console.turns import turn_of
 from onward.web.render import render
 
@@ -75,6 +77,7 @@ def execution(
     pools = caller.opened.pools() if detail.in_line else []
     lines = [(p, [s.id for s in detail.in_line if s.awaited_pool == p.name]) for p in pools]
     is_queued = detail.execution.status == Status.QUEUED
+    course = caller.opened.history.course(detail.execution, outline, steps, time.time())
     has_graph = len(outline.paths) > 1 and not loop
     return render(
         "execution.html",
@@ -113,6 +116,7 @@ def execution(
         steps=steps,
         more_steps=next_url(request, detail.cursor),
         log=_telling_log(detail),
+        time_axis=time_axis(course),
         timeline=detail.timeline,
         left_out=detail.left_out,
     )

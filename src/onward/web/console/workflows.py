@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import time
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -18,6 +19,7 @@ from onward.web.auth import Caller, Form, Operator, Viewer
 from onward.web.console.forms import inputs_in
 from onward.web.console.graph_layout import Drawing
 from onward.web.console.overview import PAGE_ROWS
+from onward.web.console.run_pictures import RUNS_IN_LIST, RUNS_ON_PAGE, durations, strips
 from onward.web.console.step_rows import Look, kind_of, step_graph
 from onward.web.errors import status_of, without_flags
 from onward.web.render import redirect, render, url
@@ -31,10 +33,11 @@ _TICK_ROWS = 200
 def workflows(request: Request, caller: Viewer, cursor: Cursor = None) -> Response:
     opened = caller.opened
     page = opened.workflows.page(4 * PAGE_ROWS, cursor, ticks=1)
+    recent = [(w, opened.history.runs(w.name, RUNS_IN_LIST)) for w in page.items]
     return render(
         "workflows.html",
         frame=caller.frame,
-        rows=[(w, opened.executions.page(1, workflow=w.name).items) for w in page.items],
+        rows=[(w, runs[-1:], strips(runs, time.time())) for w, runs in recent],
         problems=opened.workflows.problems(),
         more=next_url(request, page.cursor),
     )
@@ -140,6 +143,7 @@ def _page(
     refused: str = "run",
 ) -> Response:
     detail = caller.opened.workflows.detail(name)
+    runs = caller.opened.history.runs(name, RUNS_ON_PAGE)
     return render(
         "workflow.html",
         status_of(error) if error else 200,
@@ -149,6 +153,8 @@ def _page(
         drawing=detail.outline and _drawing(detail.outline),
         forecasts=[(forecast, *forecast.in_words) for forecast in detail.forecasts],
         executions=caller.opened.executions.page(10, workflow=name).items,
+        strips=strips(runs, time.time()),
+        durations=durations(runs, time.time()),
         hook=f"{detail.address}{url('hooks', name)}",
         secrets=detail.secrets,
         form=dict(form),
