@@ -66,14 +66,14 @@ SABOTAGES = [
     ),
     Sabotage(
         "forget a new key while its step is verified",
-        LONG_SIMULATOR,
+        SIMULATOR,
         "it kept the key that was given up",
         [("rules/executions/verify.py", "step.doubt.renews_key and not answer.is_done", "0")],
     ),
     Sabotage(
         "give a new key to a step whose verify cannot tell",
-        LONG_SIMULATOR,
-        "it got a new key with no answer",
+        ["pytest", "-q", "tests/actions/test_new_keys.py", "-k", "no_answer"],  # rare in histories
+        "'7-renewed-1' != '7'",
         [("rules/executions/verify.py", "renews_key and doubt.is_forced", "renews_key")],
     ),
     Sabotage(
