@@ -5,10 +5,10 @@ import json
 import pytest
 
 from onward.actions.dbt.nodes import Tracker
-from onward.actions.dbt.process import Event
+from onward.actions.dbt.process import Dbt, Event
 
 A, B, C = (f"model.shop.{name}" for name in "abc")
-TEST = "test.shop.unique_a_id.0123"
+TEST = "test.shop.unique_a_id.0123456789"
 
 
 def build(node, *after):
@@ -122,3 +122,21 @@ def test_a_test_that_reads_others_has_no_answer_only_for_want_of_a_table(error, 
     run.end(TEST, "error", error)
     run.exit(1)
     assert json.loads(run.ends[0]["output"]).get("holds") is holds
+
+
+def test_a_failed_test_is_named_in_full():
+    tests = ["test.shop.unique_a_v1.5_id.0123456789", "test.shop.adds_up", "unit_test.shop.a.adds"]
+    run = Run({"verb": "test", "nodes": tests})
+    for test in tests:
+        run.end(test, "fail")
+    run.exit(1)
+    assert json.loads(run.ends[0]["output"])["says"] == "unique_a_v1.5_id, adds_up, adds failed"
+
+
+@pytest.mark.parametrize(
+    ("end", "why"), [("exit 2", "exit code 2: last words"), ("kill -9 $$", "signal 9")]
+)
+def test_the_last_line_explains_an_exit_but_not_a_kill(end, why):
+    dbt = Dbt(["sh"], ["-c", f"echo last words; {end}"], {})
+    list(dbt.events())
+    assert dbt.complaint == f"dbt ended with {why}"

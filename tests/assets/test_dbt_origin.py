@@ -6,6 +6,7 @@ from shop import Shop
 from onward.definitions.assets.compile import compile_graph
 from onward.definitions.assets.dbt_files import project_files
 from onward.definitions.assets.dbt_manifest import DbtNode
+from onward.definitions.problems import InvalidDefinition
 from onward.definitions.settings.model import Settings
 
 
@@ -42,3 +43,9 @@ def test_a_variable_that_is_set_but_hidden_from_dbt_is_warned_of(shop, monkeypat
     given = "  env: {REGION: '${REGION}'}\n  projectDir"
     file.write_text(file.read_text().replace("  projectDir", given))
     assert not graph_of(shop).warnings
+
+
+def test_two_nodes_of_one_name_are_both_named(shop):
+    nodes = (DbtNode("a", "ephemeral", "", f"model.{package}.a") for package in ("shop", "utils"))
+    with pytest.raises(InvalidDefinition, match=r"model\.shop\.a and model\.utils\.a would both"):
+        graph_of(shop, *nodes)

@@ -1,5 +1,6 @@
 """One `dbt build`, `test` or `source freshness`, with a result of its own for each asset."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from onward.actions.dbt.process import Dbt, Event, answered, one_line, tell, tel
 End = dict[str, Any]
 
 _GOOD = ("success", "pass", "warn", "no-op")
+_HASH = re.compile(r"\.[0-9a-f]{10}$")
 _NAMED_TESTS = 5
 _KEPT_LINES = 200
 
@@ -179,8 +181,8 @@ def _summary(part: _Part) -> str:
 
 def _name_of(node: str) -> str:
     """An id is the kind, the package and the name. That of a generic test ends in a hash."""
-    kind, _, *names = node.split(".")
-    return names[0] if kind == "test" else names[-1]
+    kind, _, name = node.split(".", 2)
+    return _HASH.sub("", name) if kind == "test" else name.partition(".")[2] or name
 
 
 def _failed(why: str) -> End:

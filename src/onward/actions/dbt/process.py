@@ -44,7 +44,8 @@ class Dbt:
 
     @property
     def complaint(self) -> str:
-        why = self._error or (self._said[-1] if self._said and self.code else "")
+        # What was printed last explains an exit, but not a signal.
+        why = self._error or (self._said[-1] if self._said and self.code > 0 else "")
         ended = f"exit code {self.code}" if self.code >= 0 else f"signal {-self.code}"
         return f"dbt ended with {ended}: {one_line(why)}".removesuffix(": ")
 

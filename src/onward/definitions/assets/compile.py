@@ -144,8 +144,9 @@ class _Compiler:
             self._projects[name] = project
             self._askers.setdefault(spec.connection, project)
             for node in nodes:
-                if (asset := f"{name}.{node.name}") in self._generated:
-                    place.report(f"duplicate name: two dbt nodes would be '{asset}'")
+                if other := self._generated.get(asset := f"{name}.{node.name}"):
+                    both = f"{other.node.id} and {node.id} would both be '{asset}'"
+                    place.report(f"duplicate name: {both}; rename or disable one")
                 self._generated[asset] = _Generated(project, origin, node)
 
     def _asset(self, name: str, names: Mapping[str, None]) -> Asset:
