@@ -162,6 +162,8 @@ def test_every_command_is_listed_with_its_flags():
         words = usage.split()
         name = words[0] if words[0] in commands else " ".join(words[:2])
         listed[name] = set(re.findall(r"(?<![\w-])-[a-z-]+", usage))
+        if name in ("retry", "cancel", "dismiss"):
+            listed[name] |= {"--all", "--yes", *commands["list"]} - {"--project"}
         if words[0] == "assets" and name != "assets show":
             listed[name] |= {"--select", "--exclude"}
     assert listed == {name: flags - {"--project"} for name, flags in commands.items()}

@@ -32,6 +32,19 @@ _NO_MARK_NEEDED = (
 _TOLD = "a flow was told of a call in doubt"
 SABOTAGES = [
     Sabotage(
+        "a correction sends the execution on",
+        LONG_SIMULATOR,
+        "",
+        [
+            (
+                "rules/executions/resolution.py",
+                "        correct(state, actor, now, node, output)\n",
+                "        correct(state, actor, now, node, output)\n"
+                "        requeue(state, MAIN, with_new_keys=set(), with_old_keys=set())\n",
+            )
+        ],
+    ),
+    Sabotage(
         "launch before the commit",
         SIMULATOR,
         "launched before its commit",

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from onward.project.views import (
         AuditEvent,
         Backfill,
+        Bulk,
         Execution,
         Notification,
         Pause,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
         RetryPreview,
         Step,
     )
+    from onward.project.workflows import Workflow
 
 __all__ = [
     "Action",
@@ -31,6 +33,7 @@ __all__ = [
     "AssetStatus",
     "AuditEvent",
     "Backfill",
+    "Bulk",
     "Call",
     "Context",
     "Execution",
@@ -49,6 +52,7 @@ __all__ = [
     "Step",
     "StepFailed",
     "StepFunction",
+    "Workflow",
     "approval",
     "context",
     "event",
@@ -71,6 +75,7 @@ _HOMES = (
     "project.project",
     "project.explain",
     "project.asset_views",
+    "project.workflows",
 )
 
 

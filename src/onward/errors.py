@@ -11,6 +11,14 @@ class Refused(OnwardError):
     """Bad input, or a request that does not fit the state of things. Nothing was changed."""
 
 
+class BadInputs(Refused):
+    """Some of the values for a workflow's inputs, or for an approval's fields, are wrong."""
+
+    def __init__(self, mistakes: Iterable[tuple[str, str]]) -> None:
+        self.names, texts = zip(*mistakes, strict=True)
+        super().__init__("\n".join(texts))
+
+
 class NotFound(Refused):
     """It names something that is not there."""
 

@@ -127,7 +127,7 @@ def test_assets_are_halted_resumed_synced_and_evaluated(project, site, console):
     site.declare(asset("raw"), asset("report", "raw"))
     site.api.halt(["raw"], reason="The source is down")
     page = console.open("/", role="operator")
-    expect(page.locator(".rows").first).to_contain_text("The source is down")
+    expect(page.locator("#pauses")).to_contain_text("1 asset is halted")
     click(page, "Assets")
     expect(page.locator(".graph .state")).to_have_text(["suspended", "drifted"])
     page.locator(".graph a", has_text="report").click()

@@ -149,7 +149,7 @@ def test_approvals_are_answered_by_those_named(project, console):
         click(rejecting, "Reject")
         expect_status(rejecting, "Failed")
         expect(page.get_by_label("3 unread")).to_be_visible()
-    expect(page.get_by_label("Comment")).to_have_value("Looks right")
+    expect(page.get_by_label("Comment")).to_have_value("Looks right\n")
     expect(page.get_by_label("Comment")).to_be_focused()
     assert project.effects == []
 
@@ -167,7 +167,7 @@ def test_a_step_in_doubt_is_resolved_and_a_running_one_cancelled(project, consol
     project.hold("mail")
     page = console.open("/executions/x", role="operator")
     click(page, "Resolve…")
-    page.get_by_label("a later step uses it").fill("{paid")
+    page.get_by_label("Its output").fill("{paid")
     click(page, "It did have its effect")
     expect(page.get_by_role("alert")).to_contain_text("not JSON")
     expect(page.get_by_label("Its output")).to_have_value("{paid")

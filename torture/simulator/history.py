@@ -352,7 +352,8 @@ class History:
         with self._command() as services:
             services.orphans.record()
             id = id or self.dice.choice(self.ids)
-            if steps := [s for s in self.ledger.steps_of(id).within(None) if s.status in statuses]:
+            stored = self.ledger.steps_of(id).within(None)
+            if steps := [s for s in stored if s.status in statuses or s.resolved_by]:
                 path = self.dice.choice(steps).path
                 services.interventions.decide_step(
                     id, path, partial(rule, path=path), "person", None

@@ -33,6 +33,7 @@ def exit_code(execution: Execution) -> int:
 def advice(execution: Execution, project: Path) -> list[str]:
     reason = f" ({execution.reason})" if execution.reason else ""
     lines = [f"Execution {execution.id} is {execution.status}{reason}."]
+    lines += ["It was cancelled, and is cleaning up."] if execution.is_cancelling else []
     lines += [execution.message] if execution.message else []
     if execution.status != "RUNNING":
         lines += map(_unended, innermost(execution.steps, "RUNNING")[:MAX_ITEMS_TOLD])

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from onward.cli.parser import Parameter
 from onward.errors import Refused
@@ -16,6 +16,25 @@ Id = Annotated[str, Parameter(help="An execution's id, or a unique start of it."
 Workflow = Annotated[str, Parameter(help="A workflow's name, or its file.")]
 Inputs = Annotated[list[str] | None, Parameter(help="NAME=VALUE. Repeat it for each input.")]
 At = Annotated[str | None, Parameter(help="Stand in for a tick at this time.")]
+Status = Annotated[str | None, Parameter(help="Only those with this status.")]
+OfWorkflow = Annotated[str | None, Parameter(help="Only those of this workflow.")]
+Trigger = Annotated[str | None, Parameter(help="Only those started so, such as by a schedule.")]
+Since = Annotated[str | None, Parameter(help="Only those created since a time, or this long ago.")]
+Until = Annotated[str | None, Parameter(help="Only those created before a time, or by a date.")]
+Search = Annotated[str | None, Parameter(help="Words to find in the id, the key or the inputs.")]
+Limit = Annotated[int | None, Parameter(help="At most this many.")]
+
+
+class Choice(NamedTuple):
+    """The options by which `list`, and a command with `--all`, choose executions."""
+
+    status: str | None
+    workflow: str | None
+    trigger: str | None
+    since: str | None
+    until: str | None
+    search: str | None
+    limit: int | None
 
 
 def command_line(project: Path, *words: str) -> str:

@@ -14,8 +14,13 @@ PURPOSE = "Runs workflows, picks up after any crash, and never repeats a side ef
 # By the title of a group: functions in `commands`. A command is named by the first word of one.
 _COMMANDS = {
     "Run": "run.run run.serve run.recover run.worker",
-    "Schedule": "schedules.backfill schedules.pause schedules.unpause schedules.pools",
-    "Step in": "run.retry run.resolve run.approve run.reject run.send run.cancel",
+    "Schedule": (
+        "schedules.workflows schedules.backfill schedules.pause schedules.unpause schedules.pools"
+    ),
+    "Step in": (
+        "step_in.retry step_in.resolve step_in.approve step_in.reject step_in.send step_in.cancel"
+        " step_in.dismiss"
+    ),
     "Look": "inspect.list_executions inspect.show inspect.logs inspect.audit inspect.inbox",
     "Rehearse": "drill.explain drill.drill",
     "Look after": "admin.prune admin.backup admin.restore",

@@ -21,7 +21,7 @@ from onward.definitions.scalars import (
     is_null,
 )
 from onward.definitions.templates.render import as_text, templates_in
-from onward.errors import Refused, did_you_mean
+from onward.errors import BadInputs, did_you_mean
 
 
 def _as_string(value: Any) -> str:
@@ -98,18 +98,18 @@ def bind_inputs(
 
     An optional input that is not given and has no default is None.
     """
-    mistakes = [unknown_input(name, declared, noun) for name in given if name not in declared]
+    mistakes = [(n, unknown_input(n, declared, noun)) for n in given if n not in declared]
     bound: dict[str, Any] = {}
     for name, declaration in declared.items():
         value = declaration.default if given.get(name) is None else given[name]
         try:
             bound[name] = None if value is None else declaration.convert(value)
         except ValueError as error:
-            mistakes.append(f"{noun} '{name}': {error}")
+            mistakes.append((name, f"{noun} '{name}': {error}"))
         if value is None and declaration.required:
-            mistakes.append(f"{noun} '{name}' ({declaration.type}) is required")
+            mistakes.append((name, f"{noun} '{name}' ({declaration.type}) is required"))
     if mistakes:
-        raise Refused("\n".join(mistakes))
+        raise BadInputs(mistakes)
     return bound
 
 

@@ -91,12 +91,16 @@ def in_zone(seconds: float, zone: str) -> str:
     return write_time(datetime.fromtimestamp(seconds, ZoneInfo(zone)))
 
 
-def parse_time(time: Time, zone: str = "UTC") -> float:
-    """Returns a time as seconds since 1970, or raises Refused. With no offset, it is in `zone`."""
+def zone_named(name: str) -> ZoneInfo:
     try:
-        here = ZoneInfo(_zone(zone))
+        return ZoneInfo(_zone(name))
     except ValueError as error:
         raise Refused(str(error)) from None
+
+
+def parse_time(time: Time, zone: str = "UTC") -> float:
+    """Returns a time as seconds since 1970, or raises Refused. With no offset, it is in `zone`."""
+    here = zone_named(zone)
     try:
         at = with_zone(time, here) if isinstance(time, datetime) else read_time(time.strip(), here)
         if 1900 < at.year < 9000:

@@ -13,7 +13,7 @@ from onward.errors import Conflict, LedgerHeld, Overtaken
 from onward.ledger.hold import HELD
 from onward.ledger.ledger import Ledger
 from onward.ledger.sent_events import digest_of
-from onward.rules.executions import cancellation, events, manual_retry
+from onward.rules.executions import cancellation, dismissal, events, manual_retry
 from onward.rules.executions.state import ExecutionState
 from onward.rules.transitions import FINISHED
 from onward.runners.protocol import Runner
@@ -54,9 +54,19 @@ class Interventions:
             elif sent != digest_of(name, data):
                 raise Conflict("that key came before, with another event")
 
-    def commit_cancel(self, id: str, actor: str, *, force: bool = False) -> None:
+    def dismiss(self, id: str, comment: str | None, actor: str, revision: int | None) -> None:
+        with self.ledger.editing(id) as state:
+            dismissal.dismiss(state, actor, self.clock.now(), comment)
+            if revision not in (None, state.record.revision):
+                raise Conflict(f"execution {id} has changed since you looked; look again")
+
+    def commit_cancel(
+        self, id: str, actor: str, *, force: bool = False, once: bool = False
+    ) -> None:
         """With `force`, its steps on lost hosts give up their places, even if it has ended."""
         with self.ledger.editing(id) as state:
+            if once and state.record.is_cancelling:
+                raise Conflict(f"execution {id} is being cancelled already")
             if freed := force and self.ledger.places.free_all(id):
                 message = f"{actor} freed the places of its steps on lost hosts."
                 state.audit(self.clock.now(), "pool.freed", "requested", message, actor=actor)
@@ -64,15 +74,20 @@ class Interventions:
                 cancellation.cancel(state, actor, self.clock.now())
             self.ledger.relays.ask_to_stop_unconfirmed(id)
 
-    def cancel(self, id: str, actor: str, *, force: bool = False) -> None:
+    def cancel(self, id: str, actor: str, *, force: bool = False, once: bool = False) -> None:
         """Cancels the execution, and returns once its processes are gone."""
-        self.commit_cancel(id, actor, force=force)
+        self.commit_cancel(id, actor, force=force, once=once)
+        self.await_stop([id])
+
+    def await_stop(self, ids: list[str]) -> None:
+        """Returns once the attempts that these cancelled executions have open now are gone."""
         executions = self.ledger.executions
-        doomed = set(executions.open_attempts(id))
+        doomed = {id: set(executions.open_attempts(id)) for id in ids}
         self.orphans.record()
-        while doomed & set(executions.open_attempts(id)):
-            self.clock.pause(LOOK_SECONDS)
-            self.orphans.record()
+        for id, attempts in doomed.items():
+            while attempts & set(executions.open_attempts(id)):
+                self.clock.pause(LOOK_SECONDS)
+                self.orphans.record()
 
     def retry(
         self,

@@ -141,6 +141,16 @@ def recover(
     return list(taken)
 
 
+def go_on_with(services: Services, owner: str, ids: Collection[str], signals: Signals) -> None:
+    """Drives those of these executions that have begun and are queued again."""
+
+    def queued(limit: int) -> list[str]:
+        return [id for id in services.queued(2**31, only_begun=True) if id in ids][:limit]
+
+    source = WorkSource(list, queued)
+    _until_quiet(services, services.engine(owner, source), source, signals, lambda: None)
+
+
 def serve(
     services: Services,
     owner: str,

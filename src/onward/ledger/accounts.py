@@ -53,6 +53,10 @@ class Accounts:
     def signed_in(self, now: float) -> list[Account]:
         return self._accounts(_HOLDS.format("passes.kind = 'session'"), now)
 
+    def session_hashes(self, now: float) -> set[str]:
+        sql = "SELECT hash FROM passes WHERE kind = 'session' AND expires_at > ?"
+        return {hash for (hash,) in self._database.rows(sql, [now])}
+
     def add_pass(self, hash: str, account: str, kind: str, expires_at: float | None) -> None:
         sql = "INSERT INTO passes (hash, account, kind, expires_at) VALUES (?, ?, ?, ?)"
         self._database.run(sql, [hash, account, kind, expires_at])

@@ -5,7 +5,8 @@ from typing import Any
 
 from onward.core.attempts import Attempt, AttemptNumber, Launch, Receipt
 from onward.ledger.backends.base import Database
-from onward.ledger.sql import Columns, Page, Paging, read_page
+from onward.ledger.search import Filters, find
+from onward.ledger.sql import Columns, Page, Paging
 from onward.ledger.stored_forms import (
     ATTEMPT,
     EXECUTION,
@@ -16,7 +17,6 @@ from onward.ledger.stored_forms import (
 )
 from onward.rules.records import AttemptRecord, ExecutionRecord, TriggerInfo
 
-_LISTED = ", ".join("NULL" if name == "payload" else f'"{name}"' for name in EXECUTION.names)
 _FIXED = ("id", "uid", "workflow", "file", "key", "created_at", "pool", *TriggerInfo._fields)
 _CHANGING = Columns(name for name in EXECUTION.names if name not in _FIXED)
 _GUARD = ("id", "claim", "revision")
@@ -89,18 +89,9 @@ class Executions:
         *,
         status: str | None = None,
         workflow: str | None = None,
-        trigger: str | None = None,
-        unlike: str | None = None,
     ) -> Page[ExecutionRecord]:
-        """Lists executions without payloads, leaving out workflows that begin with `unlike`."""
-        filters = {
-            "status = ?": status,
-            "workflow = ?": workflow,
-            '"trigger" = ?': trigger,
-            "workflow NOT LIKE ?": unlike and f"{unlike}%",
-        }
-        paging = Paging(limit, cursor, newest_first=True)
-        return read_page(self._database, "executions", _LISTED, filters, paging).map(execution_from)
+        """Lists executions without their payloads."""
+        return find(self._database, Filters(status, workflow), Paging(limit, cursor, True))
 
     def attempts(self, id: str) -> list[AttemptRecord]:
         """Returns the attempts of an execution, oldest first."""

@@ -38,15 +38,16 @@ class Page(NamedTuple, Generic[T]):
 def read_page(
     database: Database, table: str, columns: str, filters: Mapping[str, Any], paging: Paging
 ) -> Page[Any]:
-    """`filters` has conditions and their values; those whose value is None do not apply."""
+    """`filters` has conditions, each with its value, a tuple of values, or None to leave it out."""
     order, beyond = ("DESC", "number < ?") if paging.newest_first else ("ASC", "number > ?")
     given = {
         k: value for k, value in {**filters, beyond: paging.cursor}.items() if value is not None
     }
+    values = (v for value in given.values() for v in (value if type(value) is tuple else [value]))
     limit = paging.limit or 2**62
     rows = database.rows(
         f"SELECT number, {columns} FROM {table} WHERE {' AND '.join(given) or 'TRUE'}"
         f" ORDER BY number {order} LIMIT ?",
-        [*given.values(), limit + 1],
+        [*values, limit + 1],
     )
     return Page([row[1:] for row in rows[:limit]], rows[limit - 1][0] if rows[limit:] else None)

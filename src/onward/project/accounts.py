@@ -5,7 +5,7 @@ import hmac
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -129,6 +129,10 @@ class Access:
         """Finds whose token, session or link this is, unless it has expired."""
         found = self._accounts.holder(_hash(secret), kind, time.time())
         return found and Identity(found.name, found.role, bool(found.password), found.inbox_read)
+
+    def live_sessions(self, secrets: Iterable[str]) -> set[str]:
+        live = self._accounts.session_hashes(time.time())
+        return {secret for secret in secrets if _hash(secret) in live}
 
     def sign_in_by_link(self, secret: str) -> str | None:
         """Uses up a link, and returns the secret of a new session. A dead link gives None."""

@@ -1,7 +1,7 @@
 """Reading assets under the definitions that the engine works from."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from onward.project.asset_views import (
     status_view,
     suspension_view,
 )
+from onward.rules.assets.explain import needs_a_person
 from onward.rules.assets.reconcile import Limits, Reconciliation
 from onward.rules.assets.records import ALL_ASSETS, AssetRecord, Suspension
 from onward.rules.assets.requests import unsyncable
@@ -49,6 +50,8 @@ class Survey(NamedTuple):
     halt: Suspended | None = None  # of everything, so also of assets added later
     unsafe: Sequence[tuple[str, str]] = ()  # each with the effect that a resume may repeat
     unsyncable: Sequence[tuple[str, str]] = ()  # each with why a sync of all would pass it over
+    troubled: Collection[str] = ()  # they need a person
+    halted: Collection[str] = ()
 
 
 class AssetReader:
@@ -154,6 +157,8 @@ def survey_of(services: Services, graph: Graph, names: Sequence[str]) -> Survey:
         halt=suspension_view(everything) if everything else None,
         unsafe=_unsafe(state.records[name] for name in names),
         unsyncable=list(unsyncable(state, names).items()),
+        troubled={name for name in names if needs_a_person(state, name)},
+        halted={name for name in names if state.records[name].suspension == Suspension.HALT},
     )
 
 

@@ -1,10 +1,13 @@
 """Looking at executions: a list of them by pages, or one with all that is known of it."""
 
+import json
 import time
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from onward.definitions.workflows.readers import Reader, readers_of
 from onward.ledger.ledger import Ledger
-from onward.ledger.sql import Page
+from onward.ledger.search import Filters, find
+from onward.ledger.sql import Page, Paging
 from onward.project.downloads import Downloads
 from onward.project.execution_detail import ExecutionDetail, undo_stop
 from onward.project.outline import PlannedStep
@@ -22,8 +25,6 @@ from onward.project.views import (
     pause_view,
 )
 
-Trigger = Literal["manual", "api", "schedule", "webhook", "asset", "after", "backfill"]
-
 
 class Hold(NamedTuple):
     pause: Pause | None
@@ -39,18 +40,14 @@ class Executions:
         self._downloads = downloads
 
     def page(
-        self,
-        limit: int,
-        cursor: int | None = None,
-        *,
-        status: str | None = None,
-        workflow: str | None = None,
-        trigger: str | None = None,
+        self, limit: int, cursor: int | None = None, *, goes_back: bool = False, **filters: Any
     ) -> Page[Execution]:
-        """Returns executions, newest first and without their steps."""
-        newest = self._ledger.executions.newest
-        page = newest(limit, cursor, status=status, workflow=workflow, trigger=trigger)
-        return page.map(execution_view)
+        """Returns executions without their steps, newest first.
+
+        They are older than the cursor or, if it `goes_back`, the next newer ones.
+        """
+        page = find(self._ledger.database, Filters(**filters), Paging(limit, cursor, not goes_back))
+        return Page(page.items[:: -1 if goes_back else 1], page.cursor).map(execution_view)
 
     def full_id(self, id: str) -> str:
         return self._ledger.full_id(id)
@@ -109,3 +106,20 @@ class Executions:
     def planned_step(self, id: str, path: str) -> PlannedStep:
         views = StepViews(self._ledger, self._ledger.record_of(self.full_id(id)))
         return views.outline.step(views.find(path).path)
+
+    def readers_of(self, id: str, path: str) -> list[Reader]:
+        with self._ledger.transaction(writes=False):
+            state = self._ledger.load(self.full_id(id))
+            return readers_of(state.plan, state.find(path))
+
+    def phase_of(self, id: str) -> tuple[str, bool]:
+        """Returns the part of its workflow that it has got to, and whether it was cancelled."""
+        record = self._ledger.record_of(self.full_id(id))
+        return record.phase, record.is_cancelled
+
+    def artifact_names(self, id: str, path: str) -> list[str]:
+        """Returns the paths of a step's artifacts within its own folder."""
+        with self._ledger.transaction(writes=False):
+            views = StepViews(self._ledger, self._ledger.record_of(self.full_id(id)))
+            names: list[str] = json.loads(views.find(path).artifacts)
+        return names

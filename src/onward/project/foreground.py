@@ -56,3 +56,11 @@ def recover(
             ids = run_modes.recover(services, owner, signals, report)
     report()
     return [ExecutionReader(services.ledger, id, detail).read() for id in ids]
+
+
+def go_on_with(services: Services, ids: set[str]) -> None:
+    """Drives what a person has sent on, unless a server does."""
+    if ids and not (services.engines.servers() or services.ledger.is_behind_or_held()):
+        verify_bucket(services.settings)
+        with noting_signals() as signals, services.as_engine(is_server=False) as owner:
+            run_modes.go_on_with(services, owner, ids, signals)

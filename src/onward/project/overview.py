@@ -3,28 +3,32 @@
 import time
 from typing import NamedTuple
 
+from onward.definitions.problems import Problem
 from onward.engine.workspace import Workspace
 from onward.errors import NotFound, Refused, StillLoading
 from onward.ledger.ledger import Ledger
+from onward.ledger.search import Filters, find, latest_failures, with_open_approvals
+from onward.ledger.sql import Paging
 from onward.project.asset_reader import GLANCE_SECONDS, AssetReader, Survey
 from onward.project.asset_views import AssetStatus, Suspended
 from onward.project.step_views import StepViews
 from onward.project.views import Execution, Pause, Step, execution_view, pause_view
 from onward.project.workflows import Workflow, workflow_view
-from onward.rules.records import COMMAND_SYNC, ExecutionRecord
+from onward.rules.records import ExecutionRecord
 from onward.rules.transitions import Status, StepStatus
 
-_EXECUTIONS_READ = 50  # of each status
+_EXECUTIONS_READ = 50  # of those that have completed, among which syncs by command are not shown
 _APPROVALS = 20  # of each execution
 _RECENT_SECONDS = 7 * 86400
 
 
 class Overview(NamedTuple):
-    executions: dict[str, list[Execution]]  # by status, newest first
-    troubled_assets: list[AssetStatus]  # suspended, or in error
+    executions: dict[str, list[Execution]]  # by status; any that asks counts as awaiting approval
+    troubled_assets: list[AssetStatus]
+    halted_assets: int
     has_invalid_assets: bool
     halt: Suspended | None  # of all assets
-    workflow_errors: int
+    workflow_errors: list[Problem]
     upcoming: list[Workflow]  # the one with the next tick is first
     pauses: list[Pause]
 
@@ -40,40 +44,46 @@ def read_overview(workspace: Workspace, ledger: Ledger, rows: int) -> Overview:
         survey = Survey()
     except Refused as error:
         survey = Survey(error=error)
+    troubled = [asset for asset in survey.assets if asset.asset in survey.troubled]
     return Overview(
-        executions={status.value: _latest(ledger, status, rows + 1) for status in Status},
-        troubled_assets=[a for a in survey.assets if a.suspended or a.state == "ERROR"],
+        executions=_executions(ledger, now - _RECENT_SECONDS, rows + 1),
+        troubled_assets=sorted(troubled, key=lambda a: (not a.suspended, a.state != "ERROR")),
+        halted_assets=len(survey.halted),
         has_invalid_assets=bool(survey.error),
         halt=survey.halt,
-        workflow_errors=len(listing.errors),
+        workflow_errors=listing.errors,
         upcoming=sorted((w for w in scheduled if w.next_ticks), key=lambda w: w.next_ticks),
         pauses=[pause_view(pauses[name]) for name in sorted(pauses)],
     )
 
 
-def _latest(ledger: Ledger, status: Status, limit: int) -> list[Execution]:
-    """A failure needs a person for a week. A sync by command is left out, as its asset is shown."""
-    found, has_ended = [], status in (Status.FAILED, Status.COMPLETED)
-    unlike = COMMAND_SYNC if status == Status.FAILED else None  # they could crowd out the rest
-    newest = ledger.executions.newest(_EXECUTIONS_READ, status=status, unlike=unlike)
-    for record in newest.items:
-        is_old = (record.finished_at or 0) < time.time() - _RECENT_SECONDS
-        if has_ended and (is_old or record.is_command_sync):
-            continue
-        if status == Status.AWAITING_APPROVAL:
-            found.append(execution_view(record, _approvals(ledger, record)))
-        else:
-            found.append(execution_view(record))
-        if len(found) == limit:
-            break
-    return found
+def _executions(ledger: Ledger, since: float, limit: int) -> dict[str, list[Execution]]:
+    """A failure needs a person for a week, unless it is dismissed."""
+    database, newest = ledger.database, ledger.executions.newest
+    stopped = Filters(Status.INTERRUPTED, needs_a_person=True)
+    completed = newest(_EXECUTIONS_READ, status=Status.COMPLETED).items
+    records = {
+        Status.INTERRUPTED: find(database, stopped, Paging(limit, newest_first=True)).items,
+        Status.FAILED: latest_failures(database, since, limit),
+        Status.RUNNING: newest(limit, status=Status.RUNNING).items,
+        Status.QUEUED: newest(limit, status=Status.QUEUED).items,
+        Status.COMPLETED: [
+            r for r in completed if not r.is_command_sync and (r.finished_at or 0) >= since
+        ][:limit],
+    }
+    views = {status.value: list(map(execution_view, some)) for status, some in records.items()}
+    views[Status.AWAITING_APPROVAL.value] = [
+        execution_view(record, _approvals(ledger, record))
+        for record in with_open_approvals(database, limit)
+    ]
+    return views
 
 
 def _approvals(ledger: Ledger, record: ExecutionRecord) -> tuple[Step, ...]:
     views = StepViews(ledger, record)
     steps = [
         *views.stored.at(views.outline.paths),
-        *views.stored.in_loops_with(record.status, _APPROVALS),
+        *views.stored.in_loops_with(StepStatus.AWAITING_APPROVAL, _APPROVALS),
     ]
     return tuple(
         views.of(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from onward.core.outputs import encode_output
 from onward.definitions.durations import parse_duration
@@ -23,10 +23,11 @@ from onward.engine.ledger_setup import copy_to_postgres, require_sqlite
 from onward.engine.pruner import use_reserve_if_full
 from onward.engine.services import Services
 from onward.engine.workspace import Workspace
-from onward.errors import Refused
+from onward.errors import Refused, did_you_mean
 from onward.ledger.tables import Tables
 from onward.project import pausing
-from onward.project.foreground import drive, recover
+from onward.project.filters import Filters, When, filters_of, require_limit
+from onward.project.foreground import drive, go_on_with, recover
 from onward.project.logs import LogChunk, read_logs
 from onward.project.pools import read_pools
 from onward.project.reader import Detail, ExecutionReader
@@ -36,6 +37,7 @@ from onward.project.viewer import Viewer
 from onward.project.views import (
     AuditEvent,
     Backfill,
+    Bulk,
     Execution,
     Pause,
     Pool,
@@ -52,6 +54,7 @@ from onward.runners.keeper_process import EarlyKeeper
 if TYPE_CHECKING:  # what `run` does not need is imported where it is used
     from onward.project.assets import Assets
     from onward.project.explain import Forecast
+    from onward.project.workflows import Workflow
 
 __all__ = ["DEFAULT_PORT", "Project", "has_server", "lean_project", "login_name"]
 
@@ -226,6 +229,13 @@ class Project(Viewer):
                 self._workspace.workflows.for_name(workflow).listed(workflow)  # it may be misspelt
             pausing.unpause(services.ledger, workflow, self._actor, now)
 
+    def workflows(self) -> "Sequence[Workflow]":
+        """Returns each workflow, with its triggers, pause, latest execution and next ticks."""
+        from onward.project.workflows import Workflows
+
+        with self._open() as services:
+            return Workflows(self._workspace, services.address, services.ledger).all()
+
     def pools(self) -> Sequence[Pool]:
         with self._open() as services:
             return read_pools(services.ledger, services.settings.pools)
@@ -302,7 +312,10 @@ class Project(Viewer):
         revision: int | None = None,
         detach: bool = False,
     ) -> Execution:
-        """States that a step's effect did happen or, with `skip`, gives it up; then goes on."""
+        """States that a step's effect did happen or, with `skip`, gives it up; then goes on.
+
+        Of a step that a person has resolved, it only corrects the output.
+        """
         if skip and output is not ...:
             raise Refused("a step that is skipped has no output; give one or the other")
         text = None if output is ... else _output_text(output)
@@ -344,18 +357,71 @@ class Project(Viewer):
             services.interventions.send(id, validate_event_name(name), text, key, self._actor)
             return ExecutionReader(services.ledger, id, self._detail).read()
 
-    def cancel(self, id: str, *, force: bool = False, detach: bool = False) -> Execution:
+    def cancel(
+        self, id: str, *, force: bool = False, once: bool = False, detach: bool = False
+    ) -> Execution:
         """Stops the execution, waits for its processes, and runs its undos and `finally` steps.
 
         With `force`, its steps that may still run on a lost host give up their places in pools.
+        A second cancel stops those undos and steps or, with `once`, is refused.
         """
         with self._open() as services:
             id = services.ledger.full_id(id)
-            services.interventions.cancel(id, self._actor, force=force)
+            services.interventions.cancel(id, self._actor, force=force, once=once)
             execution = ExecutionReader(services.ledger, id, self._detail).read()
             if execution.status in FINISHED or services.ledger.is_behind_or_held():
                 return execution
             return self._take_on(services, lambda _: id, detach)
+
+    def dismiss(
+        self, id: str, *, comment: str | None = None, revision: int | None = None
+    ) -> Execution:
+        """Takes a failed or interrupted execution off the list of what needs a person."""
+        with self._open() as services:
+            id = services.ledger.full_id(id)
+            services.interventions.dismiss(id, comment, self._actor, revision)
+            return ExecutionReader(services.ledger, id, self._detail).read()
+
+    def bulk(
+        self,
+        action: Literal["retry", "cancel", "dismiss"],
+        *,
+        status: str | None = None,
+        workflow: str | None = None,
+        trigger: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        search: str | None = None,
+        limit: int | None = None,
+        revisions: Mapping[str, int] | None = None,
+        comment: str | None = None,
+        yes: bool = False,
+        detach: bool = False,
+    ) -> Bulk:
+        """Says what the action would do to all that match `list`'s filters, and with `yes` does it.
+
+        In place of filters, `revisions` names the executions, each as a preview showed it.
+        A retry leaves out every execution in which it would repeat a step in doubt.
+        """
+        from onward.project import bulk
+
+        if action not in bulk.STATUSES:
+            raise Refused(f"unknown action '{action}'{did_you_mean(action, bulk.STATUSES)}")
+        filters = filters_of(status, workflow, trigger, since, until, search)
+        require_limit(limit)
+        if revisions is not None and filters != Filters():
+            raise Refused("give either filters or revisions")
+        with self._open() as services:
+            found = (
+                bulk.preview(services, action, filters, limit)
+                if revisions is None
+                else bulk.preview_of(services, action, revisions)
+            )
+            if yes:
+                found = bulk.carry_out(services, found, comment, self._actor)
+            if yes and not detach and action != "dismiss":
+                go_on_with(services, {item.execution for item in found.taken})
+            return found
 
     def logs(self, id: str, step: str | None = None, *, follow: bool = False) -> Iterator[LogChunk]:
         """Yields what each attempt printed, oldest first. A module's path gives all its steps."""

@@ -3,7 +3,7 @@
 from onward.engine.recovery.facts import FactFinder
 from onward.ledger.ledger import Ledger
 from onward.project.views import RetryPreview
-from onward.rules.executions.manual_retry import may_still_run, plan_retry, unanswered
+from onward.rules.executions.manual_retry import in_doubt, may_still_run, plan_retry, unanswered
 
 
 def preview_retry(
@@ -27,5 +27,6 @@ def preview_retry(
         unanswered=tuple(unanswered(state, planned)),
         undos=tuple(planned.settles),
         handled=tuple(planned.handled),
+        in_doubt=tuple(in_doubt(state, planned)),
         new_keys=tuple(planned.new_keys),
     )

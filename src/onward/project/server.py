@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -68,22 +68,19 @@ class Server:
         with self._entering(self._workspace.open(record_orphans=False)) as services:
             yield OpenProject(self._workspace, services, self._on_queued)
 
-    def pulse(self, session: str) -> tuple[float, ...] | None:
-        """Returns a value that changes whenever what this session sees may have changed.
+    def pulse(self, sessions: Collection[str]) -> tuple[object, set[str]]:
+        """Returns a value that changes whenever what pages show may have, and the live sessions.
 
-        It is None once the session has ended, or if the ledger cannot be read.
+        While the ledger cannot be read, none of them is live.
         """
         try:
             with self._entering(self._workspace.open(record_orphans=False)) as services:
-                if Access(services.ledger, services.address, "").holder("session", session) is None:
-                    return None
+                live = Access(services.ledger, services.address, "").live_sessions(sessions)
                 running, revisions = services.ledger.executions.pulse()
-                beat = services.clock.now() // (
-                    1 if running else _QUIET_SECONDS
-                )  # logs grow meanwhile
-                return services.ledger.audit.latest(), revisions, beat
+                beat = services.clock.now() // (1 if running else _QUIET_SECONDS)  # as logs grow
+                return (services.ledger.audit.latest(), revisions, beat), live
         except OnwardError:
-            return None
+            return None, set()
 
     @contextmanager
     def _queueing(self) -> Iterator[Triggers]:

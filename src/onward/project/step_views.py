@@ -156,6 +156,7 @@ class StepViews:
             queue=queue,
             call_count=self.stored.count_added(step.path) if like.is_flow else None,
             awaited_pool=step.pool,
+            resolved_by=step.resolved_by,
             undone_at=moment_or_none(undone_at),
             fields=input_views(like.answer_fields),
         )

@@ -9,13 +9,15 @@ from pathlib import Path
 
 from onward.core.paths import execution_folder
 from onward.definitions.settings.location import Location, read_location
-from onward.errors import OnwardError, Refused, did_you_mean
+from onward.errors import OnwardError
 from onward.ledger.backends import connect
 from onward.ledger.hold import CountFile
 from onward.ledger.migrate import is_current
 from onward.ledger.notifications import Routing
+from onward.ledger.search import find
 from onward.ledger.sql import Paging
 from onward.ledger.tables import Tables
+from onward.project.filters import When, filters_of, require_limit
 from onward.project.reader import Detail, ExecutionReader
 from onward.project.views import (
     AuditEvent,
@@ -25,7 +27,6 @@ from onward.project.views import (
     execution_view,
     notification_view,
 )
-from onward.rules.transitions import Status
 from onward.runners.liveness.engines import LiveEngines
 
 _IDLE_SECONDS = 30  # in a transaction
@@ -43,16 +44,25 @@ class Viewer:
             return ExecutionReader(ledger, ledger.full_id(id), self._detail).read()
 
     def list(
-        self, *, status: str | None = None, workflow: str | None = None, limit: int | None = None
+        self,
+        *,
+        status: str | None = None,
+        workflow: str | None = None,
+        trigger: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        search: str | None = None,
+        limit: int | None = None,
     ) -> Sequence[Execution]:
-        """Returns executions, newest first and without their steps."""
-        if status is not None and status.upper() not in Status.__members__:
-            raise Refused(f"unknown status '{status}'{did_you_mean(status, Status.__members__)}")
-        if limit is not None and not 0 < limit < 2**31:
-            raise Refused(f"a limit must be a positive number of executions, not {limit}")
+        """Returns executions, newest first and without their steps.
+
+        `since` and `until` are of their creation: a time, a whole day, or a duration before now.
+        Each word of `search` must be somewhere in the id, the key or the inputs.
+        """
+        filters = filters_of(status, workflow, trigger, since, until, search)
+        require_limit(limit)
         with self._reading() as ledger:
-            newest = ledger.executions.newest
-            page = newest(limit, status=status and status.upper(), workflow=workflow)
+            page = find(ledger.database, filters, Paging(limit, newest_first=True))
         return page.map(execution_view).items
 
     def audit(

@@ -103,6 +103,7 @@ class Step(View):
     undone_at: datetime | None = None
     fields: tuple[WorkflowInput, ...] = ()
     call_count: int | None = None
+    resolved_by: str | None = None
 
     @property
     def is_group(self) -> bool:
@@ -130,6 +131,8 @@ class Execution(View):
     started_at: datetime | None
     finished_at: datetime | None
     steps: tuple[Step, ...] = ()
+    dismissed_at: datetime | None = None
+    is_cancelling: bool = False
 
     def step(self, path: str) -> Step:
         for step in self.steps:
@@ -178,7 +181,27 @@ class RetryPreview(View):
     unanswered: tuple[str, ...] = ()
     undos: tuple[str, ...] = ()
     handled: tuple[str, ...] = ()
+    in_doubt: tuple[str, ...] = ()
     new_keys: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class BulkItem(View):
+    execution: str
+    workflow: str
+    status: str
+    revision: int
+    repeats: tuple[str, ...] = ()
+    why_not: str | None = None
+
+
+@dataclass(frozen=True)
+class Bulk(View):
+    action: str
+    is_done: bool
+    taken: tuple[BulkItem, ...]
+    left_out: tuple[BulkItem, ...]
+    has_more: bool
 
 
 @dataclass(frozen=True)
@@ -281,6 +304,8 @@ def execution_view(record: ExecutionRecord, steps: tuple[Step, ...] = ()) -> Exe
         started_at=moment_or_none(record.started_at),
         finished_at=moment_or_none(record.finished_at),
         steps=steps,
+        dismissed_at=moment_or_none(record.dismissed_at),
+        is_cancelling=record.is_cancelling,
     )
 
 

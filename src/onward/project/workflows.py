@@ -3,10 +3,10 @@
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onward.definitions.durations import format_duration
 from onward.definitions.inputs import described
@@ -14,6 +14,7 @@ from onward.definitions.problems import Problem
 from onward.definitions.workflows.listing import Listed, Listing
 from onward.definitions.workflows.triggers import Trigger
 from onward.engine.console_address import ConsoleAddress
+from onward.engine.submission import by_hand
 from onward.engine.triggers.ticks import next_ticks
 from onward.engine.workspace import Workspace
 from onward.ledger.tables import Tables
@@ -40,6 +41,13 @@ class WorkflowTrigger(View):
 
 
 @dataclass(frozen=True)
+class LastExecution(View):
+    id: str
+    status: str
+    at: datetime
+
+
+@dataclass(frozen=True)
 class Workflow(View):
     name: str
     file: str
@@ -52,6 +60,7 @@ class Workflow(View):
     concurrency: int | None = None
     pause: Pause | None = None
     timeout: str | None = None
+    last_execution: LastExecution | None = None
 
 
 class WorkflowDetail(NamedTuple):
@@ -91,11 +100,14 @@ class Workflows:
 
     def page(self, limit: int, cursor: int | None, ticks: int = _TICKS) -> Page[Workflow]:
         """Returns workflows, each with the next `ticks` ticks of its schedules."""
-        page = page_of(list(self._listing.by_name.values()), limit, cursor)
-        return page.map(lambda listed: workflow_view(listed, time.time(), ticks, self._pauses))
+        page = page_of(self._listing.with_unread, limit, cursor)
+        return page.map(lambda listed: self._view(listed, ticks))
+
+    def all(self) -> list[Workflow]:
+        return [self._view(listed, _TICKS) for listed in self._listing.with_unread]
 
     def show(self, name: str) -> Workflow:
-        return workflow_view(self._listing.find(name), time.time(), _TICKS, self._pauses)
+        return self._view(self._listing.find(name), _TICKS)
 
     def detail(self, name: str) -> WorkflowDetail:
         listed, problems = self._listing.find(name), self._listing.problems
@@ -107,6 +119,19 @@ class Workflows:
             secrets={key: bool(os.environ.get(key)) for key in listed.workflow.credentials},
             address=self._address.read(),
         )
+
+    def inputs_for(
+        self, name: str, given: Mapping[str, Any], at: str | None, schedule: int | None
+    ) -> dict[str, Any]:
+        """Returns the inputs that a run would get now. Raises Refused as that run would."""
+        plan = self._source.for_name(name).plan(name)
+        return by_hand(plan, given, records.TriggerInfo("manual"), at, schedule).inputs
+
+    def _view(self, listed: Listed, ticks: int) -> Workflow:
+        view = workflow_view(listed, time.time(), ticks, self._pauses)
+        newest = self._ledger.executions.newest(1, workflow=view.name).items
+        last = (LastExecution(r.id, r.status.value, moment(r.created_at)) for r in newest)
+        return replace(view, last_execution=next(last, None))
 
 
 def workflow_view(

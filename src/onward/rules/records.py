@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from onward.core.attempts import AttemptNumber, Kind
 from onward.definitions.workflows.paths import MAIN
-from onward.rules.transitions import DONE, Status, StepStatus
+from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
 
 ONWARD = "onward"
 """The actor of whatever no person asked for."""
@@ -96,6 +96,7 @@ class ExecutionRecord:
     is_admitted: bool = False  # it counts toward those two limits, even while it is queued
     pool: str | None = None  # of its steps that name none, if it is a sync
     pending_retry: PendingRetry | None = None
+    dismissed_at: float | None = None  # a person has said that it needs nobody, as it stands
     is_command_sync: bool = False  # a sync that is a list of commands, and has no workflow file
     before_remark: str | None = None  # `message`, before a resolve added what is left to decide
 
@@ -103,6 +104,11 @@ class ExecutionRecord:
     def is_cancelled(self) -> bool:
         """Tells whether it has been cancelled, even if its `finally` steps are yet to run."""
         return Status.CANCELLED in (self.status, (self.ending or self).status)
+
+    @property
+    def is_cancelling(self) -> bool:
+        """Tells whether it has been cancelled, and is going through its undos or `finally`."""
+        return self.is_cancelled and self.status not in (*FINISHED, Status.INTERRUPTED)
 
     @property
     def trigger_info(self) -> TriggerInfo:
@@ -186,6 +192,7 @@ class StepRecord:
     pool: str | None = None  # while it waits for a place in that
     waits_since: float | None = None
     questions: int = 0  # to its `verify`
+    resolved_by: str | None = None  # the person on whose word it has ended
     stored_by: AttemptNumber | None = None  # the attempt or question whose artifacts the bucket has
     doubt: Doubt | None = None
     sizes: str | None = None  # JSON, of its artifacts in bytes

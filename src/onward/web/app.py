@@ -1,6 +1,5 @@
 """Putting the web application together from its routes."""
 
-import asyncio
 import socket
 import threading
 from importlib.metadata import version
@@ -16,20 +15,22 @@ from onward.web.api import assets, audit, executions, ledger, workflows
 from onward.web.api.replies import refuse_unknown_parameters
 from onward.web.auth import AppState
 from onward.web.clients import WebServer
-from onward.web.console import accounts, events, interventions
+from onward.web.console import accounts, bulk, events, interventions
 from onward.web.console import assets as asset_pages
 from onward.web.console import executions as execution_pages
 from onward.web.console import overview as overview_pages
 from onward.web.console import workflows as workflow_pages
 from onward.web.middleware import Guard
+from onward.web.repeats import Repeats
+from onward.web.tabs import Tabs
 from onward.web.throttle import Throttle
 
-_PULSES_AT_ONCE = 2
 _API = (executions, workflows, assets, audit, ledger)
 _CONSOLE = (
     overview_pages,
     execution_pages,
     interventions,
+    bulk,
     workflow_pages,
     asset_pages,
     accounts,
@@ -48,7 +49,7 @@ def web_server(server: Server, bound: socket.socket, stopped: threading.Event) -
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.shared = AppState(server, Throttle(), stopped, asyncio.Semaphore(_PULSES_AT_ONCE))
+    app.state.shared = AppState(server, Throttle(), Tabs(server, stopped))
     strict = [Depends(refuse_unknown_parameters)]
     for module in _API:
         app.include_router(
@@ -60,7 +61,7 @@ def web_server(server: Server, bound: socket.socket, stopped: threading.Event) -
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     errors.answer_errors(app)
     config = uvicorn.Config(
-        Guard(app, server.max_webhook_bytes),
+        Guard(Repeats(app), server.max_webhook_bytes),
         http="h11",
         ws="none",
         lifespan="off",

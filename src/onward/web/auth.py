@@ -1,9 +1,7 @@
 """Who is asking, and whether they may."""
 
-import asyncio
 import hashlib
 import hmac
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
@@ -18,6 +16,8 @@ from onward.project.open_project import OpenProject
 from onward.project.project import Project
 from onward.project.server import Server
 from onward.project.start import Started, StartRequest
+from onward.web.notices import Notice, notice_in
+from onward.web.tabs import Tabs
 from onward.web.throttle import Throttle
 
 _MAX_UNREAD = 100
@@ -30,8 +30,7 @@ class AppState(NamedTuple):
 
     server: Server
     throttle: Throttle
-    stopped: threading.Event
-    pulses: asyncio.Semaphore  # bounds the connections that open pages take
+    tabs: Tabs
 
     @property
     def cookie(self) -> str:
@@ -48,6 +47,7 @@ class Frame(NamedTuple):
     is_admin: bool
     unread: int
     csrf: str
+    notice: Notice | None
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ class Caller:
     opened: OpenProject
     identity: Identity
     session: str  # empty if it came with a token
+    notice: Notice | None = None  # of the action that has led to this request
 
     @property
     def project(self) -> Project:
@@ -89,7 +90,7 @@ class Caller:
         identity = self.identity
         unread = self.opened.inbox.count_unread(identity, _MAX_UNREAD)
         roles = identity.has_role("operator"), identity.has_role("admin")
-        return Frame(self.opened.name, identity.name, *roles, unread, self.csrf)
+        return Frame(self.opened.name, identity.name, *roles, unread, self.csrf, self.notice)
 
 
 async def _app_state(request: Request) -> AppState:
@@ -154,7 +155,7 @@ def _in_browser(
 ) -> Caller:
     if (user := opened.access().holder("session", session)) is None:
         raise unauthorized(_NO_SESSION)
-    caller = Caller(opened, user, session)
+    caller = Caller(opened, user, session, notice_in(request))
     request.state.frame = caller.frame
     if request.method == "POST" and not _is_same(form.get("csrf", ""), caller.csrf):
         raise Forbidden("this form is out of date; go back, reload the page and try again")

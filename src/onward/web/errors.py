@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -23,7 +23,8 @@ from onward.errors import (
     Refused,
 )
 from onward.project.validate import Unreadable
-from onward.web.render import redirect, render, url
+from onward.web.notices import not_done, redirect
+from onward.web.render import render, url
 
 BUSY = "the server is too busy, and has done nothing with this request; send it again"
 RETRY_AFTER = {"Retry-After": "5"}
@@ -41,6 +42,7 @@ _STATUSES = (
     (Refused, 422),
     (LedgerUnavailable, 503),
 )
+_HEADINGS = {403: "You may not do that", 404: "There is no such page", 500: "Something went wrong"}
 _FIELDS = {"type": "string", "title": "string", "status": "integer", "detail": "string"}
 _SCHEMA = {
     "type": "object",
@@ -63,11 +65,6 @@ def status_of(error: Exception) -> int:
     return next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
 
 
-def without_flags(error: OnwardError, **words: str) -> str:
-    """Words an error for one who has no command line: a flag becomes its key, or these words."""
-    return _FLAG.sub(lambda flag: words.get(flag[1], f"'{flag[1]}'"), str(error))
-
-
 def answer_errors(app: FastAPI) -> None:
     for kind in (HTTPException, RequestValidationError, OnwardError, Exception):
         app.add_exception_handler(kind, _answer)
@@ -79,14 +76,22 @@ def _answer(request: Request, error: Exception) -> Response:
     if status in (404, 405) and detail == HTTPStatus(status).phrase:
         detail = f"nothing answers {request.method} {path[:200]}"
     if path.startswith(("/api/", "/hooks/", "/metrics", "/healthz", "/events")):
+        detail = _FLAG.sub(r"'\1'", detail) if isinstance(error, OnwardError) else detail
         return problem(status, detail, getattr(error, "headers", None))
+    frame, id = getattr(request.state, "frame", None), request.path_params.get("id")
+    is_sent, referrer = request.method == "POST", urlsplit(request.headers.get("referer", ""))
+    came_from = f"{referrer.path}?{referrer.query}".rstrip("?")
+    if status == 401 and is_sent:
+        sign_in = f"/sign-in?{urlencode({'next': came_from})}"
+        return not_done(sign_in, "Your session had ended, so nothing was done. Try it again.")
     if status == 401:
         query = request.scope["query_string"].decode(errors="replace")
-        wanted = {"next": f"{quote(path)}?{query}".rstrip("?")} if request.method == "GET" else {}
-        return redirect(f"/sign-in?{urlencode(wanted)}")
-    frame, id = getattr(request.state, "frame", None), request.path_params.get("id")
+        return redirect(f"/sign-in?{urlencode({'next': f'{quote(path)}?{query}'.rstrip('?')})}")
     back = url("executions", id) if id and status != 404 else "/"
-    title = HTTPStatus(status).phrase
+    if isinstance(error, Conflict) and id:
+        said = "Nothing was done" if is_sent else "That cannot be done now"
+        return not_done(back, f"{said}: {detail}.")
+    title = _HEADINGS.get(status, "Nothing was done" if is_sent else "This cannot be shown")
     return render(
         "error.html", status, frame=frame, back=back, title=title, detail=detail, is_still=True
     )
@@ -105,7 +110,7 @@ def _explain(error: Exception) -> tuple[int, str]:
             return 400, "send the body with Content-Type: application/json"
         return 422, "; ".join(f"{'.'.join(map(str, m['loc']))}: {m['msg']}" for m in mistakes)
     if isinstance(error, OnwardError):
-        return status_of(error), without_flags(error)
+        return status_of(error), str(error)
     if isinstance(error, OSError) and error.errno in _EXHAUSTED:
         return 503, f"the server has run short: {error.strerror}"
     return 500, "Onward has a fault; the server's log has the details"

@@ -1,31 +1,46 @@
 """Pages from templates, in which everything is escaped and an unknown name is an error."""
 
+import hashlib
 import json
+import secrets
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import minijinja
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse
 
 from onward.project.text import as_text, attempt_name, format_duration
+from onward.web.notices import COOKIE
+from onward.web.words import as_html, time_tag, without_terminal_codes
 
-_SHOWN_CHARACTERS = 5000
+_SHOWN_CHARACTERS, _BRIEF_CHARACTERS = 5000, 60
 
 
 def url(*parts: str, **query: Any) -> str:
     given = {name: value for name, value in query.items() if value not in (None, "")}
     path = "/".join(quote(part, safe="") for part in parts)
-    return f"/{path}?{urlencode(given)}" if given else f"/{path}"
+    return f"/{path}?{urlencode(given, errors='surrogateescape')}" if given else f"/{path}"
+
+
+def digest(value: Any) -> str:
+    """Stands for a value in a form, so that the reply shows whether it is still the same."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _time(at: datetime | None) -> str:
-    """Writes a time in UTC, which the script turns into the reader's own zone."""
-    if at is None:
-        return ""
-    stamp = at.isoformat(timespec="seconds")
-    return minijinja.safe(f'<time datetime="{stamp}">{at:%Y-%m-%d %H:%M:%S} UTC</time>')
+    return minijinja.safe(time_tag(at)) if at else ""
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _printed(value: Any) -> Any:
+    if isinstance(value, str) and (clean := without_terminal_codes(value)) != value:
+        return clean
+    return "" if value is None else NotImplemented
 
 
 def _took(started: datetime | None, finished: datetime | None, status: str) -> str:
@@ -39,6 +54,11 @@ def _shown(value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
     rest = len(text) - _SHOWN_CHARACTERS
     return text if rest <= 0 else f"{text[:_SHOWN_CHARACTERS]}\n… and {rest:,} more characters"
+
+
+def _brief(value: Any) -> str:
+    text = as_text(value)
+    return text if len(text) <= _BRIEF_CHARACTERS else f"{text[:_BRIEF_CHARACTERS]}…"
 
 
 def _size(count: int) -> str:
@@ -71,14 +91,18 @@ _TEMPLATES = minijinja.Environment(
     filters={
         "time": _time,
         "shown": _shown,
+        "brief": _brief,
         "text": as_text,
         "size": _size,
-        "sentence": lambda text: text[:1].upper() + text[1:],
+        "sentence": _sentence,
+        "words": lambda message: minijinja.safe(as_html(message or "")),
+        "digest": digest,
     },
     globals={"url": url, "took": _took, "attempt_name": attempt_name}
+    | {"once": lambda: secrets.token_hex(16)}
     | {"frame": None, "section": None, "is_still": False},
     undefined_behavior="strict",
-    finalizer=lambda value: "" if value is None else NotImplemented,
+    finalizer=_printed,
     trim_blocks=True,
     lstrip_blocks=True,
 )
@@ -86,8 +110,7 @@ _TEMPLATES = minijinja.Environment(
 
 def render(template: str, code: int = 200, **values: Any) -> HTMLResponse:
     page = _TEMPLATES.render_template(template, **_exposed(values))
-    return HTMLResponse(page.encode(errors="replace"), code)
-
-
-def redirect(to: str) -> RedirectResponse:
-    return RedirectResponse(to, 303)
+    response = HTMLResponse(page.encode(errors="replace"), code)
+    if values.get("frame") and values["frame"].notice:
+        response.delete_cookie(COOKIE)
+    return response

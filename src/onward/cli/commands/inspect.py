@@ -5,7 +5,20 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from onward.cli.next_steps import advice
-from onward.cli.options import HERE, AsJson, Folder, Id
+from onward.cli.options import (
+    HERE,
+    AsJson,
+    Choice,
+    Folder,
+    Id,
+    Limit,
+    OfWorkflow,
+    Search,
+    Since,
+    Status,
+    Trigger,
+    Until,
+)
 from onward.cli.output import (
     local_time,
     one_line,
@@ -24,14 +37,19 @@ from onward.project.views import AuditEvent, Execution, Notification, Step
 
 def list_executions(
     *,
-    status: Annotated[str | None, Parameter(help="Only those with this status.")] = None,
-    workflow: Annotated[str | None, Parameter(help="Only those of this workflow.")] = None,
-    limit: Annotated[int | None, Parameter(help="At most this many.")] = None,
+    status: Status = None,
+    workflow: OfWorkflow = None,
+    trigger: Trigger = None,
+    since: Since = None,
+    until: Until = None,
+    search: Search = None,
+    limit: Limit = None,
     project: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """List executions, newest first."""
-    executions = Viewer(project).list(status=status, workflow=workflow, limit=limit)
+    chosen = Choice(status, workflow, trigger, since, until, search, limit)
+    executions = Viewer(project).list(**chosen._asdict())
     if _needs_table(executions, as_json, "No executions."):
         print_table(
             ("ID", "WORKFLOW", "STATUS", "STARTED", "TOOK", "REASON"),
@@ -61,6 +79,7 @@ def show(
         ("scheduled", local_time(execution.scheduled_at)),
         ("started", local_time(execution.started_at)),
         ("took", _took(execution)),
+        ("dismissed", local_time(execution.dismissed_at)),
         ("resumes", str(execution.auto_resumes or "")),
         *(("input", f"{name} = {as_text(value)}") for name, value in execution.inputs.items()),
         *(("output", f"{name} = {as_text(value)}") for name, value in execution.outputs.items()),
@@ -158,4 +177,5 @@ def _result(step: Step) -> str:
     output = None if (value := step.output) in (None, {}) else as_text(value)
     waits = step.awaited_pool and step.message
     result = waits or step.error or output or step.message
-    return one_line("; ".join(filter(None, ["undone" * bool(step.undone_at), result])))
+    resolved = step.resolved_by and f"resolved by {step.resolved_by}"
+    return one_line("; ".join(filter(None, ["undone" * bool(step.undone_at), resolved, result])))

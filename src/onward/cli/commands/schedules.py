@@ -5,16 +5,36 @@ from pathlib import Path
 from typing import Annotated
 
 from onward.cli.options import HERE, AsJson, Folder, command_line
-from onward.cli.output import local_time, print_json, print_table, print_text, say
+from onward.cli.output import (
+    local_time,
+    one_line,
+    print_json,
+    print_table,
+    print_text,
+    print_views,
+    say,
+)
 from onward.cli.parser import Parameter
 from onward.project.project import Project
 from onward.project.views import Backfill, Tick
+from onward.project.workflows import Workflow
 
 Name = Annotated[str, Parameter(help="A workflow's name.")]
 
 _EXIT_CODES = {"FAILED": 1, "CANCELLED": 1, "INTERRUPTED": 3, "AWAITING_APPROVAL": 3}
 _UNDER_WAY = ("QUEUED", "RUNNING")
 _MAX_WAYS_ON = 5
+
+
+def workflows(*, project: Folder = HERE, as_json: AsJson = False) -> None:
+    """List the workflows, each with its schedule, pause, last result and next tick."""
+    found = Project(project).workflows()
+    if as_json:
+        print_views(found)
+    elif found:
+        print_table(("NAME", "STARTS", "LAST", "AT", "NEXT", ""), map(_workflow_row, found))
+    else:
+        say("No workflows.")
 
 
 def backfill(
@@ -92,6 +112,23 @@ def pools(*, project: Folder = HERE, as_json: AsJson = False) -> None:
             print_text(f"  {held.execution}  {held.step}{lost * held.unconfirmed}")
     if not found:
         say("No pools. They are declared under `pools` in onward.yaml.")
+
+
+def _workflow_row(workflow: Workflow) -> tuple[str, ...]:
+    starts = (f"{t.schedule} ({t.timezone})" if t.schedule else t.type for t in workflow.triggers)
+    last, pause = workflow.last_execution, workflow.pause
+    notes = list(workflow.errors[:1])
+    if pause:
+        until = f" until {local_time(pause.until)}" if pause.until else ""
+        notes.append(f"paused by {pause.by}{until}" + (f": {pause.reason}" if pause.reason else ""))
+    return (
+        workflow.name,
+        ", ".join(starts) or ("" if workflow.errors else "by hand"),
+        last.status if last else "",
+        local_time(last.at if last else None),
+        local_time(next(iter(workflow.next_ticks), None)),
+        one_line("; ".join(notes), 200),
+    )
 
 
 class _Progress:

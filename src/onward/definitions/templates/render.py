@@ -144,6 +144,15 @@ def references(template: str) -> tuple[Reference, ...]:
     )
 
 
+def tags_using(template: str, wanted: Reference) -> list[str]:
+    """Returns the tags of a template, with their braces, that use those three names."""
+    return [
+        tag
+        for tag in _TAG.findall(_RAW.sub("", template))
+        if any((m[0], m[1] + m[2], m[3] + m[4]) == wanted for m in _REFERENCE.findall(tag))
+    ]
+
+
 def is_expression_over(text: str, root: str) -> bool:
     """Tells whether the text is a valid expression that uses that name, and only known names."""
     try:

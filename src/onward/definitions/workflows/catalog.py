@@ -107,7 +107,12 @@ class Catalog:
     @cached_property
     def listing(self) -> Listing:
         by_name = {name: self.listed(name) for name in sorted(self._by_name)}
-        return Listing(by_name, self.problems(), self._failed_reads)
+        unread = {
+            name: Listed(Workflow.model_construct(name=name), file.name, None, problems)
+            for file, problems in self._nameless.items()
+            if (name := file.seeming_name) not in by_name
+        }
+        return Listing(by_name, self.problems(), self._failed_reads, unread)
 
     def problems(self, assets: Collection[str] | None = None) -> list[Problem]:
         """Returns the problems of the named files and their modules or, with none named, of all.

@@ -19,6 +19,7 @@ from onward.definitions.yaml_files import Document, parse_documents, read_conten
 
 _CLOCK_STEP_SECONDS = 2  # of the coarsest file system: two edits within it may get the same time
 _DOUBT_SECONDS = 10
+_NAME = re.compile(r"""(?:^\ufeff?|\A\{\s*)["']?name["']?:\s*["']?([\w.-]+)""", re.M)
 _SECRET_ENV = re.compile(rb"""^[^#\n]*\bsecretEnv["']?\s*:\s*["']?(\w+)""", re.M)
 
 
@@ -97,6 +98,12 @@ class WorkflowFile:
     @cached_property
     def webhook_variables(self) -> list[str]:
         return webhook_variables_in(self._content or b"")
+
+    @property
+    def seeming_name(self) -> str:
+        """That of its workflow, as far as a file which cannot be parsed tells it."""
+        found = _NAME.search((self._content or b"")[:10_000].decode(errors="replace"))
+        return found[1] if found else PurePath(self.path).stem
 
     def seems_to_define(self, name: str) -> bool:
         start = (self._content or b"")[:10_000].decode(errors="replace")

@@ -32,6 +32,7 @@ class Listing:
     by_name: dict[str, Listed]
     problems: list[Problem]
     failed_reads: list[Problem]  # those of the problems that may pass with no edit
+    unread: dict[str, Listed]  # files that cannot be parsed, by the name that they seem to have
 
     @cached_property
     def errors(self) -> list[Problem]:
@@ -46,12 +47,17 @@ class Listing:
                 found.setdefault(asset, []).append(listed)
         return found
 
+    @cached_property
+    def with_unread(self) -> list[Listed]:
+        every = self.by_name | self.unread
+        return [every[name] for name in sorted(every)]
+
     def find(self, name: str) -> Listed:
         if name not in self.by_name and self.failed_reads:
             raise Unreadable(self.failed_reads)
-        if name not in self.by_name:
+        if not (listed := self.by_name.get(name) or self.unread.get(name)):
             raise NotFound(f"no workflow is named '{name}'{did_you_mean(name, self.by_name)}")
-        return self.by_name[name]
+        return listed
 
     @cached_property
     def scheduled(self) -> dict[str, Listed]:

@@ -43,6 +43,7 @@ class PlannedStep(NamedTuple):
     queue: str | None
     needs: Sequence[str]  # the ids of steps beside it
     inside: Sequence[str]  # the ids of a module's steps
+    description: str | None
 
 
 class Outline:

@@ -257,6 +257,7 @@ def _planned(node: Node) -> PlannedStep:
         queue=node.queue,
         needs=[need.step.id for need in node.needs],
         inside=[child.step.id for child in node.children] if node.module else (),
+        description=node.step.description,
     )
 
 

@@ -20,7 +20,7 @@ from onward.ledger.ledger import Ledger
 _ADVANCE_SECONDS = 60
 _ABSENCE_SECONDS = 600  # a deployment may take a file away and put it back
 _AT_ONCE = 50  # schedules in one commit, between which the engine turns
-_UNREAD = Listing({}, [], [])
+_UNREAD = Listing({}, [], [], {})
 
 _log = logging.getLogger("onward")
 

@@ -18,6 +18,7 @@ class Database(ABC):
     """For messages, so it holds no password."""
     address: str
     """For `connect`."""
+    has_search_index = False
 
     @abstractmethod
     def another(self) -> "Database":
@@ -32,7 +33,7 @@ class Database(ABC):
 
     @abstractmethod
     def migrate(self, script: str) -> None:
-        """`{serial}` stands for a primary key that numbers itself."""
+        """`{serial}` stands for a primary key that numbers itself. `{sqlite}` marks its parts."""
 
     @abstractmethod
     def wait_for_locks(self, seconds: float) -> None: ...

@@ -25,6 +25,8 @@ _PASSING = (
 
 
 class Sqlite(Database):
+    has_search_index = True
+
     def __init__(self, file: Path | str) -> None:
         self.name = self.address = str(file)
         self._gathered = 0

@@ -143,3 +143,27 @@ CREATE INDEX audit_of_stops ON audit (execution, number) WHERE type IN (
     'execution.interrupted', 'execution.completed', 'execution.failed', 'execution.cancelled',
     'execution.auto_resume', 'execution.retried', 'execution.settled', 'step.resolved'
 );
+
+ALTER TABLE executions ADD COLUMN dismissed_at DOUBLE PRECISION;
+CREATE INDEX executions_by_creation ON executions (created_at, number);
+CREATE INDEX failures_by_end ON executions (status, finished_at)
+    WHERE status = 'FAILED' AND dismissed_at IS NULL;
+CREATE INDEX steps_asking ON steps (execution) WHERE status = 'AWAITING_APPROVAL';
+
+ALTER TABLE steps ADD COLUMN resolved_by TEXT;
+UPDATE steps SET resolved_by = audit.actor FROM audit WHERE audit.type = 'step.resolved'
+    AND (audit.execution, audit.step, audit.at) = (steps.execution, steps.path, steps.finished_at);
+
+-- {sqlite} An index of what a search looks in. PostgreSQL has one only as an extension.
+CREATE VIRTUAL TABLE search USING fts5 (words, content='', contentless_delete=1, tokenize='trigram');
+INSERT INTO search (rowid, words)
+    SELECT number, id || ' ' || coalesce("key", '') || ' ' || substr(inputs, 1, 10000) FROM executions;
+CREATE TRIGGER search_added AFTER INSERT ON executions BEGIN
+    INSERT INTO search (rowid, words) VALUES (
+        new.number, new.id || ' ' || coalesce(new."key", '') || ' ' || substr(new.inputs, 1, 10000)
+    );
+END;
+CREATE TRIGGER search_removed AFTER DELETE ON executions BEGIN
+    DELETE FROM search WHERE rowid = old.number;
+END;
+-- {/sqlite}

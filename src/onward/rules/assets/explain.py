@@ -1,6 +1,7 @@
 """Why an asset is not Ready, in words."""
 
 from onward.core.iso_times import iso_time
+from onward.rules.assets.records import Suspension
 from onward.rules.assets.state import AssetsState
 
 
@@ -35,6 +36,15 @@ def root_causes(state: AssetsState, name: str) -> list[str]:
         above += (other for other in higher if other not in seen)
         seen.update(higher)
     return causes
+
+
+def needs_a_person(state: AssetsState, name: str) -> bool:
+    """Tells whether nothing that Onward will do can make it Ready. A halt is somebody's plan."""
+    record, asset = state.records[name], state.graph.assets[name]
+    if record.error or record.suspension:
+        return bool(record.error) or record.suspension != Suspension.HALT
+    is_stuck = not (record.ready or asset.pays_by_sync or record.is_syncing or record.request)
+    return bool(record.drift) and is_stuck and not state.blockers[name]
 
 
 def why_not_ready(state: AssetsState, name: str) -> str:

@@ -258,6 +258,16 @@ def unanswered(state: ExecutionState, planned: RetryPlan) -> list[str]:
     return [node.path for node in nodes if node.is_unsafe and not may_ask(state, node)]
 
 
+def in_doubt(state: ExecutionState, planned: RetryPlan) -> list[str]:
+    """Returns those of the repeats of which nothing shows whether they had their effect."""
+    steps = (state.steps.get(path) or StepRecord(path) for path in planned.repeats)
+    return [
+        step.path
+        for step in steps
+        if step.is_unclear or step.status not in (StepStatus.FAILED, StepStatus.COMPLETED)
+    ]
+
+
 def _only_finally_is_left(state: ExecutionState, plan: Plan, resets: set[str]) -> bool:
     """Tells whether it was interrupted in `finally` after a success, so only those steps go on."""
     ending = state.record.ending

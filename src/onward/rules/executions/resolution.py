@@ -3,6 +3,7 @@
 from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import MAIN, ON_FAILURE, UNDO
 from onward.errors import Conflict, Refused
+from onward.rules.executions.correction import correct
 from onward.rules.executions.end_step import end_step
 from onward.rules.executions.reset import (
     downstream,
@@ -26,6 +27,9 @@ def resolve(
 ) -> None:
     """Completes a step with that output (JSON) on a person's word or, with `skip`, gives it up."""
     record, node = state.record, state.find(path)
+    if state.step(node).resolved_by:
+        correct(state, actor, now, node, output)
+        return
     if not (node.is_process or has_no_result(state, node)):
         instead = "name a step inside it" if node.is_group else "use approve, reject or retry"
         if node.repeat:
@@ -69,6 +73,7 @@ def resolve(
     step = state.edit(node)
     step.output = None if skip else output or "null"
     step.error = step.message = step.doubt = None
+    step.resolved_by = actor
     step.is_tolerated = step.is_tolerated and not stops_undoing
     state.changes.freed.append(path)
     step.lacks_output, step.skips_dependents = False, skip and node.skips_dependents

@@ -182,7 +182,7 @@ class ExecutionState:
         if status != record.status and status not in EXECUTION_TRANSITIONS[record.status]:
             raise AssertionError(f"an execution cannot go from {record.status} to {status}")
         record.status, record.reason, record.message = status, reason, message
-        record.before_remark = None
+        record.before_remark = record.dismissed_at = None
         self.changes.has_moved = True
 
     def add_to_message(self, text: str) -> None:
@@ -213,7 +213,7 @@ class ExecutionState:
         if status not in STEP_TRANSITIONS[step.status]:
             raise AssertionError(f"a step cannot go from {step.status} to {status}")
         self.index.remove(node)
-        step.status = status
+        step.status, step.resolved_by = status, None
         if (node.loop or node.takes_steps) and status == StepStatus.RUNNING:
             self.index.count(node.with_descendants(), inside=node)
         self.index.add(node.with_descendants() if status == StepStatus.RUNNING else [node])

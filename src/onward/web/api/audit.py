@@ -1,17 +1,13 @@
 """The audit log and the inbox."""
 
-import re
-
 from fastapi import APIRouter, Request, Response
 
 from onward.project.times import parse_time
 from onward.project.views import AuditEvent, Notification
-from onward.web.api.replies import LIMIT, Cursor, Limit, paged
+from onward.web.api.replies import LIMIT, Cursor, Limit, paged, with_plus
 from onward.web.auth import ApiAdmin, ApiViewer
 
 router = APIRouter(tags=["records"])
-
-_LOST_PLUS = re.compile(r"(:\d\d(?:\.\d+)?) (?=\d\d(:?\d\d)?$)")
 
 
 @router.get("/audit", response_model=list[AuditEvent])
@@ -51,5 +47,4 @@ def list_notifications(
 
 
 def _time(text: str | None) -> float | None:
-    """The + of an offset arrives as a space, unless it was sent as %2B."""
-    return parse_time(_LOST_PLUS.sub(r"\1+", text)) if text else None
+    return parse_time(text) if (text := with_plus(text)) else None

@@ -1,16 +1,38 @@
 """Executions."""
 
-from typing import Annotated, Any, get_args
+from datetime import UTC
+from typing import Annotated, Any
+from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from onward.project.executions import Trigger
+from onward.project.bulk import Action
+from onward.project.filters import Trigger, filters_of
 from onward.project.retry import retry_at_once
 from onward.project.start import MAX_BATCH, StartRequest, batch_of
 from onward.project.timeline import Moment
-from onward.project.views import Execution, RetryPreview, Status, Step, StepStatus
-from onward.web.api.replies import BYTES, LIMIT, Body, Cursor, Key, Limit, download, paged, reply
+from onward.project.views import (
+    Bulk,
+    Execution,
+    RetryPreview,
+    Status,
+    Step,
+    StepStatus,
+    moment_or_none,
+)
+from onward.web.api.replies import (
+    BYTES,
+    LIMIT,
+    Body,
+    Cursor,
+    Key,
+    Limit,
+    download,
+    paged,
+    reply,
+    with_plus,
+)
 from onward.web.auth import ApiOperator, ApiViewer
 
 router = APIRouter(prefix="/executions", tags=["executions"])
@@ -22,7 +44,8 @@ AttemptNumber = Annotated[
 WithSteps = Annotated[bool, Query(description="If false, the reply leaves out the steps.")]
 NewKey = Annotated[bool, Query(alias="newKey")]
 Force = Annotated[bool, Query(description="Also free the places of its steps on lost hosts.")]
-TRIGGERS = get_args(Trigger)
+Once = Annotated[bool, Query(description="Refuse it if it is being cancelled already.")]
+When = Annotated[str | None, Query(description="A time, a whole day, or a duration before now.")]
 
 
 class Run(Body):
@@ -62,6 +85,25 @@ class Approval(Answer):
     fields: dict[str, Any] | None = None
 
 
+class Dismissal(Body):
+    comment: str | None = Field(None, max_length=2000)
+    revision: Revision | None = None
+
+
+class BulkRequest(Body):
+    action: Action
+    status: str | None = None
+    workflow: str | None = None
+    trigger: Trigger | None = None
+    since: str | None = None
+    until: str | None = None
+    search: str | None = None
+    limit: int = Field(MAX_BATCH, ge=1, le=MAX_BATCH)
+    revisions: dict[str, Revision] | None = Field(None, max_length=MAX_BATCH)
+    comment: str | None = Field(None, max_length=2000)
+    yes: bool = False
+
+
 class Event(Body):
     name: str
     data: Any = None
@@ -74,12 +116,15 @@ def list_executions(
     status: Status | None = None,
     workflow: str | None = None,
     trigger: Trigger | None = None,
+    since: When = None,
+    until: When = None,
+    search: Annotated[str | None, Query(description="Words of its id, key or inputs.")] = None,
     limit: Limit = LIMIT,
     cursor: Cursor = None,
 ) -> Response:
-    """Newest first, without their steps."""
-    filters = {"status": status, "workflow": workflow, "trigger": trigger}
-    return paged(request, caller.opened.executions.page(limit, cursor, **filters))
+    """Newest first, without their steps. Times are in UTC unless they have an offset."""
+    filters = filters_of(status, workflow, trigger, with_plus(since), with_plus(until), search, UTC)
+    return paged(request, caller.opened.executions.page(limit, cursor, **filters._asdict()))
 
 
 @router.post(
@@ -107,6 +152,15 @@ def run_workflows(caller: ApiOperator, batch: Batch, idempotency_key: Key = None
     started = caller.start_many(batch_of(map(dict, batch.executions), like))
     status = 202 if any(one.is_new for one in started) else 200
     return reply([one.execution for one in started], status)
+
+
+@router.post("/bulk", response_model=Bulk)
+def act_on_many(caller: ApiOperator, wanted: BulkRequest) -> Response:
+    """Says what the action would do to all that match, and does it with `yes`."""
+    span = filters_of(since=wanted.since, until=wanted.until, zone=UTC)
+    given: dict[str, Any] = dict(wanted)
+    given |= {"since": moment_or_none(span.since), "until": moment_or_none(span.until)}
+    return reply(caller.project.bulk(**given, detach=True))
 
 
 @router.get("/{id}", response_model=Execution)
@@ -151,11 +205,14 @@ def download_log(
 
 @router.get("/{id}/artifacts", response_class=Response, responses=BYTES)
 def download_artifact(
+    request: Request,
     caller: ApiViewer,
     id: str,
     step: str,
     file: Annotated[str, Query(description="As the step lists it, or within its folder.")],
 ) -> Response:
+    query = request.scope["query_string"].decode("latin-1")
+    file = dict(parse_qsl(query, errors="surrogateescape")).get("file", file)  # it may be any bytes
     return download(caller.opened.downloads.artifact(id, step, file), file.rpartition("/")[2])
 
 
@@ -184,7 +241,7 @@ def retry_execution(
 def resolve_step(
     caller: ApiOperator, id: str, resolve: Resolve, steps: WithSteps = True
 ) -> Response:
-    """States that a step did have its effect or, with `skip`, gives it up."""
+    """States that a step did have its effect, or gives it up, or corrects what a person gave."""
     return reply(
         caller.acting(with_steps=steps).resolve(
             id, **resolve.model_dump(exclude_unset=True), detach=True
@@ -220,7 +277,15 @@ def send_event(
 
 @router.post("/{id}/cancel", response_model=Execution)
 def cancel_execution(
-    caller: ApiOperator, id: str, force: Force = False, steps: WithSteps = True
+    caller: ApiOperator, id: str, force: Force = False, once: Once = False, steps: WithSteps = True
 ) -> Response:
     """Replies once its processes are gone. Its undos and `finally` steps run after that."""
-    return reply(caller.acting(with_steps=steps).cancel(id, force=force, detach=True))
+    return reply(caller.acting(with_steps=steps).cancel(id, force=force, once=once, detach=True))
+
+
+@router.post("/{id}/dismiss", response_model=Execution)
+def dismiss_execution(
+    caller: ApiOperator, id: str, dismissal: Dismissal | None = None, steps: WithSteps = True
+) -> Response:
+    """Takes it off the list of what needs a person. Its status stays."""
+    return reply(caller.acting(with_steps=steps).dismiss(id, **dict(dismissal or {})))

@@ -1,5 +1,6 @@
 """The parts that the API's routes share: bodies, paging, JSON and downloads."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Annotated, Any
@@ -22,6 +23,7 @@ Key = Annotated[str | None, Header(min_length=1, max_length=255)]
 
 LIMIT = 100
 _CHUNK_CHARACTERS = 1 << 20
+_LOST_PLUS = re.compile(r"(:\d\d(?:\.\d+)?) (?=\d\d(:?\d\d)?$)")
 BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"application/octet-stream": {}}}}
 
 
@@ -36,6 +38,11 @@ async def refuse_unknown_parameters(request: Request) -> None:
         if name not in known:
             hint = did_you_mean(name, known) or "; this route takes none"
             raise Refused(f"unknown query parameter '{name}'{hint}")
+
+
+def with_plus(time: str | None) -> str | None:
+    """The + of an offset arrives as a space, unless it was sent as %2B."""
+    return time and _LOST_PLUS.sub(r"\1+", time)
 
 
 def reply(value: View | Sequence[View], status: int = 200) -> Response:
@@ -74,8 +81,9 @@ def paged(request: Request, page: Page[Any]) -> Response:
 
 def download(content: Content, name: str, offset: int = 0) -> StreamingResponse:
     start = min(offset, content.size)
+    name = quote(name, safe="", errors="replace")
     headers = {
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
+        "Content-Disposition": f"attachment; filename*=UTF-8''{name}",
         "Content-Length": str(content.size - start),
         "Content-Security-Policy": "default-src 'none'; sandbox",
     }

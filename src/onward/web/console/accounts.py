@@ -7,7 +7,8 @@ from fastapi import APIRouter, Request, Response
 from onward.errors import Refused
 from onward.project.accounts import MIN_PASSWORD_CHARACTERS, SESSION_SECONDS
 from onward.web.auth import AppState, Caller, Form, Opened, ThisApp, Viewer
-from onward.web.render import redirect, render
+from onward.web.notices import redirect
+from onward.web.render import render
 
 router = APIRouter()
 

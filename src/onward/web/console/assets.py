@@ -14,7 +14,8 @@ from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Form, Operator, Viewer
 from onward.web.console.graph_layout import Box, Drawing, draw
 from onward.web.console.overview import PAGE_ROWS
-from onward.web.render import redirect, render, url
+from onward.web.notices import redirect
+from onward.web.render import render, url
 
 router = APIRouter(prefix="/assets")
 

@@ -1,30 +1,36 @@
 """The pages that show executions and their logs."""
 
-import re
-import secrets
+import os
 import time
+from functools import partial
 from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
 
-from onward.errors import BucketError
+from onward.errors import BucketError, Refused
+from onward.project.bulk import STATUSES
 from onward.project.downloads import Log
 from onward.project.execution_detail import URGENT, ExecutionDetail
-from onward.project.views import UNDO, Status, Step, runs_processes
-from onward.web.api.executions import TRIGGERS, AttemptNumber
+from onward.project.filters import TRIGGERS, Filters, filters_of
+from onward.project.paging import Page, page_of
+from onward.project.times import zone_named
+from onward.project.views import UNDO, Execution, Status, Step, runs_processes
+from onward.web.api.executions import AttemptNumber
 from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Viewer
 from onward.web.console import step_rows
 from onward.web.console.overview import PAGE_ROWS
 from onward.web.console.time_axis import time_axis
 from onward.web.console.turns import turn_of
-from onward.web.render import render
+from onward.web.render import render, url
+from onward.web.words import without_terminal_codes
 
 router = APIRouter(prefix="/executions")
 
+_FILTERS = ("search", "status", "workflow", "trigger", "since", "until", "zone")
 _FORMS = 20
+_FILES, _FILES_PER_PAGE = 30, 500
 _TAIL_BYTES, _WINDOW_BYTES = 4_000, 100_000
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
 class Window(NamedTuple):
@@ -38,26 +44,52 @@ class Window(NamedTuple):
     size: int = 0
 
 
+def query_of(request: Request) -> dict[str, str]:
+    """Returns the filters of a list of executions, as they were typed."""
+    return {name: text for name in _FILTERS if (text := request.query_params.get(name, "").strip())}
+
+
+def filters_in(request: Request) -> Filters:
+    query = query_of(request)
+    zone = zone_named(query.pop("zone", "UTC"))
+    return filters_of(**query, zone=zone)
+
+
 @router.get("")
 def executions(
-    request: Request,
-    caller: Viewer,
-    status: str = "",
-    workflow: str = "",
-    trigger: str = "",
-    cursor: Cursor = None,
+    request: Request, caller: Viewer, cursor: Cursor = None, after: Cursor = None
 ) -> Response:
-    filters = {"status": status, "workflow": workflow, "trigger": trigger}
-    given = {name: value for name, value in filters.items() if value}
-    page = caller.opened.executions.page(PAGE_ROWS, cursor, **given)
-    workflows = sorted({*caller.opened.workflows.names(), workflow} - {""})
+    """Shows those older than `cursor` or, going back, the ones just newer than `after`."""
+    query, page, error = query_of(request), Page[Execution]([], None), None
+    try:
+        page = caller.opened.executions.page(
+            PAGE_ROWS,
+            cursor if after is None else after,
+            goes_back=after is not None,
+            **filters_in(request)._asdict(),
+        )
+    except Refused as refusal:
+        error = str(refusal)
+    older, newer = (
+        (page.cursor, cursor and cursor - 1) if after is None else (after + 1, page.cursor)
+    )
+    workflows = sorted({*caller.opened.workflows.names(), query.get("workflow", "")} - {""})
+    statuses = {execution.status for execution in page.items}
     return render(
         "executions.html",
+        422 if error else 200,
         frame=caller.frame,
         executions=page.items,
-        query=given,
+        query=query,
+        error=error,
         choices={"status": list(map(str, Status)), "workflow": workflows, "trigger": TRIGGERS},
-        older=next_url(request, page.cursor),
+        actions={
+            action: url("bulk", action=action, **query)
+            for action, meant in STATUSES.items()
+            if not statuses.isdisjoint(meant)
+        },
+        older=older and url("executions", **query, cursor=older),
+        newer=None if newer is None else url("executions", **query, after=newer),
     )
 
 
@@ -92,12 +124,12 @@ def execution(
             for step in steps
             if step.item_count or step.call_count
         },
-        artifacts={step.id: detail.artifact_names(step) for step in steps},
+        files={s.id: _files(id, s.id, detail.artifact_names(s)[:_FILES]) for s in steps},
+        file_counts={step.id: len(step.artifacts) for step in steps},
         counts=step_rows.tally(detail, detail.outside_loops.values()),
-        in_doubt=[step.id for step in detail.urgent if step.status == "INTERRUPTED"],
+        in_doubt=[(s, outline.step(s.id)) for s in detail.urgent if s.status == "INTERRUPTED"],
         approvals=[(step, outline.step(step.id)) for step in asking[:_FORMS]],
         events=events[:_FORMS],
-        once=secrets.token_hex(16),
         lines=[(pool, paths) for pool, paths in lines if paths],
         hold=caller.opened.executions.hold_on(id) if is_queued else None,
         rounds=[step.id for step in steps if step_rows.is_round(outline, step)],
@@ -143,6 +175,31 @@ def log(
     )
 
 
+@router.get("/{id}/artifacts")
+def artifacts(
+    request: Request, caller: Viewer, id: str, step: str, cursor: Cursor = None
+) -> Response:
+    names = caller.opened.executions.artifact_names(id, step)
+    page = page_of(names, _FILES_PER_PAGE, cursor)
+    return render(
+        "artifacts.html",
+        frame=caller.frame,
+        execution=caller.opened.executions.without_steps(id),
+        step=step,
+        count=len(names),
+        files=_files(id, step, page.items),
+        more=next_url(request, page.cursor),
+    )
+
+
+def _files(id: str, step: str, names: list[str]) -> list[tuple[str, str]]:
+    """Pairs each name, which need not be text, as it can be shown with its address."""
+    link = partial(url, "api", "v1", "executions", id, "artifacts", step=step)
+    return [
+        (os.fsencode(name).decode(errors="backslashreplace"), link(file=name)) for name in names
+    ]
+
+
 def _telling_log(detail: ExecutionDetail) -> Window | None:
     """Returns the tail of the step that most needs a person, or else of the last that printed."""
     begun = [step for step in detail.urgent if step.attempts and runs_processes(step)]
@@ -166,5 +223,5 @@ def _window(log: Log, end: int | None, span: int) -> Window:
     except BucketError as error:
         return Window(step, attempt, f"[onward: {error}]")
     partial_line = data.find(b"\n", 0, min(span // 4, len(data) - 1)) + 1 if start else 0
-    text = _TERMINAL_CODES.sub("", data[partial_line:].decode(errors="replace"))
+    text = without_terminal_codes(data[partial_line:].decode(errors="replace"))
     return Window(step, attempt, text, start + partial_line, end, size)

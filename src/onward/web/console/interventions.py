@@ -1,6 +1,6 @@
 """The forms by which a person changes an execution's course."""
 
-import secrets
+import json
 from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -9,13 +9,14 @@ from fastapi import APIRouter, Query, Response
 
 from onward.errors import Conflict, Forbidden, Refused
 from onward.project.retry import retry_at_once
-from onward.project.views import UNDOS, Execution
+from onward.project.views import STOPPED_SHORT, UNDOS, Execution
 from onward.web.api.executions import NewKey, Revision
 from onward.web.auth import Caller, Form, Operator
-from onward.web.console.forms import from_json, inputs_in
+from onward.web.console.forms import comment_in, fields_of, from_json, inputs_in
 from onward.web.console.step_rows import folded
-from onward.web.errors import status_of, without_flags
-from onward.web.render import redirect, render, url
+from onward.web.errors import status_of
+from onward.web.notices import done
+from onward.web.render import render, url
 
 router = APIRouter(prefix="/executions/{id}")
 
@@ -68,7 +69,7 @@ def retry(
         new_key=new_key,
         revision=revision,
     )
-    return redirect(url("executions", execution.id))
+    return _done(execution, "It is retried.")
 
 
 @router.get("/resolve")
@@ -78,19 +79,18 @@ def confirm_resolve(caller: Operator, id: str, step: str) -> Response:
 
 @router.post("/resolve")
 def resolve(caller: Operator, id: str, step: str, revision: Revision, form: Form) -> Response:
-    skip, text = form.get("verdict") == "skip", form.get("output", "").strip()
+    verdict, text = form.get("verdict"), form.get("output", "").strip()
     try:
-        output = from_json(text, "output") if text and not skip else ...
+        output = from_json(text, "output") if text and verdict != "skip" else ...
         execution = caller.acting().resolve(
-            id, step, output=output, skip=skip, revision=revision, detach=True
+            id, step, output=output, skip=verdict == "skip", revision=revision, detach=True
         )
     except Conflict:
         raise
     except Refused as error:
-        return _resolve_form(
-            caller, id, step, text, without_flags(error, output="the field below, as")
-        )
-    return redirect(url("executions", execution.id))
+        return _resolve_form(caller, id, step, text, str(error))
+    said = {"skip": "is skipped", "correct": "has its new output"}.get(verdict or "", "is resolved")
+    return _done(execution, f"Step '{step}' {said}.")
 
 
 @router.get("/cancel")
@@ -98,13 +98,27 @@ def confirm_cancel(caller: Operator, id: str) -> Response:
     execution = caller.opened.executions.without_steps(id)
     holders = (holder for pool in caller.opened.pools() for holder in pool.holders)
     lost = [h.step for h in holders if h.unconfirmed and h.execution == execution.id]
-    return _confirmation("cancel.html", caller, execution, lost=lost)
+    if execution.status in ("COMPLETED", "FAILED", "CANCELLED") and not lost:
+        raise Conflict("it has ended, so there is nothing to cancel")
+    phase, is_cancelled = caller.opened.executions.phase_of(id)
+    urgent = caller.opened.executions.detail(id, None, None).urgent
+    running = [step.id for step in urgent if step.status == "RUNNING"]
+    values = {"lost": lost, "phase": phase, "is_cancelled": is_cancelled, "running": running}
+    return _confirmation("cancel.html", caller, execution, **values)
 
 
 @router.post("/cancel")
 def cancel(caller: Operator, id: str, form: Form) -> Response:
-    execution = caller.acting().cancel(id, force="force" in form, detach=True)
-    return redirect(url("executions", execution.id))
+    """Only one who has read that it is cleaning up can stop that."""
+    how = {"force": "force" in form, "once": "again" not in form}
+    return _done(caller.acting().cancel(id, **how, detach=True), "It is cancelled.")
+
+
+@router.post("/dismiss")
+def dismiss(caller: Operator, id: str, revision: Revision, form: Form) -> Response:
+    comment = comment_in(form)
+    execution = caller.acting().dismiss(id, comment=comment, revision=revision)
+    return _done(execution, "It is dismissed, and no longer among what needs a person.")
 
 
 @router.post("/events")
@@ -115,15 +129,15 @@ def send(caller: Operator, id: str, step: str, name: str, form: Form) -> Respons
         data = from_json(text, "data") if text else None
         execution = caller.acting().send(id, name, data, key=once and f"form:{once}")
     except Refused as error:
-        return _answer_form(caller, id, step, form, error, event=name, once=secrets.token_hex(16))
-    return redirect(url("executions", execution.id))
+        return _answer_form(caller, id, step, form, error, event=name)
+    return _done(execution, f"The event '{name}' is sent.")
 
 
 @router.post("/{verdict}")
 def answer(
     caller: Operator, id: str, verdict: Verdict, step: str, revision: Revision, form: Form
 ) -> Response:
-    project, comment = caller.acting(), form.get("comment", "")[:2000] or None
+    project, comment = caller.acting(), comment_in(form)
     approve = partial(project.approve, fields=inputs_in(form))
     give = approve if verdict == "approve" else project.reject
     try:
@@ -132,7 +146,11 @@ def answer(
         raise
     except Refused as error:
         return _answer_form(caller, id, step, form, error, event=None, revision=revision)
-    return redirect(url("executions", execution.id))
+    return _done(execution, f"Step '{step}' is {'approved' if give is approve else 'rejected'}.")
+
+
+def _done(execution: Execution, text: str) -> Response:
+    return done(url("executions", execution.id), text)
 
 
 def _answer_form(
@@ -141,16 +159,22 @@ def _answer_form(
     """Shows a refused approval or event again, with what was typed."""
     executions = caller.opened.executions
     values |= {"step": executions.step(id, path), "planned": executions.planned_step(id, path)}
-    values |= {"form": form, "error": without_flags(error), "code": status_of(error)}
-    return _confirmation("answer.html", caller, executions.without_steps(id), **values)
+    values |= {"form": form, "error": str(error), "fields": fields_of(error, "data")}
+    execution = executions.without_steps(id)
+    return _confirmation("answer.html", caller, execution, code=status_of(error), **values)
 
 
 def _resolve_form(
-    caller: Caller, id: str, step: str, output: str = "", error: str | None = None
+    caller: Caller, id: str, path: str, output: str | None = None, error: str | None = None
 ) -> Response:
-    execution = caller.opened.executions.without_steps(id)
-    node = caller.opened.executions.planned_step(execution.id, step)
-    values = {"step": step, "is_used": node.output_is_used, "output": output, "error": error}
+    executions = caller.opened.executions
+    execution, step = executions.without_steps(id), executions.step(id, path)
+    if not (step.resolved_by or step.status in (*STOPPED_SHORT, "COMPLETED")):
+        raise Conflict(f"step '{path}' is {step.status}, so there is nothing to resolve")
+    if output is None and step.resolved_by and step.output is not None:
+        output = json.dumps(step.output, indent=2, ensure_ascii=False)
+    values: dict[str, Any] = {"step": step, "planned": executions.planned_step(id, path)}
+    values |= {"readers": executions.readers_of(id, path), "output": output, "error": error}
     return _confirmation("resolve.html", caller, execution, code=422 if error else 200, **values)
 
 

@@ -9,7 +9,8 @@ from onward.errors import Refused
 from onward.project.times import parse_time
 from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Admin, Form, ThisApp, Viewer
-from onward.web.render import redirect, render
+from onward.web.notices import done, redirect
+from onward.web.render import render
 
 router = APIRouter()
 
@@ -31,6 +32,7 @@ def home(app: ThisApp, caller: Viewer) -> Response:
         troubled=overview.troubled_assets,
         errors=overview.workflow_errors,
         halt=overview.halt,
+        halted=overview.halted_assets,
         has_invalid_resources=overview.has_invalid_assets,
         backlogs=caller.opened.inbox.failing_channels(),
         upcoming=overview.upcoming,
@@ -42,13 +44,13 @@ def home(app: ThisApp, caller: Viewer) -> Response:
 @router.post("/ledger/confirm")
 def confirm_ledger(caller: Admin) -> Response:
     caller.project.confirm_ledger()
-    return redirect("/")
+    return done("/", "The ledger is confirmed, and work starts again.")
 
 
 @router.post("/ledger/reset-clock")
 def reset_clock(caller: Admin) -> Response:
     caller.project.reset_clock()
-    return redirect("/")
+    return done("/", "Schedules and assets go on from now.")
 
 
 @router.get("/inbox")

@@ -23,6 +23,8 @@ _TONES = ("completed", "skipped", "undone", "gone_past", *map(str.lower, URGENT)
 def look_of(detail: ExecutionDetail, step: Step) -> Look:
     if step.undone_at:
         return _UNDONE
+    if step.resolved_by:
+        return Look(step.status.lower(), "resolved" if step.status == "COMPLETED" else "skipped")
     if step.id in detail.gone_past and step.status == "FAILED":
         is_caught = flow_of(detail.outline, step.id)
         return _CAUGHT if is_caught else Look("gone_past", "failed, gone past")

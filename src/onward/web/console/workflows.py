@@ -1,7 +1,6 @@
 """The pages of workflows."""
 
 import hashlib
-import secrets
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -9,20 +8,22 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from onward.errors import Refused
+from onward.errors import BadInputs, Refused
 from onward.project.outline import Outline
 from onward.project.paging import page_of
 from onward.project.start import StartRequest
+from onward.project.text import as_text
 from onward.project.views import Backfill
 from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Caller, Form, Operator, Viewer
-from onward.web.console.forms import inputs_in
+from onward.web.console.forms import fields_of, inputs_in
 from onward.web.console.graph_layout import Drawing
 from onward.web.console.overview import PAGE_ROWS
 from onward.web.console.run_pictures import RUNS_IN_LIST, RUNS_ON_PAGE, durations, strips
 from onward.web.console.step_rows import Look, kind_of, step_graph
-from onward.web.errors import status_of, without_flags
-from onward.web.render import redirect, render, url
+from onward.web.errors import status_of
+from onward.web.notices import done, not_done
+from onward.web.render import digest, render, url
 
 router = APIRouter(prefix="/workflows")
 
@@ -51,15 +52,33 @@ def workflow(caller: Viewer, name: str) -> Response:
 @router.post("/{name}")
 def run(caller: Operator, name: str, form: Form) -> Response:
     """A form that is sent twice runs once."""
-    digest = hashlib.sha256(repr(form).encode()).hexdigest()  # `once` makes it unique to a page
-    at, delivery = form.get("at", "").strip() or None, digest if "once" in form else None
+    unique = hashlib.sha256(repr(form).encode()).hexdigest()  # to one page, by its `once`
+    at, delivery = form.get("at", "").strip() or None, unique if "once" in form else None
     try:
         schedule = _number(form.get("schedule", ""), "schedule")
-        wanted = StartRequest(name, inputs_in(form), at=at, delivery=delivery, schedule=schedule)
-        started = caller.start(wanted)
+        given = inputs_in(form)
+        inputs = caller.opened.workflows.inputs_for(name, given, at, schedule)
+        defaults = {key: value for key, value in inputs.items() if key not in given}
+        if news := _unseen(defaults, form):
+            return _page(caller, name, form, BadInputs(news), defaults=defaults)
+        wanted = StartRequest(name, given | defaults, at=at, delivery=delivery, schedule=schedule)
+        execution, is_new = caller.start(wanted)
     except Refused as error:
         return _page(caller, name, form, error)
-    return redirect(url("executions", started.execution.id))
+    if is_new or execution.key is None:
+        return done(url("executions", execution.id), f"'{name}' is started.")
+    used = f"its key '{execution.key}' has been used, by this earlier execution"
+    return not_done(url("executions", execution.id), f"Nothing new was started: {used}.")
+
+
+def _unseen(defaults: Mapping[str, Any], form: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Tells of each input left empty that would not get the value which the form showed for it."""
+    return [
+        (name, f"Nothing was started, as '{name}' would be {shown}. Check that, and run it again.")
+        for name, value in defaults.items()
+        if form.get(f"shown.{name}", digest(None)) != digest(value)
+        for shown in ["empty" if value is None else as_text(value)[:200]]
+    ]
 
 
 @router.post("/{name}/pause")
@@ -69,13 +88,13 @@ def pause(caller: Operator, name: str, form: Form) -> Response:
         caller.project.pause(name, reason=reason, until=until)
     except Refused as error:
         return _page(caller, name, form, error, "pause")
-    return _back(name, form)
+    return _back(name, form, f"'{name}' is paused.")
 
 
 @router.post("/{name}/unpause")
 def unpause(caller: Operator, name: str, form: Form) -> Response:
     caller.project.unpause(name)
-    return _back(name, form)
+    return _back(name, form, f"'{name}' is no longer paused.")
 
 
 @router.get("/{name}/backfill")
@@ -87,10 +106,11 @@ def show_backfill(request: Request, caller: Viewer, name: str, cursor: Cursor = 
 @router.post("/{name}/backfill")
 def backfill(request: Request, caller: Operator, name: str, form: Form) -> Response:
     try:
-        _backfill(caller, name, request.query_params, yes="yes" in form, detach=True)
+        ticks = _backfill(caller, name, request.query_params, yes="yes" in form, detach=True).ticks
     except Refused as error:
         return _backfill_page(request, caller, name, None, error)
-    return redirect(f"{url('workflows', name, 'backfill')}?{request.query_params}")
+    back = f"{url('workflows', name, 'backfill')}?{request.query_params}"
+    return done(back, f"Queued {sum(tick.is_new for tick in ticks):,} of {len(ticks):,} ticks.")
 
 
 def _backfill(caller: Caller, name: str, span: Mapping[str, str], **how: Any) -> Backfill:
@@ -115,7 +135,7 @@ def _backfill_page(
         frame=caller.frame,
         workflow=workflow,
         span=span,
-        error=error and without_flags(error, yes="your confirmation below"),
+        error=error and str(error),
         total=len(found.ticks),
         unknown=found.unknown,
         counts=dict(Counter(tick.status or "NEW" for tick in found.ticks)),
@@ -131,8 +151,8 @@ def _number(text: str, noun: str) -> int | None:
         raise Refused(f"the {noun} must be a whole number") from None
 
 
-def _back(name: str, form: Mapping[str, str]) -> Response:
-    return redirect(url("workflows") if "from_list" in form else url("workflows", name))
+def _back(name: str, form: Mapping[str, str], text: str) -> Response:
+    return done(url("workflows") if "from_list" in form else url("workflows", name), text)
 
 
 def _page(
@@ -141,6 +161,7 @@ def _page(
     form: Mapping[str, str],
     error: Refused | None = None,
     refused: str = "run",
+    defaults: Mapping[str, Any] | None = None,
 ) -> Response:
     detail = caller.opened.workflows.detail(name)
     runs = caller.opened.history.runs(name, RUNS_ON_PAGE)
@@ -158,9 +179,10 @@ def _page(
         hook=f"{detail.address}{url('hooks', name)}",
         secrets=detail.secrets,
         form=dict(form),
-        error=error and without_flags(error, at="a scheduled time"),
+        error=error and str(error),
+        fields=fields_of(error, "until" if refused == "pause" else "at") if error else [],
+        defaults={one.name: one.default for one in detail.workflow.inputs} | dict(defaults or {}),
         refused=refused,
-        once=secrets.token_hex(16),
     )
 
 

@@ -1,5 +1,9 @@
 // Keeps a page up to date in place, so that focus, scrolling and half-typed text stay as they are.
 
+import { restoreDrafts } from "./drafts.js";
+import { morph } from "./morph.js";
+import { changeSafely } from "./pointer.js";
+
 const SAME_YEAR = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" };
 
 function localize(root) {
@@ -11,29 +15,20 @@ function localize(root) {
   }
 }
 
-function morph(old, fresh) {
-  if (old.nodeName !== fresh.nodeName || old.id !== fresh.id) return old.replaceWith(fresh);
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-    return;
-  }
-  if (old.hasAttribute("data-keep") && fresh.hasAttribute("data-keep")) return;
-  for (const name of old.getAttributeNames()) {
-    if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
-  }
-  for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  }
-  const olds = [...old.childNodes];
-  const freshes = [...fresh.childNodes];
-  freshes.forEach((child, index) => (olds[index] ? morph(olds[index], child) : old.append(child)));
-  olds.slice(freshes.length).forEach((child) => child.remove());
-}
-
 const logs = () => [...document.querySelectorAll("[data-follow]")];
 const toEnd = (log) => (log.scrollTop = log.scrollHeight);
 const isAtEnd = (log) => log.scrollHeight - log.scrollTop - log.clientHeight < 24;
+const isSelected = (log) => !getSelection().isCollapsed && getSelection().containsNode(log, true);
 const showOffline = (is) => (document.getElementById("offline").hidden = !is);
+
+// A log that somebody is reading holds still, and any other is followed to its end.
+function update(page) {
+  const read = logs().filter((log) => !isAtEnd(log) || isSelected(log));
+  localize(page);
+  changeSafely(() => morph(document.body, page.body, read.map((log) => log.closest("section"))));
+  logs().filter((log) => !read.includes(log)).forEach(toEnd);
+  restoreDrafts();
+}
 
 let isStale = false;
 let isFetching = false;
@@ -46,15 +41,10 @@ async function refresh() {
     isStale = false;
     const began = performance.now();
     try {
-      const reply = await fetch(location.href);
+      const reply = await fetch(location.href, { headers: { "Onward-Refresh": "1" } });
       if (reply.redirected) return location.reload();
       const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-      if (reply.status < 500) {
-        const scrolledBack = logs().filter((log) => !isAtEnd(log));
-        localize(page);
-        morph(document.body, page.body);
-        logs().filter((log) => !scrolledBack.includes(log)).forEach(toEnd);
-      }
+      if (reply.status < 500) update(page);
       showOffline(reply.status >= 500);
     } catch {
       showOffline(true);
@@ -81,6 +71,13 @@ function listen() {
 
 localize(document);
 logs().forEach(toEnd);
+restoreDrafts();
+for (const name of JSON.parse(document.getElementById("error")?.dataset.fields ?? "[]")) {
+  for (const field of document.getElementsByName(name)) {
+    field.setAttribute("aria-invalid", "true");
+    field.setAttribute("aria-describedby", "error");
+  }
+}
 for (const field of document.querySelectorAll("input[name=zone]")) {
   field.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
 }

@@ -1,0 +1,28 @@
+// Keeps what is typed into a form until it has been acted on, even over a new sign-in.
+
+const SENT = "sent";
+const TYPED = "textarea[name], select[name], input[name]:not([type=hidden], [type=password], [type=checkbox])";
+
+const user = document.querySelector(".me")?.textContent;
+const keyOf = (form) => [user, form.getAttribute("action")?.split("?")[0] ?? location.pathname, form.dataset.key].join("\n");
+const isDraft = (form) => user && form?.getAttribute("method") === "post";
+const restored = new WeakSet();
+
+export function restoreDrafts() {
+  for (const form of [...document.forms].filter(isDraft)) {
+    const draft = JSON.parse(sessionStorage.getItem(keyOf(form))) ?? {};
+    for (const field of form.querySelectorAll(TYPED)) {
+      if (!restored.has(field) && Object.hasOwn(draft, field.name)) field.value = draft[field.name];
+      restored.add(field);
+    }
+  }
+}
+
+addEventListener("input", ({ target: { form } }) => {
+  if (!isDraft(form)) return;
+  const fields = [...form.querySelectorAll(TYPED)].map((field) => [field.name, field.value]);
+  sessionStorage.setItem(keyOf(form), JSON.stringify(Object.fromEntries(fields)));
+});
+addEventListener("submit", ({ target }) => isDraft(target) && sessionStorage.setItem(SENT, keyOf(target)));
+
+if (document.querySelector("#notice.completed")) sessionStorage.removeItem(sessionStorage.getItem(SENT));
