@@ -75,6 +75,29 @@ def test_a_halt_reaches_a_member_that_was_edited_while_its_batch_ran(models, pro
     engine.kill_everything()
 
 
+@long
+def test_a_restart_after_a_lapsed_lease_runs_no_member_by_itself(models, project):
+    models.set_lease("first", is_held=False)
+    engine = project.serve()
+    until(lambda: len(project.query("SELECT 1 FROM attempts WHERE outcome IS NOT NULL")) >= 4)
+    engine.kill_everything()
+    models.set_lease("second", is_held=True)
+    project.cli("assets", "reconcile")
+    assert project.effects == ["a", "b", "c", "d"]
+    assert len({project.pid_of(name) for name in "abcd"}) == 1
+
+
+@long
+def test_a_crash_interrupts_only_what_was_being_built(models, project):
+    engine = models.run_into("b")
+    until(lambda: "a" in models.ready())
+    engine.kill_everything()
+    project.release("b")
+    project.cli("assets", "reconcile")
+    assert (models.notified(), models.left_out()) == ({"sync:b"}, {"c", "d"})
+    assert project.effects == ["a", "b", "b", "c", "d"]
+
+
 def test_the_gate_lets_no_member_start_until_all_may(project):
     class Gate(SyncGate):
         holds_new_syncs = True

@@ -21,6 +21,7 @@ from onward.runners.liveness import locks
 from onward.runners.wakeup import Wakeup
 
 _NO_RECEIPT = "was cut off, and left no receipt"
+_NOT_REACHED = "was left out, as its batch was cut off before it"
 _RESEND_SECONDS = 3
 _FROZEN_SECONDS = 2  # for which a keeper counts as frozen after it was seen so
 
@@ -135,7 +136,10 @@ class LocalRunner:
             discard_file(paths.output_file(self._state, attempt.id))
             discard_file(paths.script_file(self._state, attempt.id))
         return receipts + [
-            Receipt(a.id, Outcome.IN_DOUBT, error=_NO_RECEIPT, killed=killed) for a in lost
+            Receipt.of_left_out(a.id, _NOT_REACHED)
+            if a.id in self._journals[a.keeper].unbegun
+            else Receipt(a.id, Outcome.IN_DOUBT, error=_NO_RECEIPT, killed=killed)
+            for a in lost
         ]
 
     def stop(self, attempts: Iterable[Attempt]) -> None:

@@ -52,7 +52,7 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
             _fail(state, node, receipt, at)
     elif state.record.status == Status.CANCELLED or node.phase != state.record.phase:
         end_step(state, node, StepStatus.CANCELLED, at).error = receipt.error
-    elif receipt.is_left_out:
+    elif receipt.is_left_out or (receipt.never_started and state.is_part):
         end_step(state, node, StepStatus.CANCELLED, at).error = receipt.error
         finish(state, Ending(Status.CANCELLED, LEFT_OUT, f"It {receipt.error}."), now)
     elif receipt.never_started and not (

@@ -40,8 +40,7 @@ class Batches:
 
     def join(self, launch: Launch) -> Part:
         part, id = Part(launch, self._shared.loop.current), launch.batch or launch.attempt
-        # A batch is launched once, since a second launch may lack a part. Only a retry runs alone.
-        if bool(launch.batch) == bool(launch.attempts_before):
+        if not (launch.batch or launch.attempts_before):  # only a person's retry runs alone
             part.receipt = Receipt.of_left_out(launch.attempt, _NOT_WHOLE)
         elif id in self._gathering:
             self._gathering[id].append(part)
@@ -123,6 +122,10 @@ class BatchRun(AttemptRun):
         if "log" in news and part.log:
             part.log.from_stdout(news["log"].encode(errors="replace"))
         elif news.get("is_busy"):
+            if part.launch.is_recorded and not part.has_begun:
+                with suppress(OSError):
+                    self._shared.journal.begun(part.launch.attempt)
+                self._loop.start(self._flush())
             part.has_begun = True
             part.times_out_at = self._heard_at + (part.launch.timeout_seconds or math.inf)
             self._busy.add(part)
@@ -130,6 +133,11 @@ class BatchRun(AttemptRun):
             self._busy.discard(part)
         if "end" in news:
             self._close(part, receipt_from({"attempt": "", **news["end"]}))
+
+    def _flush(self) -> Waiting[None]:
+        """A part that brings the machine down must be known to have begun, or it never stops."""
+        with suppress(OSError):
+            yield from self._loop.aside(self._shared.journal.flush)
 
     def _close(self, part: Part, receipt: Receipt) -> None:
         del self._open[part]
@@ -174,9 +182,12 @@ class BatchRun(AttemptRun):
 
     def _begin(self, child: Child) -> None:
         super()._begin(child)
+        attempts = [part.launch.attempt for part in self._open if part.launch.is_recorded]
         with suppress(OSError):
-            for launch in (part.launch for part in self._open if part.launch.is_recorded):
-                self._shared.journal.started(launch.attempt, child.leader, None)
+            for attempt in attempts:
+                self._shared.journal.started(attempt, child.leader, None)
+            if attempts:
+                self._shared.journal.unbegun(attempts)
 
 
 class _News(Log):

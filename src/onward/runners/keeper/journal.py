@@ -58,6 +58,13 @@ class JournalWriter:
         )
         self.append(_checked(entry.encode()))
 
+    def unbegun(self, attempts: list[str]) -> None:
+        """Notes the parts of a batch, whose process has yet to begin on any of them."""
+        self.append(line_of({"unbegun": attempts}))
+
+    def begun(self, attempt: str) -> None:
+        self.append(line_of({"begun": attempt}))
+
     def unsent(self, launch: Launch, state: str, receipt: Receipt) -> None:
         """Notes how an attempt ended, which is no receipt until the bucket has its files."""
         place = {name: getattr(launch, name) for name in ("bucket", "uid", "step")}
@@ -87,6 +94,7 @@ class JournalReader:
         self.leaders: dict[str, SessionLeader] = {}
         """The attempts' processes. A copy of a journal has none: they are its original's."""
         self.due: dict[str, float] = {}  # the uptime at which each times out
+        self.unbegun: set[str] = set()  # the parts that their batch has not reached
         self.keeper: int | None = None  # its process
         self.running_at_close: set[str] | None = None
         self._path = path
@@ -117,6 +125,10 @@ class JournalReader:
         elif "started" in entry and entry.get("in", self._identity) == self._identity:
             self.leaders[entry["started"]] = SessionLeader(**entry["leader"])
             self.due[entry["started"]] = entry.get("due", math.inf)
+        elif "unbegun" in entry:
+            self.unbegun.update(entry["unbegun"])
+        elif "begun" in entry:
+            self.unbegun.discard(entry["begun"])
         elif "keeper" in entry:
             self.keeper = entry["keeper"]
         elif "closed" in entry:
