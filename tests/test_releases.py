@@ -8,6 +8,7 @@ import pytest
 from released import RELEASES, everything_in
 
 from onward import Refused
+from onward.engine.workspace import Workspace
 from onward.ledger.migrate import MIGRATIONS
 
 FORMATS = sorted(folder.name for folder in RELEASES.glob("format-*"))
@@ -55,5 +56,7 @@ def test_it_opens_whole_and_goes_on(project, format, moves, request, monkeypatch
     charges = Counter(project.lines("charges"))
     assert [charge.split()[0] for charge, count in charges.items() if count > 1] == ["bad"]
     assert len(charges) == 7
+    with Workspace(project.folder).ledger() as ledger:
+        assert ledger.totals.executions() == Counter(e.status for e in api.list())
     api.assets.reconcile()
     assert not list(project.folder.glob("made-*")), "a Ready asset was synced again"

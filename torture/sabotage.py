@@ -57,6 +57,12 @@ SABOTAGES = [
         ],
     ),
     Sabotage(
+        "count a retried execution as still finished",
+        SIMULATOR,
+        "the totals have drifted",
+        [("rules/totals.py", "if before in FINISHED:", "if False:")],
+    ),
+    Sabotage(
         "drop the ownership guard",
         LONG_SIMULATOR,
         "5: a cancelled execution went on",

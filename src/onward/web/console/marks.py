@@ -1,7 +1,5 @@
 """What the pictures share: a shape for each status, and scales and times as people read them."""
 
-from onward.project.text import format_duration
-
 GLYPHS = {
     "completed": "m-4 0l3 3 5-6",
     "failed": "m-3-3l6 6m0-6l-6 6",
@@ -21,4 +19,7 @@ def percent(share: float) -> str:
 
 def ago(seconds: float) -> str:
     """Is coarse, so that a page changes little from one update to the next."""
-    return "just now" if seconds < 60 else f"{format_duration(seconds // 60 * 60).split()[0]} ago"
+    for unit, length in ("d", 86400), ("h", 3600), ("m", 60):
+        if seconds >= length:
+            return f"{int(seconds // length)}{unit} ago"
+    return "just now"

@@ -37,7 +37,7 @@ _LOOKS = {
 }
 _WORK = {Doing.COMPLETED, Doing.FAILED, Doing.STOPPED, Doing.RUNNING}
 _LEAST_WIDTH = 0.008
-_LEAST_CUT_SECONDS = 1
+_LEAST_CUT_SECONDS = 2
 _DWARFS = 20  # times as long as all the attempts that are drawn
 _CUT_WIDTH, _ALL_CUTS_WIDTH = 0.14, 0.45
 _LABEL_WIDTH = 0.14  # on a phone
@@ -122,7 +122,7 @@ def stretches(start: float, end: float, spans: Sequence[Span]) -> list[Stretch]:
     work = sum(b - a for n, (a, b) in enumerate(parts) if is_working[n])
     joined: list[tuple[float, float, bool]] = []
     for n, (a, b) in enumerate(parts):
-        is_cut = not is_working[n] and work > 0 and b - a > max(work / 3, _LEAST_CUT_SECONDS)
+        is_cut = not is_working[n] and work > 0 and b - a > max(work / 2, _LEAST_CUT_SECONDS)
         goes_on = joined and not is_cut and not joined[-1][2]
         joined.append((joined.pop()[0] if goes_on else a, b, is_cut))
     cuts = sum(is_cut for *_, is_cut in joined)
