@@ -8,6 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from torture.verdict import SKIPPED
 
 ROOT = Path(__file__).parents[1]
@@ -33,8 +35,8 @@ _TOLD = "a flow was told of a call in doubt"
 SABOTAGES = [
     Sabotage(
         "a correction sends the execution on",
-        LONG_SIMULATOR,
-        "",
+        SIMULATOR,
+        "a result was thrown away",
         [
             (
                 "rules/executions/resolution.py",
@@ -381,13 +383,26 @@ def is_caught(sabotage):
         apply(sabotage, source := Path(shutil.copytree(ROOT / "src", f"{scratch}/src")))
         env = os.environ | {"PYTHONPATH": str(source), "TMPDIR": scratch}
         argv = [sys.executable, "-m", *sabotage.check]
-        check = subprocess.run(argv, cwd=ROOT, env=env, capture_output=True, text=True)
-    if check.stdout.startswith(SKIPPED):
-        print(f"{sabotage.name:50} {check.stdout.strip()}", flush=True)
+        lines, code = run_until(sabotage.says, argv, env)
+    if lines and lines[0].startswith(SKIPPED):
+        print(f"{sabotage.name:50} {lines[0]}", flush=True)
         return True
-    said = next((line for line in check.stdout.splitlines() if sabotage.says in line), None)
+    said = next((line for line in lines if sabotage.says in line), None)
     print(f"{sabotage.name:50} {said.replace(scratch, '') if said else 'NOT CAUGHT'}", flush=True)
-    return bool(said and check.returncode)
+    return bool(said and code)
+
+
+def run_until(says, argv, env):
+    """Returns a check's lines and exit code. The simulator is stopped at a seed that says that."""
+    lines, pipes = [], {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    with psutil.Popen(argv, cwd=ROOT, env=env, **pipes) as check:
+        for line in check.stdout:
+            lines.append(line.rstrip())
+            if "torture.simulator" in argv and line.startswith("seed ") and says in line:
+                for process in (*check.children(recursive=True), check):
+                    process.kill()
+                break
+        return lines, check.wait()
 
 
 if __name__ == "__main__":
