@@ -36,7 +36,7 @@ def test_home_has_all_that_needs_a_person_the_most_urgent_first(project, site, c
     expect(page.locator("#pauses")).to_contain_text("1 asset is halted")
 
     click(page, "slow late")
-    page.get_by_text("It needs nobody").click()
+    page.get_by_text("Dismiss it…").click()
     click(page, "Dismiss")
     expect_status(page, "Failed")
     page.goto("/executions?workflow=fails")
@@ -122,7 +122,7 @@ def test_only_one_who_has_read_of_the_clean_up_can_stop_it(project, console):
     expect_status(page, "Cancelling")
 
     click(colleague, "Cancel the execution")
-    expect(colleague.locator("#notice")).to_contain_text("is being cancelled already")
+    expect(colleague.locator("#notice")).to_contain_text("is cleaning up")
     assert project.statuses()["tidy"] == "RUNNING"
     click(colleague, "Stop the clean-up…")
     expect(colleague.locator("#stops")).to_have_text("This stops tidy")

@@ -61,12 +61,12 @@ class Interventions:
                 raise Conflict(f"execution {id} has changed since you looked; look again")
 
     def commit_cancel(
-        self, id: str, actor: str, *, force: bool = False, once: bool = False
+        self, id: str, actor: str, *, force: bool = False, spare_clean_up: bool = False
     ) -> None:
         """With `force`, its steps on lost hosts give up their places, even if it has ended."""
         with self.ledger.editing(id) as state:
-            if once and state.record.is_cancelling:
-                raise Conflict(f"execution {id} is being cancelled already")
+            if spare_clean_up and cancellation.stops_clean_up(state.record):
+                raise Conflict(f"execution {id} is cleaning up, and a cancel would stop that")
             if freed := force and self.ledger.places.free_all(id):
                 message = f"{actor} freed the places of its steps on lost hosts."
                 state.audit(self.clock.now(), "pool.freed", "requested", message, actor=actor)
@@ -74,9 +74,11 @@ class Interventions:
                 cancellation.cancel(state, actor, self.clock.now())
             self.ledger.relays.ask_to_stop_unconfirmed(id)
 
-    def cancel(self, id: str, actor: str, *, force: bool = False, once: bool = False) -> None:
+    def cancel(
+        self, id: str, actor: str, *, force: bool = False, spare_clean_up: bool = False
+    ) -> None:
         """Cancels the execution, and returns once its processes are gone."""
-        self.commit_cancel(id, actor, force=force, once=once)
+        self.commit_cancel(id, actor, force=force, spare_clean_up=spare_clean_up)
         self.await_stop([id])
 
     def await_stop(self, ids: list[str]) -> None:

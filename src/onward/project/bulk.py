@@ -10,6 +10,7 @@ from onward.ledger.search import Filters, find
 from onward.ledger.sql import Paging
 from onward.project.retry_preview import preview_retry
 from onward.project.views import Bulk, BulkItem
+from onward.rules.executions.cancellation import stops_clean_up
 from onward.rules.executions.dismissal import why_not_dismissed
 from onward.rules.executions.wording import listed_paths
 from onward.rules.records import ExecutionRecord
@@ -55,7 +56,7 @@ def carry_out(services: Services, bulk: Bulk, comment: str | None, actor: str) -
             if bulk.action == "retry":
                 requests.retry(id, None, None, actor, force=False, revision=revision)
             elif bulk.action == "cancel":
-                requests.commit_cancel(id, actor, once=True)
+                requests.commit_cancel(id, actor, spare_clean_up=True)
             else:
                 requests.dismiss(id, comment, actor, revision)
             items.append(item)
@@ -76,7 +77,7 @@ def _item(services: Services, action: str, record: ExecutionRecord) -> BulkItem:
     if action == "dismiss":
         return replace(item, why_not=why_not_dismissed(record))
     if action == "cancel":
-        why = "it is being cancelled already" if record.is_cancelling else None
+        why = "it is cleaning up, and a cancel would stop that" if stops_clean_up(record) else None
         return replace(item, why_not="it has ended" if record.status in FINISHED else why)
     if record.status == Status.COMPLETED:
         return replace(item, why_not="it has completed")

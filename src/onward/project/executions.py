@@ -24,6 +24,7 @@ from onward.project.views import (
     execution_view,
     pause_view,
 )
+from onward.rules.executions.cancellation import stops_clean_up
 
 
 class Hold(NamedTuple):
@@ -113,9 +114,9 @@ class Executions:
             return readers_of(state.plan, state.find(path))
 
     def phase_of(self, id: str) -> tuple[str, bool]:
-        """Returns the part of its workflow that it has got to, and whether it was cancelled."""
+        """Returns the phase that it has got to, and whether a cancel would stop a clean-up."""
         record = self._ledger.record_of(self.full_id(id))
-        return record.phase, record.is_cancelled
+        return record.phase, stops_clean_up(record)
 
     def artifact_names(self, id: str, path: str) -> list[str]:
         """Returns the paths of a step's artifacts within its own folder."""

@@ -358,16 +358,18 @@ class Project(Viewer):
             return ExecutionReader(services.ledger, id, self._detail).read()
 
     def cancel(
-        self, id: str, *, force: bool = False, once: bool = False, detach: bool = False
+        self, id: str, *, force: bool = False, spare_clean_up: bool = False, detach: bool = False
     ) -> Execution:
         """Stops the execution, waits for its processes, and runs its undos and `finally` steps.
 
         With `force`, its steps that may still run on a lost host give up their places in pools.
-        A second cancel stops those undos and steps or, with `once`, is refused.
+        Once those have begun, a cancel stops them or, with `spare_clean_up`, is refused.
         """
         with self._open() as services:
             id = services.ledger.full_id(id)
-            services.interventions.cancel(id, self._actor, force=force, once=once)
+            services.interventions.cancel(
+                id, self._actor, force=force, spare_clean_up=spare_clean_up
+            )
             execution = ExecutionReader(services.ledger, id, self._detail).read()
             if execution.status in FINISHED or services.ledger.is_behind_or_held():
                 return execution

@@ -44,7 +44,7 @@ AttemptNumber = Annotated[
 WithSteps = Annotated[bool, Query(description="If false, the reply leaves out the steps.")]
 NewKey = Annotated[bool, Query(alias="newKey")]
 Force = Annotated[bool, Query(description="Also free the places of its steps on lost hosts.")]
-Once = Annotated[bool, Query(description="Refuse it if it is being cancelled already.")]
+Spare = Annotated[bool, Query(alias="spareCleanUp", description="Refuse to stop a clean-up.")]
 When = Annotated[str | None, Query(description="A time, a whole day, or a duration before now.")]
 
 
@@ -277,10 +277,15 @@ def send_event(
 
 @router.post("/{id}/cancel", response_model=Execution)
 def cancel_execution(
-    caller: ApiOperator, id: str, force: Force = False, once: Once = False, steps: WithSteps = True
+    caller: ApiOperator,
+    id: str,
+    force: Force = False,
+    spare: Spare = False,
+    steps: WithSteps = True,
 ) -> Response:
     """Replies once its processes are gone. Its undos and `finally` steps run after that."""
-    return reply(caller.acting(with_steps=steps).cancel(id, force=force, once=once, detach=True))
+    project = caller.acting(with_steps=steps)
+    return reply(project.cancel(id, force=force, spare_clean_up=spare, detach=True))
 
 
 @router.post("/{id}/dismiss", response_model=Execution)

@@ -100,17 +100,17 @@ def confirm_cancel(caller: Operator, id: str) -> Response:
     lost = [h.step for h in holders if h.unconfirmed and h.execution == execution.id]
     if execution.status in ("COMPLETED", "FAILED", "CANCELLED") and not lost:
         raise Conflict("it has ended, so there is nothing to cancel")
-    phase, is_cancelled = caller.opened.executions.phase_of(id)
+    phase, stops_clean_up = caller.opened.executions.phase_of(id)
     urgent = caller.opened.executions.detail(id, None, None).urgent
     running = [step.id for step in urgent if step.status == "RUNNING"]
-    values = {"lost": lost, "phase": phase, "is_cancelled": is_cancelled, "running": running}
+    values = {"lost": lost, "phase": phase, "stops_clean_up": stops_clean_up, "running": running}
     return _confirmation("cancel.html", caller, execution, **values)
 
 
 @router.post("/cancel")
 def cancel(caller: Operator, id: str, form: Form) -> Response:
     """Only one who has read that it is cleaning up can stop that."""
-    how = {"force": "force" in form, "once": "again" not in form}
+    how = {"force": "force" in form, "spare_clean_up": "stops_clean_up" not in form}
     return _done(caller.acting().cancel(id, **how, detach=True), "It is cancelled.")
 
 
