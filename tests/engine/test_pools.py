@@ -99,6 +99,20 @@ def test_a_pool_is_the_default_for_the_steps_inside(project, shape):
 
 
 @long
+def test_an_item_that_its_loop_no_longer_has_leaves_the_line(project):
+    loop = {"file": "rows.jsonl", "key": "item", "concurrency": 2}
+    project.workflow(step("a", pool="one", forEach=loop))
+    project.write("rows.jsonl", "1\n2\n")
+    engine = project.run_into("a[1]")
+    waiting(project, 1)
+    engine.kill_everything()
+    project.release("a[1]")
+    project.write("rows.jsonl", "1\n3\n")
+    project.cli("retry", "x", "--from", "a")
+    assert project.effects == ["a[1]", "a[1]", "a[3]"]
+    assert project.query("SELECT path FROM steps WHERE pool IS NOT NULL") == []
+
+
 def test_a_verify_waits_for_a_place(project):
     verify = "echo asked >> effects; echo true"
     project.workflow(step("a", pool="one", verify=verify), recovery=resuming())

@@ -14,6 +14,7 @@ def set_items(state: ExecutionState, loop: Node, items: dict[str, str]) -> None:
     in the ledger, so that no number of an attempt is ever used twice. Unfold the loop first.
     """
     for gone in state.window.set_items(loop, items):
+        _leave_line(state, gone)
         if gone.is_item:
             state.edit(gone).position = None
     for position, (item, value) in enumerate(zip(loop.children, items.values(), strict=True)):
@@ -51,13 +52,22 @@ def keep_calls(state: ExecutionState, flow: Node, count: int) -> None:
     """Leaves a flow its first few calls. The records of the others stay, as those of items do."""
     for call in state.plan.keep_calls(flow, count):
         state.edit(call).added_to = None
+        for gone in call.with_descendants():
+            _leave_line(state, gone)
 
 
 def set_undos(state: ExecutionState, steps: list[Node]) -> None:
     """Makes these the steps that are undone, in this order. Unfold the execution first."""
     for undo in state.undos:
         state.edit(undo).added_to = None
+        _leave_line(state, undo)
     state.window.set_undos(steps)
     for rank, undo in enumerate(state.undos):
         step = state.edit(undo)
         step.added_to, step.rank = UNDOS, rank
+
+
+def _leave_line(state: ExecutionState, gone: Node) -> None:
+    """A step that is gone would never come for its place, and hold up those behind it."""
+    if state.step(gone).pool:
+        state.edit(gone).pool = None
