@@ -36,6 +36,16 @@ def test_a_kill_of_the_process_counts_only_against_what_it_was_building(models, 
 
 
 @long
+def test_a_silent_process_counts_only_against_what_waited_for_nothing(models, project):
+    models.declare(a=[], b=["a"], c=["b"])
+    project.write("silence", "")
+    project.cli("assets", "reconcile", code=1)
+    assert models.failures() == {"a": 1}
+    assert models.notified() == {"sync:a"}
+    assert models.left_out() == {"b", "c"}
+
+
+@long
 def test_a_lapsed_lease_counts_only_against_what_was_being_built(models, project):
     models.set_lease("first", is_held=True)
     engine = models.run_into("b", "serve")

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from onward.actions.dbt.nodes import Tracker
+from onward.actions.dbt.nodes import run as run_batch
 from onward.actions.dbt.process import Dbt, Event
 
 A, B, C = (f"model.shop.{name}" for name in "abc")
@@ -78,6 +79,33 @@ def test_models_that_a_failed_hook_has_skipped_have_failed():
     run.end(A, "skipped")
     run.end(C, "skipped")
     assert run.exit(1) == ["failed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("last", "outcomes", "error"),
+    [
+        ("error", ["failed", "failed"], "no such table; and it complained"),
+        ("skipped", ["failed", "failed"], "it complained"),
+    ],
+)
+def test_a_failed_hook_is_reported_beside_a_failed_model(last, outcomes, error):
+    run = Run(build(A), build(B, A) if last == "skipped" else build(B))
+    run.end(A, "error", "no such column")
+    run.end(B, last, "no such table")
+    run.tracker.take(Event("LogHookEndLine", "info", "", "operation.shop.x", {"status": "error"}))
+    assert run.exit(1) == outcomes
+    assert [run.ends[part]["error"] for part in (0, 1)] == ["no such column", error]
+
+
+def test_a_dbt_that_cannot_start_fails_only_the_models_that_wait_for_no_other(tmp_path, capsys):
+    common = {"dbt": [str(tmp_path / "dbt")], "select": ["a"]}
+    run_batch([build(A) | common, build(B, A) | common])
+    news = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    first, second = (each["end"] for each in news if "end" in each)
+    assert first["outcome"] == "failed"
+    assert first["error"] == f"could not start: {tmp_path}/dbt: No such file or directory"
+    assert second["is_left_out"]
+    assert news[0] == {"part": 1, "after": [0]}
 
 
 @pytest.mark.parametrize(

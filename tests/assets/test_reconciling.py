@@ -72,13 +72,14 @@ def test_without_auto_sync_an_evaluation_is_owed_instead(site):
     [entry("./missing"), entry("sh", "-c", "./missing"), entry("sleep", "99", timeout="100ms")],
     ids=["missing", "missing in a shell", "timeout"],
 )
-def test_a_check_that_cannot_run_is_an_error_and_never_a_sync(site, project, check):
+def test_a_check_that_cannot_run_is_an_error_and_no_sync_unless_asked(site, project, check):
     site.declare(asset("a", onDrift=[check]), asset("b", "a"))
     for _ in range(2):
         project.cli("assets", "reconcile", code=1)
-    assert site.api.sync(["a"])[0].state == "ERROR"
     assert site.trace == []
     assert len(site.notes("asset.error")) == 1
+    assert site.api.sync(["a"])[0].state == "ERROR"
+    assert site.trace == ["sync a"]
 
 
 def test_an_error_holds_those_below_and_its_end_is_no_new_version(site, project):

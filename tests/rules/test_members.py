@@ -22,7 +22,7 @@ class Project:
         self.restart({})
 
     def restart(self, stored):
-        self.loop = Reconciliation(self.graph, stored, Settings(), Limits())
+        self.loop = Reconciliation(self.graph, stored, Settings(), Limits(), 0)
         for record in stored.values():
             self.loop.take_news(record, SyncFacts(1, None) if record.is_syncing else None, self.now)
 

@@ -14,6 +14,12 @@ BUILDER = """\
 import json, os, time
 
 def run(parts):
+    names = [part["name"] for part in parts]
+    for index, part in enumerate(parts):
+        after = [names.index(name) for name in part["after"] if name in names]
+        print(json.dumps({"part": index, "after": after}))
+    while os.path.exists("silence"):
+        time.sleep(0.02)
     for index, part in enumerate(parts):
         name = part["name"]
         print(json.dumps({"part": index, "is_busy": True}))
@@ -70,12 +76,12 @@ def _graph(_):
     from onward.core.attempts import Job
     from onward.definitions.assets.graph import Asks, Asset, Check, Entry, Graph, Stage, Sync
 
-    assets = []
+    assets, timeout = [], 1 if Path("silence").exists() else 600
     for name, after in json.loads(Path("models.json").read_text()).items():
         recipe = "sum+edited" if Path(f"edited-{name}").exists() else "sum+1"
-        arguments = {"name": name}
+        arguments = {"name": name, "after": after}
         part = json.dumps({"call": "builder:run", "arguments": arguments, "together": "all"})
-        sync = Sync("build", [Stage("run", ["build", name], {}, 600, part)], together="all")
+        sync = Sync("build", [Stage("run", ["build", name], {}, timeout, part)], together="all")
         job = Job(argv=["grep", "-qsx", name, "effects"])
         entry = Entry([Check("exists", job, Asks.EXIT_CODE, 60, is_prerequisite=True)], sync)
         assets.append(Asset(name, after, entries=[entry], origin="all", recipe=recipe))

@@ -167,7 +167,7 @@ class Warehouse:
 
     def _start_over(self):
         stored = {name: replace(record) for name, record in self.stored.items()}
-        self.loop = Reconciliation(self.graph, stored, self.settings, Limits())
+        self.loop = Reconciliation(self.graph, stored, self.settings, Limits(), self.now)
         for name, record in self.loop.state.records.items():
             if record.is_syncing:
                 self.loop.take_news(record, self.ended.pop(name, SyncFacts(1, None)), self.now)

@@ -139,7 +139,7 @@ def current_state(
 ) -> AssetsState:
     ledger, settings, now = services.ledger, services.settings, services.clock.now()
     if ahead:
-        reconciliation = Reconciliation(graph, ahead, settings, Limits(()))
+        reconciliation = Reconciliation(graph, ahead, settings, Limits(()), now)
     else:
         with ledger.transaction(writes=False):
             reconciliation = restore_reconciliation(ledger, graph, settings, Limits(()), now)

@@ -119,7 +119,8 @@ class Assets:
         mended: set[str] = set()
         for name in names:
             record = state.records[name]
-            if record.suspension or not mended.issuperset(state.blockers[name]):
+            is_held = record.suspension or graph.assets[name].flaw
+            if is_held or not mended.issuperset(state.blockers[name]):
                 continue
             mended.add(name)
             if sync := graph.assets[name].sync_for(record.drifted_entry):

@@ -51,7 +51,10 @@ def judge_time(rows: Rows, max_age: float) -> Answer:
 def judge_version(rows: Rows) -> Answer:
     if len(rows) > MAX_ROWS:
         raise ValueError(f"the query is over the limit of {MAX_ROWS} rows; aggregate them")
-    return {"holds": True, "says": json.dumps(sorted(json.dumps(r, default=str) for r in rows))}
+    # Ledgers hold a hash of `version`, so another spelling would count as a change.
+    version = json.dumps(sorted(json.dumps(row, default=str) for row in rows))
+    says = "; ".join(sorted(", ".join("null" if v is None else str(v) for v in r) for r in rows))
+    return {"holds": True, "says": says or "no rows", "version": version}
 
 
 def answer_of(find_out: Callable[[], Answer]) -> Answer:

@@ -77,6 +77,10 @@ class Tracker:
         self._depth = Counter[str]()  # by node: its starts, less its ends
         self._period_errors: dict[str, str] = {}  # by node: the first
         self._has_failure = self._has_failed_hook = False
+        for part in self._open:
+            above = [p.index for node in part.after for p in self._by_node[node] if p.is_sync]
+            if above:
+                tell(part.index, after=above)
 
     def take(self, event: Event) -> None:
         result = event.data.get("run_result", {}) if event.name == "NodeFinished" else None
@@ -102,19 +106,28 @@ class Tracker:
         """Ends the parts that are left, now that dbt has."""
         has_culprit = any(part.running for part in self._open)
         is_broken = self._has_failed_hook or code not in (0, 1) or (code and not self._has_failure)
-        for part in list(self._open):
+        ends: dict[_Part, End] = {}
+        for part in self._open:
             is_done = bool(part.results) and len(part.results) >= len(part.nodes)
             is_explained = self._has_failure or not part.having("skipped")
             is_waiting = not part.running and (has_culprit or self._unbuilt & set(part.after))
             if is_done and is_explained and not (is_broken and part.is_sync and not part.failures):
-                self._end(part, self._verdict(part))
+                ends[part] = self._verdict(part)
             elif is_waiting or (self._unbuilt and not part.is_sync):
-                self._end(part, _left_out("dbt ended before it"))
+                ends[part] = _left_out("dbt ended before it")
             else:
                 self._log(part, said.rstrip())
                 is_unknown = not (is_broken or part.running)
                 why = "dbt found nothing that its selector picks" if is_unknown else complaint
-                self._end(part, _failed(why) if part.is_sync else _unanswered(part, why))
+                ends[part] = _failed(why) if part.is_sync else _unanswered(part, why)
+        syncs = [part for part in ends if part.is_sync]
+        if self._has_failed_hook and syncs and _failed(complaint) not in ends.values():
+            last = next((part for part in syncs if part.failures), syncs[-1])
+            own = f"{ends[last]['error']}; and " if last.failures else ""
+            self._log(last, said.rstrip())
+            ends[last] = _failed(own + complaint)
+        for part, end in ends.items():
+            self._end(part, end)
 
     def _is_of_a_period(self, event: Event) -> bool:
         """Within a microbatch model, dbt starts and ends that same node once for each period."""

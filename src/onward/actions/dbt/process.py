@@ -8,8 +8,6 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from onward.errors import StepFailed
-
 _KEPT_LINES = 50
 _MISSING = re.compile(
     r"no such table|not found: (table|dataset)|table_or_view_not_found|invalid object name"
@@ -35,7 +33,7 @@ class Dbt:
         flags = ["--log-format", "json", "--log-level", "debug", "--no-write-json"]
         self._argv, self._env = [base[0], *words, *base[1:], *flags], os.environ | env
         self._said: deque[str] = deque(maxlen=_KEPT_LINES)
-        self._error = ""
+        self._error = self._no_start = ""
         self.code = 0
 
     @property
@@ -47,7 +45,7 @@ class Dbt:
         # What was printed last explains an exit, but not a signal.
         why = self._error or (self._said[-1] if self._said and self.code > 0 else "")
         ended = f"exit code {self.code}" if self.code >= 0 else f"signal {-self.code}"
-        return f"dbt ended with {ended}: {one_line(why)}".removesuffix(": ")
+        return self._no_start or f"dbt ended with {ended}: {one_line(why)}".removesuffix(": ")
 
     def events(self) -> Iterator[Event]:
         """Yields them as they come, until dbt has ended."""
@@ -56,7 +54,8 @@ class Dbt:
                 self._argv, env=self._env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
             )
         except OSError as error:
-            raise StepFailed(f"could not start: {self._argv[0]}: {error.strerror}") from None
+            self.code, self._no_start = 127, f"could not start: {self._argv[0]}: {error.strerror}"
+            return
         with process:
             try:
                 for event in map(_event, process.stdout or ()):

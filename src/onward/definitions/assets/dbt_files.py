@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from onward.core.variables import ALWAYS_PASSED
 from onward.definitions.assets.dbt_profiles import variables_read
 from onward.definitions.scalars import as_data
 from onward.definitions.yaml_files import read_documents
@@ -29,7 +30,6 @@ _TOP_FILES = (
     ".dbtignore",
 )
 _SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja", ".jinja2", ".j2")
-_ALWAYS_GIVEN = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
 
 
 def project_files(folder: Path, project: Path) -> list[Path]:
@@ -51,7 +51,7 @@ def withheld_variables(folder: Path, project: Path, given: Container[str]) -> di
         if file.suffix.lower() not in (".csv", ".md"):
             with suppress(OSError):  # the parse says so
                 for name in variables_read([file.read_text(errors="replace")], os.environ):
-                    if name in os.environ and name not in given and name not in _ALWAYS_GIVEN:
+                    if name in os.environ and name not in given and name not in ALWAYS_PASSED:
                         found.setdefault(name, file)
     return found
 

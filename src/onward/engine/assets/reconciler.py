@@ -29,7 +29,7 @@ def restore_reconciliation(
 ) -> Reconciliation:
     """Returns the reconciliation as a restart finds it. Nothing is written."""
     stored, with_news = ledger.assets.all(), {record.name for record in ledger.assets.with_news()}
-    restored = Reconciliation(graph, stored, settings, limits)
+    restored = Reconciliation(graph, stored, settings, limits, now)
     for name, record in restored.state.records.items():
         if name in with_news or record.is_syncing or (record.sync and record.definition is None):
             restored.take_news(record, facts_of_sync(ledger, record), now)

@@ -14,7 +14,7 @@ def begin_paying(record: AssetRecord) -> None:
 def take_evaluation(state: AssetsState, name: str, result: Evaluation, now: float) -> None:
     record = state.edit(name)
     record.evaluated_at, record.checks = now, result.checks
-    if record.request == result.request and (result.error or record.request != Request.SYNC):
+    if record.request == result.request and record.request != Request.SYNC:
         record.request = None
     if result.error:
         _take_error(state, record, result.error, now)

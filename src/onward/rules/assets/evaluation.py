@@ -18,6 +18,7 @@ class CheckResult(NamedTuple):
     holds: bool | None  # None if the check could not run
     says: str
     output: str = ""
+    version: str | None = None  # where it is not just what the check says
 
 
 def read_answer(check: Check, receipt: Receipt, is_version: bool) -> CheckResult:
@@ -30,7 +31,9 @@ def read_answer(check: Check, receipt: Receipt, is_version: bool) -> CheckResult
         if check.asks != Asks.OUTPUT:
             return CheckResult(True, output if is_version else "", str(output))
         says = output.get("error") or output["says"]
-        return CheckResult(output.get("holds"), says, output.get("output", ""))
+        return CheckResult(
+            output.get("holds"), says, output.get("output", ""), output.get("version")
+        )
     code = next(iter(receipt.causes), None)
     has_answered = check.asks != Asks.OUTPUT and code not in (None, *_SHELL_COULD_NOT_RUN)
     return CheckResult(False if has_answered else None, receipt.error or "", receipt.output or "")
@@ -85,7 +88,7 @@ class Evaluation:
     def take(self, receipt: Receipt) -> None:
         entry, key, check = self._left.pop(0)
         is_version = entry is None
-        holds, says, _ = result = read_answer(check, receipt, is_version)
+        holds, says, _, version = result = read_answer(check, receipt, is_version)
         self._keep(key, check, result)
         if holds is None or (is_version and not holds and check.asks != Asks.OUTPUT):
             self.error = f"'{check.name}' could not be checked: {says}"
@@ -95,7 +98,7 @@ class Evaluation:
             if check.is_prerequisite:
                 self._left = [left for left in self._left if left[0] != entry]
         elif is_version:
-            self.value = hashlib.sha256(says.encode(errors="replace")).hexdigest()[:32]
+            self.value = hashlib.sha256((version or says).encode(errors="replace")).hexdigest()[:32]
         else:
             self.held += 1
             if check.cache_seconds:

@@ -109,6 +109,16 @@ def lift(
     return [event(record, now, "resumed", reason, f"Resumed, because {why}.", actor)]
 
 
+def forgive(record: AssetRecord, now: float) -> list[Event]:
+    """Forgets the failures of an earlier recipe, unless a new sync would repeat an effect."""
+    if record.sync_is_unsafe:
+        return []
+    record.failure, record.failures, record.cooldown_until = None, 0, None
+    if record.suspension != Suspension.GUARDRAIL:
+        return []
+    return lift(record, now, "edited", "what it builds has changed")
+
+
 def halt(record: AssetRecord, now: float, actor: str, reason: str | None) -> list[Event]:
     if record.suspension == Suspension.HALT:
         return []

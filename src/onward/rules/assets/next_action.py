@@ -33,20 +33,21 @@ class Start(NamedTuple):
 
 def asked_of(record: AssetRecord, asset: Asset) -> Work | None:
     """Returns the work that a person's request calls for, or None if it cannot be met."""
-    if record.request != Request.SYNC or record.sync_end or record.error:
+    is_unjudged = record.sync_end and not record.error
+    if record.request != Request.SYNC or is_unjudged or not asset.has_sync:
         return Work.EVALUATE
-    if not asset.has_sync:
-        return Work.EVALUATE
-    return None if record.suspension else Work.SYNC
+    return None if record.suspension or asset.flaw else Work.SYNC
 
 
 def next_action(state: AssetsState, name: str, now: float, horizon: float) -> NextAction:
     """Decides for an idle asset whose upstreams are Ready. No timer after `horizon` fires."""
     record, asset = state.records[name], state.graph.assets[name]
     must_evaluate = name in state.must_evaluate
-    if record.error and not must_evaluate:
-        return _evaluate_at(retry_time(record, asset), min(now, horizon))
     may_pay = name not in state.held_ready and not state.waits_for_ancestors(name)
+    if record.error and not must_evaluate:
+        if may_pay and _has_untried_recipe(record, asset) and not record.suspension:
+            return NextAction(Work.SYNC)
+        return _evaluate_at(retry_time(record, asset), min(now, horizon))
     if not asset.has_checks:
         return NextAction(
             Work.EVALUATE if may_pay and (must_evaluate or not record.ready) else None
@@ -69,6 +70,12 @@ def needs_sync(record: AssetRecord, asset: Asset) -> bool:
     entry = record.drifted_entry
     is_mendable = bool(record.drift) and (entry is None or asset.entries[entry].sync is not None)
     return is_mendable or record.half_done or record.debt is not None
+
+
+def _has_untried_recipe(record: AssetRecord, asset: Asset) -> bool:
+    """Tells whether it owes the first sync since an edit, which may be what mends its checks."""
+    is_edited = asset.recipe and record.definition is None and record.owed is not None
+    return bool(is_edited and asset.pays_by_sync and not asset.flaw)
 
 
 def retry_time(record: AssetRecord, asset: Asset) -> float:

@@ -36,12 +36,17 @@ class Reconciliation:
     """
 
     def __init__(
-        self, graph: Graph, stored: Mapping[str, AssetRecord], settings: Settings, limits: Limits
+        self,
+        graph: Graph,
+        stored: Mapping[str, AssetRecord],
+        settings: Settings,
+        limits: Limits,
+        now: float,
     ) -> None:
         self.state = AssetsState(graph, stored, settings)
         self._assets = graph.assets
         self._limits = limits
-        restart(self.state, stored)
+        restart(self.state, stored, now)
         self._evaluations: dict[str, Evaluation] = {}
         self._answered: list[str] = []
         self._put_off: set[str] = set()  # evaluations, until what their tests read is built
@@ -143,6 +148,7 @@ class Reconciliation:
         record.definition = record.definition or self._assets[name].definition
         record.sync, record.settled_claim, record.sync_is_unsafe = execution, None, False
         record.ready, record.cooldown_until, record.sync_end = False, None, None
+        record.error, record.errors = None, 0  # it was of what this sync replaces
         self.state.must_evaluate.discard(name)
         record.request = record.request and Request.SYNCING
         self.state.held_ready.pop(name, None)
@@ -150,6 +156,7 @@ class Reconciliation:
     def sync_refused(self, name: str, why: str, now: float) -> None:
         record = self.state.edit(name)
         record.request = record.batch = None
+        record.definition = record.definition or self._assets[name].definition
         failure = f"its sync could not start: {why}"
         self.state.events += count_failure(record, self.state.settings, now, failure)
         self._slots.hold(self._assets[name], None)

@@ -18,7 +18,7 @@ ALL_ASSETS = "*"
 class Suspension(StrEnum):
     """Each is lifted by `assets resume`."""
 
-    GUARDRAIL = "guardrail"  # and when its conditions come to hold
+    GUARDRAIL = "guardrail"  # and when its conditions come to hold, or its recipe changes
     UNSAFE = "unsafe"  # and when a person retries or resolves its sync
     HALT = "halt"
 

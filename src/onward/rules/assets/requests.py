@@ -16,6 +16,8 @@ def unsyncable(state: AssetsState, names: Collection[str]) -> dict[str, str]:
                 may_mend.add(name)
         elif record.suspension and asset.has_sync:
             passed_over[name] = f"it is suspended, because {record.suspended_reason}"
+        elif asset.flaw and asset.has_sync:
+            passed_over[name] = asset.flaw
         elif blockers:
             more = f" and {len(blockers) - 3} more" if blockers[3:] else ""
             passed_over[name] = f"it waits for {', '.join(blockers[:3])}{more} to be Ready"

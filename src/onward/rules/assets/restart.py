@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 
 from onward.definitions.assets.graph import Asset
+from onward.rules.assets.guardrails import forgive
 from onward.rules.assets.records import ALL_ASSETS, AssetRecord
 from onward.rules.assets.state import AssetsState
 
 
-def restart(state: AssetsState, stored: Mapping[str, AssetRecord]) -> None:
+def restart(state: AssetsState, stored: Mapping[str, AssetRecord], now: float) -> None:
     """Has each asset start with an evaluation, unless it is Ready and unchanged."""
     everything = stored.get(ALL_ASSETS)
     for name, asset in state.graph.assets.items():
@@ -21,6 +22,7 @@ def restart(state: AssetsState, stored: Mapping[str, AssetRecord]) -> None:
         if record.recipe != asset.recipe:
             if asset.recipe and not _is_same_file(record, asset.recipe):
                 state.owe(name, state.next_change())
+                state.events += forgive(record, now)
             state.edit(name).recipe = asset.recipe
         # An upstream can be newer if it was added, or if this asset was gone for a while.
         newest = max((state.records[up].version for up in asset.upstreams), default=0)

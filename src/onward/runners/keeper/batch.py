@@ -5,6 +5,7 @@ of JSON for each piece of news, with the `part` that it is about, and one of the
 
 - `log`: text for that part's log.
 - `is_busy`: whether work on it is going on. Its timeout counts only then.
+- `after`: the parts that it waits for. It is not blamed for a silence while one of them is open.
 - `end`: the fields of its receipt.
 """
 
@@ -85,6 +86,7 @@ class BatchRun(AttemptRun):
         self._parts = parts
         self._open = dict.fromkeys(parts)
         self._busy: set[Part] = set()
+        self._after: dict[Part, list[Part]] = {}
         self._patience = max(part.launch.timeout_seconds or math.inf for part in parts)
         self._heard_at = time.monotonic()
         self._causes: dict[Part, Receipt] = {}
@@ -121,6 +123,8 @@ class BatchRun(AttemptRun):
             return
         if "log" in news and part.log:
             part.log.from_stdout(news["log"].encode(errors="replace"))
+        elif "after" in news:
+            self._after[part] = [self._parts[index] for index in news["after"]]
         elif news.get("is_busy"):
             if part.launch.is_recorded and not part.has_begun:
                 with suppress(OSError):
@@ -169,9 +173,16 @@ class BatchRun(AttemptRun):
     def _cause_to_stop(self) -> Kill | None:
         now = time.monotonic()
         is_silent = not self._busy and now > self._heard_at + self._patience
-        for part in self._open if is_silent else [p for p in self._busy if p.times_out_at < now]:
+        late = self._next_up() if is_silent else [p for p in self._busy if p.times_out_at < now]
+        for part in late:
             self._causes[part] = self._timed_out(part.launch.timeout_seconds)
         return Kill.TIMEOUT if self._causes else super()._cause_to_stop()
+
+    def _next_up(self) -> list[Part]:
+        """Returns the parts that wait for no other. A check waits for every sync."""
+        syncs = [part for part in self._open if not part.launch.is_check]
+        free = [p for p in syncs if self._open.keys().isdisjoint(self._after.get(p, ()))]
+        return free or list(self._open)
 
     def _prepare(self) -> Waiting[bool]:
         yield from ()

@@ -10,13 +10,9 @@ from onward.core import places
 from onward.core.attempts import Launch
 from onward.core.context import PROJECT_DIR
 from onward.core.env_files import entries_of, read_env_file, read_secret
-from onward.core.variables import expand
+from onward.core.variables import ALWAYS_PASSED, expand
 
 _ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
-_PASSED_TO_ISOLATED = (
-    *("PATH", "HOME", "USER", "LOGNAME"),
-    *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"),
-)
 
 
 class Surroundings(NamedTuple):
@@ -108,7 +104,7 @@ class ProjectFolder:
     def environment_in(self, around: Surroundings) -> dict[bytes, bytes]:
         """Raises ValueError if it names a variable that is not set."""
         if around.is_isolated:
-            passed = {name: self.env[name] for name in _PASSED_TO_ISOLATED if name in self.env}
+            passed = {name: self.env[name] for name in ALWAYS_PASSED if name in self.env}
             return encoded(passed | {name: expand(value, self.env) for name, value in around.own})
         inherited = self._encoded | {
             b"PWD": os.fsencode(around.folder),
