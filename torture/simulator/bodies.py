@@ -44,9 +44,10 @@ class Bodies:
 
     def _program(self, body, process):
         launch = process.launch
-        dice, started, counts = random.Random(launch.job.call), [], dict.fromkeys(CALLS, -1)
+        dice = random.Random(launch.job.call + launch.uid)
+        started, counts = [], dict.fromkeys(CALLS, -1)
         for left in reversed(range(dice.randint(1, 4))):
-            name = dice.choice(list(CALLS))
+            name = dice.choice([*CALLS, "checked", "pair", "pair"])
             counts[name] += 1
             arguments = {} if "module" in CALLS[name] else {"n": 0 if left else process.edition}
             waits, catches = dice.random() < 0.6, dice.random() < 0.4

@@ -38,7 +38,7 @@ from torture.simulator.work import Warehouse, Work
 from torture.verdict import hold
 
 HISTORIES_PER_PROJECT = 20
-_MOVES, _CALM_ROUNDS, _PATIENCE_ROUNDS = 60, 400, 12
+_MOVES, _DRIZZLE_ROUNDS, _CALM_ROUNDS, _PATIENCE_ROUNDS = 60, 40, 400, 12
 _STOPPED = ("INTERRUPTED", "FAILED", "CANCELLED")
 
 
@@ -88,6 +88,8 @@ class History:
             self.risk = self.dice.choice([0.01, 0.03, 0.08])
             for _ in range(_MOVES):
                 self._move()
+            if self.project.plan.has_flows:
+                self._drizzle()
             self._calm()
         self.database.close()
         return self
@@ -358,6 +360,14 @@ class History:
                 services.interventions.decide_step(
                     id, path, partial(rule, path=path), "person", None
                 )
+
+    def _drizzle(self):
+        """Only steps go wrong. In a storm, few flows get far enough to hear of a failure."""
+        self.risk, self.work.trouble = 0, 0.5
+        for _ in range(_DRIZZLE_ROUNDS):
+            if not self._is_finished():
+                self._calm_round()
+                self.host.time += 0.5
 
     def _calm(self):
         self.risk = self.work.trouble = 0
