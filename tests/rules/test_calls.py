@@ -11,6 +11,7 @@ from onward.core.attempts import Outcome
 from onward.errors import StepFailed
 from onward.flows import controls
 from onward.rules.executions import manual_retry, recovery, resolution
+from onward.rules.executions.parking import awaited_pools
 from onward.rules.executions.template_scope import stand_ins
 
 TIMED_OUT = {"is_cut_short": True}
@@ -303,3 +304,18 @@ def test_flows_within_flows_end_though_only_one_body_may_live(monkeypatch):
             run.end(node.path)
         run.advance(1)
     assert (run.record.status, len(run.launched)) == ("COMPLETED", 2)
+
+
+def test_force_holds_for_a_call_that_a_retry_takes_off_the_record():
+    run = FlowRun(lambda: call("pay", VERIFY))
+    run.fail("f/pay[0]", **TIMED_OUT)
+    run.retry("f/pay[0]", force=True)
+    run.end("f/pay[0]", output="7")
+    assert (len(run.launched), run.launches["f/pay[0]"].is_question) == (3, False)
+
+
+def test_a_call_waits_in_the_line_of_its_own_pool():
+    run = FlowRun(None)
+    run.body, run.has_place = lambda: call("pay", {"pool": "bank"}), lambda _: False
+    run.advance()
+    assert awaited_pools(run.state) == {"bank"}

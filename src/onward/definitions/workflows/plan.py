@@ -146,6 +146,8 @@ class Plan:
         if definition.hash not in self.called:
             secrets = (name for one in definition.workflows.values() for name in one.secrets)
             self.secrets = sorted({*self.secrets, *secrets})
+            steps = (step for one in definition.workflows.values() for _, step in one.bodies())
+            self.pools = sorted({*self.pools, *filter(None, (step.stated_pool for step in steps))})
         definition = self.called.setdefault(definition.hash, definition)
         (step,), (tree,) = definition.workflow.steps, definition.trees[definition.name][MAIN]
         node = _node(step, tree, flow.phase, None, definition)

@@ -50,9 +50,13 @@ def leave_lines(state: ExecutionState) -> None:
 
 
 def awaited_pools(state: ExecutionState) -> set[str]:
-    if not (state.plan.pools or state.record.pool or state.plan.has_flows):
-        return set()
-    return {pool for node in state.parked(Parking.BEFORE_START) if (pool := state.step(node).pool)}
+    """It stops looking once it has found all pools, as thousands of calls may be in one line."""
+    known, found = {*state.plan.pools, state.record.pool} - {None}, set[str]()
+    for node in state.parked(Parking.BEFORE_START):
+        if found >= known:
+            break
+        found.update(filter(None, [state.step(node).pool]))
+    return found
 
 
 def is_delayed(state: ExecutionState, node: Node) -> bool:

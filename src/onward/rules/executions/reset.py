@@ -217,6 +217,9 @@ def requeue(
             state.edit(node).doubt = step.doubt.renewed(is_forced)
         if step.is_tolerated:
             state.edit(node).is_tolerated = state.edit(node).is_final = False
+    for node in (node for node in (*fresh, *stale) if node.path not in state.plan.nodes):
+        if doubt := state.step(node).doubt:  # a call that is off the record may be made again
+            state.edit(node).doubt = doubt.renewed(is_forced)
     forget_in_flight(state)
     replay_flows(state)
     if phase == MAIN:
