@@ -1,5 +1,6 @@
 """What services answer, how much they take, and what the courier makes of both."""
 
+import sys
 import time
 from contextlib import closing
 
@@ -154,6 +155,24 @@ def test_a_refused_address_makes_no_other_get_it_twice_or_late(mailbox, post, re
     mailbox.refusals = {}
     assert post.round(url) == 0
     assert sorted(mailbox.recipients) == sorted(everybody * 2)
+
+
+@pytest.mark.parametrize("said", ["apprise.plugins.email.smtp", "AttributeError"])
+def test_an_apprise_that_has_changed_is_audited_and_loses_nothing(web, post, monkeypatch, said):
+    url = f"json://{web.address}"
+    post.add("once")
+    with monkeypatch.context() as patch:
+        if said == "AttributeError":
+            patch.delattr("apprise.NotifyBase.resolve_format")
+            url = DISCORD
+        else:
+            patch.setitem(sys.modules, said, None)
+            patch.delitem(sys.modules, "onward.core.channels")
+            patch.delitem(sys.modules, "onward.core.channel_replies")
+        assert post.round(url) == 1
+    (message,) = post.audited("channel.failed")
+    assert said in message and not web.requests
+    assert (post.round(url), len(web.requests)) == (0, 1)
 
 
 def test_a_refused_chat_makes_no_other_get_it_twice(web, post):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import time
 
 import pytest
 from harness import step
@@ -79,6 +80,25 @@ def test_neither_a_lost_answer_nor_an_outage_is_taken_for_a_fault(store):
     Bucket(**store.backend).verify_conditions()
     store.status = 503
     with pytest.raises(BucketUnavailable):
+        Bucket(**store.backend).verify_conditions()
+
+
+@pytest.mark.long
+def test_a_store_may_take_only_one_write_a_second_to_a_key(store):
+    written_at = {}
+
+    def answer(seen):
+        if seen.method == "PUT":
+            if time.monotonic() < written_at.get(seen.target, 0) + 1:
+                return Reply(status=429)
+            written_at[seen.target] = time.monotonic()
+        return store.answer(seen)
+
+    store.service.answer = answer
+    Bucket(**store.backend).verify_conditions()
+    assert store.objects == {}
+    store.ignores = "If-Match"
+    with pytest.raises(BucketRefused, match="ignores If-Match"):
         Bucket(**store.backend).verify_conditions()
 
 

@@ -7,8 +7,9 @@ import pytest
 from acting import Actor
 from harness import resuming, step
 from pgbouncer import pgbouncer
+from postgres_server import free_port
 
-from onward import Refused
+from onward import LedgerUnavailable, Refused
 from onward.actions.checks import sql
 from onward.ledger.backends import connect
 
@@ -52,6 +53,44 @@ def test_the_ledger_has_its_settings_in_each_transaction_and_no_longer(url):
             with database.transaction(writes=writes):
                 assert database.rows(asked) == [("onward", "7s")]
         assert left_in_session(url) == []
+
+
+def round_trips(database, action, trace):
+    with trace.open("w") as stream:
+        database._connection.pgconn.trace(stream.fileno())
+        action()
+        database._connection.pgconn.untrace()
+    return trace.read_text().count("ReadyForQuery")
+
+
+def test_only_a_pool_costs_more(postgres, url, tmp_path):
+    def costs(url):
+        with closing(connect(url, 30)) as database:
+
+            def read():
+                database.rows("SELECT ?::int", [1])
+
+            def write():
+                with database.transaction():
+                    read()
+
+            for _ in range(8):
+                read()
+            database.hear_of_queue(0)
+            trips = [round_trips(database, one, tmp_path / "trace") for one in (read, write)]
+            kept = ("pg_prepared_statements", "pg_listening_channels()")
+            return trips, [len(database.rows(f"SELECT 1 FROM {one}")) for one in kept]
+
+    assert costs(postgres.new_database()) == ([1, 3], [1, 1])
+    assert costs(url) == ([4, 3], [0, 0])
+
+
+def test_words_tell_a_refusal_where_libpq_is_out_of_reach(postgres, monkeypatch):
+    monkeypatch.setattr("ctypes.CDLL", lambda _: object())
+    with pytest.raises(Refused, match="does not exist"):
+        connect(f"postgresql://onward@127.0.0.1:{postgres.port}/absent", 30)
+    with pytest.raises(LedgerUnavailable):
+        connect(f"postgresql://onward@127.0.0.1:{free_port()}/postgres", 30)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 import trustme
-from harness import module, step
+from harness import module, resuming, step
 from postgres_server import free_port
 from site_of_assets import asset, entry
 from temporal_server import temporal
@@ -25,6 +25,7 @@ from onward.runners.temporal.payloads import MAX_BYTES, Result, pack_result, unp
 
 long = pytest.mark.long
 KEY = "key-that-must-not-show"
+ASK = {"id": "ask", "type": "manual_approval", "message": "Go?"}
 
 
 @pytest.fixture
@@ -167,6 +168,56 @@ def test_a_worker_and_a_run_refuse_settings_that_cannot_work(project, workers, s
     assert (project.effects, project.api.list()) == ([], [])
     project.cli("run", "flow", "--id", "x", "--detach")
     assert message in project.cli("run", "flow", "--id", "x", code=2).stderr
+
+
+@pytest.fixture
+def keyless(project, nowhere):
+    """Returns a function that makes a mistake in the settings, which no server is needed to see."""
+    settings = f"temporal: {{address: '{nowhere}', apiKeyEnv: UNSET}}"
+    return lambda: project.write("onward.yaml", settings)
+
+
+@long
+def test_nothing_is_answered_or_retried_for_a_worker_that_cannot_be_had(project, keyless):
+    project.workflow(ASK, step("b", queue="gpu"))
+    assert project.api.run("flow", id="x").status == "AWAITING_APPROVAL"
+    keyless()
+
+    def refuses(*words):
+        before = project.api.show("x").revision
+        assert "UNSET is not set" in project.cli(*words, code=2).stderr
+        assert project.api.show("x").revision == before
+
+    refuses("approve", "x")
+    assert project.api.reject("x").status == "FAILED"
+    refuses("retry", "x")
+    refuses("retry", "x", "--from", "ask")
+    with pytest.raises(onward.Refused, match="UNSET"):
+        project.api.bulk("retry", yes=True)
+    assert project.api.show("x").status == "FAILED"
+    assert project.api.retry("x", detach=True).status == "QUEUED"
+
+
+@long
+def test_recover_leaves_what_needs_a_worker_that_cannot_be_had(project, keyless):
+    first = step("a", idempotent=True)
+    project.workflow(first, step("b", queue="gpu"), recovery=resuming())
+    project.crash_in("a")
+    project.workflow(ASK, step("c"), name="other")
+    project.api.run("other", id="y")
+    project.api.approve("y", detach=True)
+    keyless()
+    assert "UNSET is not set" in project.cli("recover").stderr
+    assert [project.api.show(id).status for id in "xy"] == ["INTERRUPTED", "COMPLETED"]
+
+
+@long
+def test_a_mistake_stops_no_execution_that_is_done_with_workers(project, workers):
+    project.workflow(workers.step("a"), ASK, step("b"))
+    workers.add()
+    project.api.run("flow", id="x")
+    workers.settings({"apiKeyEnv": "UNSET"})
+    assert (project.api.approve("x").status, project.effects) == ("COMPLETED", ["a", "b"])
 
 
 @long

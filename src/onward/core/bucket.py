@@ -2,18 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
 from onward.errors import BucketError, BucketRefused, BucketUnavailable, NotFound
 
 # What the store calls one state of an object: its ETag on S3, its generation on GCS.
 Version = str
+T = TypeVar("T")
 
 _RETRIES = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
 _S3_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -21,6 +23,7 @@ _PARTS_AT_ONCE = 4
 _PART_BYTES = 8 << 20
 _MOST_PARTS = 10_000  # in both stores
 _DELETES_AT_ONCE = 1000
+_SAME_KEY_SECONDS = 1.1  # GCS and R2 may take only one write a second to a key
 
 
 class _Absent(NotFound):
@@ -29,6 +32,10 @@ class _Absent(NotFound):
 
 class _Outdone(BucketUnavailable):
     """The condition of a write did not hold, or the store met another write to that key."""
+
+
+class _Throttled(BucketUnavailable):
+    """The store answered 429."""
 
 
 class _Unimplemented(BucketUnavailable):
@@ -69,8 +76,8 @@ class Bucket:
             fault = self._fault_in_conditions(key)
         except _Unimplemented:
             fault = "answers 501 to a conditional write"
-        with suppress(_Unimplemented):
-            self.delete([key])
+        with suppress(BucketUnavailable):  # the verdict stands even if a byte is left behind
+            _paced(lambda: self.delete([key]))
         if fault:
             raise BucketRefused(
                 f"the store of the bucket {self} {fault}, so it cannot keep two engines from "
@@ -144,15 +151,15 @@ class Bucket:
         # Each write has other bytes, since an ETag is a digest of them.
         if not (first := self._version_after(key, b"1", None)):
             return "refuses to create an object on the condition that it is absent"
-        if self.put_if(key, b"2", None):
+        if _paced(lambda: self.put_if(key, b"2", None)):
             return "ignores If-None-Match"
         if not self._version_after(key, b"3", first):
             return "refuses a write whose If-Match holds"
-        return "ignores If-Match" if self.put_if(key, b"4", first) else None
+        return "ignores If-Match" if _paced(lambda: self.put_if(key, b"4", first)) else None
 
     def _version_after(self, key: str, content: bytes, over: Version | None) -> Version | None:
         """Writes as `put_if` does, and is not misled by a write that was sent twice."""
-        if version := self.put_if(key, content, over):
+        if version := _paced(lambda: self.put_if(key, content, over)):
             return version
         found = self.get_versioned(key)
         return found[1] if found and found[0] == content else None
@@ -240,7 +247,7 @@ class Bucket:
         ):
             return BucketRefused(f"the bucket {self} refuses a request ({answer}): check `backend`")
         place = f" at {self.endpoint}" if self.endpoint else ""
-        return (_Unimplemented if status == "501" else BucketUnavailable)(
+        return {"429": _Throttled, "501": _Unimplemented}.get(status, BucketUnavailable)(
             f"the bucket {self}{place} is unavailable ({answer or 'no answer'})"
         )
 
@@ -262,6 +269,14 @@ def validate_prefix(text: str) -> str:
     if {"", ".", ".."} & set(parts) or re.search(r"[\x00-\x1f\x7f]", text):
         raise ValueError("give names with one / between them, and no . or .., as in team/onward")
     return text
+
+
+def _paced(write: Callable[[], T]) -> T:
+    """Writes to a key that has just been written. The library's own retries come too soon."""
+    with suppress(_Throttled):
+        return write()
+    time.sleep(_SAME_KEY_SECONDS)
+    return write()
 
 
 def _encode(key: str) -> str:

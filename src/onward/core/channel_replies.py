@@ -2,6 +2,9 @@
 
 Apprise takes some refusals for success, and leaves out the reasons for others. So this module
 listens in on its HTTP requests and its SMTP sessions, in the thread of a `Transcript` alone.
+
+That takes private parts of Apprise, and a change in them could pass a refusal for success. So
+pyproject.toml allows only the minor version that the tests have run against.
 """
 
 import hashlib

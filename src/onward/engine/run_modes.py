@@ -121,20 +121,28 @@ class ForegroundRun:
 
 
 def recover(
-    services: Services, owner: str, signals: Signals, on_news: Callable[[], None]
+    services: Services,
+    owner: str,
+    signals: Signals,
+    on_news: Callable[[], None],
+    left_out: set[str],
 ) -> list[str]:
     """Decides on what is interrupted and drives what resumes. Returns those executions."""
     executions = services.ledger.executions
-    meant, taken = {*services.orphans.find(), *executions.undecided()}, dict[str, None]()
+    meant = {*services.orphans.find(), *executions.undecided()} - left_out
+    taken: dict[str, None] = {}
 
     def taking(ids: list[str]) -> list[str]:
         taken.update(dict.fromkeys(ids))
         return ids
 
-    source = WorkSource(
-        undecided=lambda: taking([id for id in executions.undecided() if id in meant]),
+    def queued(limit: int) -> list[str]:
         # One that was answered or retried and then lost its driver is in the queue, but has begun.
-        queued=lambda limit: taking(services.queued(limit, only_begun=True)),
+        begun = services.queued(limit + len(left_out), only_begun=True)
+        return taking([id for id in begun if id not in left_out][:limit])
+
+    source = WorkSource(
+        lambda: taking([id for id in executions.undecided() if id in meant]), queued
     )
     engine = services.engine(owner, source)
     _until_quiet(services, engine, source, signals, on_news, lambda: not services.orphans.find())

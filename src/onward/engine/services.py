@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 
 from onward.core.clock import Clock
 from onward.definitions.settings.model import Settings
-from onward.definitions.workflows.plan import Plan
 from onward.engine.assets.gate import SyncGate
 from onward.engine.assets.leader import Leader
 from onward.engine.console_address import ConsoleAddress
@@ -112,9 +111,9 @@ class Services:
     def may_start(self, id: str) -> bool:
         return self.ledger.queue.may_start(id, self.clock.now())
 
-    def verify_workers(self, plan: Plan) -> None:
-        """Raises Refused if the plan has a step on a queue, and no worker could ever get it."""
-        if plan.step_on_queue and self.worker_queues:
+    def verify_workers(self, *, are_needed: bool) -> None:
+        """Raises Refused if workers are needed, and none could ever get a step."""
+        if are_needed and self.worker_queues:
             self.worker_queues.verify_access()
 
     def fact_finder(self) -> FactFinder:

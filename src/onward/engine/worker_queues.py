@@ -1,11 +1,27 @@
-"""Telling people that a step waits because its worker queue has no free worker."""
+"""Which executions still need a worker, and telling people that a step waits for a free one."""
 
 from onward.core.attempts import Attempt
 from onward.core.clock import Clock
+from onward.definitions.workflows.node import Node
 from onward.ledger.ledger import Ledger
 from onward.rules.records import ONWARD, Event
+from onward.rules.transitions import StepStatus
 
 _WAITING = "step.waiting"
+
+
+def needs_worker(ledger: Ledger, id: str) -> bool:
+    """Tells whether the execution has a step on a queue that has not completed."""
+    plan = ledger.definitions.plan(ledger.record_of(id).definition)
+    if not plan.step_on_queue:
+        return False
+    steps = ledger.load(id).steps
+
+    def is_done(node: Node) -> bool:
+        return node.path in steps and steps[node.path].status == StepStatus.COMPLETED
+
+    on_queues = (node for node in plan.sample.in_order() if node.queue)
+    return not all(any(map(is_done, (node, *node.ancestors()))) for node in on_queues)
 
 
 def tell_of_wait(ledger: Ledger, clock: Clock, attempt: Attempt, queue: str) -> None:

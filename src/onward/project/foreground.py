@@ -1,17 +1,37 @@
 """Being the engine for as long as one call of the Python API lasts."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
+from onward.definitions.workflows.plan import Plan
 from onward.engine import run_modes
 from onward.engine.bucket_access import verify_bucket
 from onward.engine.recovery.orphans import AT_ONCE
 from onward.engine.run_modes import ForegroundRun
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
-from onward.errors import LedgerHeld
+from onward.engine.worker_queues import needs_worker
+from onward.errors import LedgerHeld, Refused
 from onward.ledger.hold import HELD
 from onward.project.reader import Detail, ExecutionReader, event_reporter
 from onward.project.views import AuditEvent, Execution
+
+_log = logging.getLogger("onward")
+
+
+def verify_workers(services: Services, ids: Iterable[str], anew: Plan | None = None) -> None:
+    """Refuses before a request is committed, if this process would then wait in vain for a worker.
+
+    Any step of the plan `anew` may run again. Another engine may have a key that this one lacks.
+    """
+    ledger = services.ledger
+    is_needed = (
+        bool(anew.step_on_queue)
+        if anew
+        else any(needs_worker(ledger, id) and not ledger.record_of(id).owner for id in ids)
+    )
+    services.verify_workers(are_needed=is_needed and not services.engines.servers())
 
 
 def drive(
@@ -53,9 +73,29 @@ def recover(
     if has_orphans or executions.undecided() or services.queued(1, only_begun=True):
         verify_bucket(services.settings)
         with noting_signals() as signals, services.as_engine(is_server=False) as owner:
-            ids = run_modes.recover(services, owner, signals, report)
+            stuck = _without_workers(services)
+            ids = stuck + run_modes.recover(services, owner, signals, report, set(stuck))
     report()
     return [ExecutionReader(services.ledger, id, detail).read() for id in ids]
+
+
+def _without_workers(services: Services) -> list[str]:
+    """Returns those of the executions to recover that would wait in vain, and says why."""
+    waiting = [
+        *services.orphans.find(),
+        *services.ledger.executions.undecided(),
+        *services.queued(2**31, only_begun=True),
+    ]
+    ids = []
+    for id in dict.fromkeys(waiting) if services.settings.temporal else ():
+        with suppress(Exception):  # the engine fails one that cannot be read, and that one alone
+            ids += [id] if needs_worker(services.ledger, id) else []
+    try:
+        services.verify_workers(are_needed=bool(ids))
+    except Refused as refusal:
+        _log.warning("Executions that need a worker are left as they are: %s.", refusal)
+        return ids
+    return []
 
 
 def go_on_with(services: Services, ids: set[str]) -> None:

@@ -27,7 +27,7 @@ from onward.errors import Refused, did_you_mean
 from onward.ledger.tables import Tables
 from onward.project import pausing
 from onward.project.filters import Filters, When, filters_of, require_limit
-from onward.project.foreground import drive, go_on_with, recover
+from onward.project.foreground import drive, go_on_with, recover, verify_workers
 from onward.project.logs import LogChunk, read_logs
 from onward.project.pools import read_pools
 from onward.project.reader import Detail, ExecutionReader
@@ -208,7 +208,7 @@ class Project(Viewer):
             if dry_run:
                 return backfill.preview(services.ledger, request, ticks, services.clock.now())
             if not detach:
-                services.verify_workers(plan)
+                services.verify_workers(are_needed=bool(plan.step_on_queue))
             queued = backfill.queue(services, request, ticks, yes)
             return queued if detach else backfill.drive(services, queued, on_progress)
 
@@ -288,6 +288,8 @@ class Project(Viewer):
             id = services.ledger.full_id(id)
             state = services.ledger.load(id)
             plan = services.fact_finder().latest_plan(state) if latest else None
+            if not detach:
+                verify_workers(services, [id], plan or (state.plan if start else None))
             services.interventions.retry(
                 id, start, plan, self._actor, force=force, revision=revision, new_key=new_key
             )
@@ -345,7 +347,7 @@ class Project(Viewer):
         detach: bool = False,
     ) -> Execution:
         rule = partial(answers.answer, path=step, approved=False, comment=comment)
-        return self._request(id, step, rule, revision, detach)
+        return self._request(id, step, rule, revision, detach, goes_on=False)
 
     def send(self, id: str, name: str, data: Any = None, *, key: str | None = None) -> Execution:
         """Sends an event, for a step to take now or later. A `key` that came before sends none."""
@@ -419,6 +421,8 @@ class Project(Viewer):
                 if revisions is None
                 else bulk.preview_of(services, action, revisions)
             )
+            if yes and not detach and action == "retry":
+                verify_workers(services, (item.execution for item in found.taken))
             if yes:
                 found = bulk.carry_out(services, found, comment, self._actor)
             if yes and not detach and action != "dismiss":
@@ -505,7 +509,14 @@ class Project(Viewer):
             yield ledger
 
     def _request(
-        self, id: str, step: str | None, rule: Rule, revision: int | None, detach: bool
+        self,
+        id: str,
+        step: str | None,
+        rule: Rule,
+        revision: int | None,
+        detach: bool,
+        *,
+        goes_on: bool = True,
     ) -> Execution:
         def commit(_: str) -> str:
             services.interventions.decide_step(id, step, rule, self._actor, revision)
@@ -513,6 +524,8 @@ class Project(Viewer):
 
         with self._open() as services:
             id = services.ledger.full_id(id)
+            if goes_on and not detach:
+                verify_workers(services, [id])
             return self._take_on(services, commit, detach)
 
     def _take_on(self, services: Services, commit: Callable[[str], str], detach: bool) -> Execution:

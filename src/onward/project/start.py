@@ -14,6 +14,7 @@ from onward.definitions.workflows.plan import Plan
 from onward.engine import submission
 from onward.engine.services import Services
 from onward.engine.submission import Submission, Submitter
+from onward.engine.worker_queues import needs_worker
 from onward.engine.workspace import Workspace
 from onward.errors import Refused, did_you_mean
 from onward.ledger.ledger import Ledger
@@ -196,13 +197,11 @@ def _repeated_id(
 def _verify_workers(services: Services, wanted: Submission | str) -> None:
     """Refuses to drive a submission, or the execution with that id, if no worker could help."""
     if isinstance(wanted, str):
-        state = services.ledger.load(wanted)
-        if state.record.owner or state.record.status in FINISHED:
-            return  # it is only followed, or reported
-        plan = state.plan
+        record = services.ledger.record_of(wanted)
+        if not (record.owner or record.status in FINISHED):  # or it is only followed, or reported
+            services.verify_workers(are_needed=needs_worker(services.ledger, wanted))
     else:
-        plan = wanted.plan
-    services.verify_workers(plan)
+        services.verify_workers(are_needed=bool(wanted.plan.step_on_queue))
 
 
 def _prepare(workspace: Workspace, request: StartRequest, trigger: TriggerInfo) -> Submission:

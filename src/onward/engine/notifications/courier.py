@@ -5,23 +5,30 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Collection
 from contextlib import closing, suppress
+from typing import NamedTuple
 
 from onward.core.backoff import backoff
-from onward.core.channels import NotSent, cut_to_fit, send
 from onward.core.variables import MissingVariable, conceal, expand
 from onward.definitions.settings.notify import Notify
 from onward.definitions.times import in_zone
 from onward.ledger.backends import connect
 from onward.ledger.ledger import Ledger
 from onward.ledger.notifications import Due, Routing
-from onward.rules.records import ONWARD, Event, NotificationRecord
+from onward.rules.records import ONWARD, Event
 
 _FIRST_DELAY_SECONDS = 5
 _LONGEST_DELAY_SECONDS = 900
 _PATIENCE_SECONDS = 60
 _REFUSED_DAYS = 3  # long enough to mend a password after a weekend
 _LOOK_SECONDS = 0.1
+
+
+class _Failure(NamedTuple):
+    why: str
+    reached: Collection[str] = ()
+    is_refusal: bool = False
 
 
 def main(ledger_address: str, notify: Notify, address: str) -> None:
@@ -57,12 +64,13 @@ def _send_next(ledger: Ledger, channel: str, url: str, address: str) -> bool:
         delay = backoff(due.tries + 1, _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS)
         notifications.begin_try(channel, due.note.number, time.time() + delay)
     try:
-        target = expand(url, os.environ)
-        send(target, *_letter(due.note, address, target), _PATIENCE_SECONDS, reached=due.reached)
-    except (NotSent, MissingVariable) as error:
-        why = conceal(str(error), [url], os.environ)[:300]
-        told = (error.reached, error.is_refusal) if isinstance(error, NotSent) else ((), False)
-        failure = NotSent(why, *told)
+        failure = _send(due, expand(url, os.environ), address)
+    except (MissingVariable, ImportError) as error:
+        failure = _Failure(str(error))
+    except Exception as error:  # its text may quote the URL
+        failure = _Failure(f"Apprise raised {type(error).__name__}")
+    if failure:
+        failure = failure._replace(why=conceal(failure.why, [url], os.environ)[:300])
         with ledger.transaction():
             _note_failure(ledger, channel, due, failure, delay)
         return bool(failure.reached)  # those who get this one must not wait for the next
@@ -71,7 +79,23 @@ def _send_next(ledger: Ledger, channel: str, url: str, address: str) -> bool:
     return True
 
 
-def _note_failure(ledger: Ledger, channel: str, due: Due, failure: NotSent, delay: float) -> None:
+def _send(due: Due, url: str, address: str) -> _Failure | None:
+    # Nobody reads this process's errors, so even an Apprise that cannot be imported is audited.
+    from onward.core.channels import NotSent, cut_to_fit, send
+
+    note = due.note
+    title = f"Onward: {note.subject}: {note.type.replace('.', ' ')}"
+    facts = f"\nReason: {note.reason}, at {in_zone(note.at, 'UTC')}"
+    link = f"\n{address}{note.link}"
+    try:
+        body = cut_to_fit(url, title, note.message, [facts + link, link])
+        send(url, title, body, _PATIENCE_SECONDS, reached=due.reached)
+    except NotSent as error:
+        return _Failure(str(error), error.reached, error.is_refusal)
+    return None
+
+
+def _note_failure(ledger: Ledger, channel: str, due: Due, failure: _Failure, delay: float) -> None:
     notifications, now = ledger.notifications, time.time()
 
     def audit(type: str, reason: str, message: str) -> None:
@@ -79,25 +103,18 @@ def _note_failure(ledger: Ledger, channel: str, due: Due, failure: NotSent, dela
 
     refused_at = now if failure.is_refusal else None
     notifications.note_outcome(channel, due.note.number, failure.reached, refused_at)
-    if notifications.put_off(channel, due.newest, str(failure), now + delay, bool(failure.reached)):
+    if notifications.put_off(channel, due.newest, failure.why, now + delay, bool(failure.reached)):
         whom = " for some recipients" if failure.reached else ""
-        message = f"Notifications to '{channel}' fail{whom}, and are kept to try again: {failure}"
-        audit("channel.failed", "not_sent", message)
+        message = f"Notifications to '{channel}' fail{whom}, and are kept to try again"
+        audit("channel.failed", "not_sent", f"{message}: {failure.why}")
     if failure.is_refusal and (
         count := notifications.give_up(channel, now - _REFUSED_DAYS * 86400)
     ):
         message = (
             f"Gave up on {count:,} of the notifications to '{channel}', "
-            f"after {_REFUSED_DAYS} days of refusals: {failure}"
+            f"after {_REFUSED_DAYS} days of refusals: {failure.why}"
         )
         audit("channel.gave_up", "refused", message)
-
-
-def _letter(note: NotificationRecord, address: str, url: str) -> tuple[str, str]:
-    title = f"Onward: {note.subject}: {note.type.replace('.', ' ')}"
-    facts = f"\nReason: {note.reason}, at {in_zone(note.at, 'UTC')}"
-    link = f"\n{address}{note.link}"
-    return title, cut_to_fit(url, title, note.message, [facts + link, link])
 
 
 if __name__ == "__main__":

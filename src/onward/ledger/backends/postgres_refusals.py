@@ -19,7 +19,7 @@ _OF_A_POOL = "08P01"  # which PgBouncer gives for everything
 _FINAL_WORDS = re.compile(
     "authentication failed|does not exist|no password|invalid .* value|does not support SSL"
     "|certificate verify failed|does not match host name"
-    "|no such (database|user)|login rejected|unsupported startup parameter|statement pooling"
+    "|pg_hba|no such (database|user)|login rejected|unsupported startup parameter|statement pooling"
 )
 _VERBOSE = 2
 _PATIENCE_SECONDS = 2
@@ -32,8 +32,9 @@ _AWAITED = {
 def is_final(said: str, parameters: dict[str, Any]) -> bool:
     """Tells whether a connection that has failed with those words will go on failing."""
     # There is a state for each try, such as with TLS and without, and one that passes is enough.
-    if states := _states(parameters) - {_OF_A_POOL}:
-        return all(state.startswith(_FINAL) for state in states)
+    with suppress(AttributeError, OSError):  # another build of psycopg may keep libpq out of reach
+        if states := _states(parameters) - {_OF_A_POOL}:
+            return all(state.startswith(_FINAL) for state in states)
     return bool(_FINAL_WORDS.search(said))
 
 
@@ -42,8 +43,9 @@ def _states(parameters: dict[str, Any]) -> set[str]:
     # psycopg has no call for this, and documents `pgconn_ptr` as the way to make one.
     module = sys.modules[PGconn.__module__]
     libpq = module.impl.pq if hasattr(module, "impl") else ctypes.CDLL(module.__file__)
+    set_verbosity = libpq.PQsetErrorVerbosity
     attempt = PGconn.connect_start(make_conninfo(**parameters).encode())
-    libpq.PQsetErrorVerbosity(ctypes.c_void_p(attempt.pgconn_ptr), _VERBOSE)
+    set_verbosity(ctypes.c_void_p(attempt.pgconn_ptr), _VERBOSE)
     status, give_up_at = PollingStatus.WRITING, time.monotonic() + _PATIENCE_SECONDS
     with suppress(psycopg.Error):  # it has no socket
         while status in _AWAITED:
