@@ -224,7 +224,7 @@ def test_an_interpreter_needs_no_installed_package(project):
     project.write("jobs.py", "import onward\ndef go(): print(onward.StepFailed.__name__)")
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        ours.sendall(packed(("jobs:go", {}, {})))
+        ours.sendall(packed(("jobs:go", {}, {}, None)))
         ours.shutdown(socket.SHUT_WR)
         argv = [environment / "bin/python", "-I", start.__file__, str(theirs.fileno())]
         printed = subprocess.check_output(argv, cwd=project.folder, pass_fds=[theirs.fileno()])
