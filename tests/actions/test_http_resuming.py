@@ -185,6 +185,9 @@ FIRST = Reply({"data": [1], "nextPageToken": "a", "errors": [], "error": None, "
         {"data": None, "errors": [{"message": "timeout"}]},
         {"data": [2], "errors": [{"message": "some are missing"}]},
         {"data": [], "ok": False},
+        {"data": [], "errors": 1},
+        {"data": [], "error": {"code": 0, "message": "Timeout"}},
+        {"data": [2], "errors": [{"severity": "warning"}, {"severity": "error"}]},
         {"data": [2], "timed_out": True},
         {"data": [2], "has_more": True},
         {"error": {"code": 429}},
@@ -201,6 +204,29 @@ def test_a_page_that_may_lack_rows_fails_and_is_asked_for_again(http, service, s
     assert rows_of(http(paginate=TOKENS)) == [1, 2]
 
 
+@pytest.mark.parametrize(
+    "last",
+    [
+        {"data": [2], "errors": 3},
+        {"data": [2], "error": "No error", "errcode": 200},
+        {"data": [2], "error": {"code": "ok", "message": "", "log_id": "7f"}},
+        {"data": [2], "errors": [{"severity": "WARNING", "message": "v1 is deprecated"}]},
+        {"data": [], "error": "No more results"},
+        {"data": None, "success": False, "message": "No records found."},
+    ],
+)
+def test_a_harmless_word_of_errors_fails_no_page(http, service, last):
+    service.script = [FIRST, Reply(last)]
+    assert rows_of(http(paginate=TOKENS)) == [1, *(last["data"] or ())]
+
+
+def test_a_graphql_error_counts_only_in_the_field_with_the_rows(http, service):
+    data, keys = {"orders": [1], "me": None}, {"paginate": {"by": "link", "rows": "data.orders"}}
+    service.script = [Reply({"data": data, "errors": [{"path": [at]}]}) for at in data]
+    assert "rows may be missing" in str(http.failure(**keys))
+    assert rows_of(http(**keys)) == [1]
+
+
 def test_succeed_if_judges_each_page_instead(http, service):
     last = [Reply({"data": [2], "errors": ["a remark"], "nextPageToken": "b"}), Reply({"id": "7"})]
     service.script = [FIRST, Reply({"data": [], "busy": 1}), *last]
@@ -210,7 +236,7 @@ def test_succeed_if_judges_each_page_instead(http, service):
 
 
 def test_the_rows_of_a_failed_job_are_no_failure(http, service):
-    service.script = [Reply({"status": "error", "data": [1]}), Reply({"data": [2], "errors": 1})]
+    service.script = [Reply({"status": "error", "data": [1]}), Reply({"data": [2], "errors": "a"})]
     assert rows_of(http(paginate=TOKENS)) == [1]
     assert rows_of(http(paginate=TOKENS, succeedIf="true")) == [2]
 

@@ -103,6 +103,16 @@ def test_a_file_is_read_as_its_keys_say_with_names_in_any_case(act):
     assert text(act, "r.md", template="{{ rows[0].who }}", **keys) == "Zoë"
 
 
+def test_what_is_only_shown_may_have_totals_and_ids(act):
+    act.project.write("in.csv", "who;box;note\nAl;950;1,5\nBo;1.200;of 2\nTotal;2.150;\n")
+    keys = {"file": "in.csv", "decimal": ",", "columns": ["who", "box"]}
+    assert cells(workbook(act, **keys).active)[2:] == [["Bo", "1.200"], ["Total", "2.150"]]
+    for way, why in {"skipRows": "a row of totals", "skipLastRows": "may be 1200"}.items():
+        assert why in act.refusal(
+            "report", saveAs="r.md", template="{{ rows }}", **keys, **{way: 0}
+        )
+
+
 def test_a_file_with_only_a_header_keeps_its_columns(act):
     act.project.write("in.csv", "total,who\n")
     assert cells(workbook(act, file="in.csv").active) == [["total", "who"]]

@@ -149,8 +149,6 @@ def test_a_list_after_in_is_searched(db):
     [
         ("(:keep)", [{"id": 1}], "map(attribute='id')"),
         ("(:keep)", {"id": 1}, "a list of plain values"),
-        ("(:keep)", "[1, 2]", "fromjson"),
-        ("(:keep)", "1,2", "split"),
         *(
             (members, [1], "must stand alone")
             for members in ("(0, :keep)", "((:keep))", "(select :keep)", "(values (:keep))")
@@ -160,6 +158,22 @@ def test_a_list_after_in_is_searched(db):
 def test_what_would_match_nothing_after_in_is_refused(act, members, keep, message):
     query = f"delete from t where id not in {members}"
     assert message in Db(act, "sqlite", "a.db").refusal(query, **{"with": {"keep": keep}})
+
+
+def test_text_like_a_list_is_refused_only_if_that_list_would_find_a_row(db):
+    db.run("insert into t values (1, '1,5'), (2, '7'), (3, '[1] or [2]')")
+
+    def ids(where, text):
+        return [row["id"] for row in db.run(f"select id from t where {where}", {"x": text})["rows"]]
+
+    assert ids("t.note in (:x)", "1,5") == ids('id < 3 and not "note" not in (:x)', "1,5") == [1]
+    assert (ids("note in (:x)", "[1] or [2]"), ids("note in (:x)", "2,5")) == ([3], [])
+    assert db.type == "sqlite" or ids("position(note in (:x)) > 0", "7,8") == [2]
+    wrong = [("note", "7,8"), ("note", '["7"]'), ("note", "['8', '7']"), ("id || ''", "8,9")]
+    for left, text in wrong + [("id", "1, 2"), ("id", "[1, 2]")] * (db.type == "sqlite"):
+        why = db.refusal(f"delete from t where {left} not in (:x)", **{"with": {"x": text}})
+        assert why.startswith("query: :x is text, and no list; make it one with the filter")
+    assert len(db.outside("select * from t")) == 3
 
 
 def test_values_that_python_cannot_hold_come_back_as_text(pg):
@@ -227,6 +241,18 @@ def test_json_lines_are_loaded_with_nulls_apart_from_empty_text(db):
     load(db, "a.jsonl", "\n".join(map(json.dumps, rows)), table="t")
     notes = [None, "", '{"a": [1]}', AWKWARD, None]
     assert db.outside("select * from t order by id") == list(enumerate(notes, 1))
+
+
+@pytest.mark.parametrize("note", ["a\r\nb", "a\rb"])
+def test_the_first_row_that_is_loaded_may_have_any_line_break(db, note):
+    load(db, "a.csv", f'id,note\n1,"{note}"\n2,"c\nd"\n'.encode(), table="t")
+    assert db.outside("select * from t order by id") == [(1, note), (2, "c\nd")]
+
+
+@pytest.mark.parametrize("db", ["duckdb"], indirect=True)
+def test_a_value_that_duckdb_cannot_load_is_named(db):
+    why = load(db, "a.csv", "id\n300\n", None, 'create table "Paid" (id tinyint)', refused=True)
+    assert 'column "id"' in why and '"300"' in why
 
 
 def test_json_values_keep_their_types_in_sqlite(act):

@@ -116,7 +116,28 @@ def test_a_key_gets_past_it(read, name, content, keys):
 
 def test_one_column_may_hold_separators(read):
     assert read("a.csv", "to\na@b;c@d\ne@f;g@h\n") == [{"to": "a@b;c@d"}, {"to": "e@f;g@h"}]
-    assert read("a.csv", "tags\na;b\nc;d\n", skip_rows=0) == [{"tags": "a;b"}, {"tags": "c;d"}]
+    assert read("a.csv", "tags\na;b\nc;d\n") == [{"tags": "a;b"}, {"tags": "c;d"}]
+    assert read("a.csv", "tags\na;b\nc;1\n", skip_rows=0) == [{"tags": "a;b"}, {"tags": "c;1"}]
+
+
+def test_signs_with_no_amounts_below_them_are_no_units(read):
+    assert len(read("a.csv", "from,to\n$,€\n£,$\n")) == 2
+
+
+@pytest.mark.parametrize("name", ["id", "Kunden-Nr.", "orderId", "Part number", "Konto"])
+def test_a_column_that_is_named_for_ids_keeps_its_dots(read, name):
+    assert read("a.csv", f"{name};paid\n950;1,5\n1.200;2\n", ",")[1][name] == "1.200"
+    with pytest.raises(BadRows, match="in column 'paid' may be 1200"):
+        read("a.csv", f"{name};paid\n1;950\n2;1.200\n", ",")
+
+
+def test_a_number_is_not_taken_for_a_date_without_separators(read):
+    row = {"who": "100011", "day": "2026-03-14"}
+    assert read("a.csv", "who,day\n100011,20260314\n", date_format="%Y%m%d") == [row]
+    content = "who,day\n100112,140326\n"
+    with pytest.raises(BadRows, match="may be a date or a number; name the columns"):
+        read("a.csv", content, date_format="%d%m%y")
+    assert read("a.csv", content, date_format={"day": "%d%m%y"}) == [row | {"who": "100112"}]
 
 
 def column(read, cells, **keys):

@@ -203,6 +203,28 @@ def test_a_workbook_is_read_as_the_keys_say_with_names_in_any_case(project):
     assert "in.xlsx:4: this looks like a row of totals" in done.step("again").error
 
 
+@pytest.mark.parametrize(
+    "change, refusal",
+    [
+        ({}, None),
+        ({"when": "item.who != 'Al'"}, "a row of totals"),
+        ({"forEach": {"file": "in.csv", "decimal": ","}}, "may be 1200"),
+        ({"env": {"A": "{{ item.NOTE }}"}}, "in column 'note'"),
+        ({"env": {"A": "{{ item.get('note') }}"}}, "in column 'note'"),
+    ],
+)
+def test_only_a_doubt_that_could_change_the_result_stops_a_loop(project, change, refusal):
+    project.write("in.csv", "who;box;sum;note\nAl;950;1,5;1,5\nBo;1.200;2;of 2\nTotal;7;3,5;\n")
+    loop = {"file": "in.csv", "decimal": ",", "key": "box"}
+    pay = {"id": "pay", "forEach": loop, "when": "item.who != 'Total'"}
+    project.workflow(pay | {"run": ["echo", "{{ item.box }} {{ item.sum }}"]} | change)
+    done = project.api.run("flow").step("pay")
+    if refusal:
+        assert refusal in done.error
+    else:
+        assert [item["output"] for item in done.output] == ["950 1.5", "1.200 2", None]
+
+
 def test_a_large_workbook_is_opened_off_the_engines_turn(tmp_path, monkeypatch):
     monkeypatch.setattr("onward.engine.loop_files._LARGE_WORKBOOK_BYTES", 0)
     book = openpyxl.Workbook()

@@ -51,7 +51,7 @@ class LoopFiles:
         self._require(file, folder)
         top = folder if file.is_artifact else self._project
         path = Path(top, file.path)
-        rows = read_rows(path, file.reading)
+        rows = read_rows(path, file.reading, use=file.use)
         try:
             if is_workbook(path) and os.path.isfile(path):
                 rows = self._opened(rows, file, path.stat())

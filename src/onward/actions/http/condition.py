@@ -1,5 +1,6 @@
 """Telling a reply that succeeded from one that only has the status of success."""
 
+import re
 from typing import Any, NamedTuple
 
 from onward.actions.http import replies
@@ -10,7 +11,9 @@ from onward.actions.http.page_rows import find
 _EMPTY_IF_WELL = ("errors", "error")
 _UNSET_IF_WELL = ("errcode", "timed_out", "incomplete_results", "incompleteSearch")
 _TRUE_IF_WELL = ("ok", "success")
-_NO_ERROR = ("0", "ok", "success", "none", "false")
+_NO_ERROR = re.compile(r"0+|200|ok|success|none|null|false|no[ _]?errors?\.?", re.I)
+_NO_MORE = re.compile(r"no (more )?(result|record|row|item|page|data)s?( found)?[.!]?", re.I)
+_MILD = ("warning", "warn", "info", "notice")
 # Those of JSend and Google Maps. Beside rows, a status more likely describes a job or the like.
 _FAILED = (
     "error",
@@ -47,23 +50,51 @@ def require_no_errors(page: Any, rows_path: str | None, name: str) -> None:
     """Fails at a page that reports trouble, since its rows may be only some, or none."""
     rows, missing = find(page, rows_path)
     has_rows = bool(rows) and missing is None
-    for key, value in page.items() if isinstance(page, dict) else ():
-        if key != (rows_path or "").partition(".")[0] and _is_trouble(key, value, has_rows):
+    if not isinstance(page, dict) or (not has_rows and _says_no_more(page)):
+        return
+    for key, value in page.items():
+        if key != (rows_path or "").partition(".")[0] and _is_trouble(
+            key, value, has_rows, rows_path
+        ):
             raise replies.bad_reply(
                 f"{name} reports {replies.quoted({key: value})[1:-1]}, so rows may be missing "
                 f"('succeedIf' can judge pages instead): {replies.quoted(page)}"
             )
 
 
-def _is_trouble(key: str, value: Any, has_rows: bool) -> bool:
+def _says_no_more(page: dict[str, Any]) -> bool:
+    """Tells whether a page is the end of the list, which some services word as an error."""
+    said = page.get("error") or page.get("errors") or page.get("message")
+    return isinstance(said, str) and bool(_NO_MORE.fullmatch(said))
+
+
+def _is_trouble(key: str, value: Any, has_rows: bool, rows_path: str | None) -> bool:
     if key in _TRUE_IF_WELL:
         return value is False
     if key == "status":
         return value in _FAILED and not has_rows
-    if key in _EMPTY_IF_WELL and isinstance(value, dict):
-        return any(value.values())
+    if key == "errors" and has_rows and type(value) is int:  # a count, as in a summary of the rows
+        return False
+    if key in _EMPTY_IF_WELL:
+        errors = value if isinstance(value, list) else [value]
+        return any(_is_error(one) and not _is_elsewhere(one, rows_path) for one in errors)
+    return key in _UNSET_IF_WELL and _is_error(value)
+
+
+def _is_error(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return bool(value) and not _NO_ERROR.fullmatch(str(value))
+    if any(str(value.get(key)).lower() in _MILD for key in ("severity", "level")):
+        return False
+    if value.get("code") is not None:  # beside which there may be an id for the service's log
+        return _is_error(value["code"]) or _is_error(value.get("message") or value.get("msg"))
+    return any(value.values())
+
+
+def _is_elsewhere(error: Any, rows_path: str | None) -> bool:
+    """Tells whether a GraphQL error is in another field of the query than the one with the rows."""
+    path = error.get("path") if isinstance(error, dict) else None
+    top, field, *_ = f"{rows_path}.".split(".")
     return (
-        key in (*_EMPTY_IF_WELL, *_UNSET_IF_WELL)
-        and bool(value)
-        and str(value).lower() not in _NO_ERROR
+        top == "data" and bool(field) and isinstance(path, list) and path[:1] not in ([], [field])
     )

@@ -41,7 +41,9 @@ def run(
                 count = _markdown_table(draft, Table(stated, zone, None))
             else:
                 rows = [] if stated["rows"] is None else stated["rows"]
-                table = Table(stated | {"rows": rows}, zone, markdown.TEMPLATE_LIMIT)
+                table = Table(
+                    stated | {"rows": rows}, zone, markdown.TEMPLATE_LIMIT, is_only_shown=False
+                )
                 draft.write_text(markdown.page(template, table, with_, zone), encoding="utf-8")
                 count = table.count
     except Refused as error:

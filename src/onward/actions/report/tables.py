@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from onward.actions.report.columns import ABSENT, Column, cell_text
 from onward.core.rows import is_table, read_rows
-from onward.core.rows.reading import AnyCase, BadRows, Exact, Reading, matching_name
+from onward.core.rows.reading import AnyCase, BadRows, Exact, Reading, Use, matching_name
 from onward.definitions.scalars import describe
 from onward.errors import Refused, did_you_mean
 
@@ -28,7 +28,13 @@ class Table:
     """
 
     def __init__(
-        self, stated: Mapping[str, Any], zone: str, limit: RowLimit | None, where: str = ""
+        self,
+        stated: Mapping[str, Any],
+        zone: str,
+        limit: RowLimit | None,
+        where: str = "",
+        *,
+        is_only_shown: bool = True,
     ) -> None:
         self._stated, self._zone, self._where = stated, ZoneInfo(zone), where
         self._file = None if stated["file"] is None else Path(cell_text(stated["file"]))
@@ -44,6 +50,9 @@ class Table:
         # With a decimal point, a column reads 1,234.5 itself, and a CSV report keeps it so.
         known = ("text",) if stated["decimal"] == "." else ("text", "number")
         self._types = {column.name: column.type for column in self.columns if column.type in known}
+        # What is only shown as it was written misleads nobody, but a template may add it up.
+        names = [column.name for column in self.columns] or None
+        self._use = Use(names, lambda column: is_only_shown, lambda row: is_only_shown)
         self._survey(limit)
         if self._file and self._match_names():
             self._survey(limit)
@@ -71,7 +80,7 @@ class Table:
     def _read(self) -> Iterator[dict[str, Any]]:
         rows = self._stated["rows"]
         if self._file:
-            rows = read_rows(self._file, self._reading, self._learn, self._types)
+            rows = read_rows(self._file, self._reading, self._learn, self._types, self._use)
         if not isinstance(rows, list | Iterator):
             raise self.refusal(f"expected a list, not {'null' if rows is None else describe(rows)}")
         try:

@@ -23,7 +23,7 @@ from onward.definitions.assets.load import read_resources
 from onward.definitions.problems import InvalidDefinition
 from onward.definitions.settings.model import read_settings
 from onward.definitions.steps.sql import SUFFIXES
-from onward.definitions.steps.sql_lists import with_lists_spread
+from onward.definitions.steps.sql_lists import refusal_in, with_lists_spread
 from onward.definitions.steps.sql_statements import Statement, mistake_in, statements_of
 from onward.errors import Refused, StepFailed, did_you_mean
 
@@ -124,7 +124,7 @@ def _failure(
     # Later lines quote the query, or the values of a row.
     says = str(error).strip().partition("\n")[0] if source else str(error)
     causes = [kind.__name__ for kind in type(error).__mro__[:-1]]
-    says = conceal(says, [json.dumps(source)], os.environ)
+    says = conceal(refusal_in(says) or says, [json.dumps(source)], os.environ)
     return StepFailed(f"{what}: {says}", causes=causes, is_harmless=is_harmless)
 
 

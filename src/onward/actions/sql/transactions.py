@@ -1,6 +1,7 @@
 """A transaction on each kind of database. One that is closed before its commit is rolled back."""
 
 import os
+import re
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import chain, islice
@@ -124,14 +125,20 @@ class Duckdb:
 
     def copy(self, table: str, columns: list[str], rows: Texts) -> None:
         """Copies through a plain CSV file, since binding values a row at a time is very slow."""
+        from duckdb import ConversionException
+
         file, lines = context().checkpoint / "load.csv", map(_csv_line, rows)
-        options = "auto_detect false, header false, allow_quoted_nulls false"
+        # Left to itself, it takes the first line break that it meets, even in a cell, for all.
+        options = r"auto_detect false, header false, allow_quoted_nulls false, new_line '\n'"
         copy = f"copy {_target(table, columns)} from ? (format csv, {options})"
         try:
             for first in lines:
                 with file.open("w", encoding="utf-8", newline="") as stream:
                     stream.writelines(chain([first], islice(lines, _ROWS_IN_A_COPY - 1)))
                 self._connection.execute(copy, [str(file)])
+        except ConversionException as error:  # whose first line names only a line of that file
+            cause = re.search(r"^Error when converting column .*", str(error), re.M)
+            raise ConversionException(cause[0] if cause else str(error)) from None
         finally:
             file.unlink(missing_ok=True)
 

@@ -7,13 +7,14 @@ with the key that settles it. A refusal may come after any row, so act only on a
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 from onward.core.rows import totals
 from onward.core.rows.cells import Conversion, NumberedRows
-from onward.core.rows.reading import BadRows, Reading, Record, Uncomputed
+from onward.core.rows.reading import ANY_USE, BadRows, Reading, Record, Uncomputed, Use
 from onward.core.rows.text_files import csv_records, json_values, lines_of
 
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -40,6 +41,7 @@ def read_rows(
     reading: Reading,
     on_header: Callable[[list[str]], object] = len,
     types: Mapping[str, str | None] = {},
+    use: Use = ANY_USE,
 ) -> Iterator[Any]:
     """Yields the rows of a file, and raises BadRows at the first mistake in it.
 
@@ -58,15 +60,21 @@ def read_rows(
             raise BadRows(f"{file} is not a file")
         if is_table(file):
             table = _Table(file, reading)
-            conversion = Conversion(file.name, reading, table.separator, types, table.rows)
+            conversion = Conversion(file.name, reading, table.separator, types, table.rows, use)
             conversion.refuse_unknown(table.names)
             on_header(table.names)
-            yield from conversion.applied(table.rows())
+
+            def takes_totals(line: int, row: dict[str, str]) -> bool:
+                with suppress(BadRows):
+                    row = next(conversion.applied([(line, row)]))
+                return use.takes_totals(row)
+
+            yield from conversion.applied(table.rows(takes_totals))
         else:
             lines = islice(lines_of(file, reading.encoding), reading.skip_rows, None)
             kept = _less_last((line for line in lines if line[1].strip()), reading.skip_last_rows)
             only_dates = Reading(date_format=reading.date_format)
-            conversion = Conversion(file.name, only_dates, ",", types, lambda: iter(()))
+            conversion = Conversion(file.name, only_dates, ",", types, lambda: iter(()), use)
             yield from conversion.applied(json_values(kept, file.name))
     except OSError as error:
         raise BadRows(f"cannot read {file}: {error.strerror}") from None
@@ -107,12 +115,23 @@ class _Table:
             name = next(name for name in self.names if self.names.count(name) > 1)
             raise self._bad_header(f"its header repeats the name '{name}'")
 
-    def rows(self) -> NumberedRows:
+    def rows(
+        self, takes_totals: Callable[[int, dict[str, str]], bool] | None = None
+    ) -> NumberedRows:
+        """Yields the rows. Given `takes_totals`, it refuses totals for which that is false."""
         header = [str(name) for name in self._header]
-        for line, cells in self._refusing_totals(self._checked_body()):
+
+        def named(cells: list[str]) -> dict[str, str]:
             row = dict(zip(header, cells, strict=False))
             row.pop("", None)
-            yield line, row
+            return row
+
+        records = self._checked_body()
+        if takes_totals and self._reading.skip_last_rows is None:
+            records = self._refusing_totals(
+                records, lambda line, cells: takes_totals(line, named(cells))
+            )
+        return ((line, named(cells)) for line, cells in records)
 
     def _checked_body(self) -> Iterator[Record]:
         width, has_own_header = len(self._header), not self._reading.header
@@ -127,7 +146,11 @@ class _Table:
             if has_own_header and width > 1:
                 if cells[:width] == self._header:
                     raise BadRows(f"{self._name}:{line}: the header comes again; remove that row")
-                if index == 0 and all(map(_UNIT_OR_BLANK.fullmatch, cells)):
+                if (
+                    index == 0
+                    and all(map(_UNIT_OR_BLANK.fullmatch, cells))
+                    and self._has_amounts(cells)
+                ):
                     raise BadRows(
                         f"{self._name}:{line}: this looks like a row of units; name the columns "
                         f"with header: [NAME, …], and set skipRows: {line} to leave it out, or "
@@ -135,15 +158,21 @@ class _Table:
                     )
             yield line, cells
 
-    def _refusing_totals(self, records: Iterator[Record]) -> Iterator[Record]:
+    def _has_amounts(self, units: list[str]) -> bool:
+        """Tells whether there is a number below a unit. If not, `$` or `(none)` is data."""
+        below = (zip(units, cells, strict=False) for _, cells in islice(self._body(), 1, 100))
+        return any(unit and re.search(r"\d", cell) for pairs in below for unit, cell in pairs)
+
+    def _refusing_totals(
+        self, records: Iterator[Record], is_harmless: Callable[[int, list[str]], bool]
+    ) -> Iterator[Record]:
         """Holds the last rows back, since a caller would refuse totals for a lesser reason."""
         last: deque[Record] = deque()
         for record in records:
             last.append(record)
             if len(last) > totals.LAST_ROWS:
                 yield last.popleft()
-        is_open = self._reading.skip_last_rows is None
-        if is_open and (doubt := totals.doubt_about(last, self._body())):
+        if doubt := totals.doubt_about(last, self._body(), is_harmless):
             raise BadRows(f"{self._name}:{doubt[0]}: {doubt[1]}")
         yield from last
 

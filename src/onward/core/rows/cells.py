@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any
 
-from onward.core.rows.reading import BadRows, Exact, Reading, matching_name
+from onward.core.rows.reading import BadRows, Exact, Reading, Use, matching_name
 from onward.errors import did_you_mean
 
 ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?( ?(Z|[-+]\d\d(:?\d\d)?))?)?")
@@ -27,6 +27,9 @@ _DIGIT = re.compile(r"\d")
 _WHOLE = re.compile(r"-?[0-9]+")
 _LIKE_A_FRACTION = re.compile(r"[-+\u2212]?[1-9][0-9]{0,2}\.[0-9]{3}")
 _LIKE_A_DATE = re.compile(r"\d\d?([./-])\d\d?\1(\d\d){1,2}(,? \d\d?:\d\d.{0,12})?")
+_NAME_OF_IDS = re.compile(
+    r".*[a-z]I[dD]|(?i:(.*[\W_])?(id|no|code|key|ref|sku)|account|konto|.*(nr|nummer|[\W_]number))\.?"
+)
 
 NumberedRows = Iterator[tuple[int, Any]]
 
@@ -48,6 +51,10 @@ def iso_date(cell: str, format: str) -> str | None:
     try:
         at = datetime.strptime(cell, format)
     except ValueError:
+        return None
+    if (
+        cell.isdigit() and at.strftime(format) != cell
+    ):  # strptime reads 202611 as a first of January
         return None
     return (at if re.search("%[HIXc]", format) else at.date()).isoformat()
 
@@ -97,6 +104,11 @@ class _Dates(_Columns):
     def converted(self, column: str, line: int, cell: str, format: str) -> str:
         if day := iso_date(cell, format):
             self._note(column, line, cell, True)
+            if cell.isdigit() and not self.is_by_column and len(self._fitted) > 1:
+                raise BadRows(
+                    f"{self._file}:{line}: {cell} in column '{column}' may be a date or a number; "
+                    f'name the columns that hold dates, as in dateFormat: {{COLUMN: "{format}"}}'
+                )
             return Exact(day)
         if _LIKE_A_DATE.fullmatch(cell):
             raise self._refusal(column, line, cell)
@@ -109,10 +121,16 @@ class _Numbers(_Columns):
     key = "decimal"
 
     def __init__(
-        self, file: str, reading: Reading, separator: str, again: Callable[[], NumberedRows]
+        self,
+        file: str,
+        reading: Reading,
+        separator: str,
+        again: Callable[[], NumberedRows],
+        use: Use,
     ) -> None:
         super().__init__(file, reading.decimal)
-        self._separator, self._again = separator, again
+        self._separator, self._again, self._is_id = separator, again, use.is_id
+        self.is_read = lru_cache(maxsize=20_000)(use.reads)
         self.may_be_ambiguous = reading.decimal is None and separator != ","
 
     def converted(self, column: str, line: int, cell: str, mark: str, is_number: bool) -> str:
@@ -120,7 +138,7 @@ class _Numbers(_Columns):
             return cell
         number = plain_number(cell, mark)
         if number is None or mark in cell or self.is_by_column:
-            if mark == "," or self.is_by_column:
+            if self.is_by_column or (mark == "," and self.is_read(column)):
                 self._note(column, line, cell, number is not None)
             return cell if number is None else Exact(number)
         # Alone, 1.234 or +49 could as well be an id, so the rest of the column decides.
@@ -128,12 +146,16 @@ class _Numbers(_Columns):
             return Exact(number)
         if "other" not in forms and is_number:
             return Exact(number)
-        if "other" not in forms and "small" in forms and _LIKE_A_FRACTION.fullmatch(cell):
+        may_be_amount = "other" not in forms and "small" in forms and self._may_hold_amounts(column)
+        if may_be_amount and _LIKE_A_FRACTION.fullmatch(cell):
             raise BadRows(
                 f"{self._file}:{line}: {cell} in column '{column}' may be {number} or an id; name "
                 f'the columns that hold numbers, as in decimal: {{{column}: ","}}'
             )
         return cell
+
+    def _may_hold_amounts(self, column: str) -> bool:
+        return self.is_read(column) and not (self._is_id(column) or _NAME_OF_IDS.fullmatch(column))
 
     def refuse_if_ambiguous(self, line: int, cell: str) -> None:
         # Spreadsheets separate with semicolons where the decimal mark is a comma.
@@ -180,9 +202,10 @@ class Conversion:
         separator: str,
         types: Mapping[str, str | None],
         again: Callable[[], NumberedRows],
+        use: Use,
     ) -> None:
         self._dates = _Dates(file, reading.date_format)
-        self._numbers = _Numbers(file, reading, separator, again)
+        self._numbers = _Numbers(file, reading, separator, again, use)
         self._types = types
         self._is_needed = reading.date_format or reading.decimal or self._numbers.may_be_ambiguous
         self._plan = lru_cache(maxsize=20_000)(self._plan_for)
@@ -212,6 +235,6 @@ class Conversion:
             return cell
         if mark:
             return self._numbers.converted(column, line, cell, mark, kind == "number")
-        if self._numbers.may_be_ambiguous and kind != "text":
+        if self._numbers.may_be_ambiguous and kind != "text" and self._numbers.is_read(column):
             self._numbers.refuse_if_ambiguous(line, cell)
         return cell

@@ -1,6 +1,6 @@
 """What the user states about a file of rows, and the words that its readers share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -24,6 +24,22 @@ class Reading(NamedTuple):
     @classmethod
     def among(cls, keys: Mapping[str, Any]) -> "Reading":
         return cls(*map(keys.get, cls._fields))
+
+
+class Use(NamedTuple):
+    """What becomes of the rows. A doubt that could change no result is no reason to refuse them."""
+
+    columns: Collection[str] | None = None  # that anything reads, if not all
+    is_id: Callable[[str], bool] = lambda column: False  # or is otherwise no amount
+    takes_totals: Callable[[dict[str, str]], bool] = lambda row: (
+        False
+    )  # without counting it as a row
+
+    def reads(self, column: str) -> bool:
+        return self.columns is None or _folded(column) in map(_folded, self.columns)
+
+
+ANY_USE = Use()
 
 
 class Exact(str):

@@ -94,7 +94,7 @@ def _separator(top: list[Line], name: str, reading: Reading) -> str:
                 f'{name}: set separator: "|" if that is between its columns, '
                 'or separator: "," if it has only one'
             )
-        if reading.skip_rows is None and _is_a_table([line for _, line in below]):
+        if reading.skip_rows is None and _is_a_table(bare, [line for _, line in below]):
             raise BadRows(
                 f"{name}: its first line looks like a title; set skipRows: {below[0][0] - 1} "
                 "if it is, or skipRows: 0 if it is the header of the only column"
@@ -102,8 +102,10 @@ def _separator(top: list[Line], name: str, reading: Reading) -> str:
     return found[0] if found else ","
 
 
-def _is_a_table(lines: list[str]) -> bool:
-    """Tells whether these are a header and a row that would pass for one column."""
+def _is_a_table(top: str, lines: list[str]) -> bool:
+    """Tells whether a header and a row follow the top line, though they pass for one column."""
+    if top.strip().isidentifier() and not re.search(r"\d", "".join(lines)):
+        return False  # such as `tags` above `red;blue`
     for separator in ";\t":
         names = lines[0].split(separator)
         if names[1:] and lines[1:] and all(map(_NAME.fullmatch, names)):

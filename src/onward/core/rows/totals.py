@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from onward.core.rows.cells import plain_number
 from onward.core.rows.reading import Record
@@ -22,7 +22,9 @@ _Key = tuple[int, str]
 """A column's index, and a decimal mark."""
 
 
-def doubt_about(last: Sequence[Record], records: Iterable[Record]) -> tuple[int, str] | None:
+def doubt_about(
+    last: Sequence[Record], records: Iterable[Record], is_harmless: Callable[[int, list[str]], bool]
+) -> tuple[int, str] | None:
     """Returns the line of a row of totals among the last, and what to do about it.
 
     `records` is the whole table, which is read only if one of the last rows may be that.
@@ -33,7 +35,7 @@ def doubt_about(last: Sequence[Record], records: Iterable[Record]) -> tuple[int,
         return None
     found, first_labelled = [], None
     for line, cells in records:
-        if line in candidates and sums.are_in(cells):
+        if line in candidates and sums.are_in(cells) and not is_harmless(line, cells):
             found.append(line)
         if is_labelled := _is_labelled(cells):
             first_labelled = first_labelled or line

@@ -1,14 +1,20 @@
 """Making `in (:ids)` search a list, which would otherwise be bound as one piece of JSON text."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from onward.definitions.scalars import describe
 from onward.definitions.steps.sql_statements import tokens_of
 
 _LIKE_A_LIST = re.compile(r"""\s*(\[\s*([-\d"'].*)?\]|\d+(\s*[,\n]\s*\d+)+)\s*""", re.S)
 _BEFORE_A_ROW = ("(", "select", "values")
+_BEFORE_A_TEST = ("where", "and", "or", "not", "on", "having", "when", "select", "(", ",")
+_COLUMN = re.compile(r'\w+|"[^"]+"')
+_NO_LIST = (
+    ":{0} is text, and no list; make it one with the filter fromjson or split, "
+    "or write = :{0} to compare with the text"
+)
 _QUERIES = ("select", "with", "from")
 
 
@@ -32,8 +38,22 @@ def with_lists_spread(
         if not (is_bare and isinstance(value, list)) and not _is_member(code, index):
             continue
         is_alone = is_bare or (code[index - 2 : index], code[index + 1]) == (["in", "("], ")")
+        if _is_in_position(code, index - 1 - (not is_bare)):
+            continue
         if why := _mistake(name, value, is_alone):
             raise ValueError(why)
+        if isinstance(value, str) and is_alone and (meant := _members_in(value)):
+            if not (column := _column_before(code, index - 2)):
+                raise ValueError(_NO_LIST.format(name))
+            message, *members_meant = (f"{prefix}{len(values) + n}" for n in range(1 + len(meant)))
+            values |= {
+                message: _NO_LIST.format(name),
+                **dict(zip(members_meant, meant, strict=True)),
+            }
+            operand = "".join(texts[places[part]] for part in column)
+            guard = _guard(operand, members_meant, message, database)
+            texts[places[column[0]]] = f" (case {guard} else {texts[places[column[0]]]}"
+            texts[places[index + 1]] = ") end)"
         if not isinstance(value, list):
             continue
         members = {f"{prefix}{len(values) + n}": member for n, member in enumerate(value)}
@@ -50,6 +70,49 @@ def with_lists_spread(
             texts[place] = ""
         texts[at] = spread
     return "".join(texts), values
+
+
+def refusal_in(error: str) -> str | None:
+    """Returns the words of a guard, from the database's error that it has caused."""
+    found = re.search(r":(\w+) is text, and no list;", error)
+    return found and _NO_LIST.format(found[1])
+
+
+def _members_in(text: str) -> list[str]:
+    """Returns the members of the list that a text may have been meant as."""
+    if not _LIKE_A_LIST.fullmatch(text):
+        return []
+    try:
+        return [str(member) for member in json.loads(text)]
+    except (ValueError, RecursionError):
+        return [member.strip(" \t\r[]'\"") for member in re.split(r"[,\n]", text)]
+
+
+def _column_before(code: list[str], at: int) -> range | None:
+    """Returns where the left side of the IN at that index is, if it is just a column's name."""
+    end = at - (code[at - 1] == "not")
+    start = end - 1
+    while start > 1 and code[start - 1] == ".":
+        start -= 2
+    is_column = all(map(_COLUMN.fullmatch, code[start:end:2])) and code[start - 1] in _BEFORE_A_TEST
+    return range(start, end) if is_column else None
+
+
+def _guard(column: str, members: list[str], message: str, database: str) -> str:
+    """Returns a branch of a CASE that fails the statement at a row that holds one of the members.
+
+    Text such as 1,5 may be a list or a size. With no such row, to take it for one value loses none.
+    """
+    text, listed = f"cast({column} as text)", ", ".join(f":{member}" for member in members)
+    if database == "sqlite":  # whose casts never fail
+        found = f"{text} in ({listed}) or {column} in ({listed})"
+        return f"when {found} then json_extract('{{}}', :{message} || {text})"
+    return f"when {text} in ({listed}) then cast(:{message} || {text} as boolean)"
+
+
+def _is_in_position(code: list[str], at: int) -> bool:
+    """Tells whether the IN at that index is the one of `position(part in whole)`."""
+    return code[max(at - 3, 0) : at - 1] == ["position", "("]
 
 
 def _is_member(code: list[str], index: int) -> bool:
@@ -70,11 +133,6 @@ def _is_member(code: list[str], index: int) -> bool:
 
 
 def _mistake(name: str, value: Any, is_alone: bool) -> str | None:
-    if isinstance(value, str) and is_alone and _LIKE_A_LIST.fullmatch(value):
-        return (
-            f":{name} is the text {describe(value)}, and no list; make it one with the filter "
-            f"fromjson or split, or write = :{name} to compare with the text"
-        )
     if isinstance(value, list) and not is_alone:
         return f":{name} is a list, so it must stand alone, as in (:{name}); join lists in 'with'"
     members = value if isinstance(value, list) else [value]

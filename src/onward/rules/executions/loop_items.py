@@ -14,6 +14,7 @@ from onward.definitions.steps.control import AddItems
 from onward.definitions.steps.for_each import ForEach
 from onward.definitions.templates.render import render
 from onward.definitions.workflows.node import Node
+from onward.definitions.workflows.row_use import use_of_rows
 from onward.errors import Refused
 from onward.rules.executions.added_steps import append_items, set_items
 from onward.rules.executions.artifact_deps import needs_in
@@ -97,8 +98,9 @@ def _reader(
     if (path := source.file) is not None:
         needs = [need for listed in needs_in(state, path, loop).values() for need in listed]
         within = path.removeprefix(f"{state.folder}/")
+        use = use_of_rows(loop)
         return ReadRows(
-            state.record.uid, within, within != path, needs, source.reading, room, SLICE
+            state.record.uid, within, within != path, needs, source.reading, room, SLICE, use
         ).__iter__
     texts = encode_items(source.values, room)
 

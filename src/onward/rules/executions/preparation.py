@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from onward.core.attempts import ArtifactRef, Job
-from onward.core.rows.reading import Reading
+from onward.core.rows.reading import ANY_USE, Reading, Use
 from onward.definitions.steps.base import ProcessStep
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.plan import Plan
@@ -64,6 +64,7 @@ class ReadRows(_Needed[list[str]]):
     reading: Reading
     room: int  # for items
     count: int  # to read each time, so that fewer means the end
+    use: Use = ANY_USE
     rest: Iterator[str] | None = None  # its reader's place in the file
 
 
