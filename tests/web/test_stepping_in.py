@@ -1,7 +1,5 @@
 """Retrying, resolving, approving and cancelling, in a browser."""
 
-import re
-
 import pytest
 from browser import PHONE, actors, click, expect_status, without_reloading
 from harness import approval, resuming, step
@@ -115,10 +113,8 @@ def test_a_stale_retry_is_refused_and_a_mended_file_is_offered(project, console)
     click(page, "Retry from the failed step")
     expect(page.get_by_role("alert")).to_contain_text("charge is not idempotent, and failed")
     project.api.retry("x")
-    with page.expect_response(re.compile("revision=")) as reply:
-        click(page, "Retry anyway")
-    assert reply.value.status == 409
-    click(page, "Back")
+    click(page, "Retry anyway")
+    expect(page.locator("#notice")).to_contain_text("Nothing was done: execution x has changed")
     expect_status(page, "Failed")
     assert project.effects == ["charge", "charge"]
 
