@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 import trustme
-from harness import module, resuming, step
+from harness import module, resuming, step, until
 from postgres_server import free_port
 from site_of_assets import asset, entry
 from temporal_server import temporal
@@ -196,6 +196,16 @@ def test_nothing_is_answered_or_retried_for_a_worker_that_cannot_be_had(project,
         project.api.bulk("retry", yes=True)
     assert project.api.show("x").status == "FAILED"
     assert project.api.retry("x", detach=True).status == "QUEUED"
+
+
+@long
+def test_a_command_needs_no_key_where_a_server_drives(project, keyless):
+    project.workflow(ASK, step("b", queue="gpu"))
+    project.api.run("flow", id="x")
+    project.serve()
+    keyless()
+    project.start("approve", "x")
+    until(lambda: project.statuses()["b"] == "RUNNING", "the step to be queued")
 
 
 @long

@@ -138,6 +138,13 @@ def test_a_sender_with_the_secret_starts_one_execution_for_each_id(project, door
     assert door.refusals() == []
 
 
+def test_the_secret_token_of_gitlab_is_no_key_to_sign_with(project, door, monkeypatch):
+    monkeypatch.setenv("HOOK_SECRET", token := "очень-длинный-пароль-2026")
+    declare(project, "gitlab")
+    door.refuse(Unproven, event("e1"), gitlab_signed(event("e1"), "e1", "whsec_2026"))
+    assert door.send(event("e1"), gitlab(event("e1"), "e1", token.encode().decode("latin-1")))
+
+
 @pytest.mark.parametrize(("scheme", "sign"), TIMED)
 def test_a_signature_from_another_time_is_refused_and_audited(project, door, scheme, sign):
     declare(project, scheme)

@@ -207,7 +207,8 @@ class _GitLab(_Standard):
     """Its secret token comes as it is, and its signing token signs as Standard Webhooks says."""
 
     def _has_proof(self) -> bool:
-        return self._has_token or super()._has_proof()
+        # Read as base64, a token that a person chose could shrink to a key of a byte or two.
+        return self._has_token or (self.secret.startswith(b"whsec_") and super()._has_proof())
 
     def seconds_off(self, now: float) -> int:
         return 0 if self._has_token else super().seconds_off(now)
