@@ -26,6 +26,8 @@ PAGES = {
     "A workflow": "/workflows/w",
     "Inbox": "/inbox",
     "Audit": "/audit",
+    "Audit, of a workflow": "/audit?workflow=w",
+    "Audit, of a workflow and a rare type": "/audit?workflow=w&type=user.added",
     "Search, for one": "/executions?search=customer-7-",
     "Search, for all": "/executions?search=customer",
     "Search, for none": "/executions?search=nobody",

@@ -1,14 +1,19 @@
 """What each release stored opens whole, and goes on."""
 
 import json
+import os
 import shutil
 from collections import Counter
+from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 from released import RELEASES, everything_in
 
 from onward import Refused
 from onward.engine.workspace import Workspace
+from onward.ledger import migrate
+from onward.ledger.backends import connect
 from onward.ledger.migrate import MIGRATIONS
 
 FORMATS = sorted(folder.name for folder in RELEASES.glob("format-*"))
@@ -45,6 +50,7 @@ def test_it_opens_whole_and_goes_on(project, format, moves, request, monkeypatch
         monkeypatch.setenv("ONWARD_DATABASE_URL", url)
     api, then = project.api, json.loads((project.folder / "read.json").read_text())
     assert as_far_as(without_the_unheard(everything_in(project)), then) == then
+    assert {event.workflow for event in api.audit(execution="bad")} == {"orders"}
     assert not api.preview_retry("bad").definition_changed
     with pytest.raises(Refused, match="pruned"):
         api.run("orders", {"week": "pruned"})
@@ -60,3 +66,23 @@ def test_it_opens_whole_and_goes_on(project, format, moves, request, monkeypatch
         assert ledger.totals.executions() == Counter(e.status for e in api.list())
     api.assets.reconcile()
     assert not list(project.folder.glob("made-*")), "a Ready asset was synced again"
+
+
+@pytest.mark.both_ledgers
+def test_the_events_of_an_earlier_release_get_their_workflow(project):
+    messages = {
+        "schedule.missed": "'a-1' missed the tick at 06:00 while it was not served.",
+        "schedule.skipped": "'a-1' skipped the tick at 06:00: execution 'e' has not ended.",
+        "trigger.failed": "A webhook could not start 'a-1': the input 'b' is missing",
+        "trigger.repeated": "'a-1' was not started, since execution e has the key 'k'.",
+        "user.added": "Added the user 'a-1' as admin.",
+    }
+    (project.folder / ".onward").mkdir()
+    address = os.environ.get("ONWARD_DATABASE_URL") or f"{project.folder}/.onward/ledger.db"
+    with closing(connect(address, 60)) as database:
+        with patch.object(migrate, "MIGRATIONS", MIGRATIONS[:6]):
+            migrate.migrate(database)
+        for told in messages.items():
+            sql = "INSERT INTO audit (at, actor, reason, type, message) VALUES (1, '', '', ?, ?)"
+            database.run(sql, told)
+    assert [event.workflow for event in project.api.audit()] == ["a-1"] * 4 + [None]

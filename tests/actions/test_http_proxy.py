@@ -1,16 +1,13 @@
 """`http` steps behind a real Caddy, which resends a request that it takes for safe to repeat."""
 
 import gzip
-import json
 import random
-import shutil
-import socket
-import subprocess
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
-from harness import until
+from caddy import caddy
+from postgres_server import free_port
 from services import Attempts, Reply, problems, serving
 
 pytestmark = pytest.mark.long
@@ -37,29 +34,10 @@ class _Refunds(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def proxied(tmp_path):
-    if not shutil.which("caddy"):
-        pytest.skip("needs caddy")
-    with serving() as service:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        upstream = {"dial": f"127.0.0.1:{service.server_port}"}
-        handlers = [
-            {"handler": "encode", "encodings": {"gzip": {}}},
-            {"handler": "reverse_proxy", "upstreams": [upstream]},
-        ]
-        server = {"listen": [f"127.0.0.1:{port}"], "routes": [{"handle": handlers}]}
-        config = {"admin": {"disabled": True}, "apps": {"http": {"servers": {"a": server}}}}
-        (tmp_path / "caddy.json").write_text(json.dumps(config))
-        argv = [shutil.which("caddy"), "run", "--config", tmp_path / "caddy.json"]
-        with (log := tmp_path / "caddy.log").open("w") as file:
-            caddy = subprocess.Popen(argv, env={"HOME": str(tmp_path)}, stderr=file)
-        try:
-            until(lambda: "serving initial configuration" in log.read_text(), "Caddy")
-            service.url = f"http://127.0.0.1:{port}"
-            yield service
-        finally:
-            caddy.kill()
-            caddy.wait()
+    port, packing = free_port(), {"handler": "encode", "encodings": {"gzip": {}}}
+    with serving() as service, caddy(tmp_path, port, service.server_port, packing):
+        service.url = f"http://127.0.0.1:{port}"
+        yield service
 
 
 @pytest.mark.parametrize(

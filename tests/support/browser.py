@@ -36,7 +36,12 @@ class Console:
         self._project = project
         self._contexts = []
         self.server = None
+        self.public_url = None
         self.faults = []
+
+    @property
+    def address(self):
+        return self.public_url or self.server.address
 
     def restart(self):
         """At the same address, so that open pages find it again."""
@@ -45,24 +50,28 @@ class Console:
     def open(self, path="/", name="ada", role="admin", **options):
         self.server = self.server or self._project.serve()
         link = self._project.cli("users", "add", name, "--role", role).stdout.strip()
-        context = self._browser.new_context(base_url=self.server.address, **options)
+        page = self.stranger(**options)
+        assert page.request.post(link).ok
+        page.goto(path)
+        return page
+
+    def stranger(self, **options):
+        """A page in a browser of its own, which is not signed in."""
+        context = self._browser.new_context(base_url=self.address, **options)
         self._contexts.append(context)
         context.set_default_timeout(PATIENCE_SECONDS * 1000)
         context.on("request", self._on_request)
         context.on("response", self._on_response)
         context.on("console", self._on_message)
         context.on("weberror", lambda error: self.faults.append(str(error.error)))
-        assert context.request.post(link).ok
-        page = context.new_page()
-        page.goto(path)
-        return page
+        return context.new_page()
 
     def close(self):
         for context in self._contexts:
             context.close()
 
     def _on_request(self, request):
-        if not request.url.startswith(f"{self.server.address}/"):
+        if not request.url.startswith(f"{self.address}/"):
             self.faults.append(f"a request to {request.url}")
 
     def _on_response(self, response):

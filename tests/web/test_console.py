@@ -175,7 +175,7 @@ def test_each_role_gets_its_pages_and_they_fit_a_phone(project, site, console):
     viewers += ["/workflows", "/workflows/flow", "/workflows/part", "/workflows/broken"]
     viewers += ["/assets", "/assets/report", "/inbox", "/account"]
     operators = [f"/executions/x/{form}" for form in ("retry", "cancel", "resolve?step=last")]
-    paths = [*viewers, *operators, "/audit"]
+    paths = [*viewers, *operators, "/audit", "/users"]
     allowed = {"viewer": viewers, "operator": viewers + operators, "admin": paths}
     for role in allowed:
         page = console.open("/executions/x", f"the-{role}", role, viewport=PHONE)

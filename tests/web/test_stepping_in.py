@@ -144,7 +144,7 @@ def test_approvals_are_answered_by_those_named(project, console):
         rejecting.goto("/executions/no")
         click(rejecting, "Reject")
         expect_status(rejecting, "Failed")
-        expect(page.get_by_label("3 unread")).to_be_visible()
+        expect(page.get_by_label("1 unread")).to_be_visible()
     expect(page.get_by_label("Comment")).to_have_value("Looks right\n")
     expect(page.get_by_label("Comment")).to_be_focused()
     assert project.effects == []

@@ -36,5 +36,5 @@ def tell_of_wait(ledger: Ledger, clock: Clock, attempt: Attempt, queue: str) -> 
         if record and not any(event.reason == queue for event in told.items):
             step, message = attempt.step, f"Step '{attempt.step}' {what}"
             event = Event(clock.now(), _WAITING, id, step, ONWARD, queue, message, record.asset)
-            ledger.audit.add(event, record.workflow)
+            ledger.audit.add(event._replace(workflow=record.workflow), record.workflow)
     warn(f"Execution {id} {what}")

@@ -12,7 +12,7 @@ class Account(NamedTuple):
     role: str
     created_at: float
     password: str | None = None  # its hash
-    inbox_read: int = 0  # the number of the last notification that it has read
+    inbox_read: int = 0  # it has read every notification up to this number
 
 
 _ACCOUNT = Columns(Account._fields)
@@ -32,13 +32,6 @@ class Accounts:
 
     def remove(self, name: str) -> None:
         self._database.run("DELETE FROM accounts WHERE name = ?", [name])
-
-    def note_read(self, name: str, number: int) -> None:
-        self._database.run(
-            "UPDATE accounts SET inbox_read = ? WHERE name = ? AND inbox_read < ?"
-            " AND ? <= (SELECT max(number) FROM notifications)",
-            [number, name, number, number],
-        )
 
     def get(self, name: str) -> Account | None:
         return next(iter(self._accounts("name = ?", name)), None)

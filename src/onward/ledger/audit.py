@@ -1,6 +1,6 @@
 """The audit log."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from onward.ledger.backends.base import Database
 from onward.ledger.notifications import Notifications
@@ -9,6 +9,7 @@ from onward.rules.records import Event, Outlook
 
 _EVENT = Columns(Event._fields)
 _WHOLE = Paging()
+_COUNTED = 10_000
 
 
 class Audit:
@@ -34,19 +35,28 @@ class Audit:
         type: str | None = None,
         execution: str | None = None,
         asset: str | None = None,
+        workflow: str | None = None,
         actor: str | None = None,
         since: float | None = None,
         until: float | None = None,
     ) -> Page[Event]:
-        filters = {
-            "type = ?": type,
-            "execution = ?": execution,
-            "asset = ?": asset,
-            "actor = ?": actor,
-            "at >= ?": since,
-            "at < ?": until,
-        }
+        given = {"execution": execution, "asset": asset, "workflow": workflow}
+        given |= {"type": type, "actor": actor}
+        equal = {column: value for column, value in given.items() if value is not None}
+        indexed = self._narrowest(equal)
+        filters: dict[str, object] = {"at >= ?": since, "at < ?": until}
+        for column, value in equal.items():  # with `|| ''`, a column's index is not used
+            filters[f"{column} = ?" if column == indexed else f"{column} || '' = ?"] = value
         return read_page(self._database, "audit", _EVENT.list, filters, paging).map(Event._make)
+
+    def _narrowest(self, equal: Mapping[str, str]) -> str | None:
+        """Returns the column whose index has the fewest events to look through."""
+        if len(equal) < 2 or "execution" in equal:
+            return next(iter(equal), None)
+        sql = f"SELECT count(*) FROM (SELECT 1 FROM audit WHERE {{}} = ? LIMIT {_COUNTED}) AS found"
+        return min(
+            equal, key=lambda name: self._database.rows(sql.format(name), [equal[name]])[0][0]
+        )
 
     def types(self) -> list[str]:
         """Lists the types of event, with one step through the index for each."""

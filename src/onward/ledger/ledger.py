@@ -15,6 +15,7 @@ from onward.ledger.mirror import Mirroring
 from onward.ledger.notifications import Routing
 from onward.ledger.places import Places
 from onward.ledger.queue import Queue
+from onward.ledger.read_marks import ReadMarks
 from onward.ledger.schedules import Schedules
 from onward.ledger.sent_events import SentEvents
 from onward.ledger.steps import SHORT_OUTPUT, Steps, put_steps
@@ -56,6 +57,7 @@ class Ledger(Tables):
         self.on_finish: Callable[[ExecutionRecord], None] = lambda _: None
         """Is called in the transaction that saves an execution's end."""
         self.accounts = Accounts(database)
+        self.read_marks = ReadMarks(database)
         self.relays = Relays(database)
         self._keeps_folders = keeps_folders
         self._has_saved = self._has_started = False  # in the open transaction

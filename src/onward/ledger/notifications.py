@@ -128,11 +128,12 @@ class Notifications:
         rows = read_page(self._database, "notifications", _NOTIFICATION.list, {}, paging)
         return rows.map(NotificationRecord._make)
 
-    def count_after(self, number: int, limit: int) -> int:
-        sql = (
-            "SELECT count(*) FROM (SELECT 1 FROM notifications WHERE number > ? LIMIT ?) AS unread"
-        )
-        return int(self._database.rows(sql, [number, limit])[0][0])
+    def get(self, number: int) -> NotificationRecord | None:
+        sql = f"SELECT {_NOTIFICATION.list} FROM notifications WHERE number = ?"
+        return next(map(NotificationRecord._make, self._database.rows(sql, [number])), None)
+
+    def latest(self) -> int:
+        return int(self._database.rows("SELECT coalesce(max(number), 0) FROM notifications")[0][0])
 
     def due_channels(self, channels: Iterable[str], now: float) -> list[str]:
         sql = "SELECT 1 FROM outbox WHERE channel = ? AND due_at <= ? LIMIT 1"

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from onward.engine.console_address import ConsoleAddress
 from onward.engine.workspace import Workspace
-from onward.errors import Conflict, NotFound, Refused, did_you_mean
+from onward.errors import Conflict, Forbidden, NotFound, Refused, did_you_mean
 from onward.ledger.accounts import Account as AccountRecord
 from onward.ledger.ledger import Ledger
 from onward.project.views import View, moment
@@ -42,7 +42,7 @@ class Identity(NamedTuple):
     name: str
     role: str
     has_password: bool
-    inbox_read: int  # the number of the last notification that it has read
+    inbox_read: int  # it has read every notification up to this number
 
     def has_role(self, role: str) -> bool:
         """Tells whether it has that role, or a higher one."""
@@ -60,12 +60,16 @@ class Access:
         self._audit_log = ledger.audit
         self._address = address
         self._accounts = ledger.accounts
+        self._notifications = ledger.notifications
         self._transaction = ledger.transaction
         self._actor = actor
 
     def of_kind(self, kind: str) -> list[Account]:
         """Lists the users or the tokens, by name."""
         return [Account(a.name, a.role, moment(a.created_at)) for a in self._accounts.of_kind(kind)]
+
+    def without_password(self) -> list[str]:
+        return [user.name for user in self._accounts.of_kind("user") if not user.password]
 
     def add(self, kind: str, name: str, role: str) -> str:
         """Adds a token and returns it, or adds a user and returns the secret of their link."""
@@ -76,7 +80,8 @@ class Access:
         with self._transaction():
             if other := self._accounts.get(name):
                 raise Conflict(f"a {other.kind} named '{name}' exists")
-            self._accounts.put(AccountRecord(name, kind, _valid_role(role), time.time()))
+            account = AccountRecord(name, kind, _valid_role(role), time.time())
+            self._accounts.put(account._replace(inbox_read=self._notifications.latest()))
             self._audit(f"{kind}.added", role, f"Added the {kind} '{name}' as {role}.")
             return self._issue(name, "token" if kind == "token" else "link")
 
@@ -90,16 +95,31 @@ class Access:
             self._accounts.put(self._find("user", name)._replace(role=_valid_role(role)))
             self._audit("user.changed", "role", f"'{name}' is now {role}.")
 
+    @contextmanager
+    def staying_admin(self) -> Iterator[None]:
+        """Undoes a change that leaves the actor no administrator, so that there always is one."""
+        with self._transaction():
+            yield
+            if (actor := self._accounts.get(self._actor)) is None or actor.role != "admin":
+                raise Conflict("you would be no administrator afterwards; another has to do that")
+
     def set_password(self, name: str, password: str) -> None:
         """Sets a user's password, and signs them out everywhere."""
-        if not MIN_PASSWORD_CHARACTERS <= len(password) <= 1000:
-            raise Refused(f"a password has {MIN_PASSWORD_CHARACTERS} to 1,000 characters")
-        hashed = _hash_password(password, secrets.token_hex(16))
+        hashed = _new_hash(password)
         with self._transaction():
-            self._accounts.put(self._find("user", name)._replace(password=hashed))
-            for kind in ("session", "link"):
-                self._accounts.remove_passes(name, kind)
-            self._audit("user.changed", "password", f"'{name}' has a new password.")
+            self._put_password(name, hashed, self._actor)
+
+    def change_password(self, current: str, password: str) -> str:
+        """Sets the actor's own, and returns the secret that their session goes on under."""
+        name, hashed = self._actor, _new_hash(password)
+        matched = self._hash_matching(name, current)
+        with self._transaction():
+            if self._find("user", name).password in (None, matched):
+                self._put_password(name, hashed, name)
+                return self._issue(name, "session")
+            message = "A new password was refused, as the current one was wrong."
+            self._audit("user.change_refused", "password", message)
+        raise Forbidden("the current password is wrong")
 
     def link(self, name: str) -> str:
         """Makes a one-time link in place of any that the user has, and returns its secret."""
@@ -134,23 +154,25 @@ class Access:
         live = self._accounts.session_hashes(time.time())
         return {secret for secret in secrets if _hash(secret) in live}
 
-    def sign_in_by_link(self, secret: str) -> str | None:
-        """Uses up a link, and returns the secret of a new session. A dead link gives None."""
+    def sign_in_by_link(self, secret: str, password: str = "") -> str | None:
+        """Uses up a link, sets any password, and returns a session's secret. None if it is dead."""
         if self.holder("link", secret) is None:  # so that a guess takes no lock
             return None
+        hashed = password and _new_hash(password)
         with self._transaction():
-            user = self.holder("link", secret)
+            if (user := self.holder("link", secret)) is None:
+                return None
             self._accounts.remove_pass(_hash(secret))
-            return user and self._begin_session(user.name, "link")
+            if hashed:
+                self._put_password(user.name, hashed, user.name)
+            return self._begin_session(user.name, "link")
 
     def sign_in(self, name: str, password: str) -> str | None:
         """Returns the secret of a new session, or None if the name or the password is wrong."""
-        user = self._accounts.get(name)
-        stored = (user and user.password) or "scrypt$$"  # an unknown name takes as long
-        is_right = hmac.compare_digest(_hash_password(password, stored.split("$")[1]), stored)
+        matched = self._hash_matching(name, password)
         with self._transaction():
             user = self._accounts.get(name)  # it may have changed during the hashing
-            if is_right and user and user.password == stored:
+            if matched and user and user.password == matched:
                 return self._begin_session(name, "password")
             if user and user.kind == "user":
                 self._audit("user.sign_in_failed", "password", "A wrong password was given.", name)
@@ -160,6 +182,19 @@ class Access:
         with self._transaction():
             self._accounts.remove_pass(_hash(session))
             self._audit("user.signed_out", "requested", "Signed out.")
+
+    def _hash_matching(self, name: str, password: str) -> str | None:
+        """Returns the user's stored hash if this is their password."""
+        user = self._accounts.get(name)
+        stored = (user and user.password) or "scrypt$$"  # an unknown name takes as long
+        is_right = hmac.compare_digest(_hash_password(password, stored.split("$")[1]), stored)
+        return stored if is_right else None
+
+    def _put_password(self, name: str, hashed: str, actor: str) -> None:
+        self._accounts.put(self._find("user", name)._replace(password=hashed))
+        for kind in ("session", "link"):
+            self._accounts.remove_passes(name, kind)
+        self._audit("user.changed", "password", f"'{name}' has a new password.", actor)
 
     def _begin_session(self, name: str, means: str) -> str:
         self._audit("user.signed_in", means, f"Signed in with a {means}.", name)
@@ -201,6 +236,12 @@ def _valid_role(role: str) -> str:
 
 def _hash(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _new_hash(password: str) -> str:
+    if not MIN_PASSWORD_CHARACTERS <= len(password) <= 1000:
+        raise Refused(f"a password has {MIN_PASSWORD_CHARACTERS} to 1,000 characters")
+    return _hash_password(password, secrets.token_hex(16))
 
 
 def _hash_password(password: str, salt: str) -> str:

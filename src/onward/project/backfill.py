@@ -83,7 +83,16 @@ def queue(services: Services, request: BackfillRequest, ticks: list[float], yes:
         )
     first, last = (in_zone(at, workflow.zone) for at in (ticks[0], ticks[-1]))
     message = f"{request.actor} asked to backfill '{workflow.name}' from {first} to {last}."
-    event = Event(now, "workflow.backfilled", None, None, request.actor, "requested", message)
+    event = Event(
+        now,
+        "workflow.backfilled",
+        None,
+        None,
+        request.actor,
+        "requested",
+        message,
+        workflow=workflow.name,
+    )
     found = list[Tick]()
     for some in batched(ticks, _AT_ONCE):
         with ledger.transaction():

@@ -30,7 +30,7 @@ def pause(
     message += f": {reason}" if reason else "."
     with ledger.transaction():
         ledger.pauses.begin(begun)
-        ledger.audit.add(Event(now, "workflow.paused", None, None, actor, "requested", message))
+        ledger.audit.add(_event(now, "workflow.paused", workflow.name, actor, message))
     return begun
 
 
@@ -39,8 +39,12 @@ def unpause(ledger: Ledger, name: str, actor: str, now: float) -> None:
         if not ledger.pauses.end(name, now):
             raise Conflict(f"'{name}' is not paused")
         message = f"{actor} unpaused '{name}'."
-        ledger.audit.add(Event(now, "workflow.unpaused", None, None, actor, "requested", message))
+        ledger.audit.add(_event(now, "workflow.unpaused", name, actor, message))
         ledger.database.announce_queue()
+
+
+def _event(now: float, type: str, workflow: str, actor: str, message: str) -> Event:
+    return Event(now, type, None, None, actor, "requested", message, workflow=workflow)
 
 
 def _end_of(until: Time, zone: str, now: float) -> float:

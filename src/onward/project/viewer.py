@@ -71,11 +71,14 @@ class Viewer:
         type: str | None = None,
         execution: str | None = None,
         asset: str | None = None,
+        workflow: str | None = None,
         actor: str | None = None,
     ) -> Sequence[AuditEvent]:
         with self._reading() as ledger:
             id = execution and ledger.full_id(execution)
-            page = ledger.audit.events(type=type, execution=id, asset=asset, actor=actor)
+            page = ledger.audit.events(
+                type=type, execution=id, asset=asset, workflow=workflow, actor=actor
+            )
         return page.map(event_view).items
 
     def inbox(self) -> Sequence[Notification]:

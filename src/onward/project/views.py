@@ -154,6 +154,7 @@ class AuditEvent(View):
     reason: str
     message: str
     asset: str | None
+    workflow: str | None = None
 
 
 @dataclass(frozen=True)

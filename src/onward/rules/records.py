@@ -275,6 +275,7 @@ class Event(NamedTuple):
     reason: str
     message: str
     asset: str | None = None
+    workflow: str | None = None
 
 
 class Outlook(NamedTuple):

@@ -15,8 +15,9 @@ from onward.web.api import assets, audit, executions, ledger, workflows
 from onward.web.api.replies import refuse_unknown_parameters
 from onward.web.auth import AppState
 from onward.web.clients import WebServer
-from onward.web.console import accounts, bulk, events, interventions
+from onward.web.console import accounts, bulk, events, inbox, interventions, users
 from onward.web.console import assets as asset_pages
+from onward.web.console import audit as audit_page
 from onward.web.console import executions as execution_pages
 from onward.web.console import overview as overview_pages
 from onward.web.console import workflows as workflow_pages
@@ -33,7 +34,10 @@ _CONSOLE = (
     bulk,
     workflow_pages,
     asset_pages,
+    inbox,
+    audit_page,
     accounts,
+    users,
     events,
 )
 

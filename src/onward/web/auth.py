@@ -37,6 +37,10 @@ class AppState(NamedTuple):
         """Browsers share cookies between ports, so each project has its own name."""
         return f"onward-{hashlib.sha256(bytes(self.server.folder)).hexdigest()[:8]}"
 
+    def is_secure(self, request: Request) -> bool:
+        """Tells whether browsers come by TLS, so that a cookie can be kept from plain HTTP."""
+        return request.scope["scheme"] == "https" or self.server.public_url.startswith("https:")
+
 
 class Frame(NamedTuple):
     """Holds what the header and the forms of every page need to know of the caller."""

@@ -16,7 +16,7 @@ from onward.project.project import Project, login_name
 Name = Annotated[str, Parameter(help="As the audit log and `approvers` have it.")]
 Role = Annotated[
     Literal["viewer", "operator", "admin"],
-    Parameter(help="A viewer reads, an operator also acts, an admin also reads the audit log."),
+    Parameter(help="A viewer reads, an operator also acts, an admin also manages users."),
 ]
 
 

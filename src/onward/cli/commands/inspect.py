@@ -130,18 +130,27 @@ def audit(
     type: Annotated[str | None, Parameter(help="Only events of this type.")] = None,
     execution: Annotated[str | None, Parameter(help="Only events of this execution.")] = None,
     asset: Annotated[str | None, Parameter(help="Only events of this asset and its syncs.")] = None,
+    workflow: Annotated[str | None, Parameter(help="Only events of this workflow.")] = None,
     actor: Annotated[str | None, Parameter(help="Only what this user or token did.")] = None,
     project: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Print the audit log, oldest first."""
-    events = Viewer(project).audit(type=type, execution=execution, asset=asset, actor=actor)
+    events = Viewer(project).audit(
+        type=type, execution=execution, asset=asset, workflow=workflow, actor=actor
+    )
     hint = " A type is written whole, as in execution.interrupted." if type else ""
     if _needs_table(events, as_json, f"No events.{hint}"):
         print_table(
-            ("AT", "ABOUT", "TYPE", "ACTOR", "REASON", "MESSAGE"),
+            ("AT", "ABOUT", "TYPE", "WORKFLOW", "ACTOR", "REASON", "MESSAGE"),
             (
-                (*_heading(e), e.actor, one_line(e.reason, 30), one_line(e.message, 300))
+                (
+                    *_heading(e),
+                    e.workflow or "",
+                    e.actor,
+                    one_line(e.reason, 30),
+                    one_line(e.message, 300),
+                )
                 for e in events
             ),
         )

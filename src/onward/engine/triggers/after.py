@@ -31,9 +31,8 @@ def start_followers(
         if (occasion := f"{ended.status} {name}") not in before:
             for id in _fire(triggers, listed, ended):
                 message = f"Started '{name}', as execution {id}."
-                ledger.audit.add(
-                    Event(clock.now(), _FOLLOWED, ended.id, None, ONWARD, occasion, message)
-                )
+                event = Event(clock.now(), _FOLLOWED, ended.id, None, ONWARD, occasion, message)
+                ledger.audit.add(event._replace(workflow=ended.workflow))
 
 
 def _fire(triggers: Triggers, listed: Listed, ended: ExecutionRecord) -> list[str]:

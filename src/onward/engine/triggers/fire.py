@@ -85,9 +85,9 @@ class Triggers:
             message = f"{which} could not start '{workflow}': {why}"
             self.note(workflow, "trigger.failed", "webhook", message)
 
-    def note(self, workflow: str, type: str, reason: str, message: str) -> None:
-        event = Event(self.clock.now(), type, None, None, ONWARD, reason, message)
-        self.ledger.audit.add(event, workflow)
+    def note(self, workflow: str | None, type: str, reason: str, message: str) -> None:
+        event = Event(self.clock.now(), type, None, None, ONWARD, reason, message, None, workflow)
+        self.ledger.audit.add(event, workflow or "workflows")
 
     def _submit(self, wanted: Submission, actor: str) -> tuple[str, bool]:
         record, is_new = self.submitter.submit(wanted, None, None, actor)

@@ -101,7 +101,7 @@ class Scheduler:
                 if errors:
                     lines = "\n".join(map(str, errors[:10]))
                     message = f"Nothing starts an invalid workflow until it is fixed.\n{lines}"
-                    self._triggers.note("workflows", "workflows.invalid", "invalid", message)
+                    self._triggers.note(None, "workflows.invalid", "invalid", message)
         self._take_credentials(sorted(listing.credentials - before.credentials))
         for name in ended:
             self._timetable.remove(name)

@@ -107,4 +107,5 @@ def _tell_of_late(
         (id, why), which = late[max(late)], rules.describe_ticks(trigger, [*late])
         message = f"'{name}' did not complete {which} within {format_duration(span)}: {why}."
         reason = "not_completed" if id else "never_started"
-        ledger.audit.add(Event(now, "schedule.late", id, None, ONWARD, reason, message), name)
+        event = Event(now, "schedule.late", id, None, ONWARD, reason, message, workflow=name)
+        ledger.audit.add(event, name)

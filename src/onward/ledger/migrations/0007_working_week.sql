@@ -154,6 +154,23 @@ ALTER TABLE steps ADD COLUMN resolved_by TEXT;
 UPDATE steps SET resolved_by = audit.actor FROM audit WHERE audit.type = 'step.resolved'
     AND (audit.execution, audit.step, audit.at) = (steps.execution, steps.path, steps.finished_at);
 
+ALTER TABLE audit ADD COLUMN workflow TEXT;
+UPDATE audit SET workflow = executions.workflow FROM executions WHERE executions.id = audit.execution;
+-- The others have it in their message's first quotes. The trims drop all that is before a quote.
+UPDATE audit SET workflow = substr(ltrim(message, replace(message, '''', '')), 2)
+    WHERE type IN ('schedule.missed', 'schedule.skipped', 'trigger.failed', 'trigger.repeated');
+UPDATE audit SET workflow = substr(
+    workflow, 1, length(workflow) - length(ltrim(workflow, replace(workflow, '''', '')))
+) WHERE type IN ('schedule.missed', 'schedule.skipped', 'trigger.failed', 'trigger.repeated');
+CREATE INDEX audit_by_workflow ON audit (workflow, number) WHERE workflow IS NOT NULL;
+
+-- The notifications after an account's inbox_read that it has read, one by one.
+CREATE TABLE notifications_read (
+    notification BIGINT NOT NULL REFERENCES notifications (number) ON DELETE CASCADE,
+    account TEXT NOT NULL REFERENCES accounts (name) ON DELETE CASCADE,
+    PRIMARY KEY (notification, account)
+);
+
 -- {sqlite} An index of what a search looks in. PostgreSQL has one only as an extension.
 CREATE VIRTUAL TABLE search USING fts5 (words, content='', contentless_delete=1, tokenize='trigram');
 INSERT INTO search (rowid, words)

@@ -251,8 +251,8 @@ class ExecutionState:
         actor: str = ONWARD,
     ) -> None:
         path = step.path if step else None
-        id, asset = self.record.id, self.record.asset
-        self.changes.events.append(Event(now, type, id, path, actor, reason, message, asset))
+        id, about = self.record.id, (self.record.asset, self.record.workflow)
+        self.changes.events.append(Event(now, type, id, path, actor, reason, message, *about))
 
     def take_changes(self) -> Changes:
         changes, self.changes = self.changes, Changes(self.record.claim, self.record.status)

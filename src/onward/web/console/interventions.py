@@ -23,6 +23,8 @@ router = APIRouter(prefix="/executions/{id}")
 Start = Annotated[str | None, Query(alias="from")]
 Verdict = Literal["approve", "reject"]
 
+_ENDED = ("COMPLETED", "FAILED", "CANCELLED")
+
 
 @router.get("/retry")
 def confirm_retry(
@@ -96,9 +98,8 @@ def resolve(caller: Operator, id: str, step: str, revision: Revision, form: Form
 @router.get("/cancel")
 def confirm_cancel(caller: Operator, id: str) -> Response:
     execution = caller.opened.executions.without_steps(id)
-    holders = (holder for pool in caller.opened.pools() for holder in pool.holders)
-    lost = [h.step for h in holders if h.unconfirmed and h.execution == execution.id]
-    if execution.status in ("COMPLETED", "FAILED", "CANCELLED") and not lost:
+    lost = _lost_with_places(caller, execution)
+    if execution.status in _ENDED and not lost:
         raise Conflict("it has ended, so there is nothing to cancel")
     phase, stops_clean_up = caller.opened.executions.phase_of(id)
     urgent = caller.opened.executions.detail(id, None, None).urgent
@@ -111,7 +112,15 @@ def confirm_cancel(caller: Operator, id: str) -> Response:
 def cancel(caller: Operator, id: str, form: Form) -> Response:
     """Only one who has read that it is cleaning up can stop that."""
     how = {"force": "force" in form, "spare_clean_up": "stops_clean_up" not in form}
-    return _done(caller.acting().cancel(id, **how, detach=True), "It is cancelled.")
+    before = caller.opened.executions.without_steps(id)
+    had_places = _lost_with_places(caller, before)
+    execution = caller.acting().cancel(id, **how, detach=True)
+    said = [] if had_places and before.status in _ENDED else ["It is cancelled."]
+    if _lost_with_places(caller, execution):
+        said.append("What may still run on a host that is out of reach keeps its place in a pool.")
+    elif had_places:
+        said.append("Its places in pools are freed.")
+    return _done(execution, " ".join(said))
 
 
 @router.post("/dismiss")
@@ -147,6 +156,12 @@ def answer(
     except Refused as error:
         return _answer_form(caller, id, step, form, error, event=None, revision=revision)
     return _done(execution, f"Step '{step}' is {'approved' if give is approve else 'rejected'}.")
+
+
+def _lost_with_places(caller: Caller, execution: Execution) -> list[str]:
+    """Returns its steps that hold a place in a pool from a host that is out of reach."""
+    holders = (holder for pool in caller.opened.pools() for holder in pool.holders)
+    return [h.step for h in holders if h.unconfirmed and h.execution == execution.id]
 
 
 def _done(execution: Execution, text: str) -> Response:

@@ -1,15 +1,9 @@
-"""The home page, the inbox and the audit log."""
+"""The home page."""
 
-from contextlib import suppress
-from typing import Annotated
+from fastapi import APIRouter, Response
 
-from fastapi import APIRouter, Query, Request, Response
-
-from onward.errors import Refused
-from onward.project.times import parse_time
-from onward.web.api.replies import Cursor, next_url
-from onward.web.auth import Admin, Form, ThisApp, Viewer
-from onward.web.notices import done, redirect
+from onward.web.auth import Admin, ThisApp, Viewer
+from onward.web.notices import done
 from onward.web.render import render
 
 router = APIRouter()
@@ -51,58 +45,3 @@ def confirm_ledger(caller: Admin) -> Response:
 def reset_clock(caller: Admin) -> Response:
     caller.project.reset_clock()
     return done("/", "Schedules and assets go on from now.")
-
-
-@router.get("/inbox")
-def inbox(request: Request, caller: Viewer, cursor: Cursor = None) -> Response:
-    page = caller.opened.inbox.page(caller.identity, PAGE_ROWS, cursor, newest_first=True)
-    return render(
-        "inbox.html",
-        frame=caller.frame,
-        notes=[(entry.notification, entry.is_unread) for entry in page.items],
-        newest=page.items[0].number if page.items else 0,
-        backlogs=caller.opened.inbox.failing_channels(),
-        older=next_url(request, page.cursor),
-    )
-
-
-@router.post("/inbox")
-def mark_read(caller: Viewer, form: Form) -> Response:
-    """Marks notifications as read, but only up to the newest that the page showed."""
-    with suppress(ValueError, OverflowError):
-        caller.opened.inbox.mark_read(caller.identity, int(form.get("until", "")))
-    return redirect("/inbox")
-
-
-@router.get("/audit")
-def audit(
-    request: Request,
-    caller: Admin,
-    type: str = "",
-    execution: str = "",
-    actor: str = "",
-    since: str = "",
-    until: str = "",
-    zone: Annotated[str, Query(max_length=64)] = "UTC",
-    cursor: Cursor = None,
-) -> Response:
-    with suppress(Refused):  # it then matches nothing
-        execution = execution and caller.opened.executions.full_id(execution.strip())
-    page = caller.opened.audit.page(
-        PAGE_ROWS,
-        cursor,
-        newest_first=True,
-        type=type or None,
-        execution=execution or None,
-        actor=actor.strip() or None,
-        since=parse_time(since, zone) if since else None,
-        until=parse_time(until, zone) if until else None,
-    )
-    return render(
-        "audit.html",
-        frame=caller.frame,
-        events=page.items,
-        types=sorted({*caller.opened.audit.types(), type} - {""}),
-        query=dict(request.query_params),
-        older=next_url(request, page.cursor),
-    )
