@@ -186,6 +186,9 @@ FIRST = Reply({"data": [1], "nextPageToken": "a", "errors": [], "error": None, "
         {"data": [2], "errors": [{"message": "some are missing"}]},
         {"data": [], "ok": False},
         {"data": [], "errors": 1},
+        {"data": None, "errorCode": 401},
+        {"data": [], "Errors": ["busy"]},
+        {"data": [], "Success": False},
         {"data": [], "error": {"code": 0, "message": "Timeout"}},
         {"data": [2], "errors": [{"severity": "warning"}, {"severity": "error"}]},
         {"data": [2], "timed_out": True},
@@ -239,6 +242,8 @@ def test_the_rows_of_a_failed_job_are_no_failure(http, service):
     service.script = [Reply({"status": "error", "data": [1]}), Reply({"data": [2], "errors": "a"})]
     assert rows_of(http(paginate=TOKENS)) == [1]
     assert rows_of(http(paginate=TOKENS, succeedIf="true")) == [2]
+    service.script = [FIRST, Reply({"message": "slow down"})]
+    assert "has no 'data'" in str(http.failure(paginate=TOKENS, succeedIf="true"))
 
 
 def test_a_list_that_is_counted_is_not_taken_for_empty(http, service):

@@ -169,7 +169,14 @@ def test_text_like_a_list_is_refused_only_if_that_list_would_find_a_row(db):
     assert ids("t.note in (:x)", "1,5") == ids('id < 3 and not "note" not in (:x)', "1,5") == [1]
     assert (ids("note in (:x)", "[1] or [2]"), ids("note in (:x)", "2,5")) == ([3], [])
     assert db.type == "sqlite" or ids("position(note in (:x)) > 0", "7,8") == [2]
-    wrong = [("note", "7,8"), ("note", '["7"]'), ("note", "['8', '7']"), ("id || ''", "8,9")]
+    wrong = [
+        ("note", "7,8"),
+        ("note", "a,7"),
+        ("note", "a\n7\n"),
+        ("note", '["7"]'),
+        ("note", "['8', '7']"),
+        ("id || ''", "8,9"),
+    ]
     for left, text in wrong + [("id", "1, 2"), ("id", "[1, 2]")] * (db.type == "sqlite"):
         why = db.refusal(f"delete from t where {left} not in (:x)", **{"with": {"x": text}})
         assert why.startswith("query: :x is text, and no list; make it one with the filter")
@@ -270,6 +277,13 @@ def test_a_time_with_an_offset_is_loaded_as_utc(db):
     ]
 
 
+def test_a_midnight_with_an_offset_keeps_its_day(db):
+    output = load(
+        db, "a.csv", "id,due\n1,2026-03-14T00:00+01:00\n", 'select due from "Paid"', PAYMENTS
+    )
+    assert output["rows"] == [{"due": "2026-03-14"}]
+
+
 def test_a_load_that_fails_changes_nothing(db, monkeypatch):
     monkeypatch.setattr("onward.actions.sql.transactions._ROWS_IN_A_COPY", 2)
     db.run(f'{PAYMENTS}; insert into "Paid" (id) values (9)')
@@ -278,6 +292,7 @@ def test_a_load_that_fails_changes_nothing(db, monkeypatch):
         f"id\n{2**63}\n": "is not a whole number of 64 bits",
         'sum\n"12,50"\n': "set decimal",
         "due\n01.03.2026\n": "set dateFormat",
+        "due\n2026-03-14T23:30:00-05:00\n": "is not a date alone",
         "ok\nperhaps\n": "is not true or false",
         "id,summ\n1,2\n": "columns: {IN_TABLE: IN_FILE, …}); did you mean 'sum'?",
         "id,ID\n1,2\n": "choose one with columns",

@@ -114,6 +114,24 @@ def test_a_key_gets_past_it(read, name, content, keys):
     assert read(name, content, **keys) == ROWS
 
 
+@pytest.mark.parametrize(
+    "name, content, keys, message",
+    [
+        ("a.csv", "\ufeff" + CLEAN, {"encoding": "cp1252"}, "is marked as UTF-8"),
+        ("a.csv", CLEAN, {"skip_last_rows": 3}, "the file has only 2"),
+        ("a.jsonl", LINES, {"date_format": {"due": "%d.%m.%Y"}}, "has no column 'due'"),
+        ("a.csv", "a;b\n1,5;\n(030);\n", {"decimal": ","}, r"'\(030\)' in column 'a'"),
+    ],
+)
+def test_a_key_that_does_not_suit_the_file_is_refused(read, name, content, keys, message):
+    with pytest.raises(BadRows, match=message):
+        read(name, content, **keys)
+
+
+def test_a_pair_is_no_number(read):
+    assert read("a.tsv", "a\tb\n1\t(1,2)\n") == [{"a": "1", "b": "(1,2)"}]
+
+
 def test_one_column_may_hold_separators(read):
     assert read("a.csv", "to\na@b;c@d\ne@f;g@h\n") == [{"to": "a@b;c@d"}, {"to": "e@f;g@h"}]
     assert read("a.csv", "tags\na;b\nc;d\n") == [{"tags": "a;b"}, {"tags": "c;d"}]
@@ -198,7 +216,16 @@ def test_dates_are_read_as_stated(read):
 
 
 @pytest.mark.parametrize(
-    "cells", [["31.02.2026"], ["14/03/2026"], ["14.03.2026 09:30"], ["Q1 2026", "14.03.2026"]]
+    "cells",
+    [
+        ["31.02.2026"],
+        ["14/03/2026"],
+        ["14.03.2026 09:30"],
+        ["Q1 2026", "14.03.2026"],
+        ["2026/03/14"],
+        ["14 Mar 2026"],
+        ["March 14, 2026"],
+    ],
 )
 def test_a_date_that_does_not_fit_is_refused(read, cells):
     with pytest.raises(BadRows, match=f"a.csv:2: '{cells[0]}' in column 'x' does not fit dateF"):
@@ -214,7 +241,9 @@ def test_a_date_that_does_not_fit_is_refused(read, cells):
         ("who,sum\nAl,1\nSubtotal,1\nBo,2\nSubtotal,2\nTotal,3\n", 1),
         ("who,sum\nAl,0.33\nBo,0.33\nCy,0.33\n合计,1.00\n", 1),
         ("who,sum\nTotal SA,1\nBo,2\nTotal,3\n\nPrinted today,\n", 2),
-        ("who,sum\nAl,1\nBo,2\n,3\n", 1),
+        ("who,sum\nAl,1\nBo,4\n,5\n", 1),
+        ("who,year,sum\nAl,2026,1.5\nBo,2026,4\nTotal for March,2026,5.5\n", 1),
+        ("who,n,sum\nAl,7,1\nBo,7,2\nTotal:,2,3\n", 1),
     ],
 )
 def test_a_row_of_totals_waits_for_a_decision(read, content, last):
@@ -224,13 +253,18 @@ def test_a_row_of_totals_waits_for_a_decision(read, content, last):
     assert read("a.csv", content, ".", skip_last_rows=last) == kept[:-last]
 
 
-@pytest.mark.parametrize("last", ["Total,4", "Cy,3", "Totally Toys,3", ",4"])
+@pytest.mark.parametrize("last", ["Total,4", "Cy,3", "Totally Toys,3", ",4", ",3"])
 def test_a_row_that_is_only_like_totals_is_a_row(read, last):
     assert len(read("a.csv", f"who,sum\nAl,1\nBo,2\n{last}\n")) == 3
 
 
 @pytest.mark.parametrize(
-    "content", ["id,who\n1,Al\n2,Bo\n3,Total SA\n", "who,year,sum\nAl,2026,5\nKim Sum,2026,7\n"]
+    "content",
+    [
+        "id,who\n1,Al\n2,Bo\n3,Total SA\n",
+        "who,year,sum\nAl,2026,5\nKim Sum,2026,7\n",
+        "who,seats,cents\nAl,1,100\nBo,1,250\nSoma Das,2,990\n",
+    ],
 )
 def test_a_name_beside_a_number_that_happens_to_be_a_sum_is_a_row(read, content):
     assert len(read("a.csv", content)) == content.count("\n") - 1

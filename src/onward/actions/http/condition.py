@@ -12,6 +12,7 @@ _EMPTY_IF_WELL = ("errors", "error")
 _UNSET_IF_WELL = ("errcode", "timed_out", "incomplete_results", "incompleteSearch")
 _TRUE_IF_WELL = ("ok", "success")
 _NO_ERROR = re.compile(r"0+|200|ok|success|none|null|false|no[ _]?errors?\.?", re.I)
+_ERROR_KEY = re.compile(r"err(ors?)?([_-]?code)?", re.I)
 _NO_MORE = re.compile(r"no (more )?(result|record|row|item|page|data)s?( found)?[.!]?", re.I)
 _MILD = ("warning", "warn", "info", "notice")
 # Those of JSend and Google Maps. Beside rows, a status more likely describes a job or the like.
@@ -69,6 +70,8 @@ def _says_no_more(page: dict[str, Any]) -> bool:
 
 
 def _is_trouble(key: str, value: Any, has_rows: bool, rows_path: str | None) -> bool:
+    if not has_rows:  # so any spelling will do
+        key = "error" if _ERROR_KEY.fullmatch(key) else key.lower() if key.istitle() else key
     if key in _TRUE_IF_WELL:
         return value is False
     if key == "status":

@@ -85,7 +85,7 @@ def _fetch(
     else:
         require_no_errors(body, paging.rows, call.name)
     try:
-        is_trusted = bool(call.condition and place["rows"])
+        is_trusted = bool(call.condition and "reply" in call.condition.expression and place["rows"])
         rows = rows_in(body, paging.rows, paging.next, may_be_absent=is_trusted)
         if paging.is_numbered:
             following = paging.number_after(position, len(rows))

@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,8 @@ _KINDS = {
     "number": r"numeric|decimal|number|real|double( precision)?|float\d*|money",
     "flag": r"bool(ean)?",
     "time with zone": r"timestamptz|timestamp with time zone",
-    "time": r"date|datetime|timestamp(_\w+| without time zone)?",
+    "day": r"date",
+    "time": r"datetime|timestamp(_\w+| without time zone)?",
     "json": r"jsonb?",
     "text": r"text|clob|n?(var|bp)?char(acter)?( varying)?",
     "any": r"|any",  # SQLite converts nothing for such a column
@@ -185,6 +186,12 @@ def _time(text: str) -> str:
     return at.astimezone(UTC).replace(tzinfo=None).isoformat() if at.tzinfo else str(text)
 
 
+def _day(text: str) -> str:
+    if (at := _read_time(text)).time() != time.min:
+        raise ValueError("a date alone; load it into a column of timestamps")
+    return at.date().isoformat()
+
+
 def _read_time(text: str) -> datetime:
     if ISO_TIME.fullmatch(text):
         with suppress(ValueError):
@@ -197,6 +204,7 @@ _FITS: dict[str, Callable[[str], str]] = {
     "whole": _whole,
     "number": _number,
     "flag": _flag,
+    "day": _day,
     "time": _time,
     "time with zone": _time_with_zone,
 }

@@ -75,7 +75,13 @@ def read_rows(
             kept = _less_last((line for line in lines if line[1].strip()), reading.skip_last_rows)
             only_dates = Reading(date_format=reading.date_format)
             conversion = Conversion(file.name, only_dates, ",", types, lambda: iter(()), use)
-            yield from conversion.applied(json_values(kept, file.name))
+            names: set[str] = set()
+            for row in conversion.applied(json_values(kept, file.name)):
+                if isinstance(row, dict) and isinstance(reading.date_format, Mapping):
+                    names.update(row)
+                yield row
+            if names:
+                conversion.refuse_unknown(sorted(names))
     except OSError as error:
         raise BadRows(f"cannot read {file}: {error.strerror}") from None
 
@@ -86,6 +92,8 @@ def _less_last(rows: Iterable[T], count: int | None) -> Iterator[T]:
         held.append(row)
         if len(held) > (count or 0):
             yield held.popleft()
+    if 0 < len(held) < (count or 0):
+        raise BadRows(f"skipLastRows is {count}, but the file has only {len(held)}; is it whole?")
 
 
 class _Table:

@@ -26,7 +26,13 @@ _NUMBERS = {
 _DIGIT = re.compile(r"\d")
 _WHOLE = re.compile(r"-?[0-9]+")
 _LIKE_A_FRACTION = re.compile(r"[-+\u2212]?[1-9][0-9]{0,2}\.[0-9]{3}")
-_LIKE_A_DATE = re.compile(r"\d\d?([./-])\d\d?\1(\d\d){1,2}(,? \d\d?:\d\d.{0,12})?")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_LIKE_A_DATE = re.compile(
+    rf"""(\d\d?([./-])\d\d?\2(\d\d){{1,2}}|(19|20)\d\d[./]\d\d[./]\d\d
+    |\d\d?[ -]{_MONTH}[ -](\d\d){{1,2}}|{_MONTH}\ \d\d?,?\ \d{{4}})(,?\ \d\d?:\d\d.{{0,12}})?""",
+    re.I | re.X,
+)
+_PAIR = re.compile(r"\(\d+,(\d|\d{3,})\)")  # as (1,2) is, while (1,20) may be a debit
 _NAME_OF_IDS = re.compile(
     r".*[a-z]I[dD]|(?i:(.*[\W_])?(id|no|code|key|ref|sku)|account|konto|.*(nr|nummer|[\W_]number))\.?"
 )
@@ -39,7 +45,7 @@ def plain_number(cell: str, mark: str) -> str | None:
     if not (found := _NUMBERS[mark].fullmatch(cell)):
         return None
     whole, gap, fraction = found["whole"], found["gap"], found["fraction"]
-    if gap and whole[0] == "0":
+    if (gap or (found["open"] and whole[1:])) and whole[0] == "0":
         return None
     sign = "-" if found["minus"] or found["sign"] not in (None, "+") else ""
     whole = whole.replace(gap, "") if gap else whole or "0"
@@ -160,7 +166,7 @@ class _Numbers(_Columns):
     def refuse_if_ambiguous(self, line: int, cell: str) -> None:
         # Spreadsheets separate with semicolons where the decimal mark is a comma.
         has_thousands = self._separator == ";" and _LIKE_A_FRACTION.fullmatch(cell)
-        if has_thousands or ("," in cell and plain_number(cell, ",")):
+        if has_thousands or ("," in cell and plain_number(cell, ",") and not _PAIR.fullmatch(cell)):
             by_column = 'decimal: {COLUMN: ","}' if has_thousands else 'decimal: ","'
             raise BadRows(
                 f"{self._file}:{line}: {cell} may be a number with a decimal comma, as in 1.234,5; "

@@ -1,5 +1,6 @@
 """The lines of a JSON Lines file, and the cells of a CSV file."""
 
+import codecs
 import csv
 import re
 from collections.abc import Iterator
@@ -25,6 +26,14 @@ def lines_of(file: Path, encoding: str | None) -> Iterator[Line]:
         "as windows-1252 for Excel's CSV in western countries, or utf-16 for its Unicode text"
     )
     with file.open(encoding=encoding or "utf-8", newline="") as stream:
+        if (
+            stream.buffer.read(3) == codecs.BOM_UTF8
+            and "utf-8" not in codecs.lookup(stream.encoding).name
+        ):
+            raise BadRows(
+                f"{file.name} is marked as UTF-8, not {encoding}; remove the key encoding"
+            )
+        stream.seek(0)
         try:
             lines = iter(lambda: stream.readline(MAX_LINE_CHARACTERS + 1), "")
             for number, line in enumerate(lines, 1):

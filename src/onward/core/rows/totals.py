@@ -16,6 +16,7 @@ _LABEL = re.compile(
     |[合总總小][计計]|[합총]계|Σ""",
     re.I | re.X,
 )
+_LABEL_ALONE = re.compile(rf"\W*(grand\ )?({_LABEL.pattern})[\W\d]*", _LABEL.flags)
 _UNIT = re.compile(r"^[^\d(+\-\u2212.,]{1,4}|(?<=^-)[^\d.,]{1,4}|[^\d)\-]{1,5}$")
 
 _Key = tuple[int, str]
@@ -80,13 +81,18 @@ class _Sums:
             # Each cell may have been rounded on its own.
             if math.isclose(amount, total, abs_tol=min(0.005 * self._count, abs(amount) / 50))
         }
-        if cells[0] == "3":  # rows that are numbered 1, 2, 3
-            summed.discard(0)
+        is_certain = any(_LABEL_ALONE.fullmatch(cell) for cell in cells)  # unlike Total Oil
+        if self._count == 2 and not is_certain:  # rows that are numbered 1, 2, 3
+            summed -= {column for (column, _), amount in amounts.items() if amount == 3}
         holds_only_sums = bool(summed) and summed == {column for column, _ in amounts}
         if not _is_labelled(cells):
             return self._count > 1 and holds_only_sums
         # Below a single row, any year or quantity that repeats would pass for a sum.
-        return holds_only_sums or (self._count > 1 and bool(summed))
+        if holds_only_sums or self._count < 2:
+            return holds_only_sums
+        # Small whole numbers are often a sum by chance.
+        sums = [amount for (column, _), amount in amounts.items() if column in summed]
+        return any(is_certain or abs(amount) >= 100 or amount % 1 for amount in sums)
 
 
 def _may_be_totals(cells: list[str]) -> bool:

@@ -52,6 +52,8 @@ def _date_format(text: Any) -> None:
         raise ValueError(
             f'{describe(text)} needs a year, a month and a day, as "%d.%m.%Y" has for 14.03.2026'
         )
+    if "%Z" in text:
+        raise ValueError("%Z would drop the zone; write %z for an offset, or the letters UTC")
     if "%I" in text and "%p" not in text:
         raise ValueError("%I needs %p for AM or PM; the hour of 24 is %H")
 

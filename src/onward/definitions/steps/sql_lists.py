@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from onward.definitions.steps.sql_statements import tokens_of
@@ -42,9 +43,11 @@ def with_lists_spread(
             continue
         if why := _mistake(name, value, is_alone):
             raise ValueError(why)
-        if isinstance(value, str) and is_alone and (meant := _members_in(value)):
-            if not (column := _column_before(code, index - 2)):
-                raise ValueError(_NO_LIST.format(name))
+        meant = _members_in(value) if isinstance(value, str) and is_alone else []
+        column = _column_before(code, index - 2) if meant else None
+        if meant and not column and _LIKE_A_LIST.fullmatch(value):
+            raise ValueError(_NO_LIST.format(name))
+        if column:
             message, *members_meant = (f"{prefix}{len(values) + n}" for n in range(1 + len(meant)))
             values |= {
                 message: _NO_LIST.format(name),
@@ -80,12 +83,12 @@ def refusal_in(error: str) -> str | None:
 
 def _members_in(text: str) -> list[str]:
     """Returns the members of the list that a text may have been meant as."""
-    if not _LIKE_A_LIST.fullmatch(text):
+    if not (_LIKE_A_LIST.fullmatch(text) or re.search(r",\S|\n.", text)):  # but not Doe, Jo
         return []
-    try:
-        return [str(member) for member in json.loads(text)]
-    except (ValueError, RecursionError):
-        return [member.strip(" \t\r[]'\"") for member in re.split(r"[,\n]", text)]
+    with suppress(ValueError, RecursionError):
+        if isinstance(members := json.loads(text), list):
+            return [str(member) for member in members]
+    return [bare for part in re.split(r"[,\n]", text) if (bare := part.strip(" \t\r[]'\""))]
 
 
 def _column_before(code: list[str], at: int) -> range | None:
