@@ -60,6 +60,10 @@ class Relays:
         values = [text, receipt.outcome, receipt.error, receipt.at, *attempt_row(attempt)[:3]]
         return self._database.run(sql, values) == 1
 
+    def has_unconfirmed(self, id: str, step: str) -> bool:
+        sql = "SELECT 1 FROM attempts WHERE execution = ? AND step = ? AND is_unconfirmed LIMIT 1"
+        return bool(self._database.rows(sql, [id, step]))
+
     def unconfirmed(self, id: str) -> set[tuple[str, AttemptNumber]]:
         sql = "SELECT step, number FROM attempts WHERE execution = ? AND is_unconfirmed"
         return {(step, AttemptNumber.from_stored(n)) for step, n in self._database.rows(sql, [id])}

@@ -104,6 +104,13 @@ class Executions:
     def undo_stop(self, id: str) -> AuditEvent | None:
         return undo_stop(self._ledger, self._ledger.record_of(self.full_id(id)))
 
+    def may_still_run(self, id: str, path: str) -> bool:
+        """A lost host stops the steps that are idempotent or have a verify, and leaves the rest."""
+        if not self._ledger.relays.has_unconfirmed(self.full_id(id), path):
+            return False
+        planned = self.planned_step(id, path)
+        return not (planned.idempotent or planned.has_verify)
+
     def planned_step(self, id: str, path: str) -> PlannedStep:
         views = StepViews(self._ledger, self._ledger.record_of(self.full_id(id)))
         return views.outline.step(views.find(path).path)

@@ -110,6 +110,7 @@ def execution(
     lines = [(p, [s.id for s in detail.in_line if s.awaited_pool == p.name]) for p in pools]
     is_queued = detail.execution.status == Status.QUEUED
     course = caller.opened.history.course(detail.execution, outline, steps, time.time())
+    in_doubt = [step for step in detail.urgent if step.status == "INTERRUPTED"]
     has_graph = len(outline.paths) > 1 and not loop
     return render(
         "execution.html",
@@ -127,7 +128,8 @@ def execution(
         files={s.id: _files(id, s.id, detail.artifact_names(s)[:_FILES]) for s in steps},
         file_counts={step.id: len(step.artifacts) for step in steps},
         counts=step_rows.tally(detail, detail.outside_loops.values()),
-        in_doubt=[(s, outline.step(s.id)) for s in detail.urgent if s.status == "INTERRUPTED"],
+        in_doubt=[(step, outline.step(step.id)) for step in in_doubt],
+        out_of_reach=[s.id for s in in_doubt if caller.opened.executions.may_still_run(id, s.id)],
         approvals=[(step, outline.step(step.id)) for step in asking[:_FORMS]],
         events=events[:_FORMS],
         lines=[(pool, paths) for pool, paths in lines if paths],

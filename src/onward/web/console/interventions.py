@@ -190,6 +190,7 @@ def _resolve_form(
         output = json.dumps(step.output, indent=2, ensure_ascii=False)
     values: dict[str, Any] = {"step": step, "planned": executions.planned_step(id, path)}
     values |= {"readers": executions.readers_of(id, path), "output": output, "error": error}
+    values["may_still_run"] = executions.may_still_run(id, path)
     return _confirmation("resolve.html", caller, execution, code=422 if error else 200, **values)
 
 
