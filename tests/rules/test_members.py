@@ -36,7 +36,7 @@ class Project:
     def _starts(self):
         for start in self.loop.starts(self.now):
             if start.work is BUILD:
-                self.loop.sync_began(start.asset, "execution", self.now)
+                self.loop.sync_began(start.asset, "execution", "workflow", self.now)
             elif start.work is EXISTS:
                 self.loop.take_receipt(start.asset, PASSED)
             yield start

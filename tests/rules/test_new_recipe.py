@@ -44,7 +44,7 @@ def syncs_of(loop):
         for start in list(loop.starts(0)):
             if start.work is BUILD:
                 syncs += 1
-                loop.sync_began("a", "execution", 0)
+                loop.sync_began("a", "execution", "workflow", 0)
                 loop.take_news(loop.state.records["a"], SyncFacts(1, SyncEnd.COMPLETED), 0)
             else:
                 loop.take_receipt("a", NO_ANSWER)

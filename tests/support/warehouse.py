@@ -192,7 +192,7 @@ class Warehouse:
             if isinstance(work, Sync):
                 assert not state.records[name].suspension
                 self._require_sound_upstreams(start)
-                self.loop.sync_began(name, "execution", self.now)
+                self.loop.sync_began(name, "execution", "workflow", self.now)
         builds = {part.batch for part in self.parts if part.work is BUILD}
         for batch in builds - self.builds:
             self.launched = self._as_launched(batch)

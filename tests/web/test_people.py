@@ -1,12 +1,12 @@
 """Users, tokens, the inbox and the audit log, in a browser."""
 
 import re
-from contextlib import contextmanager
 
 import pytest
 from browser import actors, click
-from harness import approval, until
+from harness import approval, step, until
 from playwright.sync_api import expect
+from site_of_assets import asset, entry
 
 from onward.engine.workspace import Workspace
 from onward.errors import Conflict
@@ -33,16 +33,14 @@ def expect_mistake(page, label, text):
     expect(page.get_by_label(label, exact=True)).to_have_attribute("aria-invalid", "true")
 
 
-@contextmanager
-def sent_twice(page):
-    """As by a double click, whose first reply the browser drops."""
+def send_next_form_twice(page):
+    """As a double click does, whose first reply the browser drops."""
 
     def send(route):
         route.fetch(max_redirects=0)
         route.continue_()
 
     page.route("**/users/*", send, times=1)
-    yield
 
 
 @long
@@ -118,8 +116,8 @@ def test_an_administrator_manages_users_and_tokens(project, console):
     expect_said(page, "'bo' is now admin")
 
     page.get_by_label("Name of a new token").fill("robot")
-    with sent_twice(page):
-        click(page, "Create the token")
+    send_next_form_twice(page)
+    click(page, "Create the token")
     bearer = {"Authorization": f"Bearer {page.locator('#secret').inner_text()}"}
     click(row(page, "robot"), "Revoke…")
     assert page.request.get("/api/v1/inbox", headers=bearer).ok
@@ -193,6 +191,15 @@ def test_what_was_read_goes_with_its_notification_or_its_reader(project):
     project.query("UPDATE notifications SET at = 0")
     project.api.prune(older_than="1d")
     assert project.query("SELECT notification, account FROM notifications_read") == [(2, "b")]
+
+
+def test_each_event_of_a_sync_names_its_workflow(project, site):
+    project.workflow(step("charge"))
+    site.declare(asset("bill", onDrift=[entry(sync={"workflow": "flow"})]))
+    site.api.reconcile()
+    of_sync = project.api.audit(execution=project.api.list()[0].id)
+    assert "asset.sync" in [event.type for event in of_sync]
+    assert project.api.audit(workflow="flow", asset="bill") == of_sync
 
 
 @long

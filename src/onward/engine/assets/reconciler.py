@@ -198,5 +198,5 @@ class Reconciler:
         if start.batch is not None:
             self._checks.add_sync(start.batch, begun.record.id if begun else "")
         if begun:
-            rules.sync_began(name, begun.record.id, now)
+            rules.sync_began(name, begun.record.id, begun.record.workflow, now)
         return begun if begun and begun.record.owner else None

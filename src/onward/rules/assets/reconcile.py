@@ -139,11 +139,11 @@ class Reconciliation:
             for name in (*ended, *freed):
                 state.mark_stale(name)
 
-    def sync_began(self, name: str, execution: str, now: float) -> None:
+    def sync_began(self, name: str, execution: str, workflow: str, now: float) -> None:
         record = self.state.edit(name)
         reason = "requested" if record.request else "drifted" if record.debt is None else "upstream"
         started = event(record, now, "sync", reason, f"Its sync is execution {execution}.")
-        self.state.events.append(started._replace(execution=execution))
+        self.state.events.append(started._replace(execution=execution, workflow=workflow))
         begin_paying(record)
         record.definition = record.definition or self._assets[name].definition
         record.sync, record.settled_claim, record.sync_is_unsafe = execution, None, False
