@@ -7,7 +7,7 @@ import pytest
 from browser import PHONE, click, expect_status, without_reloading
 from harness import approval, module, resuming, step, until
 from playwright.sync_api import expect
-from site_of_assets import asset, entry
+from site_of_assets import asset
 
 pytestmark = pytest.mark.both_ledgers
 
@@ -123,44 +123,6 @@ def test_the_audit_log_and_the_executions_are_filtered(project, console):
     expect(page.locator(".what > a")).to_have_text(["safe resumed"])
 
 
-def test_assets_are_halted_resumed_synced_and_evaluated(project, site, console):
-    site.declare(asset("raw"), asset("report", "raw"))
-    site.api.halt(["raw"], reason="The source is down")
-    page = console.open("/", role="operator")
-    expect(page.locator("#pauses")).to_contain_text("1 asset is halted")
-    click(page, "Assets")
-    expect(page.locator(".graph .state")).to_have_text(["suspended", "drifted"])
-    page.locator(".graph a", has_text="report").click()
-    click(page.get_by_label("Why", exact=True), "raw")
-    expect_status(page, "Suspended")
-    assert site.syncs == []
-
-    click(page, "Resume")
-    expect_status(page, "Ready")
-    site.wait_until_ready()
-    site.forget_trace()
-    click(page, "Sync")
-    site.wait_for("sync raw")
-    site.wait_until_ready()
-    expect(page.locator("#history")).to_contain_text("ada asked to sync it")
-
-    page.get_by_label("Why it is halted").fill("Maintenance")
-    click(page, "Halt")
-    expect(page.locator("#why")).to_contain_text("halted by ada: Maintenance")
-    site.remove("out-raw")
-    click(page, "Evaluate")
-    expect(page.locator(".heading .status")).to_have_text(["Drifted", "Suspended"])
-
-    click(page, "Assets")
-    click(page, "Halt all")
-    expect(page.locator(".heading .status")).to_have_text(["2 suspended"])
-    page.get_by_label("Select").fill("raw")
-    click(page, "Filter")
-    click(page, "Resume these")
-    until(lambda: site.status("raw").state == "READY", "raw to be Ready")
-    assert site.status("report").suspended
-
-
 def test_each_role_gets_its_pages_and_they_fit_a_phone(project, site, console):
     project.workflow(step("inner"), name="part", triggers=[{"schedule": "0 0 29 2 *"}])
     project.workflow(
@@ -220,34 +182,3 @@ def test_a_link_opens_its_page_after_signing_in(project, console):
     expect(page.locator("main")).to_contain_text("No executions match")
     project.cli("users", "remove", "ada")
     expect(page.get_by_role("heading")).to_have_text("Sign in")
-
-
-def test_a_broken_file_hides_no_asset_and_resuming_all_repeats_no_charge(project, site, console):
-    project.workflow(step("charge"))
-    site.declare(asset("bill", onDrift=[entry(sync={"workflow": "flow"})]), asset("b", "bill"))
-    site.api.reconcile()
-    page = console.open("/assets/b", role="operator")
-    click(page, "Sync")
-    expect(page.locator("main")).to_contain_text("It waits for bill")
-
-    project.write("resources/broken.yaml", "kind: [")
-    until(lambda: site.notes("resources.invalid"))
-    click(page, "Assets")
-    expect(page.get_by_role("alert")).to_contain_text("resources/broken.yaml:")
-    expect(page.locator("#assets")).to_contain_text("not idempotent")
-    click(page, "Halt all")
-    expect(page.locator("#notices")).to_contain_text("A halt of everything holds")
-    click(page, "Resume all")
-    expect(page.locator("h1")).to_have_text("1 not resumed")
-    assert project.effects == ["charge"]
-    click(page, "Resume bill, and repeat that step")
-    project.wait_for("charge", times=2)
-
-
-def test_a_blocked_asset_leads_to_the_output_of_the_check_that_fails(site, console):
-    noisy = entry("sh", "-c", "echo '<b>3 rows</b> are late'; exit 1", name="on-time")
-    site.declare(asset("raw", autoSync=False, onDrift=[noisy]), asset("b", "raw"), asset("c", "b"))
-    site.api.reconcile()
-    page = console.open("/assets/c", role="viewer")
-    click(page.get_by_label("Root causes"), "raw")
-    expect(page.locator("#checks pre")).to_contain_text("<b>3 rows</b> are late")

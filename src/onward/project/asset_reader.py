@@ -1,8 +1,9 @@
 """Reading assets under the definitions that the engine works from."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from onward.definitions.assets.graph import Graph
@@ -13,9 +14,11 @@ from onward.engine.assets.reconciler import restore_reconciliation
 from onward.engine.services import Services
 from onward.engine.workspace import Workspace
 from onward.errors import NotFound, Refused, StillLoading
+from onward.project.asset_syncs import Effects, effects_of_sync
 from onward.project.asset_views import (
     AssetDetail,
     AssetStatus,
+    RootCause,
     Suspended,
     check_views,
     root_cause_views,
@@ -25,7 +28,6 @@ from onward.project.asset_views import (
 from onward.rules.assets.explain import needs_a_person
 from onward.rules.assets.reconcile import Limits, Reconciliation
 from onward.rules.assets.records import ALL_ASSETS, AssetRecord, Suspension
-from onward.rules.assets.requests import unsyncable
 from onward.rules.assets.state import AssetsState
 from onward.rules.transitions import Status
 
@@ -49,9 +51,11 @@ class Survey(NamedTuple):
     error: Refused | None = None
     halt: Suspended | None = None  # of everything, so also of assets added later
     unsafe: Sequence[tuple[str, str]] = ()  # each with the effect that a resume may repeat
-    unsyncable: Sequence[tuple[str, str]] = ()  # each with why a sync of all would pass it over
     troubled: Collection[str] = ()  # they need a person
     halted: Collection[str] = ()
+    syncing: Collection[str] = ()
+    failing: Collection[str] = ()  # failed syncs count against them
+    root_causes: Callable[[str, int], Sequence[RootCause]] = lambda *_: ()  # at most that many
 
 
 class AssetReader:
@@ -82,6 +86,13 @@ class AssetReader:
             root_causes=root_cause_views(state, name),
             problems=str(error) if error else None,
         )
+
+    def effects_of_sync(self, names: Sequence[str]) -> Effects:
+        """Raises Refused while the files are invalid, as a sync does."""
+        graph = self._workspace.graph(patience_seconds=self._patience_seconds)
+        with self._workspace.open() as services:
+            state = current_state(services, graph, assets_ahead(services))
+        return effects_of_sync(self._workspace.folder, state, selected(graph, names, ()))
 
     def unsafe(self, select: Selectors = (), exclude: Selectors = ()) -> list[tuple[str, str]]:
         """Returns those that are resumed only by name, each with why it is suspended."""
@@ -156,9 +167,11 @@ def survey_of(services: Services, graph: Graph, names: Sequence[str]) -> Survey:
         assets=[status_view(state, name, syncs.get(name)) for name in names],
         halt=suspension_view(everything) if everything else None,
         unsafe=_unsafe(state.records[name] for name in names),
-        unsyncable=list(unsyncable(state, names).items()),
         troubled={name for name in names if needs_a_person(state, name)},
         halted={name for name in names if state.records[name].suspension == Suspension.HALT},
+        syncing={name for name in names if state.records[name].is_syncing},
+        failing={name for name in names if state.records[name].failures},
+        root_causes=partial(root_cause_views, state),
     )
 
 

@@ -98,8 +98,10 @@ def check_views(state: AssetsState, name: str) -> tuple[CheckResult, ...]:
     return tuple(CheckResult(check.name) for check in checks if check)
 
 
-def root_cause_views(state: AssetsState, name: str) -> tuple[RootCause, ...]:
+def root_cause_views(
+    state: AssetsState, name: str, most: int | None = None
+) -> tuple[RootCause, ...]:
     return tuple(
         RootCause(cause, status_of(state, cause), why_not_ready(state, cause))
-        for cause in root_causes(state, name)
+        for cause in root_causes(state, name)[:most]
     )

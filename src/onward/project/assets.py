@@ -22,6 +22,7 @@ from onward.project.asset_reader import (
     current_state,
     survey_of,
 )
+from onward.project.asset_syncs import sync_previews
 from onward.project.asset_views import AssetDetail, AssetStatus, SyncPreview
 from onward.project.reader import event_reporter
 from onward.project.views import AuditEvent
@@ -115,18 +116,7 @@ class Assets:
         names = selected(graph, select, exclude)
         with self._workspace.open() as services:
             state = current_state(services, graph, assets_ahead(services))
-        previews: dict[str, SyncPreview] = {}
-        mended: set[str] = set()
-        for name in names:
-            record = state.records[name]
-            is_held = record.suspension or graph.assets[name].flaw
-            if is_held or not mended.issuperset(state.blockers[name]):
-                continue
-            mended.add(name)
-            if sync := graph.assets[name].sync_for(record.drifted_entry):
-                commands = tuple(tuple(stage.args) for stage in sync.stages)
-                previews[name] = SyncPreview(name, sync.name, commands, sync.workflow)
-        return list(previews.values())
+        return sync_previews(state, names)
 
     def halt(
         self, select: Selectors = (), exclude: Selectors = (), *, reason: str | None = None

@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -16,7 +17,7 @@ from onward.definitions.settings.model import Settings
 from onward.errors import NotFound
 from onward.ledger.ledger import Ledger
 from onward.project.step_views import StepViews
-from onward.project.views import Execution, execution_view
+from onward.project.views import Execution, execution_view, moment
 from onward.rules.executions.artifact_deps import artifact_ref_of
 from onward.rules.executions.state import mark_of
 from onward.rules.records import ExecutionRecord, StepRecord
@@ -68,6 +69,14 @@ class Downloads:
             raise NotFound(f"step '{path}' has had no {missing}")
         read = partial(self.read_log, record.uid, path, number)
         return Log(execution_view(record), path, number, step.attempts, read)
+
+    def printed_at(self, log: Log) -> datetime | None:
+        """Returns when a log last grew, if it has and is on this machine."""
+        folder = self._folder_of(self._ledger.record_of(log.execution.id).uid)
+        with suppress(OSError):
+            found = os.lstat(log_file(folder, log.step, log.number))
+            return moment(found.st_mtime) if found.st_size else None
+        return None
 
     def artifact(self, id: str, path: str, file: str) -> Content:
         """Opens a file that is named as the step lists it, or by its path in the step's folder."""

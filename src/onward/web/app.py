@@ -15,7 +15,7 @@ from onward.web.api import assets, audit, executions, ledger, workflows
 from onward.web.api.replies import refuse_unknown_parameters
 from onward.web.auth import AppState
 from onward.web.clients import WebServer
-from onward.web.console import accounts, bulk, events, inbox, interventions, users
+from onward.web.console import accounts, asset_requests, bulk, events, inbox, interventions, users
 from onward.web.console import assets as asset_pages
 from onward.web.console import audit as audit_page
 from onward.web.console import executions as execution_pages
@@ -34,6 +34,7 @@ _CONSOLE = (
     bulk,
     workflow_pages,
     asset_pages,
+    asset_requests,
     inbox,
     audit_page,
     accounts,

@@ -24,6 +24,8 @@ _WITHOUT_FLAGS = {
         r"(?<!\S)--latest (cannot|would)": r"a retry with the changed file \1",
         r"(has ended|may run), add --(force|yes)": r"\1, confirm that below",
         r"; `onward list` shows them": "",
+        r"(?<=[Ii]t )is suspended, because it (?=was halted)": "",
+        r"Suspended, because it (?=was halted)": "It ",
         r"say which, with --at": "give a scheduled time",
         r"so repeat --select to unite": "and a space unites",
         r"\. To start one: onward worker --queue \S+": "",

@@ -1,121 +1,132 @@
-"""The pages of assets."""
+"""The pages that show assets."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Literal
+from datetime import datetime
+from typing import Annotated, NamedTuple
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 
-from onward.errors import Refused, StillLoading
 from onward.project.asset_reader import Survey
 from onward.project.asset_views import AssetStatus
+from onward.project.executions import Hold
 from onward.project.paging import page_of
+from onward.project.views import Execution, Status, Step
 from onward.web.api.replies import Cursor, next_url
-from onward.web.auth import Form, Operator, Viewer
-from onward.web.console.graph_layout import Box, Drawing, draw
+from onward.web.auth import Caller, Viewer
+from onward.web.console import lineage
+from onward.web.console.asset_rows import (
+    LOOKS,
+    STATES,
+    Choice,
+    choice_in,
+    look_of,
+    state_of,
+    survey_for,
+    worst_first,
+)
+from onward.web.console.executions import window_of
 from onward.web.console.overview import PAGE_ROWS
-from onward.web.notices import redirect
-from onward.web.render import render, url
+from onward.web.render import render
 
 router = APIRouter(prefix="/assets")
 
+_CAUSES, _CAUSES_IN_A_ROW = 20, 3
+_OPEN_STEPS = 5
+_LINE_BYTES = 300
+
+
+class OpenStep(NamedTuple):
+    step: Step
+    event: str | None  # that it waits for
+    has_log: bool = False
+    last_line: str = ""
+    printed_at: datetime | None = None
+
+
+class OpenSync(NamedTuple):
+    execution: Execution
+    hold: Hold | None
+    steps: list[OpenStep]
+
 
 @router.get("")
-def assets(request: Request, caller: Viewer, select: str = "", cursor: Cursor = None) -> Response:
-    survey, is_loading = Survey(), False
-    try:
-        if caller.opened.has_assets:
-            survey = caller.opened.assets_at_a_glance.survey(select.split())
-    except StillLoading:
-        is_loading = True
-    except Refused as refusal:
-        survey = Survey(error=refusal)
-    found, is_valid = survey.assets, survey.error is None
-    worst_first = sorted(found, key=lambda a: (not a.suspended, a.state != "ERROR", not a.reason))
-    page = page_of(worst_first, 2 * PAGE_ROWS, cursor)
-    offers = {
-        "evaluate": found and is_valid,
-        "sync": found and is_valid and select,  # everything is too much for one stray click
-        "halt": not found or not all(asset.suspended for asset in found),
-        "resume": any(asset.suspended for asset in found) or (survey.halt and not select),
-    }
+def assets(
+    request: Request,
+    caller: Viewer,
+    choice: Annotated[Choice, Depends(choice_in)],
+    cursor: Cursor = None,
+) -> Response:
+    loaded = survey_for(caller, choice)
+    survey = loaded or Survey()
+    found = worst_first(survey, (a for a in survey.assets if choice.keeps(survey, a)))
+    page = page_of(found, 2 * PAGE_ROWS, cursor)
+    drawing = None if choice.search or choice.state else lineage.draw_all(survey)
+    centre = _centre(found, choice) if found and not drawing else None
+    counts = Counter(state_of(survey, asset) for asset in found)
     return render(
         "assets.html",
         frame=caller.frame,
-        assets=page.items,
-        counts=dict(Counter(map(_state, found))),
-        actions=[action for action, is_offered in offers.items() if is_offered],
-        drawing=_drawing(found),
-        select=select,
+        rows=[
+            (a, look_of(survey, a), survey.root_causes(a.asset, _CAUSES_IN_A_ROW + 1))
+            for a in page.items
+        ],
+        counts=[(LOOKS[state], count) for state, count in counts.items()],
+        drawing=lineage.draw_around(survey, centre) if centre else drawing,
+        centre=centre,
+        choice=choice,
+        is_filtered=any(choice),
+        states=list(STATES.items()),
         error=survey.error and str(survey.error),
         halt=survey.halt,
-        is_loading=is_loading,
+        is_loading=loaded is None,
         more=next_url(request, page.cursor),
     )
 
 
 @router.get("/{name}")
 def asset(request: Request, caller: Viewer, name: str, cursor: Cursor = None) -> Response:
-    reader = caller.opened.assets_at_a_glance
+    reader, levels = caller.opened.assets_at_a_glance, lineage.LEVELS_READ
     detail = reader.show(name)
-    near = reader.survey([f"2+{name}+2"]).assets
+    causes = detail.root_causes[:_CAUSES]
+    near = reader.survey([f"{levels}+{name}+{levels}", *(cause.asset for cause in causes)])
+    looks = {asset.asset: look_of(near, asset) for asset in near.assets}
     history = caller.opened.audit.page(PAGE_ROWS, cursor, newest_first=True, asset=name)
+    last_sync = detail.last_sync and detail.last_sync.execution
     return render(
         "asset.html",
         frame=caller.frame,
         asset=detail,
-        seen=_last_sync(detail),
-        drawing=_drawing(near) if len(near) > 1 else None,
+        look=looks[name],
+        is_halted=name in near.halted,
+        causes=[(cause, looks[cause.asset]) for cause in causes],
+        sync=_open_sync(caller, last_sync) if last_sync and name in near.syncing else None,
+        has_below=any(name in asset.upstreams for asset in near.assets),
+        drawing=lineage.draw_around(near, name) if len(near.assets) > 1 else None,
         events=history.items,
         older=next_url(request, history.cursor),
     )
 
 
-@router.post("")
-def act(
-    caller: Operator,
-    form: Form,
-    action: Literal["evaluate", "sync", "halt", "resume"],
-    select: str = "",
-    name: str = "",
-    seen: str = "",
-) -> Response:
-    api, chosen = caller.project.assets, [name] if name else select.split()
-    reader = caller.opened.assets_at_a_glance
-    back = url("assets", name) if name else url("assets", select=select)
-    left_out: Sequence[tuple[str, str]] = ()
-    if action == "halt":
-        api.halt(chosen, reason=form.get("reason", "")[:2000] or None)
-    elif action == "evaluate":
-        api.evaluate(chosen, detach=True)
-    elif action == "resume":
-        api.resume(chosen)
-        left_out = reader.unsafe(chosen)
-    else:
-        survey = reader.survey(chosen)
-        left_out = survey.unsyncable
-        # By a second click, the sync of the first may be over already.
-        if name and seen and seen != _last_sync(survey.assets[0]):
-            return redirect(back)
-        if len(left_out) < len(survey.assets):
-            api.sync(chosen, detach=True)
-    if not left_out:
-        return redirect(back)
-    values = {"action": action, "left_out": left_out, "rows": 2 * PAGE_ROWS, "back": back}
-    return render("assets-left-out.html", 200, frame=caller.frame, **values)
+def _centre(found: list[AssetStatus], choice: Choice) -> str:
+    """Returns the asset that the selector starts from or, with none, the most pressing."""
+    named = set(choice.select.replace("+", " ").replace(",", " ").split())
+    return next((asset for asset in found if asset.asset in named), found[0]).asset
 
 
-def _last_sync(asset: AssetStatus) -> str:
-    return asset.last_sync.execution if asset.last_sync else "none"
+def _open_sync(caller: Caller, id: str) -> OpenSync:
+    detail = caller.opened.executions.detail(id, None, None)
 
+    def opened(step: Step) -> OpenStep:
+        event = detail.awaited_events.get(step.id)
+        if step.awaited_pool or not detail.has_log(step):
+            return OpenStep(step, event)
+        log = detail.latest_log(step)
+        last_line = window_of(log, None, _LINE_BYTES).text.rstrip().rpartition("\n")[2]
+        return OpenStep(step, event, True, last_line, caller.opened.downloads.printed_at(log))
 
-def _state(asset: AssetStatus) -> str:
-    return "SUSPENDED" if asset.suspended else asset.state
-
-
-def _drawing(assets: Sequence[AssetStatus]) -> Drawing | None:
-    names = {asset.asset for asset in assets}
-    return draw(
-        [Box(a.asset, _state(a), url("assets", a.asset)) for a in assets],
-        [(above, a.asset) for a in assets for above in a.upstreams if above in names],
-    )
+    live = (step for step in detail.urgent if step.status in ("RUNNING", "AWAITING_APPROVAL"))
+    put_off = (step for step in detail.steps if step.status == "PENDING" and step.due_at)
+    steps = [*{step.id: step for step in (*live, *detail.in_line, *put_off)}.values()][:_OPEN_STEPS]
+    is_queued = detail.execution.status == Status.QUEUED
+    hold = caller.opened.executions.hold_on(id) if is_queued else None
+    return OpenSync(detail.execution, hold, [*map(opened, steps)])

@@ -170,7 +170,7 @@ def log(
         "log.html",
         frame=caller.frame,
         execution=found.execution,
-        log=_window(found, end, _WINDOW_BYTES),
+        log=window_of(found, end, _WINDOW_BYTES),
         attempts=found.attempts,
         span=_WINDOW_BYTES,
         is_tail=end is None,
@@ -211,12 +211,12 @@ def _telling_log(detail: ExecutionDetail) -> Window | None:
         return step.id in detail.gone_past, URGENT.index(step.status), step.phase != UNDO
 
     if step := min(begun, key=rank, default=None):
-        return _window(detail.latest_log(step), None, _TAIL_BYTES)
-    tails = (_window(detail.latest_log(step), None, _TAIL_BYTES) for step in detail.last_begun)
+        return window_of(detail.latest_log(step), None, _TAIL_BYTES)
+    tails = (window_of(detail.latest_log(step), None, _TAIL_BYTES) for step in detail.last_begun)
     return next((tail for tail in tails if tail.text), None)
 
 
-def _window(log: Log, end: int | None, span: int) -> Window:
+def window_of(log: Log, end: int | None, span: int) -> Window:
     step, attempt = log.step, log.attempt
     try:
         size, read = log.open()

@@ -1,5 +1,6 @@
 """Laying out a graph from left to right, for a template to draw."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -23,10 +24,7 @@ class Box(NamedTuple):
     x: float = 0
     y: float = 0
     width: float = 0
-
-    @property
-    def label(self) -> str:
-        return self.name if len(self.name) <= _MAX_CHARACTERS else f"…{self.name[-29:]}"
+    label: str = ""
 
 
 class Drawing(NamedTuple):
@@ -40,11 +38,12 @@ def draw(boxes: Sequence[Box], edges: Sequence[tuple[str, str]]) -> Drawing | No
     """Lays out a graph, or returns None if it is too large to be read."""
     if not boxes or len(boxes) > MAX_BOXES or len(edges) > MAX_EDGES:
         return None
+    labels = _labels([box.name for box in boxes])
     index = {box.name: number for number, box in enumerate(boxes)}
     places, links = _layout(len(boxes), tuple((index[a], index[b]) for a, b in edges))
     widths = [0.0] * (1 + max(column for column, _ in places.values()))
     for number, box in enumerate(boxes):
-        wanted = max(len(box.label), 0.85 * len(box.caption), 15) * _CHARACTER_WIDTH + _PADDING
+        wanted = max(len(labels[number]), 0.85 * len(box.caption), 15) * _CHARACTER_WIDTH + _PADDING
         widths[places[number][0]] = max(widths[places[number][0]], round(wanted))
     lefts = [_MARGIN + sum(widths[:column]) + _GAP * column for column in range(len(widths))]
     placed = {
@@ -52,11 +51,18 @@ def draw(boxes: Sequence[Box], edges: Sequence[tuple[str, str]]) -> Drawing | No
         for number, (column, row) in places.items()
     }
     return Drawing(
-        [Box(*box[:4], *placed[number]) for number, box in enumerate(boxes)],
+        [Box(*box[:4], *placed[number], labels[number]) for number, box in enumerate(boxes)],
         [_line(placed[a], placed[b], is_bend=b >= len(boxes)) for a, b in links],
         lefts[-1] + widths[-1] + _MARGIN,
         max(y for _, y, _ in placed.values()) + _HEIGHT + _MARGIN,
     )
+
+
+def _labels(names: Sequence[str]) -> list[str]:
+    """Cuts the middle out of long names, unless two would then be the same."""
+    cut = [name if len(name) <= _MAX_CHARACTERS else f"{name[:12]}…{name[-17:]}" for name in names]
+    counts = Counter(cut)
+    return [short if counts[short] == 1 else name for name, short in zip(names, cut, strict=True)]
 
 
 @lru_cache(maxsize=64)

@@ -81,11 +81,12 @@ for (const name of JSON.parse(document.getElementById("error")?.dataset.fields ?
 for (const field of document.querySelectorAll("input[name=zone]")) {
   field.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
 }
-const box = document.querySelector(".graph [aria-current]") ?? document.querySelector(".graph :is(.interrupted, .failed, .awaiting_approval)");
+const box = document.querySelector(".graph [aria-current]") ?? document.querySelector(".graph :is(.interrupted, .failed, .error, .suspended, .awaiting_approval)");
 if (box) {
   const graph = box.closest(".graph");
-  const { x, width } = box.getBBox();
+  const { x, y, width } = box.getBBox();
   graph.scrollLeft = x + width / 2 - graph.clientWidth / 2;
+  graph.scrollTop = y - graph.clientHeight / 2;
 }
 if (document.body.hasAttribute("data-live")) {
   listen();
