@@ -127,7 +127,8 @@ def test_a_form_that_is_sent_twice_lands_where_one_click_does(project, console):
     link = project.cli("users", "link", "ada").stdout.strip()
     page.context.clear_cookies()
     page.goto(link)
-    form = {"once": page.locator("[name=once]").input_value()}
+    page.get_by_label("New password").fill("correct-horse")
+    form = page.locator("form").evaluate("form => Object.fromEntries(new FormData(form))")
     assert page.request.post(link, form=form).ok
     page.context.clear_cookies()  # the browser gave up that reply for the second click
     page.get_by_role("button").click()
