@@ -225,6 +225,7 @@ class Witness:
         if is_retry or is_resolve:
             self._may_be_new_work |= {s for s in self.suspect if s[0] == id and s[1][0] != "s"}
         if is_retry and self.is_forcing:
+            self.unsettled -= {step for step in self.unsettled if step[0] == id}
             self.suspect -= {step for step in self.suspect if step[0] == id and self._is_open(step)}
 
     def _follow_keys(self, id, seen, events):
