@@ -11,13 +11,13 @@ if TYPE_CHECKING:
     from onward.flows.decorators import Call, StepFunction, flow, step
     from onward.project.asset_views import AssetDetail, AssetStatus
     from onward.project.explain import Forecast
-    from onward.project.logs import LogChunk
     from onward.project.project import Project
     from onward.project.views import (
         AuditEvent,
         Backfill,
         Bulk,
         Execution,
+        LogChunk,
         Notification,
         Pause,
         Pool,
@@ -71,11 +71,10 @@ _HOMES = (
     "definitions.problems",
     "project.views",
     "definitions.steps.action",
-    "project.logs",
     "project.project",
+    "project.workflows",
     "project.explain",
     "project.asset_views",
-    "project.workflows",
 )
 
 

@@ -1,4 +1,5 @@
 import gc
+import os
 import sys
 
 _NO_KEEPER_HERE = ("--detach", "--help", "--project")
@@ -8,7 +9,8 @@ def main() -> None:
     # Imports make no garbage, and collecting during them costs every command a tenth of its time.
     gc.disable()
     words = sys.argv[1:]
-    if words[:1] == ["run"] and not any(word.startswith(_NO_KEEPER_HERE) for word in words):
+    runs_here = words[:1] == ["run"] and not os.environ.get("ONWARD_SERVER")
+    if runs_here and not any(word.startswith(_NO_KEEPER_HERE) for word in words):
         from onward.runners.keeper_process import EarlyKeeper
 
         with EarlyKeeper("."):

@@ -34,6 +34,10 @@ class Overtaken(Conflict):
         super().__init__(f"execution {id} has changed since it was read; look again")
 
 
+class Unsyncable(Conflict):
+    """Each asset of the selection is suspended or blocked."""
+
+
 class Forbidden(Refused):
     """It is not for this person to ask."""
 

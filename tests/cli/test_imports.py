@@ -22,7 +22,7 @@ ssl starlette temporalio uvicorn xlsxwriter
 OUR_OWN = """
 actions web project.accounts project.assets project.drill project.explain
 cli.commands.admin cli.commands.assets cli.commands.author cli.commands.drill cli.commands.inspect
-cli.progress.terminal engine.assets.reconciler engine.assets.mirror
+cli.progress.terminal cli.remote engine.assets.reconciler engine.assets.mirror
 engine.hosts engine.triggers.scheduler ledger.backends.postgres
 rules.assets.reconcile definitions.assets definitions.steps.action definitions.steps.http
 definitions.steps.llm definitions.steps.notify definitions.steps.report definitions.steps.sql
@@ -56,3 +56,4 @@ def test_a_command_that_only_looks_imports_neither_the_engine_nor_the_models(pro
     imported = set(ran.stdout.split())
     assert "onward.project.viewer" in imported
     assert not imported & {"onward.engine", "onward.rules.executions", "pydantic", "minijinja"}
+    assert not imported & {"onward.cli.remote", "httpx2"}

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from onward.cli.options import Choice
+from onward.cli.options import Choice, project_at
 from onward.cli.output import one_line, print_table, print_views, say
 from onward.cli.parser import Parameter
 from onward.errors import Refused
 from onward.project.bulk import Action
-from onward.project.project import lean_project
 from onward.project.views import Bulk, BulkItem
 
 IdOrAll = Annotated[str | None, Parameter(help="An execution's id, or a unique start of it.")]
@@ -32,7 +31,7 @@ def one_id(
 
 
 def act_on_all(action: Action, chosen: Choice, project: Path, as_json: bool, **how: Any) -> None:
-    bulk = lean_project(project).bulk(action, **chosen._asdict(), **how)
+    bulk = project_at(project).bulk(action, **chosen._asdict(), **how)
     if as_json:
         print_views(bulk)
     elif items := (*bulk.taken, *bulk.left_out):

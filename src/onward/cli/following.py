@@ -5,22 +5,22 @@ from collections.abc import Callable
 from pathlib import Path
 
 from onward.cli.next_steps import advice, exit_code
+from onward.cli.options import AnyProject, project_at
 from onward.cli.output import print_text, print_views, say
 from onward.cli.progress.plain import Progress
 from onward.cli.prompt import Prompt
-from onward.project.project import Project, lean_project
 from onward.project.text import as_text
 from onward.project.views import Execution
 
 
-def queue(folder: Path, as_json: bool, start: Callable[[Project], Execution]) -> int:
-    execution = start(lean_project(folder))
+def queue(folder: Path, as_json: bool, start: Callable[[AnyProject], Execution]) -> int:
+    execution = start(project_at(folder))
     print_views(execution) if as_json else print_text(execution.id)
     say("\n".join(advice(execution, folder)))
     return 0
 
 
-def drive(folder: Path, as_json: bool, start: Callable[[Project], Execution]) -> int:
+def drive(folder: Path, as_json: bool, start: Callable[[AnyProject], Execution]) -> int:
     progress = _progress()
     prompt = Prompt(folder) if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
 
@@ -32,7 +32,7 @@ def drive(folder: Path, as_json: bool, start: Callable[[Project], Execution]) ->
             prompt.poll(execution)
 
     try:
-        execution = start(lean_project(folder, on_progress=on_progress, wait_for_approval=waits))
+        execution = start(project_at(folder, on_progress=on_progress, wait_for_approval=waits))
         progress.update(execution)
     except KeyboardInterrupt:
         progress.pause()

@@ -4,8 +4,10 @@ import gc
 import io
 import logging
 import sys
+from collections.abc import Collection
 
 from onward.cli import parser, registry
+from onward.cli.options import is_remote
 from onward.cli.output import say, silence
 from onward.cli.parser import HELP, Command
 from onward.errors import BucketUnavailable, LedgerUnavailable, OnwardError, Refused, did_you_mean
@@ -42,13 +44,26 @@ def _dispatch(words: list[str], command: Command | dict[str, Command] | None) ->
         hint = f"; did you mean {meant}?" if meant else did_you_mean(name, registry.names())
         raise Refused(f"unknown command '{name}'{hint or '; `onward --help` lists them'}")
     if not isinstance(command, dict):
-        return parser.call(command, name, words, hint)
+        return parser.call(command, name, words, hint, _require_one_ledger)
     if not words or words[0] in HELP:
         purposes = {word: member.__doc__ or "" for word, member in command.items()}
         return _list_commands(f"onward {name}", [("Commands", purposes)])
     if words[0] not in command:
         raise Refused(f"unknown command '{name} {words[0]}'{did_you_mean(words[0], command)}")
-    return parser.call(command[words[0]], f"{name} {words[0]}", words[1:], hint)
+    return parser.call(
+        command[words[0]], f"{name} {words[0]}", words[1:], hint, _require_one_ledger
+    )
+
+
+def _require_one_ledger(name: str, options: Collection[str]) -> None:
+    """Refuses what would act on a ledger here, while ONWARD_SERVER names another."""
+    if not is_remote() or name in registry.ALWAYS_HERE:
+        return
+    unset = "to act on this machine, put `env -u ONWARD_SERVER` before the command"
+    if name not in registry.THROUGH_A_SERVER:
+        raise Refused(f"`{name}` cannot go through ONWARD_SERVER; {unset}")
+    if "project" in options:
+        raise Refused(f"both --project and ONWARD_SERVER name a project; {unset}")
 
 
 def _list_commands(program: str, groups: list[tuple[str, dict[str, str]]]) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from onward.cli.options import command_line
+from onward.cli.options import command_line, is_remote, project_at
 from onward.cli.output import local_time
 from onward.cli.progress.loops import MAX_ITEMS_TOLD
 from onward.errors import OnwardError
@@ -46,10 +46,8 @@ def advice(execution: Execution, project: Path) -> list[str]:
         lines.append("A server runs the queue. It waits for a free slot, its turn, or an unpause.")
     ways = [] if is_served else _ways_on(execution)
     if execution.status in ("INTERRUPTED", "FAILED", "CANCELLED"):
-        from onward.project.project import Project  # only a stopped execution needs the rules
-
         with suppress(OnwardError):  # it may have been taken on meanwhile
-            preview = Project(project).preview_retry(execution.id)
+            preview = project_at(project).preview_retry(execution.id)
             lines += [
                 f"Step '{path}' may still be running: its host or worker is out of reach."
                 for path in preview.unconfirmed[:MAX_ITEMS_TOLD]
@@ -63,7 +61,7 @@ def advice(execution: Execution, project: Path) -> list[str]:
 def _has_server(project: Path) -> bool:
     from onward.project.project import has_server
 
-    return has_server(project)
+    return is_remote() or has_server(project)
 
 
 def _unended(step: Step) -> str:

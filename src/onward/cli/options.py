@@ -1,12 +1,22 @@
-"""The options that several commands share."""
+"""The options that several commands share, and the project that a command acts on."""
 
+import os
 import shlex
+from functools import cache
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias
 
 from onward.cli.parser import Parameter
 from onward.errors import Refused
 from onward.project.text import Scalar
+
+if TYPE_CHECKING:  # a command loads only the one that it uses
+    from onward.cli.remote.connection import Connection
+    from onward.cli.remote.project import RemoteProject
+    from onward.project.project import Project
+    from onward.project.viewer import Viewer
+
+AnyProject: TypeAlias = "Project | RemoteProject"
 
 HERE = Path()
 
@@ -35,6 +45,41 @@ class Choice(NamedTuple):
     until: str | None
     search: str | None
     limit: int | None
+
+
+def is_remote() -> bool:
+    """An empty address beside a token is a mistake, and no wish for the ledger that is here."""
+    address = os.environ.get("ONWARD_SERVER")
+    return address is not None and bool(address or os.environ.get("ONWARD_TOKEN"))
+
+
+def project_at(folder: Path, **options: Any) -> AnyProject:
+    """Returns the project of the server that ONWARD_SERVER names, or else that in the folder."""
+    if is_remote():
+        return remote_project(**options)
+    from onward.project.project import lean_project
+
+    return lean_project(folder, **options)
+
+
+def viewer_at(folder: Path) -> "Viewer | RemoteProject":
+    """Returns as much of that project as it takes to look, which loads no engine."""
+    from onward.project.viewer import Viewer
+
+    return remote_project() if is_remote() else Viewer(folder)
+
+
+def remote_project(**options: Any) -> "RemoteProject":
+    from onward.cli.remote.project import RemoteProject
+
+    return RemoteProject(_connection(), **options)
+
+
+@cache
+def _connection() -> "Connection":
+    from onward.cli.remote.connection import Connection
+
+    return Connection(os.environ["ONWARD_SERVER"], os.environ.get("ONWARD_TOKEN", ""))
 
 
 def command_line(project: Path, *words: str) -> str:

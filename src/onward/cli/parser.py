@@ -5,7 +5,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Union, get_args, get_origin
@@ -73,8 +73,17 @@ def arguments_of(command: Command) -> Iterator[Argument]:
         )
 
 
-def call(command: Command, name: str, words: list[str], hint: str = "") -> int:
-    """Runs the command, and returns its exit code. `hint` follows any word that is not known."""
+def call(
+    command: Command,
+    name: str,
+    words: list[str],
+    hint: str = "",
+    check: Callable[[str, Collection[str]], None] | None = None,
+) -> int:
+    """Runs the command, and returns its exit code. `hint` follows any word that is not known.
+
+    `check` first gets its name and those of the options that were given, and may refuse.
+    """
     arguments = list(arguments_of(command))
     options = {option: one for one in arguments for option in one.options}
     places = [one for one in arguments if not one.options]
@@ -96,6 +105,8 @@ def call(command: Command, name: str, words: list[str], hint: str = "") -> int:
     for one in (*places, *options.values()):
         if one.is_required and one.name not in given:
             raise Refused(f"{one} is missing; see `onward {name} --help`")
+    if check:
+        check(name, given)
     return command(*by_position, **given) or 0
 
 

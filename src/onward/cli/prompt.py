@@ -5,9 +5,9 @@ import sys
 import termios
 from pathlib import Path
 
+from onward.cli.options import project_at
 from onward.cli.output import say
 from onward.errors import Refused
-from onward.project.project import lean_project
 from onward.project.views import Execution, innermost
 
 
@@ -41,7 +41,7 @@ class Prompt:
 
     def _answer(self, id: str, step: str, line: str) -> None:
         word, _, comment = line.strip().partition(":")
-        project, word = lean_project(self._folder), word.strip().lower()
+        project, word = project_at(self._folder), word.strip().lower()
         answers = {
             "y": project.approve,
             "yes": project.approve,

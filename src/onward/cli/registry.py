@@ -36,6 +36,18 @@ _FAMILIES = {
     "tokens": ("Look after", "Say which programs may use the HTTP API.", "admin.TOKENS"),
 }
 
+# With ONWARD_SERVER, a command that is in neither of these is refused.
+THROUGH_A_SERVER = (
+    *("run", "list", "show", "logs", "audit", "inbox"),
+    *("workflows", "backfill", "pause", "unpause", "pools"),
+    *("retry", "resolve", "approve", "reject", "send", "cancel", "dismiss"),
+    *(f"assets {word}" for word in ("status", "show", "evaluate", "sync", "halt", "resume")),
+)
+ALWAYS_HERE = (
+    *("serve", "worker", "explain", "drill"),
+    *("demo", "init", "validate", "schema", "completion"),
+)
+
 
 def names() -> list[str]:
     return [*(_name(path) for paths in _COMMANDS.values() for path in paths.split()), *_FAMILIES]

@@ -17,6 +17,7 @@ from onward.errors import NotFound, Refused, StillLoading
 from onward.project.asset_syncs import Effects, effects_of_sync
 from onward.project.asset_views import (
     AssetDetail,
+    AssetNews,
     AssetStatus,
     RootCause,
     Suspended,
@@ -25,6 +26,7 @@ from onward.project.asset_views import (
     status_view,
     suspension_view,
 )
+from onward.project.views import event_view, moment
 from onward.rules.assets.explain import needs_a_person
 from onward.rules.assets.reconcile import Limits, Reconciliation
 from onward.rules.assets.records import ALL_ASSETS, AssetRecord, Suspension
@@ -34,6 +36,8 @@ from onward.rules.transitions import Status
 Selectors = Sequence[str]
 
 _STOPPED = (Status.FAILED, Status.CANCELLED, Status.INTERRUPTED)
+
+_MAX_NEWS = 5000  # events
 
 GLANCE_SECONDS = 2
 """How long a page, or a halt, waits for a server to load the files."""
@@ -139,6 +143,16 @@ class AssetReader:
         if name not in (shown := self._in_force()).graph.assets:
             require_asset((shown := self.as_written()).graph, name)
         return shown
+
+
+def asset_news(services: Services, after: int | None) -> AssetNews:
+    """Tells whose requests are yet to be met, and the events after the one of that number."""
+    ledger = services.ledger
+    with ledger.transaction(writes=False):
+        requested, latest = sorted(ledger.assets.requested()), ledger.audit.latest()
+        since = latest if after is None else max(after, latest - _MAX_NEWS)
+        events = [event_view(e) for e in ledger.audit.events_after(since).values() if e.asset]
+    return AssetNews(moment(services.clock.now()), tuple(requested), tuple(events), latest)
 
 
 def assets_ahead(services: Services) -> dict[str, AssetRecord] | None:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from datetime import datetime
 
-from onward.project.views import View, moment, moment_or_none
+from onward.project.views import AuditEvent, View, moment, moment_or_none
 from onward.rules.assets.explain import blocked_by, root_causes, status_of, why_not_ready
 from onward.rules.assets.records import AssetRecord
 from onward.rules.assets.state import AssetsState
@@ -65,6 +65,21 @@ class SyncPreview(View):
     sync: str
     commands: tuple[tuple[str, ...], ...]
     workflow: str | None
+
+
+@dataclass(frozen=True)
+class AssetSurvey(View):
+    assets: tuple[AssetStatus, ...]
+    problems: str | None
+    halt: Suspended | None
+
+
+@dataclass(frozen=True)
+class AssetNews(View):
+    at: datetime
+    requested: tuple[str, ...]
+    events: tuple[AuditEvent, ...]
+    latest: int
 
 
 def suspension_view(record: AssetRecord) -> Suspended | None:

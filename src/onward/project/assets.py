@@ -13,7 +13,7 @@ from onward.engine.assets.syncs import facts_of_sync, withdraw_halted, withdraw_
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
 from onward.engine.workspace import Workspace
-from onward.errors import Conflict, NotFound, Refused, StillLoading
+from onward.errors import NotFound, Refused, StillLoading, Unsyncable
 from onward.project.asset_reader import (
     GLANCE_SECONDS,
     AssetReader,
@@ -37,10 +37,6 @@ OnEvent = Callable[[AuditEvent], None] | None
 _Rule = Callable[[Services, AssetRecord, float], list[Event]]
 
 _log = logging.getLogger("onward")
-
-
-class Unsyncable(Conflict):
-    """Each asset of the selection is suspended or blocked."""
 
 
 class Assets:

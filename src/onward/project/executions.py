@@ -59,6 +59,12 @@ class Executions:
     def without_steps(self, id: str) -> Execution:
         return execution_view(self._ledger.record_of(self.full_id(id)))
 
+    def changes(self, id: str, revision: int) -> Execution:
+        """Returns it with only the steps that have changed since that revision, in no order."""
+        with self._ledger.transaction(writes=False):
+            views = StepViews(self._ledger, record := self._ledger.record_of(self.full_id(id)))
+            return execution_view(record, tuple(views.of(views.changed_since(revision))))
+
     def steps(
         self, id: str, parent: str | None, status: str | None, limit: int, cursor: int | None
     ) -> Page[Step]:

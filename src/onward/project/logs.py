@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 from onward.core.attempts import AttemptNumber, Kind, Outcome, attempt_id
 from onward.core.bucket_layout import ExecutionObjects
@@ -14,6 +13,7 @@ from onward.definitions.workflows.paths import is_within
 from onward.engine.services import Services
 from onward.errors import BucketError, BucketUnavailable
 from onward.project.step_views import StepViews
+from onward.project.views import LogChunk, LogEntry, LogIndex
 from onward.rules.executions.state import mark_of
 from onward.rules.records import ExecutionRecord
 from onward.rules.transitions import Status
@@ -24,23 +24,17 @@ _BUCKET_LOOK_SECONDS = 1
 _log = logging.getLogger("onward")
 
 
-class LogChunk(NamedTuple):
-    step: str
-    attempt: int
-    data: bytes
-
-
 def read_logs(services: Services, id: str, path: str | None, follow: bool) -> Iterator[LogChunk]:
     """Yields the logs. In a bucket's outage it gives what is here, and then raises or waits."""
     first, executions = services.ledger.record_of(id), services.ledger.executions
     wanted = StepViews(services.ledger, first).find(path).path if path else None
     reader = _Reader(services, first.uid)
-    if not services.settings.has_bucket:
-        _mention_logs_elsewhere(services, id, first.uid, wanted)
+    for note in _logs_elsewhere(services, id, first.uid, wanted):
+        _log.warning("%s", note)
     read_out: set[tuple[str, AttemptNumber]] = set()
     while True:
         # Asked before reading, so that the last round sees the last bytes.
-        record, is_open = executions.get(id), bool(executions.open_attempts(id))
+        may_grow = _may_grow(services, executions.get(id))
         attempts = [
             attempt
             for attempt in executions.attempts(id)
@@ -56,12 +50,40 @@ def read_logs(services: Services, id: str, path: str | None, follow: bool) -> It
         if reader.trouble:
             if not (follow and isinstance(reader.trouble, BucketUnavailable)):
                 raise reader.trouble
-        elif not follow or not (
-            is_open or (record and record.status in (Status.QUEUED, Status.RUNNING))
-        ):
+        elif not (follow and may_grow):
             return
         services.clock.pause(_BUCKET_LOOK_SECONDS if reader.has_asked else LOOK_SECONDS)
         services.orphans.record()
+
+
+def index_logs(services: Services, id: str, path: str | None) -> LogIndex:
+    """Lists what `read_logs` would read, for a reader that fetches each log by itself."""
+    record = services.ledger.record_of(id)
+    # A server is about to decide on one that is undecided.
+    may_grow = record.is_undecided or _may_grow(services, record)
+    wanted = StepViews(services.ledger, record).find(path).path if path else None
+    found = [(step, number, may_grow) for step, number in _bodies(services, record, wanted)]
+    found += [
+        (step, number, not outcome)
+        for step, number, _, _, outcome, _ in services.ledger.executions.attempts(id)
+        if wanted is None or is_within(step, wanted)
+    ]
+    folder, logs = execution_folder(services.state_dir, record.uid), []
+    for step, number, is_open in found:
+        size = None if services.settings.has_bucket else 0
+        with suppress(FileNotFoundError):
+            size = os.path.getsize(log_file(folder, step, number))
+        if size != 0:
+            logs.append(LogEntry(step, number.stored, size, is_open))
+    notes = _logs_elsewhere(services, id, record.uid, wanted)
+    return LogIndex(id, tuple(logs), may_grow, tuple(notes))
+
+
+def _may_grow(services: Services, record: ExecutionRecord | None) -> bool:
+    if record is None:  # it was pruned
+        return False
+    is_open = bool(services.ledger.executions.open_attempts(record.id))
+    return is_open or record.status in (Status.QUEUED, Status.RUNNING)
 
 
 def _bodies(
@@ -74,8 +96,10 @@ def _bodies(
                 yield from ((path, AttemptNumber(Kind.BODY, n + 1)) for n in range(starts))
 
 
-def _mention_logs_elsewhere(services: Services, id: str, uid: str, wanted: str | None) -> None:
-    """Warns of the logs that are on other machines, with one line for each machine."""
+def _logs_elsewhere(services: Services, id: str, uid: str, wanted: str | None) -> Iterator[str]:
+    """Tells of the logs that are on other machines, with one line for each machine."""
+    if services.settings.has_bucket:
+        return
     executions, folder = services.ledger.executions, execution_folder(services.state_dir, uid)
     attempts, keepers = executions.attempts(id), executions.keepers_of(id)
     places: dict[str, dict[str, None]] = {}
@@ -97,7 +121,7 @@ def _mention_logs_elsewhere(services: Services, id: str, uid: str, wanted: str |
             places.setdefault(place, {})[step] = None
     for place, (first, *others) in places.items():
         more = f" and {len(others):,} more" if others else ""
-        _log.warning("With no bucket, any log of '%s'%s is on %s.", first, more, place)
+        yield f"With no bucket, any log of '{first}'{more} is on {place}."
 
 
 class _Reader:

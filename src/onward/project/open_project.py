@@ -6,20 +6,22 @@ from onward.engine.services import Services
 from onward.engine.time_repairs import clock_trouble
 from onward.engine.workspace import Workspace
 from onward.project.accounts import Access
-from onward.project.asset_reader import GLANCE_SECONDS, AssetReader
+from onward.project.asset_reader import GLANCE_SECONDS, AssetReader, asset_news
+from onward.project.asset_views import AssetNews
 from onward.project.audit import AuditLog
 from onward.project.downloads import Downloads
 from onward.project.executions import Executions
 from onward.project.health import can_write
 from onward.project.history import History
 from onward.project.inbox import Inbox
+from onward.project.logs import index_logs
 from onward.project.metrics import Metrics, read_metrics
 from onward.project.overview import Overview, read_overview
 from onward.project.pools import read_pools
 from onward.project.project import Project
 from onward.project.reader import Detail
 from onward.project.start import Started, StartRequest, queue_executions
-from onward.project.views import Pool
+from onward.project.views import LogIndex, Pool
 from onward.project.workflows import Workflows
 
 
@@ -68,6 +70,12 @@ class OpenProject:
 
     def pools(self) -> list[Pool]:
         return read_pools(self._services.ledger, self._services.settings.pools)
+
+    def log_index(self, id: str, step: str | None) -> LogIndex:
+        return index_logs(self._services, self.executions.full_id(id), step)
+
+    def asset_news(self, after: int | None) -> AssetNews:
+        return asset_news(self._services, after)
 
     def overview(self, rows: int) -> Overview:
         return read_overview(self._workspace, self._services.ledger, rows)

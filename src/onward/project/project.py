@@ -28,7 +28,7 @@ from onward.ledger.tables import Tables
 from onward.project import pausing
 from onward.project.filters import Filters, When, filters_of, require_limit
 from onward.project.foreground import drive, go_on_with, recover, verify_workers
-from onward.project.logs import LogChunk, read_logs
+from onward.project.logs import read_logs
 from onward.project.pools import read_pools
 from onward.project.reader import Detail, ExecutionReader
 from onward.project.retry_preview import preview_retry
@@ -39,6 +39,7 @@ from onward.project.views import (
     Backfill,
     Bulk,
     Execution,
+    LogChunk,
     Pause,
     Pool,
     Rehearsal,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 
-from onward.definitions.workflows.paths import split_item, undone_by
+from onward.definitions.workflows.paths import split_item
 from onward.ledger.tables import Tables
 from onward.project.step_views import StepViews, with_open_groups
 from onward.project.views import AuditEvent, Execution, Step, event_view, execution_view
@@ -51,11 +51,7 @@ class ExecutionReader:
             self._positions: dict[str, dict[str, int]] = {}  # by loop, then by item
             self._ranks: dict[str, int | None] = {}  # of the steps that were added to another
             self._paths: list[str] = []
-        changed = self._views.stored.changed_since(revision)
-        if revision >= 0:  # a step shows when it was undone, and a flow how many calls it has
-            shown = {undone_by(step.path) or step.added_to for step in changed}
-            shown -= {None, *(step.path for step in changed)}
-            changed += self._views.stored.at(map(str, shown))
+        changed = self._views.changed_since(revision)
         self._steps |= {step.id: step for step in self._views.of(changed)}
         if sum(map(self._place, changed)) or not self._paths:
             self._paths = list(self._in_order(self._views.inside(None)))

@@ -97,6 +97,15 @@ class StepViews:
             raise self.outline.no_step(path)
         return found.get(path) or StepRecord(path)
 
+    def changed_since(self, revision: int) -> list[StepRecord]:
+        """Returns the steps whose views may differ from those at that revision."""
+        changed = self.stored.changed_since(revision)
+        if revision >= 0:  # a step shows when it was undone, and a flow how many calls it has
+            shown = {undone_by(step.path) or step.added_to for step in changed}
+            shown -= {None, *(step.path for step in changed)}
+            changed += self.stored.at(map(str, shown))
+        return changed
+
     def inside(self, path: str | None) -> list[str]:
         """Returns the paths of the steps in a module or among the undos or, given None, on top."""
         if path is None:

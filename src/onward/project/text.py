@@ -7,7 +7,10 @@ from onward.core.attempts import AttemptNumber
 from onward.definitions.durations import format_duration
 from onward.definitions.scalars import Scalar
 
-__all__ = ["Scalar", "as_text", "attempt_name", "format_duration"]
+__all__ = ["COMMAND_AGENT", "Scalar", "as_text", "attempt_name", "format_duration"]
+
+COMMAND_AGENT = "onward-command"
+"""The User-Agent of the command, to which a server words its errors as the command would."""
 
 
 def attempt_name(number: int) -> str:

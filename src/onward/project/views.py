@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from onward.core.iso_times import iso_time, read_time
 from onward.definitions.workflows.paths import MAIN, ON_FAILURE, UNDO, UNDOS
@@ -45,18 +45,18 @@ __all__ = [
 
 
 @cache
-def _camel(name: str) -> str:
+def camel(name: str) -> str:
     first, *others = name.split("_")
     return first + "".join(map(str.capitalize, others))
 
 
 @dataclass(frozen=True)
 class View:
-    __pydantic_config__: ClassVar = {"alias_generator": _camel}  # for OpenAPI
+    __pydantic_config__: ClassVar = {"alias_generator": camel}  # for OpenAPI
 
     def to_json(self) -> dict[str, Any]:
         return {
-            _camel(field.name): _plain(getattr(self, field.name))
+            camel(field.name): _plain(getattr(self, field.name))
             for field in dataclasses.fields(self)
         }
 
@@ -254,6 +254,28 @@ class Rehearsal(View):
     ran_twice: tuple[str, ...] = ()
     findings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+class LogChunk(NamedTuple):
+    step: str
+    attempt: int
+    data: bytes
+
+
+@dataclass(frozen=True)
+class LogEntry(View):
+    step: str
+    attempt: int
+    size: int | None  # unknown for one in a bucket
+    may_grow: bool
+
+
+@dataclass(frozen=True)
+class LogIndex(View):
+    execution: str
+    logs: tuple[LogEntry, ...]
+    may_grow: bool
+    notes: tuple[str, ...]
 
 
 def moment(seconds: float) -> datetime:

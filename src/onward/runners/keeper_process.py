@@ -10,7 +10,7 @@ import sys
 _signal, _socket = __import__("_signal"), __import__("_socket")
 
 _NEVER_IGNORED = (_signal.SIGCHLD, _signal.SIGHUP, _signal.SIGINT, _signal.SIGTERM)
-_NOT_FOR_STEPS = (b"ONWARD_DATABASE_URL", b"ONWARD_MARK")
+_NOT_FOR_STEPS = (b"ONWARD_DATABASE_URL", b"ONWARD_MARK", b"ONWARD_SERVER", b"ONWARD_TOKEN")
 
 _early: "list[KeeperProcess]" = []
 

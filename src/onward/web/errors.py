@@ -22,6 +22,7 @@ from onward.errors import (
     OnwardError,
     Refused,
 )
+from onward.project.text import COMMAND_AGENT
 from onward.project.validate import Unreadable
 from onward.web.notices import not_done, redirect
 from onward.web.render import render, url
@@ -55,10 +56,12 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+def problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, **more: object
+) -> Response:
     title = HTTPStatus(status).phrase
     body = {"type": "about:blank", "title": title, "status": status, "detail": detail}
-    return Response(json.dumps(body), status, headers, _TYPE)
+    return Response(json.dumps(body | more), status, headers, _TYPE)
 
 
 def status_of(error: Exception) -> int:
@@ -75,6 +78,9 @@ def _answer(request: Request, error: Exception) -> Response:
     path = request.scope["path"]
     if status in (404, 405) and detail == HTTPStatus(status).phrase:
         detail = f"nothing answers {request.method} {path[:200]}"
+    if isinstance(error, OnwardError) and request.headers.get("user-agent") == COMMAND_AGENT:
+        kinds = [kind.__name__ for kind in type(error).__mro__ if issubclass(kind, OnwardError)]
+        return problem(status, detail, kinds=kinds)
     if path.startswith(("/api/", "/hooks/", "/metrics", "/healthz", "/events")):
         detail = _FLAG.sub(r"'\1'", detail) if isinstance(error, OnwardError) else detail
         return problem(status, detail, getattr(error, "headers", None))

@@ -6,17 +6,28 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from onward.cli.options import HERE, AsJson, Folder, command_line
+from onward.cli.options import (
+    HERE,
+    AsJson,
+    Folder,
+    command_line,
+    is_remote,
+    project_at,
+    remote_project,
+)
 from onward.cli.output import local_time, one_line, print_json, print_table, print_text, say
 from onward.cli.parser import Parameter
 from onward.cli.progress.plain import say_event
+from onward.errors import Unsyncable
 from onward.project.asset_reader import AssetReader
 from onward.project.asset_views import AssetDetail, AssetStatus, Suspended
-from onward.project.assets import Unsyncable
 from onward.project.project import Project
 from onward.project.views import AuditEvent
+
+if TYPE_CHECKING:
+    from onward.cli.remote.assets import RemoteAssets
 
 _FORMS = "name, +name, name+, 2+name, name+1 or label:key[=value]"
 Select = Annotated[list[str] | None, Parameter(help=f"Only these: {_FORMS}. A comma intersects.")]
@@ -34,7 +45,7 @@ def status(
     as_json: AsJson = False,
 ) -> int:
     """Show each asset's state, and why it waits."""
-    survey = AssetReader(project).survey(select or (), exclude or ())
+    survey = _reader(project).survey(select or (), exclude or ())
     assets = survey.assets
     if survey.error:
         say(f"{survey.error}\nThese are the assets as the files last had them without an error.")
@@ -59,7 +70,7 @@ def show(
     as_json: AsJson = False,
 ) -> int:
     """Show an asset's checks and their output, its last sync, and what holds it back."""
-    asset = Project(project).assets.show(name)
+    asset = project_at(project).assets.show(name)
     if asset.problems:
         say(f"{asset.problems}\nThis is the asset as the files last had it without an error.")
     if as_json:
@@ -109,7 +120,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> int:
     """Check conditions now, and sync nothing."""
-    assets = Project(project).assets.evaluate(select or (), exclude or (), on_event=_say_news)
+    assets = project_at(project).assets.evaluate(select or (), exclude or (), on_event=_say_news)
     return _conclude(assets, project, as_json)
 
 
@@ -122,7 +133,7 @@ def sync(
     as_json: AsJson = False,
 ) -> int:
     """Sync now, whatever the state, cooldown or autoSync."""
-    api, began = Project(project).assets, datetime.now(UTC)
+    api = project_at(project).assets
     if dry_run:
         previews = api.preview_sync(select or (), exclude or ())
         if as_json:
@@ -135,11 +146,12 @@ def sync(
         if not previews:
             say("Nothing would be synced; `onward assets status` says why.")
         return 0
+    began = remote_project().assets.now() if is_remote() else datetime.now(UTC)
     try:
         assets = api.sync(select or (), exclude or (), on_event=_say_news)
     except Unsyncable as refusal:
         say(str(refusal))
-        _conclude(AssetReader(project).survey(select or (), exclude or ()).assets, project, as_json)
+        _conclude(_reader(project).survey(select or (), exclude or ()).assets, project, as_json)
         return 1
     missed = [why for asset in assets if (why := _why_not_synced(asset, began))]
     for why in missed[:20]:
@@ -164,7 +176,7 @@ def halt(
     as_json: AsJson = False,
 ) -> None:
     """Start no more syncs until `assets resume`."""
-    names = Project(project).assets.halt(select or (), exclude or (), reason=reason)
+    names = project_at(project).assets.halt(select or (), exclude or (), reason=reason)
     _print_changed("halted", names, as_json)
 
 
@@ -176,12 +188,18 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Lift halts, suspensions and cooldowns."""
-    _print_changed("resumed", Project(project).assets.resume(select or (), exclude or ()), as_json)
+    _print_changed(
+        "resumed", project_at(project).assets.resume(select or (), exclude or ()), as_json
+    )
     if select or exclude:
-        _say_halt(AssetReader(project).survey().halt, project)
+        _say_halt(_reader(project).survey().halt, project)
 
 
 COMMANDS = (status, show, reconcile, evaluate, sync, halt, resume)
+
+
+def _reader(project: Path) -> "AssetReader | RemoteAssets":
+    return remote_project().assets if is_remote() else AssetReader(project)
 
 
 def _print_changed(verb: str, names: list[str], as_json: bool) -> None:

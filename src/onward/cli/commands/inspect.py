@@ -18,6 +18,8 @@ from onward.cli.options import (
     Status,
     Trigger,
     Until,
+    project_at,
+    viewer_at,
 )
 from onward.cli.output import (
     local_time,
@@ -31,7 +33,6 @@ from onward.cli.output import (
 from onward.cli.parser import Parameter
 from onward.cli.progress.loops import abridged, tallies
 from onward.project.text import as_text, attempt_name
-from onward.project.viewer import Viewer
 from onward.project.views import AuditEvent, Execution, Notification, Step
 
 
@@ -49,7 +50,7 @@ def list_executions(
 ) -> None:
     """List executions, newest first."""
     chosen = Choice(status, workflow, trigger, since, until, search, limit)
-    executions = Viewer(project).list(**chosen._asdict())
+    executions = viewer_at(project).list(**chosen._asdict())
     if _needs_table(executions, as_json, "No executions."):
         print_table(
             ("ID", "WORKFLOW", "STATUS", "STARTED", "TOOK", "REASON"),
@@ -69,7 +70,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show an execution and its steps."""
-    execution = Viewer(project).show(id)
+    execution = viewer_at(project).show(id)
     if as_json:
         print_views(execution)
         return
@@ -112,10 +113,8 @@ def logs(
     project: Folder = HERE,
 ) -> None:
     """Print what an execution's steps printed."""
-    from onward.project.project import Project
-
     source, last = (step, 1), b"\n"
-    for chunk in Project(project).logs(id, step, follow=follow):
+    for chunk in project_at(project).logs(id, step, follow=follow):
         if (chunk.step, chunk.attempt) != source:
             source = (chunk.step, chunk.attempt)
             heading = f"==> {chunk.step}, {attempt_name(chunk.attempt)} <==\n".encode()
@@ -136,7 +135,7 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Print the audit log, oldest first."""
-    events = Viewer(project).audit(
+    events = viewer_at(project).audit(
         type=type, execution=execution, asset=asset, workflow=workflow, actor=actor
     )
     hint = " A type is written whole, as in execution.interrupted." if type else ""
@@ -158,7 +157,7 @@ def audit(
 
 def inbox(*, project: Folder = HERE, as_json: AsJson = False) -> None:
     """Print the notifications, oldest first."""
-    notes = Viewer(project).inbox()
+    notes = viewer_at(project).inbox()
     if _needs_table(notes, as_json, "The inbox is empty."):
         rows = ((*_heading(note), one_line(note.message, 300)) for note in notes)
         print_table(("AT", "ABOUT", "TYPE", "MESSAGE"), rows)

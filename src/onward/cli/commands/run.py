@@ -5,7 +5,17 @@ from typing import Annotated
 
 from onward.cli.following import drive, queue
 from onward.cli.next_steps import advice
-from onward.cli.options import HERE, AsJson, At, Folder, Inputs, Workflow, inputs_in
+from onward.cli.options import (
+    HERE,
+    AnyProject,
+    AsJson,
+    At,
+    Folder,
+    Inputs,
+    Workflow,
+    inputs_in,
+    is_remote,
+)
 from onward.cli.output import print_views, say
 from onward.cli.parser import Parameter
 from onward.cli.progress.plain import say_event
@@ -29,9 +39,10 @@ def run(
 ) -> int:
     """Run a workflow."""
     inputs = inputs_in(input)
-    _warn_if_in_subfolder(project)
+    if not is_remote():
+        _warn_if_in_subfolder(project)
 
-    def start(driver: Project) -> Execution:
+    def start(driver: AnyProject) -> Execution:
         return driver.run(workflow, inputs, id=id, at=at, schedule=schedule, detach=detach)
 
     return (queue if detach else drive)(project, as_json, start)

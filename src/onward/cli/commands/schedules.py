@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
-from onward.cli.options import HERE, AsJson, Folder, command_line
+from onward.cli.options import HERE, AsJson, Folder, command_line, project_at
 from onward.cli.output import (
     local_time,
     one_line,
@@ -15,7 +15,6 @@ from onward.cli.output import (
     say,
 )
 from onward.cli.parser import Parameter
-from onward.project.project import Project
 from onward.project.views import Backfill, Tick
 from onward.project.workflows import Workflow
 
@@ -28,7 +27,7 @@ _MAX_WAYS_ON = 5
 
 def workflows(*, project: Folder = HERE, as_json: AsJson = False) -> None:
     """List the workflows, each with its schedule, pause, last result and next tick."""
-    found = Project(project).workflows()
+    found = project_at(project).workflows()
     if as_json:
         print_views(found)
     elif found:
@@ -51,7 +50,7 @@ def backfill(
     as_json: AsJson = False,
 ) -> int:
     """Run each past tick that has had no execution."""
-    done = Project(project).backfill(
+    done = project_at(project).backfill(
         workflow,
         start,
         end,
@@ -84,7 +83,7 @@ def pause(
     as_json: AsJson = False,
 ) -> None:
     """Skip a workflow's ticks, and hold what its other triggers start."""
-    paused = Project(project).pause(workflow, reason=reason, until=until)
+    paused = project_at(project).pause(workflow, reason=reason, until=until)
     if as_json:
         print_json(paused.to_json())
     end = local_time(paused.until) or f"`{command_line(project, 'unpause', workflow)}`"
@@ -93,13 +92,13 @@ def pause(
 
 def unpause(workflow: Name, /, *, project: Folder = HERE) -> None:
     """End a workflow's pause. The ticks that it skipped are not caught up."""
-    Project(project).unpause(workflow)
+    project_at(project).unpause(workflow)
     say(f"Unpaused '{workflow}'.")
 
 
 def pools(*, project: Folder = HERE, as_json: AsJson = False) -> None:
     """List the pools, with the steps that hold their places."""
-    found = Project(project).pools()
+    found = project_at(project).pools()
     if as_json:
         print_json([pool.to_json() for pool in found])
         return

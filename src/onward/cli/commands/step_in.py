@@ -9,6 +9,7 @@ from onward.cli.following import drive, queue
 from onward.cli.next_steps import advice
 from onward.cli.options import (
     HERE,
+    AnyProject,
     AsJson,
     Choice,
     Folder,
@@ -21,12 +22,12 @@ from onward.cli.options import (
     Trigger,
     Until,
     inputs_in,
+    project_at,
 )
 from onward.cli.output import print_table, print_views, say
 from onward.cli.parser import Parameter
 from onward.cli.progress.loops import MAX_ITEMS_TOLD, stem_of
 from onward.errors import Refused
-from onward.project.project import Project, lean_project
 from onward.project.views import Execution, RetryPreview
 
 Approval = Annotated[str | None, Parameter(help="The approval, if several are open.")]
@@ -76,7 +77,7 @@ def retry(
     if (id := one_id(id, all, yes, chosen, for_one)) is None:
         act_on_all("retry", chosen, project, as_json, yes=yes and not dry_run, detach=detach)
         return 0
-    preview = Project(project).preview_retry(id, start=start, latest=latest, new_key=new_key)
+    preview = project_at(project).preview_retry(id, start=start, latest=latest, new_key=new_key)
     if preview.definition_changed and not latest:
         say("The workflow has changed. This uses the stored definition; --latest uses the file.")
     for step in preview.missing_artifacts[:MAX_ITEMS_TOLD]:
@@ -94,7 +95,7 @@ def retry(
     for step in preview.waits_for:
         say(f"Step '{step}' has not ended; waiting for it to {'stop' if force else 'end'}.")
 
-    def go_on(driver: Project) -> Execution:
+    def go_on(driver: AnyProject) -> Execution:
         return driver.retry(
             id, start=start, latest=latest, force=force, new_key=new_key, detach=detach
         )
@@ -116,7 +117,7 @@ def resolve(
 ) -> int:
     """State that a step did have its effect, and go on."""
     value = ... if output is None else _json_in(output, "--output")
-    opened = lean_project(project)
+    opened = project_at(project)
     if not any(one.id == step and one.resolved_by for one in opened.show(id).steps):
         return drive(project, as_json, lambda p: p.resolve(id, step, output=value, skip=skip))
     execution = opened.resolve(id, step, output=value, skip=skip, detach=True)
@@ -169,7 +170,7 @@ def send(
 ) -> None:
     """Send an event to an execution."""
     value = None if data is None else _json_in(data, "--data")
-    execution = lean_project(project).send(id, name, value, key=key)
+    execution = project_at(project).send(id, name, value, key=key)
     if as_json:
         print_views(execution)
     unless = ", unless an event with that key came before" if key else ""
@@ -202,7 +203,7 @@ def cancel(
     if (id := one_id(id, all, yes, chosen, {"--force": force})) is None:
         act_on_all("cancel", chosen, project, as_json, yes=yes)
         return
-    execution = lean_project(project).cancel(id, force=force)
+    execution = project_at(project).cancel(id, force=force)
     if as_json:
         print_views(execution)
     say("\n".join(advice(execution, project)))
@@ -230,7 +231,7 @@ def dismiss(
     if (id := one_id(id, all, yes, chosen, {})) is None:
         act_on_all("dismiss", chosen, project, as_json, yes=yes, comment=comment)
         return
-    execution = lean_project(project).dismiss(id, comment=comment)
+    execution = project_at(project).dismiss(id, comment=comment)
     if as_json:
         print_views(execution)
     say(f"Execution {execution.id} is dismissed, and stays {execution.status}.")

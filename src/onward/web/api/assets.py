@@ -6,15 +6,16 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from onward.project.asset_views import AssetDetail, AssetStatus
+from onward.project.asset_views import AssetDetail, AssetNews, AssetStatus, AssetSurvey
 from onward.project.paging import page_of
 from onward.project.views import AuditEvent, View
 from onward.web.api.replies import LIMIT, Body, Cursor, Limit, linked, paged, reply
 from onward.web.auth import ApiOperator, ApiViewer
 
-router = APIRouter(prefix="/assets", tags=["assets"])
+router = APIRouter(tags=["assets"])
 
 Selectors = Annotated[list[str], Query(default_factory=list)]
+After = Annotated[int | None, Query(ge=0, le=2**53, description="The `latest` of the last reply.")]
 
 
 class Selection(Body):
@@ -48,7 +49,7 @@ class PartlyResumed(Resumed):
     left_out: tuple[str, ...]
 
 
-@router.get("", response_model=AssetList)
+@router.get("/assets", response_model=AssetList)
 def list_assets(
     request: Request,
     caller: ApiViewer,
@@ -63,12 +64,26 @@ def list_assets(
     return linked(request, reply(AssetList(tuple(page.items))), page.cursor)
 
 
-@router.get("/{name}", response_model=AssetDetail)
+@router.get("/asset-survey", response_model=AssetSurvey)
+def survey_assets(caller: ApiViewer, select: Selectors, exclude: Selectors) -> Response:
+    """All at once, with a halt of everything. While the files are invalid, the last good ones."""
+    found = caller.opened.assets.survey(select, exclude)
+    problems = str(found.error) if found.error else None
+    return reply(AssetSurvey(tuple(found.assets), problems, found.halt))
+
+
+@router.get("/asset-news", response_model=AssetNews)
+def follow_assets(caller: ApiViewer, after: After = None) -> Response:
+    """The assets that are yet to be evaluated or synced as was asked, and the events of assets."""
+    return reply(caller.opened.asset_news(after))
+
+
+@router.get("/assets/{name}", response_model=AssetDetail)
 def show_asset(caller: ApiViewer, name: str) -> Response:
     return reply(caller.project.assets.show(name))
 
 
-@router.get("/{name}/history", response_model=list[AuditEvent])
+@router.get("/assets/{name}/history", response_model=list[AuditEvent])
 def show_asset_history(
     request: Request, caller: ApiViewer, name: str, limit: Limit = LIMIT, cursor: Cursor = None
 ) -> Response:
@@ -77,23 +92,23 @@ def show_asset_history(
     return paged(request, caller.opened.audit.page(limit, cursor, newest_first=True, asset=name))
 
 
-@router.post("/evaluate", status_code=202, response_model=AssetList)
+@router.post("/assets/evaluate", status_code=202, response_model=AssetList)
 def evaluate_assets(caller: ApiOperator, selection: Selection) -> Response:
     assets = caller.project.assets.evaluate(**dict(selection), detach=True)
     return reply(AssetList(tuple(assets)), 202)
 
 
-@router.post("/sync", status_code=202, response_model=AssetList)
+@router.post("/assets/sync", status_code=202, response_model=AssetList)
 def sync_assets(caller: ApiOperator, selection: Selection) -> Response:
     return reply(AssetList(tuple(caller.project.assets.sync(**dict(selection), detach=True))), 202)
 
 
-@router.post("/halt", response_model=Halted)
+@router.post("/assets/halt", response_model=Halted)
 def halt_assets(caller: ApiOperator, halt: Halt) -> Response:
     return reply(Halted(tuple(caller.project.assets.halt(**dict(halt)))))
 
 
-@router.post("/resume", response_model=Resumed | PartlyResumed)
+@router.post("/assets/resume", response_model=Resumed | PartlyResumed)
 def resume_assets(caller: ApiOperator, selection: Selection) -> Response:
     """An asset whose next sync would repeat an effect is left out, unless it is named."""
     resumed = tuple(caller.project.assets.resume(**dict(selection)))

@@ -11,10 +11,12 @@ from onward.project.bulk import Action
 from onward.project.filters import Trigger, filters_of
 from onward.project.retry import retry_at_once
 from onward.project.start import MAX_BATCH, StartRequest, batch_of
+from onward.project.text import Scalar
 from onward.project.timeline import Moment
 from onward.project.views import (
     Bulk,
     Execution,
+    LogIndex,
     RetryPreview,
     Status,
     Step,
@@ -45,6 +47,11 @@ WithSteps = Annotated[bool, Query(description="If false, the reply leaves out th
 NewKey = Annotated[bool, Query(alias="newKey")]
 Force = Annotated[bool, Query(description="Also free the places of its steps on lost hosts.")]
 Spare = Annotated[bool, Query(alias="spareCleanUp", description="Refuse to stop a clean-up.")]
+ChangedSince = Annotated[
+    int | None,
+    Query(alias="changedSince", ge=0, le=2**53, description="Only steps changed since a revision."),
+]
+AsText = Annotated[bool, Field(description="Read each string as the command reads `--input`.")]
 When = Annotated[str | None, Query(description="A time, a whole day, or a duration before now.")]
 
 
@@ -54,6 +61,10 @@ class Run(Body):
     id: str | None = None
     at: str | None = None
     schedule: int | None = None
+
+
+class SingleRun(Run):
+    as_text: AsText = False
 
 
 class Batch(Body):
@@ -83,6 +94,7 @@ class Answer(Body):
 
 class Approval(Answer):
     fields: dict[str, Any] | None = None
+    as_text: AsText = False
 
 
 class Dismissal(Body):
@@ -107,6 +119,7 @@ class BulkRequest(Body):
 class Event(Body):
     name: str
     data: Any = None
+    key: str | None = Field(None, description="In place of an Idempotency-Key.")
 
 
 @router.get("", response_model=list[Execution])
@@ -133,9 +146,9 @@ def list_executions(
     response_model=Execution,
     responses={200: {"model": Execution, "description": "Its id or key exists"}},
 )
-def run_workflow(caller: ApiOperator, run: Run, idempotency_key: Key = None) -> Response:
+def run_workflow(caller: ApiOperator, run: SingleRun, idempotency_key: Key = None) -> Response:
     """Queues an execution."""
-    wanted = StartRequest(**dict(run), trigger="api", delivery=idempotency_key)
+    wanted = StartRequest(**_arguments(run, "inputs"), trigger="api", delivery=idempotency_key)
     execution, is_new = caller.start(wanted)
     return reply(execution, 202 if is_new else 200)
 
@@ -164,8 +177,12 @@ def act_on_many(caller: ApiOperator, wanted: BulkRequest) -> Response:
 
 
 @router.get("/{id}", response_model=Execution)
-def show_execution(caller: ApiViewer, id: str, steps: WithSteps = True) -> Response:
+def show_execution(
+    caller: ApiViewer, id: str, steps: WithSteps = True, changed_since: ChangedSince = None
+) -> Response:
     executions = caller.opened.executions
+    if steps and changed_since is not None:
+        return reply(executions.changes(id, changed_since))
     return reply(executions.show(id) if steps else executions.without_steps(id))
 
 
@@ -201,6 +218,12 @@ def download_log(
 ) -> Response:
     log = caller.opened.downloads.log(id, step, attempt)
     return download(log.open(), log.file_name, offset)
+
+
+@router.get("/{id}/log-index", response_model=LogIndex)
+def list_logs(caller: ApiViewer, id: str, step: str | None = None) -> Response:
+    """The logs that it has so far, oldest first. With `step`, those of that step or inside it."""
+    return reply(caller.opened.log_index(id, step))
 
 
 @router.get("/{id}/artifacts", response_class=Response, responses=BYTES)
@@ -254,9 +277,8 @@ def resolve_step(
 def approve_step(
     caller: ApiOperator, id: str, answer: Approval | None = None, steps: WithSteps = True
 ) -> Response:
-    return reply(
-        caller.acting(with_steps=steps).approve(id, **dict(answer or {}), detach=True), 202
-    )
+    given = _arguments(answer, "fields") if answer else {}
+    return reply(caller.acting(with_steps=steps).approve(id, **given, detach=True), 202)
 
 
 @router.post("/{id}/reject", status_code=202, response_model=Execution)
@@ -271,8 +293,8 @@ def send_event(
     caller: ApiOperator, id: str, event: Event, idempotency_key: Key = None, steps: WithSteps = True
 ) -> Response:
     """Sends an event, for a step to take now or later. A repeated key counts once."""
-    project = caller.acting(with_steps=steps)
-    return reply(project.send(id, event.name, event.data, key=idempotency_key), 202)
+    project, key = caller.acting(with_steps=steps), event.key or idempotency_key
+    return reply(project.send(id, event.name, event.data, key=key), 202)
 
 
 @router.post("/{id}/cancel", response_model=Execution)
@@ -294,3 +316,11 @@ def dismiss_execution(
 ) -> Response:
     """Takes it off the list of what needs a person. Its status stays."""
     return reply(caller.acting(with_steps=steps).dismiss(id, **dict(dismissal or {})))
+
+
+def _arguments(body: SingleRun | Approval, values: str) -> dict[str, Any]:
+    """With `asText`, each string among the values is left for its declaration to read."""
+    given = dict(body)
+    if given.pop("as_text") and (typed := given[values]):
+        given[values] = {k: Scalar(v) if isinstance(v, str) else v for k, v in typed.items()}
+    return given
