@@ -4,6 +4,7 @@ import json
 import os
 import re
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -390,6 +391,28 @@ def test_the_logs_of_a_flows_body_come_too(served):
     served.project.workflow({"id": "f", "type": "flow", "call": "talk:talk"}, name="talks")
     served.cli("run", "talks", "--id", "talks")
     assert re.search("(?s)in the body.*in the step", served.agrees("logs", "talks").stdout)
+
+
+@pytest.mark.long
+def test_logs_that_only_the_bucket_has_come_too(project, alone, s3):
+    s3.start()
+    project.write("onward.yaml", json.dumps({"backend": s3.backend()}))
+    project.workflow(step("a"), {"id": "silent", "run": "true"}, step("b"))
+    project.cli("run", "flow", "--id", "x")
+    shutil.rmtree(project.folder / ".onward/executions")
+    assert re.fullmatch("==> a.*\na-1\n==> b.*\nb-1\n", alone().agrees("logs", "x", "-f").stdout)
+
+
+@pytest.mark.long
+def test_a_retry_waits_for_a_step_that_still_runs(project, alone):
+    project.workflow(step("a"))
+    project.run_into("a").kill_engine()
+    served = alone()
+    until(lambda: project.api.show("x").reason)
+    retry = served.start("retry", "x", "--from", "a")
+    until(lambda: "waiting for it to end" in retry.stderr)
+    project.release("a")
+    assert (retry.code, project.effects) == (0, ["a", "a"])
 
 
 @pytest.mark.long
