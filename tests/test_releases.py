@@ -86,3 +86,27 @@ def test_the_events_of_an_earlier_release_get_their_workflow(project):
             sql = "INSERT INTO audit (at, actor, reason, type, message) VALUES (1, '', '', ?, ?)"
             database.run(sql, told)
     assert [event.workflow for event in project.api.audit()] == ["a-1"] * 4 + [None]
+
+
+@pytest.mark.parametrize(
+    ("error", "is_in_doubt"),
+    [
+        ("timed out after 30s", True),
+        ("was killed by SIGSEGV", True),
+        ("exit code 137: Killed", True),
+        ("POST /pay was sent, but no reply came (timed out); it may have had its effect", True),
+        ("POST /pay answered 200, but its reply broke off (timed out)", True),
+        ("POST /pay never connected (timed out)", False),
+        ("exit code 1: timed out after 30s", False),
+    ],
+)
+def test_a_bulk_retry_knows_the_doubts_of_an_earlier_release(project, error, is_in_doubt):
+    for folder in ("project", "format-6"):
+        shutil.copytree(RELEASES / folder, project.folder, dirs_exist_ok=True)
+    with closing(connect(f"{project.folder}/state/ledger.db", 60)) as database:
+        sql = "UPDATE steps SET error = ? WHERE execution = 'bad' AND status = 'FAILED'"
+        database.run(sql, [error])
+
+    bulk = project.api.bulk("retry", status="FAILED")
+
+    assert [item.execution for item in bulk.left_out] == ["bad"] * is_in_doubt

@@ -6,6 +6,9 @@ import pytest
 from harness import approval, module, step
 
 from onward import Refused
+from onward.engine.workspace import Workspace
+from onward.project.metrics import read_metrics
+from onward.web.prometheus import exposition
 
 pytestmark = pytest.mark.both_ledgers
 
@@ -30,6 +33,10 @@ def test_a_search_looks_in_ids_keys_and_inputs(project):
         "müller": ["one"],
         "ö": ["one"],
         "n=4713": ["three"],
+        "n=471": [],
+        "who=4713": [],
+        "who=Müller & Söhne": ["one"],
+        "n=": [],  # as an unset variable leaves it
         "söhne 4711": ["one"],
         "söhne 4712": [],
         '"sure"': ["two"],
@@ -95,6 +102,42 @@ def test_a_bulk_retry_says_what_it_would_do_and_leaves_out_what_is_in_doubt(proj
     assert project.api.show("failed").status == "COMPLETED"
 
 
+def test_a_bulk_retry_warns_of_handlers_and_leaves_out_what_has_lost_its_files(project):
+    makes = {"id": "charge", "run": 'echo 1 > "$ONWARD_ARTIFACTS/receipt"'}
+    project.workflow(makes, step("ship"), onFailure=[step("refund")])
+    project.flag("fail", "ship").touch()
+    project.api.run("flow", id="whole")
+    (project.folder / project.api.run("flow", id="lost").step("charge").artifacts[0]).unlink()
+
+    said = project.cli("retry", "--all").stdout
+
+    assert "handlers have run since the steps that it keeps: refund" in said
+    assert "left out: files of a step that it keeps are missing: 'charge'" in said
+
+
+def test_a_bulk_retry_runs_what_was_cancelled_before_it_began_and_no_other(project):
+    project.workflow(step("a"))
+    for id in ("other", "x"):
+        project.api.run("flow", id=id, detach=True)
+    project.api.cancel("x")
+
+    project.api.bulk("retry", status="CANCELLED", yes=True)
+
+    assert [one.status for one in project.api.list()] == ["COMPLETED", "QUEUED"]
+
+
+def test_a_bulk_retry_takes_the_oldest_first_whatever_its_status(project):
+    project.workflow(step("a", idempotent=True))
+    project.crash_in("a")
+    project.api.recover()
+    project.flag("fail", "a").touch()
+    project.api.run("flow", id="later")
+
+    done = project.api.bulk("retry", yes=True, detach=True)
+
+    assert [item.execution for item in done.taken] == ["x", "later"]
+
+
 def test_a_confirmed_preview_leaves_out_what_has_changed_since(project):
     project.workflow(step("a"))
     project.flag("fail", "a").touch()
@@ -111,6 +154,20 @@ def test_a_confirmed_preview_leaves_out_what_has_changed_since(project):
     assert project.api.show("same").status == "FAILED"
     assert project.events("execution.dismissed", "same")[0].message.endswith(": known")
     assert project.api.retry("same").dismissed_at is None
+
+
+def test_a_dismissal_ends_the_alert_of_an_interruption(project):
+    def gauges():
+        with (workspace := Workspace(project.folder)).ledger() as ledger:
+            lines = exposition(read_metrics(workspace, ledger), is_up=True).splitlines()
+        return [line for line in lines if line.startswith("onward_interruptions_open")]
+
+    project.workflow(step("a"))
+    project.crash_in("a")
+    project.api.recover()
+    assert gauges() == ["onward_interruptions_open 1"]
+    project.api.dismiss("x")
+    assert gauges() == ["onward_interruptions_open 0"]
 
 
 def test_a_bulk_cancel_runs_the_clean_up_of_each(project):
@@ -164,9 +221,20 @@ def test_a_correction_reaches_through_a_module_that_has_completed(project):
 
     project.api.resolve("x", "charge/pay", output="right")
 
-    assert "keep their results: 'mail'" in project.events("step.corrected")[0].message
+    assert "'mail', 'last'" in project.events("step.corrected")[0].message
     project.api.retry("x", start="mail")
     assert project.lines("mailed") == ["wrong", "right"]
+
+
+def test_a_correction_says_what_keeps_the_old_value_and_brings_outputs_up_to_date(project):
+    project.workflow(step("charge"), READS, outputs={"id": "{{ steps.charge.output.id }}"})
+    project.crash_in("charge")
+    project.api.resolve("x", "charge", output={"id": "wrong"})
+
+    said = project.cli("resolve", "x", "charge", "--output", '{"id": "right"}').stderr
+
+    assert "keep their results and items unless you retry from them: 'mail'" in said
+    assert project.api.show("x").outputs == {"id": "right"}
 
 
 def test_after_a_correction_no_verify_speaks_for_an_attempt_with_the_old_value(project):

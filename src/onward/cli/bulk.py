@@ -45,9 +45,15 @@ def act_on_all(action: Action, chosen: Choice, project: Path, as_json: bool, **h
 def _note(item: BulkItem) -> str:
     if item.why_not:
         return one_line(f"left out: {item.why_not}", 300)
-    repeats = f"runs again, though not idempotent: {', '.join(item.repeats[:5])}"
-    more = f" and {len(item.repeats) - 5:,} more" if item.repeats[5:] else ""
-    return repeats + more if item.repeats else ""
+    warnings = {
+        "runs again, though not idempotent": item.repeats,
+        "handlers have run since the steps that it keeps": item.handled,
+    }
+    return "; ".join(f"{what}: {_some(paths)}" for what, paths in warnings.items() if paths)
+
+
+def _some(paths: tuple[str, ...]) -> str:
+    return ", ".join(paths[:5]) + (f" and {len(paths) - 5:,} more" if paths[5:] else "")
 
 
 def _summary(bulk: Bulk) -> str:

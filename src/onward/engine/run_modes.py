@@ -150,10 +150,13 @@ def recover(
 
 
 def go_on_with(services: Services, owner: str, ids: Collection[str], signals: Signals) -> None:
-    """Drives those of these executions that have begun and are queued again."""
+    """Drives those of these executions that are queued, as far as limits let them start."""
 
     def queued(limit: int) -> list[str]:
-        return [id for id in services.queued(2**31, only_begun=True) if id in ids][:limit]
+        found = services.queued(limit)
+        if any(id not in ids for id in found):  # only then is the whole queue read
+            found = services.queued(2**31)
+        return [id for id in found if id in ids][:limit]
 
     source = WorkSource(list, queued)
     _until_quiet(services, services.engine(owner, source), source, signals, lambda: None)

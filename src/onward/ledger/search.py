@@ -9,7 +9,7 @@ from onward.ledger.sql import Page, Paging, read_page
 from onward.ledger.stored_forms import EXECUTION, execution_from
 from onward.rules.records import COMMAND_SYNC, ExecutionRecord
 
-WORD = re.compile(r"[^\s=\0]+")
+WORD = re.compile(r"[^\s\0]+")
 
 _LISTED = ", ".join("NULL" if name == "payload" else f'"{name}"' for name in EXECUTION.names)
 _WORDS = """lower(id || ' ' || coalesce("key", '') || ' ' || substr(inputs, 1, 10000))"""
@@ -41,16 +41,15 @@ def find(database: Database, filters: Filters, paging: Paging) -> Page[Execution
         _NEEDS_A_PERSON: () if filters.needs_a_person else None,
         **_within_times(database, filters),
     }
-    # Inputs are stored as JSON, in which some letters are escaped.
-    words = [(word, json.dumps(word)[1:-1]) for word in WORD.findall(filters.search or "")]
+    words = [_forms_of(word) for word in WORD.findall(filters.search or "")]
     indexed = [w for w in words if database.has_search_index and len(w[0]) >= _INDEXED_LENGTH]
     if indexed:
-        phrases = (" OR ".join(map(_phrase, dict.fromkeys(forms))) for forms in indexed)
+        phrases = (" OR ".join(map(_phrase, forms)) for forms in indexed)
         where["words MATCH ?"] = " AND ".join(f"({either})" for either in phrases)
     if others := [forms for forms in words if forms not in indexed]:
-        either = " OR ".join([f"{_WORDS} LIKE ? ESCAPE '!'"] * 2)
+        likes = (" OR ".join([f"{_WORDS} LIKE ? ESCAPE '!'"] * len(forms)) for forms in others)
         patterns = tuple(_pattern(form) for forms in others for form in forms)
-        where[" AND ".join([f"({either})"] * len(others))] = patterns
+        where[" AND ".join(f"({either})" for either in likes)] = patterns
     table = _INDEXED if indexed else "executions"
     return read_page(database, table, _LISTED, where, paging).map(execution_from)
 
@@ -62,6 +61,12 @@ def latest_failures(database: Database, since: float, limit: int) -> list[Execut
         " AND finished_at >= ? ORDER BY finished_at DESC LIMIT ?"
     )
     return list(map(execution_from, database.rows(sql, [since, limit])))
+
+
+def count_interrupted(database: Database) -> int:
+    """Counts the interrupted executions that need a person."""
+    sql = f"SELECT count(*) FROM executions WHERE status = 'INTERRUPTED' AND {_NEEDS_A_PERSON}"
+    return int(database.rows(sql)[0][0])
 
 
 def with_open_approvals(database: Database, limit: int) -> list[ExecutionRecord]:
@@ -85,6 +90,19 @@ def _within_times(database: Database, filters: Filters) -> dict[str, Any]:
         "number BETWEEN ? AND ?": tuple(number or 0 for number in numbers),
         "created_at + 0 >= ? AND created_at + 0 < ?": span,  # the sums keep it off that index
     }
+
+
+def _forms_of(word: str) -> list[str]:
+    """Returns the word, and how it may stand in the inputs, which are stored as JSON.
+
+    `NAME=VALUE` also stands for an input with that value, or whose text begins with that word.
+    """
+    forms = [word, escaped := json.dumps(word)[1:-1]]
+    name, _, value = escaped.partition("=")
+    if name and value:
+        wholes = f'"{value}"', f'"{value} ', f"{value},", f"{value}}}", f"{value} "
+        forms += (f'"{name}": {whole}' for whole in wholes)
+    return [*dict.fromkeys(forms)]
 
 
 def _phrase(text: str) -> str:

@@ -8,6 +8,7 @@ from onward.engine.services import Services
 from onward.errors import Refused
 from onward.ledger.search import Filters, find
 from onward.ledger.sql import Paging
+from onward.project.foreground import go_on_with, verify_workers
 from onward.project.retry_preview import preview_retry
 from onward.project.views import Bulk, BulkItem
 from onward.rules.executions.cancellation import stops_clean_up
@@ -33,6 +34,8 @@ def preview(services: Services, action: str, filters: Filters, limit: int | None
         narrowed = filters._replace(status=status, needs_a_person=action != "cancel")
         paging = Paging(limit and limit + 1, newest_first=True)
         records += find(services.ledger.database, narrowed, paging).items
+    if action != "cancel":
+        records.sort(key=lambda record: record.created_at, reverse=True)
     items = [_item(services, action, record) for record in records[:limit]]
     return _bulk(action, items, is_done=False, has_more=len(items) < len(records))
 
@@ -46,7 +49,17 @@ def preview_of(services: Services, action: str, revisions: Mapping[str, int]) ->
     return _bulk(action, items, is_done=False, has_more=False)
 
 
-def carry_out(services: Services, bulk: Bulk, comment: str | None, actor: str) -> Bulk:
+def act(services: Services, found: Bulk, comment: str | None, actor: str, *, detach: bool) -> Bulk:
+    """Does what the preview says and, with no server, runs what that has queued."""
+    if found.action == "retry" and not detach:
+        verify_workers(services, (item.execution for item in found.taken))
+    done = _commit(services, found, comment, actor)
+    if found.action != "dismiss" and not detach:
+        go_on_with(services, {item.execution for item in done.taken})
+    return done
+
+
+def _commit(services: Services, bulk: Bulk, comment: str | None, actor: str) -> Bulk:
     """Commits each by itself, so one that has changed meanwhile leaves out only itself."""
     items, requests = [], services.interventions
     # A server starts each retry as it comes, and older work may have to come first.
@@ -90,6 +103,7 @@ def _item(services: Services, action: str, record: ExecutionRecord) -> BulkItem:
     doubts = {
         "it would repeat a step in doubt": (*retry.in_doubt, *retry.unanswered),
         "a step may still run": (*retry.waits_for, *retry.unconfirmed),
+        "files of a step that it keeps are missing": retry.missing_artifacts,
     }
     whys = (f"{why}: {listed_paths(paths)}" for why, paths in doubts.items() if paths)
-    return replace(item, repeats=retry.repeats, why_not=next(whys, None))
+    return replace(item, repeats=retry.repeats, handled=retry.handled, why_not=next(whys, None))

@@ -1,17 +1,34 @@
-"""Restoring a ledger, and confirming one that has gone back in time."""
+"""Pruning a ledger, restoring it, and confirming one that has gone back in time."""
 
 import time
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
+from onward.definitions.durations import parse_duration
 from onward.engine import backup, submission, time_repairs
 from onward.engine.ledger_setup import make_private
+from onward.engine.pruner import use_reserve_if_full
 from onward.engine.workspace import Workspace
 from onward.errors import Refused
 from onward.ledger.hold import CountFile
 from onward.ledger.ledger import Ledger
 from onward.ledger.notifications import Routing
+
+
+def prune(workspace: Workspace, older_than: str | None, actor: str, *, dry_run: bool) -> list[str]:
+    if not dry_run:
+        use_reserve_if_full(str(workspace.settings.state_folder(workspace.folder)))
+    with workspace.open() as services:
+        try:
+            age = services.settings.retention if older_than is None else parse_duration(older_than)
+        except ValueError as error:
+            raise Refused(str(error)) from None
+        if age is None:
+            raise Refused("say how old, as in --older-than 90d, or set retention in onward.yaml")
+        if dry_run:
+            return services.ledger.pruning.prunable(services.clock.now() - age)
+        return services.pruner.prune(age, actor)
 
 
 def restore(workspace: Workspace, file: Path, actor: str) -> Path | None:

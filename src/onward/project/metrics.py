@@ -9,6 +9,7 @@ from typing import NamedTuple
 from onward.engine.workspace import Workspace
 from onward.errors import Refused, StillLoading
 from onward.ledger.ledger import Ledger
+from onward.ledger.search import count_interrupted
 from onward.project.asset_reader import GLANCE_SECONDS, AssetReader
 from onward.project.pools import read_pools
 from onward.project.views import Pool
@@ -48,6 +49,7 @@ class Metrics(NamedTuple):
     """Each status, channel and workflow counts even at zero, so that no series comes and goes."""
 
     executions: dict[str, int]  # by status
+    open_interruptions: int  # those that need a person
     steps_running: int
     workflow_errors: int
     last_successes: dict[str, Success]  # by workflow, its newest completed execution
@@ -64,6 +66,7 @@ def read_metrics(workspace: Workspace, ledger: Ledger) -> Metrics:
     totals = ledger.totals.of_workflows()
     return Metrics(
         executions=dict.fromkeys(map(str, Status), 0) | ledger.totals.executions(),
+        open_interruptions=count_interrupted(ledger.database),
         steps_running=ledger.executions.pulse()[0],
         workflow_errors=len(listing.errors),
         last_successes={

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from onward.core.outputs import encode_output
-from onward.definitions.durations import parse_duration
 from onward.definitions.problems import Problem
 from onward.definitions.steps.event import validate_event_name
 from onward.definitions.times import Time
@@ -20,14 +19,13 @@ from onward.engine import submission
 from onward.engine.console_address import DEFAULT_PORT
 from onward.engine.interventions import Rule
 from onward.engine.ledger_setup import copy_to_postgres, require_sqlite
-from onward.engine.pruner import use_reserve_if_full
 from onward.engine.services import Services
 from onward.engine.workspace import Workspace
 from onward.errors import Refused, did_you_mean
 from onward.ledger.tables import Tables
 from onward.project import pausing
 from onward.project.filters import Filters, When, filters_of, require_limit
-from onward.project.foreground import drive, go_on_with, recover, verify_workers
+from onward.project.foreground import drive, recover, verify_workers
 from onward.project.logs import read_logs
 from onward.project.pools import read_pools
 from onward.project.reader import Detail, ExecutionReader
@@ -422,13 +420,7 @@ class Project(Viewer):
                 if revisions is None
                 else bulk.preview_of(services, action, revisions)
             )
-            if yes and not detach and action == "retry":
-                verify_workers(services, (item.execution for item in found.taken))
-            if yes:
-                found = bulk.carry_out(services, found, comment, self._actor)
-            if yes and not detach and action != "dismiss":
-                go_on_with(services, {item.execution for item in found.taken})
-            return found
+            return bulk.act(services, found, comment, self._actor, detach=detach) if yes else found
 
     def logs(self, id: str, step: str | None = None, *, follow: bool = False) -> Iterator[LogChunk]:
         """Yields what each attempt printed, oldest first. A module's path gives all its steps."""
@@ -437,24 +429,9 @@ class Project(Viewer):
 
     def prune(self, *, older_than: str | None = None, dry_run: bool = False) -> Sequence[str]:
         """Removes executions that ended longer ago than that, or than the setting `retention`."""
-        if not dry_run:
-            use_reserve_if_full(str(self._workspace.settings.state_folder(self.folder)))
-        with self._open() as services:
-            try:
-                age = (
-                    services.settings.retention
-                    if older_than is None
-                    else parse_duration(older_than)
-                )
-            except ValueError as error:
-                raise Refused(str(error)) from None
-            if age is None:
-                raise Refused(
-                    "say how old, as in --older-than 90d, or set retention in onward.yaml"
-                )
-            if dry_run:
-                return services.ledger.pruning.prunable(services.clock.now() - age)
-            return services.pruner.prune(age, self._actor)
+        from onward.project import ledger_care
+
+        return ledger_care.prune(self._workspace, older_than, self._actor, dry_run=dry_run)
 
     def backup(self, file: str | os.PathLike[str]) -> None:
         """Copies the ledger, which may be in use, to a new file."""

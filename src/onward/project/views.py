@@ -194,6 +194,7 @@ class BulkItem(View):
     revision: int
     repeats: tuple[str, ...] = ()
     why_not: str | None = None
+    handled: tuple[str, ...] = ()  # the handlers that have run since the steps that a retry keeps
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ def exposition(metrics: Metrics, *, is_up: bool) -> str:
 
 def _gauges(metrics: Metrics) -> Iterator[str]:
     yield _gauges_by("status", "executions", "Executions in the ledger.", metrics.executions)
+    about = "Interrupted executions that are neither dismissed nor replaced."
+    yield _gauge("interruptions_open", about, metrics.open_interruptions)
     yield _gauge("steps_running", "Attempts that have not ended.", metrics.steps_running)
     yield _gauge("workflow_errors", "Errors in workflow files.", metrics.workflow_errors)
     about = "When its newest completed execution ended."

@@ -123,7 +123,6 @@ def resolve(
     execution = opened.resolve(id, step, output=value, skip=skip, detach=True)
     if as_json:
         print_views(execution)
-    say(f"Corrected the output of '{step}'. Steps that have ended since keep their results.")
     say("\n".join(advice(execution, project)))
     return 0
 

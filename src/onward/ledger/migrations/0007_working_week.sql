@@ -86,6 +86,12 @@ CREATE INDEX executions_in_line ON executions (status, (
 ALTER TABLE steps ADD COLUMN rounds INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE steps ADD COLUMN renewals INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE steps ADD COLUMN is_unclear BOOLEAN NOT NULL DEFAULT FALSE;
+-- Earlier releases kept only the words of a failure that leaves the step's effect in doubt.
+UPDATE steps SET is_unclear = TRUE WHERE status = 'FAILED' AND (
+    error LIKE 'timed out after %' OR error LIKE 'was killed by %'
+    OR error LIKE 'exit code 137%' OR error LIKE 'exit code 143%'
+    OR error LIKE '% was sent, but no reply came %' OR error LIKE '%, but its reply broke off %'
+);
 ALTER TABLE steps ADD COLUMN added_to TEXT;
 ALTER TABLE steps ADD COLUMN "rank" INTEGER;
 CREATE INDEX steps_added ON steps (execution, added_to, "rank") WHERE added_to IS NOT NULL;

@@ -186,7 +186,7 @@ class ExecutionState:
         self.changes.has_moved = True
 
     def add_to_message(self, text: str) -> None:
-        self.record.message = f"{self.record.message} {text}"
+        self.record.message = f"{self.record.message}\n{text}" if self.record.message else text
         self.changes.has_moved = True
 
     def remark(self, text: str) -> None:
@@ -212,6 +212,8 @@ class ExecutionState:
         step = self.edit(node)
         if status not in STEP_TRANSITIONS[step.status]:
             raise AssertionError(f"a step cannot go from {step.status} to {status}")
+        if self.record.dismissed_at:  # whoever dismissed it has not seen this
+            self.record.dismissed_at, self.changes.has_moved = None, True
         self.index.remove(node)
         step.status, step.resolved_by = status, None
         if (node.loop or node.takes_steps) and status == StepStatus.RUNNING:
