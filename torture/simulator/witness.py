@@ -170,6 +170,8 @@ class Witness:
 
     def _check_dropped(self, id, calls, events):
         """What a body asks for in the place of a call that is off the record is new work."""
+        for call, *_ in calls if "execution.retried" in events else ():  # its loops are listed anew
+            self.unsettled -= {s for s in self.unsettled if s[0] == id and is_within(s[1], call)}
         if "execution.retried" in events or "execution.auto_resume" in events:
             return
         stand = [path for its, path in self.suspect & self.had_effect if its == id]

@@ -90,10 +90,9 @@ def _bodies(
     services: Services, record: ExecutionRecord, wanted: str | None
 ) -> Iterator[tuple[str, AttemptNumber]]:
     """Yields the logs that flows' bodies may have. No attempt stands for those."""
-    if services.ledger.definitions.plan(record.definition).has_flows:
-        for path, starts in services.ledger.steps_of(record.id).flows():
-            if wanted is None or is_within(path, wanted):
-                yield from ((path, AttemptNumber(Kind.BODY, n + 1)) for n in range(starts))
+    for path, starts in services.ledger.steps_of(record.id).flows():
+        if wanted is None or is_within(path, wanted):
+            yield from ((path, AttemptNumber(Kind.BODY, n + 1)) for n in range(starts))
 
 
 def _logs_elsewhere(services: Services, id: str, uid: str, wanted: str | None) -> Iterator[str]:

@@ -141,7 +141,8 @@ class Execution(View):
         raise KeyError(path)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in super().to_json().items() if key != "steps" or value}
+        steps = (plain := super().to_json()).pop("steps")
+        return plain | {"steps": steps} if steps else plain
 
 
 @dataclass(frozen=True)
