@@ -38,7 +38,7 @@ from torture.simulator.work import Warehouse, Work
 from torture.verdict import hold
 
 HISTORIES_PER_PROJECT = 20
-_MOVES, _DRIZZLE_ROUNDS, _CALM_ROUNDS, _PATIENCE_ROUNDS = 60, 40, 400, 12
+_MOVES, _DRIZZLE_ROUNDS, _CALM_ROUNDS, _PATIENCE_ROUNDS = 60, 40, 400, 20
 _STOPPED = ("INTERRUPTED", "FAILED", "CANCELLED")
 
 
