@@ -39,11 +39,13 @@ def test_home_has_all_that_needs_a_person_the_most_urgent_first(project, site, c
     page.get_by_text("Dismiss it…").click()
     click(page, "Dismiss")
     expect_status(page, "Failed")
-    page.goto("/executions?workflow=fails")
+    page.goto("/executions")
+    page.get_by_label("Search").fill("f")
     click(page, "Dismiss all that match…")
+    expect(page.locator("#matching")).to_have_text("search f")
     project.api.run("fails", id="since")
     click(page, "Dismiss 9 executions")
-    expect(page.get_by_role("heading", level=1)).to_have_text("Dismissed 9 executions")
+    expect(page.locator("#notice")).to_have_text("Dismissed 9 executions.")
     page.goto("/")
     expect(rows).to_contain_text(["Pay Ann?", "fails since", "source"])
     expect(rows).to_have_count(3)
@@ -127,7 +129,64 @@ def test_only_one_who_has_read_of_the_clean_up_can_stop_it(project, console):
     click(colleague, "Stop the clean-up…")
     expect(colleague.locator("#stops")).to_have_text("This stops tidy")
     click(colleague, "Stop the clean-up")
+    expect(colleague.locator("#notice")).to_have_text("Its clean-up is stopped.")
     expect_status(page, "Cancelled")
+
+
+@long
+def test_a_page_that_would_stop_the_undos_does_not_stop_what_comes_after(project, console):
+    book = step("book", compensate={"run": ["./step"]})
+    project.workflow(book, approval("ask"), **{"finally": [step("tidy")]})
+    project.hold("@undo/book", "tidy")
+    project.api.run("flow", id="x")
+    page = console.open("/executions/x/cancel")
+    click(page, "Cancel the execution")
+    expect(page.locator("#notice")).to_have_text("It is being cancelled.")
+    project.wait_for("@undo/book")
+    click(page, "Stop the clean-up…")
+    project.release("@undo/book")
+    project.wait_for("tidy")
+    click(page, "Stop the clean-up")
+    expect(page.locator("#notice")).to_contain_text("Nothing was done")
+    assert project.statuses()["tidy"] == "RUNNING"
+
+
+@long
+@pytest.mark.both_ledgers
+def test_home_leads_to_every_approval_and_to_a_cancel_that_was_not_undone(project, console):
+    project.workflow(
+        approval("ask"),
+        {"id": "nap", "type": "wait", "duration": "1h", "dependsOn": []},
+        name="asks",
+    )
+    project.workflow(step("book", compensate={"run": "true"}), step("work"))
+    project.hold("work")
+    page = console.open("/")
+    project.api.run_many({"workflow": "asks"} for _ in range(10))
+    project.api.run("flow", id="x", detach=True)
+    project.wait_for("work")
+    project.api.cancel("x")
+    expect(page.locator("#needs [data-key=x]")).to_contain_text("Not undone: 'book'")
+    click(page, "More that await approval")
+    expect(page.locator("#needs .awaiting_approval")).to_have_count(10)
+
+    project.api.retry("x", start="@undo", force=True)
+    expect(page.locator("#needs [data-key=x]")).to_have_count(0)
+
+
+@long
+def test_a_workflows_page_outlasts_a_colleagues_pause_and_a_broken_file(project, console):
+    one = "name: {}\ntriggers: [{{schedule: '@yearly'}}]\nsteps: [{{id: a, run: 'true'}}]\n"
+    project.write("workflows/both.yaml", text := "---\n".join(map(one.format, "ab")))
+    page = console.open("/workflows/b", java_script_enabled=False)
+    expect(page.locator("#crashes")).to_contain_text("it stops, and waits for a person.")
+    project.api.pause("b", reason="theirs")
+    click(page, "Pause")
+    expect(page.locator("#notice")).to_contain_text("has paused it already")
+    expect(page.locator("#paused")).to_contain_text("theirs")
+
+    project.write("workflows/both.yaml", text + "oops: [")
+    until(lambda: "both.yaml:" in page.request.get("/workflows/b").text())
 
 
 @long
@@ -173,6 +232,7 @@ def test_every_artifact_can_be_fetched_whatever_its_name(project, console):
     ("message", "shown"),
     [
         ("execution x is AWAITING_APPROVAL; wait", "execution x is awaiting approval; wait"),
+        ("no longer interrupted, but CANCELLED.", "no longer interrupted, but cancelled."),
         ("say which, with --at", "give a scheduled time"),
         ("\x1b[1;31m<b>\x1b]0;title\x07", "&lt;b&gt;"),
         ("until 2026-03-01T06:00:00+01:00, as", "until [2026-03-01T05:00:00+00:00], as"),

@@ -10,8 +10,8 @@ _TERMINAL_CODES = re.compile(
 )
 _TIME = re.compile(r"(?<!\S)(\d{4}-\d\d-\d\dT\d\d:\d\d:[\d.]+(?:Z|[+-]\d\d:\d\d))(?![^\s.,;:)])")
 _STATUS = re.compile(
-    r"(?<=\b(?:is|as|dy) )(?:QUEUED|PENDING|RUNNING|AWAITING_APPROVAL|INTERRUPTED|COMPLETED|FAILED"
-    r"|CANCELLED|SKIPPED)\b"
+    r"\b(?:is|was|as|already|but) (?:QUEUED|PENDING|RUNNING|AWAITING_APPROVAL|INTERRUPTED|COMPLETED"
+    r"|FAILED|CANCELLED|SKIPPED)\b"
 )
 _WITHOUT_FLAGS = {
     re.compile(flags): words

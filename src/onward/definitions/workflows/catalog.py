@@ -110,7 +110,8 @@ class Catalog:
         unread = {
             name: Listed(Workflow.model_construct(name=name), file.name, None, problems)
             for file, problems in self._nameless.items()
-            if (name := file.seeming_name) not in by_name
+            for name in file.seeming_names
+            if name not in by_name
         }
         return Listing(by_name, self.problems(), self._failed_reads, unread)
 

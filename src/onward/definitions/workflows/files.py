@@ -100,10 +100,10 @@ class WorkflowFile:
         return webhook_variables_in(self._content or b"")
 
     @property
-    def seeming_name(self) -> str:
-        """That of its workflow, as far as a file which cannot be parsed tells it."""
-        found = _NAME.search((self._content or b"")[:10_000].decode(errors="replace"))
-        return found[1] if found else PurePath(self.path).stem
+    def seeming_names(self) -> list[str]:
+        """Those of its workflows, as far as a file which cannot be parsed tells them."""
+        found = _NAME.findall((self._content or b"").decode(errors="replace"))
+        return found or [PurePath(self.path).stem]
 
     def seems_to_define(self, name: str) -> bool:
         start = (self._content or b"")[:10_000].decode(errors="replace")

@@ -158,6 +158,8 @@ def _carry_out(caller: Caller, asked: Asked, preview: Preview, reason: str | Non
         api.evaluate(names, detach=True)
         return f"Asked for an evaluation of {these}."
     api.sync(names, detach=True)
+    if len(names) == 1 and not preview.effects.taken[0].preview:
+        return f"Asked for an evaluation of {these}, as it has no sync."
     return f"Asked for a sync of {these}." + f" Left out: {others:,}." * bool(others)
 
 

@@ -83,11 +83,7 @@ def executions(
         query=query,
         error=error,
         choices={"status": list(map(str, Status)), "workflow": workflows, "trigger": TRIGGERS},
-        actions={
-            action: url("bulk", action=action, **query)
-            for action, meant in STATUSES.items()
-            if not statuses.isdisjoint(meant)
-        },
+        actions=[action for action, meant in STATUSES.items() if not statuses.isdisjoint(meant)],
         older=older and url("executions", **query, cursor=older),
         newer=None if newer is None else url("executions", **query, after=newer),
     )

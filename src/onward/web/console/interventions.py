@@ -110,12 +110,19 @@ def confirm_cancel(caller: Operator, id: str) -> Response:
 
 @router.post("/cancel")
 def cancel(caller: Operator, id: str, form: Form) -> Response:
-    """Only one who has read that it is cleaning up can stop that."""
+    """Only one who has read which clean-up is under way can stop that."""
+    phase, stops_clean_up = caller.opened.executions.phase_of(id)
+    if "stops_clean_up" in form and not (stops_clean_up and form["stops_clean_up"] == phase):
+        raise Conflict("the clean-up that the page showed is over; look again")
     how = {"force": "force" in form, "spare_clean_up": "stops_clean_up" not in form}
     before = caller.opened.executions.without_steps(id)
     had_places = _lost_with_places(caller, before)
     execution = caller.acting().cancel(id, **how, detach=True)
     said = [] if had_places and before.status in _ENDED else ["It is cancelled."]
+    if stops_clean_up:
+        said = ["Its clean-up is stopped."]
+    elif execution.is_cancelling:
+        said = ["It is being cancelled."]
     if _lost_with_places(caller, execution):
         said.append("What may still run on a host that is out of reach keeps its place in a pool.")
     elif had_places:
@@ -137,6 +144,8 @@ def send(caller: Operator, id: str, step: str, name: str, form: Form) -> Respons
     try:
         data = from_json(text, "data") if text else None
         execution = caller.acting().send(id, name, data, key=once and f"form:{once}")
+    except Conflict:
+        raise
     except Refused as error:
         return _answer_form(caller, id, step, form, error, event=name)
     return _done(execution, f"The event '{name}' is sent.")

@@ -84,17 +84,19 @@ def _unseen(defaults: Mapping[str, Any], form: Mapping[str, str]) -> list[tuple[
 @router.post("/{name}/pause")
 def pause(caller: Operator, name: str, form: Form) -> Response:
     reason, until = (form.get(key, "").strip() or None for key in ("reason", "until"))
+    if known := caller.opened.workflows.show(name).pause:  # a new pause would replace theirs
+        return not_done(_back(name, form), f"Nothing was done: {known.by} has paused it already.")
     try:
         caller.project.pause(name, reason=reason, until=until)
     except Refused as error:
         return _page(caller, name, form, error, "pause")
-    return _back(name, form, f"'{name}' is paused.")
+    return done(_back(name, form), f"'{name}' is paused.")
 
 
 @router.post("/{name}/unpause")
 def unpause(caller: Operator, name: str, form: Form) -> Response:
     caller.project.unpause(name)
-    return _back(name, form, f"'{name}' is no longer paused.")
+    return done(_back(name, form), f"'{name}' is no longer paused.")
 
 
 @router.get("/{name}/backfill")
@@ -151,8 +153,8 @@ def _number(text: str, noun: str) -> int | None:
         raise Refused(f"the {noun} must be a whole number") from None
 
 
-def _back(name: str, form: Mapping[str, str], text: str) -> Response:
-    return done(url("workflows") if "from_list" in form else url("workflows", name), text)
+def _back(name: str, form: Mapping[str, str]) -> str:
+    return url("workflows") if "from_list" in form else url("workflows", name)
 
 
 def _page(
@@ -172,7 +174,7 @@ def _page(
         workflow=detail.workflow,
         warnings=list(map(str, detail.warnings)),
         drawing=detail.outline and _drawing(detail.outline),
-        forecasts=[(forecast, *forecast.in_words) for forecast in detail.forecasts],
+        forecasts=[(forecast, *map(_fate, forecast.in_words)) for forecast in detail.forecasts],
         executions=caller.opened.executions.page(10, workflow=name).items,
         strips=strips(runs, time.time()),
         durations=durations(runs, time.time()),
@@ -184,6 +186,11 @@ def _page(
         defaults={one.name: one.default for one in detail.workflow.inputs} | dict(defaults or {}),
         refused=refused,
     )
+
+
+def _fate(words: str) -> str:
+    """Leaves out the code of the reason, since the page says what to change."""
+    return "stops, and waits for a person" if words.startswith("stops:") else words
 
 
 def _drawing(outline: Outline) -> Drawing | None:
