@@ -264,3 +264,12 @@ def test_workflows_lists_each_with_its_schedule_and_a_broken_one_with_its_line(p
     assert (flow.last_execution.status, flow.next_ticks[0].hour) == ("COMPLETED", 6)
     assert (paused.pause.reason, paused.next_ticks) == ("migration", ())
     assert "0 6 * * * (UTC)  COMPLETED" in project.cli("workflows").stdout
+
+
+def test_a_second_cancel_still_tells_what_was_not_undone(project):
+    book = step("book", compensate={"run": "true"})
+    project.workflow(book, step("work"), **{"finally": [step("tidy")]})
+    project.run_into("work")
+    project.run_into("tidy", command=("cancel", "x"))
+    assert "Not undone" in project.api.cancel("x").message
+    assert project.api.dismiss("x").dismissed_at

@@ -1,5 +1,6 @@
 """What in a project needs a person, what runs, and what comes next."""
 
+import os
 import time
 from typing import NamedTuple
 
@@ -11,13 +12,14 @@ from onward.ledger.search import Filters, find, latest_failures, with_open_appro
 from onward.ledger.sql import Paging
 from onward.project.asset_reader import GLANCE_SECONDS, AssetReader, Survey
 from onward.project.asset_views import AssetStatus, Suspended
+from onward.project.execution_detail import undo_stop
 from onward.project.step_views import StepViews
 from onward.project.views import Execution, Pause, Step, execution_view, pause_view
 from onward.project.workflows import Workflow, workflow_view
 from onward.rules.records import ExecutionRecord
 from onward.rules.transitions import Status, StepStatus
 
-_EXECUTIONS_READ = 50  # of those that have completed, among which syncs by command are not shown
+_EXECUTIONS_READ = 50  # of a kind of which only some are shown
 _APPROVALS = 20  # of each execution
 _RECENT_SECONDS = 7 * 86400
 
@@ -26,7 +28,8 @@ class Overview(NamedTuple):
     executions: dict[str, list[Execution]]  # by status; any that asks counts as awaiting approval
     troubled_assets: list[AssetStatus]
     halted_assets: int
-    has_invalid_assets: bool
+    resource_errors: str | None
+    unset_secrets: list[tuple[str, str]]  # each webhook that refuses all, with its variable
     halt: Suspended | None  # of all assets
     workflow_errors: list[Problem]
     upcoming: list[Workflow]  # the one with the next tick is first
@@ -49,7 +52,8 @@ def read_overview(workspace: Workspace, ledger: Ledger, rows: int) -> Overview:
         executions=_executions(ledger, now - _RECENT_SECONDS, rows + 1),
         troubled_assets=sorted(troubled, key=lambda a: (not a.suspended, a.state != "ERROR")),
         halted_assets=len(survey.halted),
-        has_invalid_assets=bool(survey.error),
+        resource_errors=str(survey.error) if survey.error else None,
+        unset_secrets=sorted(hook for hook in listing.credentials if not os.environ.get(hook[1])),
         halt=survey.halt,
         workflow_errors=listing.errors,
         upcoming=sorted((w for w in scheduled if w.next_ticks), key=lambda w: w.next_ticks),
@@ -65,6 +69,7 @@ def _executions(ledger: Ledger, since: float, limit: int) -> dict[str, list[Exec
     records = {
         Status.INTERRUPTED: find(database, stopped, Paging(limit, newest_first=True)).items,
         Status.FAILED: latest_failures(database, since, limit),
+        Status.CANCELLED: _not_undone(ledger, since)[:limit],
         Status.RUNNING: newest(limit, status=Status.RUNNING).items,
         Status.QUEUED: newest(limit, status=Status.QUEUED).items,
         Status.COMPLETED: [
@@ -77,6 +82,18 @@ def _executions(ledger: Ledger, since: float, limit: int) -> dict[str, list[Exec
         for record in with_open_approvals(database, limit)
     ]
     return views
+
+
+def _not_undone(ledger: Ledger, since: float) -> list[ExecutionRecord]:
+    """Returns the cancelled ones whose undoing has stopped for a person."""
+    stops = ledger.audit.events(Paging(_EXECUTIONS_READ, newest_first=True), type="undo.stopped")
+    ids = dict.fromkeys(stop.execution or "" for stop in stops.items if stop.at >= since)
+    return [
+        record
+        for record in filter(None, map(ledger.executions.get, ids))  # some may have been pruned
+        if record.status == Status.CANCELLED and record.dismissed_at is None
+        if undo_stop(ledger, record)
+    ]
 
 
 def _approvals(ledger: Ledger, record: ExecutionRecord) -> tuple[Step, ...]:

@@ -379,7 +379,7 @@ class Project(Viewer):
     def dismiss(
         self, id: str, *, comment: str | None = None, revision: int | None = None
     ) -> Execution:
-        """Takes a failed or interrupted execution off the list of what needs a person."""
+        """Takes an execution that stopped short off the list of what needs a person."""
         with self._open() as services:
             id = services.ledger.full_id(id)
             services.interventions.dismiss(id, comment, self._actor, revision)

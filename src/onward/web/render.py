@@ -34,7 +34,8 @@ def _time(at: datetime | None) -> str:
 
 
 def _sentence(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    is_path = "/" in text.partition(" ")[0]
+    return text if is_path else text[:1].upper() + text[1:]
 
 
 def _printed(value: Any) -> Any:

@@ -20,7 +20,7 @@ def dismiss(state: ExecutionState, actor: str, now: float, comment: str | None) 
 def why_not_dismissed(record: ExecutionRecord) -> str | None:
     if record.is_undecided:
         return f"execution {record.id} may yet resume by itself, so it cannot be dismissed"
-    if record.status not in (Status.FAILED, Status.INTERRUPTED):
-        only = "only one that has failed or is interrupted can be dismissed"
+    if record.status not in (Status.FAILED, Status.INTERRUPTED, Status.CANCELLED):
+        only = "only one that has stopped short can be dismissed"
         return f"execution {record.id} is {record.status}; {only}"
     return None

@@ -153,11 +153,12 @@ def _has_begun(step: StepRecord) -> bool:
 
 def _combined(before: Ending | None, latest: Ending) -> Ending:
     """Joins the endings of two phases. A handler can fail a success, but never mend a failure."""
-    if before is None or before.status == Status.COMPLETED or latest.status == Status.CANCELLED:
+    if before is None or before.status == Status.COMPLETED:
         return latest
     if latest.status == Status.COMPLETED:
         return before
-    return before._replace(message=f"{before.message}\n{latest.message}")
+    lasting = latest if latest.status == Status.CANCELLED else before
+    return lasting._replace(message=f"{before.message}\n{latest.message}")
 
 
 def note_in_flight(state: ExecutionState) -> None:

@@ -91,8 +91,11 @@ def resolve(caller: Operator, id: str, step: str, revision: Revision, form: Form
         raise
     except Refused as error:
         return _resolve_form(caller, id, step, text, str(error))
-    said = {"skip": "is skipped", "correct": "has its new output"}.get(verdict or "", "is resolved")
-    return _done(execution, f"Step '{step}' {said}.")
+    if verdict == "correct":
+        return _done(
+            execution, caller.project.audit(type="step.corrected", execution=id)[-1].message
+        )
+    return _done(execution, f"Step '{step}' is {'skipped' if verdict == 'skip' else 'resolved'}.")
 
 
 @router.get("/cancel")
