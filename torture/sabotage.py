@@ -67,7 +67,7 @@ SABOTAGES = [
     Sabotage(
         "drop the ownership guard",
         LONG_SIMULATOR,
-        "5: a cancelled execution went on",
+        "is not audited",
         [
             ("ledger/executions.py", '("id", "claim", "revision")', '("id",)'),
             ("ledger/executions.py", "record.id, claim, record.revision - 1", "(record.id,)"),

@@ -36,7 +36,12 @@ def reset(
     keeps_calls_of: Node | None = None,
 ) -> None:
     """Makes the steps start over, with no checkpoint and no result."""
-    for node in (nodes := list(nodes)):
+    _clear(state, nodes := list(nodes), new_keys=new_keys)
+    _drop_added_steps(state, nodes, set(nodes) if new_keys else set(), keeps_calls_of)
+
+
+def _clear(state: ExecutionState, nodes: list[Node], *, new_keys: bool) -> None:
+    for node in nodes:
         old = state.step(node)
         if old.status == StepStatus.PENDING and old.started_at is None:
             continue
@@ -58,12 +63,21 @@ def reset(
             digest=old.digest,
             doubt=old.doubt,
         )
+
+
+def _drop_added_steps(
+    state: ExecutionState, nodes: list[Node], anew: set[Node], keeps_calls_of: Node | None = None
+) -> None:
+    """Drops the undos, calls and rounds of these steps, and the items of the loops among `anew`.
+
+    Give it all that is reset at once, in order, as a step that is dropped can drop nothing itself.
+    """
     for node in reversed(nodes):
         if node is state.plan.undos:
             set_undos(state, [])
         elif node.is_flow:
             keep_calls(state, node, 0)
-        elif node.repeat or (node.loop and new_keys):
+        elif node.repeat or (node.loop and node in anew):
             set_items(state, node, {})
     gone = set(nodes)
     for loop in {n.parent for n in nodes if n.is_round and n.parent and n.parent.children}:
@@ -197,10 +211,12 @@ def requeue(
     for group in {*loops, *(group for n in (*loops, *fresh, *stale) for group in n.ancestors())}:
         reopen(state, group)
         state.edit(group).is_tolerated = state.edit(group).is_final = False
-    reset(state, stale, new_keys=False)
+    _clear(state, stale, new_keys=False)
     for node in (node for node in fresh if node.path in renewed and state.step(node).attempts):
         state.edit(node).renewals += 1
-    reset(state, fresh, new_keys=True)
+    _clear(state, fresh, new_keys=True)
+    both = {*fresh, *stale}
+    _drop_added_steps(state, [node for node in everything if node in both], set(fresh))
     for node in (node for node in fresh if node.path in renewed and state.step(node).doubt):
         state.edit(node).doubt = None
     for step in (state.edit(node) for node in fresh if runs_afresh(state, node, phase)):
