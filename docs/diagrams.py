@@ -5,7 +5,7 @@ from pathlib import Path
 
 from onward.rules.transitions import EXECUTION_TRANSITIONS, STEP_TRANSITIONS
 
-PAGE = Path(__file__).with_name("architecture.md")
+PAGE = Path(__file__).parent / "background/architecture.md"
 TABLES = {"executions": EXECUTION_TRANSITIONS, "steps": STEP_TRANSITIONS}
 
 

@@ -20,8 +20,8 @@ from onward.definitions.scalars import Scalar
 from onward.definitions.settings.model import Settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 # An example comes without the files and settings that it names.
 ABSENT = re.compile(
     "does not exist$|^call: the module|^no Connection is named|^unknown (channel|pool|workflow)"
@@ -31,7 +31,8 @@ NOT_YAML = {"sh", "text", "json", "toml", "python", "py", "dockerfile", "crontab
 
 
 def manual(name):
-    return (ROOT / f"docs/{name}.md").read_text()
+    (page,) = ROOT.glob(f"docs/**/{name}.md")
+    return page.read_text()
 
 
 def blocks(text):
@@ -81,13 +82,13 @@ def test_a_python_example_runs_in_a_starter_project(project, text):
     assert b"COMPLETED" in subprocess.check_output([sys.executable, "-c", text], cwd=project.folder)
 
 
-def test_the_quickstart_prints_what_it_says(project, monkeypatch):
+def test_the_tutorial_prints_what_it_says(project, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
     def shows(printed):
         return re.search(re.escape(text).replace("…", ".*"), printed)
 
-    for label, text in blocks(manual("quickstart")):
+    for label, text in blocks(manual("tutorial")):
         if label == "yaml":
             project.write(text.splitlines()[0].removeprefix("# "), text)
         elif text == "onward serve\n":
@@ -102,7 +103,11 @@ def test_the_quickstart_prints_what_it_says(project, monkeypatch):
     assert project.lines("charges.txt") == ["first paid 120", "second paid 120"]
 
 
-@EACH_PAGE
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, *sorted(ROOT.glob("examples/*/README.md"))],
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
@@ -112,9 +117,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_readme_has_every_page_and_extra():
-    readme, index = PAGES[0].read_text().split("## Manual")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in index] == []
+def test_the_index_has_every_page():
+    pages = {str(page.relative_to(ROOT / "docs")) for page in PAGES[1:]} - {"README.md"}
+    assert [page for page in pages if f"({page})" not in manual("README")] == []
+
+
+def test_the_readme_has_every_extra():
+    readme = PAGES[0].read_text()
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = {code_in(row[0])[0] for row in rows(readme, "Extra")}
     assert extras == project["optional-dependencies"].keys() - {"dev"}
@@ -179,7 +188,9 @@ def test_the_package_table_is_the_source_tree_in_the_order_of_its_layers():
     listed = [name for row in table for name in row]
     files = [*ROOT.glob("src/onward/[a-z]*.py"), *ROOT.glob("src/onward/*/__init__.py")]
     source = [file.relative_to(ROOT / "src/onward").parts[0].removesuffix(".py") for file in files]
-    assert sorted(listed) == sorted(source), "docs/architecture.md needs one mention of each"
+    assert sorted(listed) == sorted(source), (
+        "docs/background/architecture.md needs one mention of each"
+    )
     contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
     (layers,) = (one["layers"] for one in contracts["contracts"] if one.get("exhaustive"))
     depth = {name: n for n, layer in enumerate(layers) for name in re.findall(r"\w+", layer)}

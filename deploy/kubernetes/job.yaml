@@ -1,4 +1,4 @@
-# One execution, which each new pod takes up under the same id. See docs/deploying.md.
+# One execution, which each new pod takes up under the same id. See docs/guides/deploying.md.
 apiVersion: batch/v1
 kind: Job
 metadata: {name: invoices-2026-03}

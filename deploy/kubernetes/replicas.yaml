@@ -1,4 +1,4 @@
-# Servers that share PostgreSQL and a bucket, in place of server.yaml. See docs/deploying.md.
+# Servers that share PostgreSQL and a bucket, in place of server.yaml. See docs/guides/deploying.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: onward-replicas}

@@ -1,4 +1,4 @@
-# One server, with SQLite on the volume of volume.yaml. See docs/deploying.md.
+# One server, with SQLite on the volume of volume.yaml. See docs/guides/deploying.md.
 apiVersion: v1
 kind: Service
 metadata: {name: onward}

@@ -11,7 +11,9 @@ from packages import install
 
 BLOCKS = dict(
     re.findall(
-        r"```(\w+)\n(.*?)```", (Path(__file__).parents[2] / "docs/plugins.md").read_text(), re.S
+        r"```(\w+)\n(.*?)```",
+        (Path(__file__).parents[2] / "docs/reference/plugins.md").read_text(),
+        re.S,
     )
 )
 

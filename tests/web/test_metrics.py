@@ -62,7 +62,7 @@ def test_the_text_has_any_name_and_each_metric_of_the_manual():
     assert [buckets[bound] for bound in ("1", "10", "60", "86400", "+Inf")] == [2, 2, 3, 3, 4]
     assert values["execution_duration_seconds_count", name] == 4
     assert values["execution_duration_seconds_sum", name] == 9.5
-    manual = (Path(__file__).parents[2] / "docs/server.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/server.md").read_text()
     types = dict(re.findall(r"^# TYPE (\w+) (\w+)", text, re.M))
     assert dict(re.findall(r"^\| `(onward_\w+)` \| (\w+) ", manual, re.M)) == types
     assert set(re.findall(r"expr: .*?(onward_\w+)", manual)) < types.keys()
