@@ -46,6 +46,14 @@ class Project:
             if seed % 10 == 9:  # chance alone hardly ever puts a flow after a bad item
                 loop = {"id": "s0", "run": "work", "forEach": _TOLERANT}
                 flows[2]["steps"] = [loop, {"id": "s1", "type": "flow", "call": f"sim:f{seed}"}]
+            if (
+                seed % 20 == 4
+            ):  # nor does it often cut an undo off; a storm lets this approval lapse
+                undone = {"id": "s0", "run": "work", "compensate": {"run": "work"}}
+                flows[2]["steps"] = [
+                    undone,
+                    {"id": "s1", "type": "manual_approval", "timeout": "1s"},
+                ]
             for flow in (*flows, _follower(dice), {"name": "pair", "steps": _PAIR}):
                 Path(folder, f"workflows/{flow['name']}.yaml").write_text(json.dumps(flow))
             catalog = Catalog(Path(folder))
