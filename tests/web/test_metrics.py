@@ -56,7 +56,7 @@ def test_syncs_count_as_one_workflow():
 
 def test_the_text_has_any_name_and_each_metric_of_the_manual():
     name, counts = 'a"\\\n\té', WorkflowCounts(by_duration=Counter({0: 2, 2: 1, 8: 1}), seconds=9.5)
-    metrics = Metrics({}, 0, 0, {}, {name: counts}, [], {}, AssetCounts({}, 0))
+    metrics = Metrics({}, 0, 0, 0, {}, {name: counts}, [], {}, AssetCounts({}, 0))
     values = values_in(text := exposition(metrics, is_up=True))
     buckets = {key[2]: n for key, n in values.items() if key[0].endswith("_bucket")}
     assert [buckets[bound] for bound in ("1", "10", "60", "86400", "+Inf")] == [2, 2, 3, 3, 4]
