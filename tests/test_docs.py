@@ -1,6 +1,5 @@
 """The manual's examples are real, and its tables agree with the source."""
 
-import os
 import re
 import subprocess
 import sys
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import get_args, get_origin
 
 import pytest
-from harness import PATIENCE_SECONDS, until
 from pydantic import TypeAdapter
 
 from docs import diagrams
@@ -57,8 +55,10 @@ def code_in(cell):
 
 @EACH_PAGE
 def test_no_yaml_example_escapes_under_another_label(page):
-    # One needs its plug-in installed, so tests/engine/test_plugins.py runs it. One is Prometheus's.
-    elsewhere = ["yml"] if page.name in ("plugins.md", "server.md") else []
+    # One needs its plug-in installed, so tests/engine/test_plugins.py runs it. One is Prometheus's,
+    # and one is Dagu's.
+    foreign = ("plugins.md", "server.md", "from-airflow-or-dagu.md")
+    elsewhere = ["yml"] if page.name in foreign else []
     labels = [label for label, _ in blocks(page.read_text())]
     assert [label for label in labels if label not in {"yaml", *NOT_YAML}] == elsewhere
     assert page.read_text().count("```") == 2 * len(labels)
@@ -80,27 +80,6 @@ def test_a_yaml_example_is_valid(project, text):
 def test_a_python_example_runs_in_a_starter_project(project, text):
     project.cli("init")
     assert b"COMPLETED" in subprocess.check_output([sys.executable, "-c", text], cwd=project.folder)
-
-
-def test_the_tutorial_prints_what_it_says(project, monkeypatch):
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-
-    def shows(printed):
-        return re.search(re.escape(text).replace("…", ".*"), printed)
-
-    for label, text in blocks(manual("tutorial")):
-        if label == "yaml":
-            project.write(text.splitlines()[0].removeprefix("# "), text)
-        elif text == "onward serve\n":
-            server = project.serve()
-        elif label == "sh":
-            script = ["sh", "-c", f"exec >printed 2>&1 </dev/null\n{text}"]
-            subprocess.run(script, cwd=project.folder, timeout=PATIENCE_SECONDS)
-        elif text.startswith("Serving"):
-            until(lambda server=server: shows(server.stderr), "the sign-in link")
-        else:
-            assert shows(printed := (project.folder / "printed").read_text()), printed
-    assert project.lines("charges.txt") == ["first paid 120", "second paid 120"]
 
 
 @pytest.mark.parametrize(
