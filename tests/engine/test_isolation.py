@@ -189,7 +189,10 @@ def test_the_variables_of_a_sync_do_not_reach_a_later_step(project):
 
 @pytest.mark.parametrize("env", [{}, {"PYTHONPATH": "."}], ids=["plainly", "on PYTHONPATH"])
 def test_onward_runs_no_stray_script_of_the_project(project, env):
-    for name in STRAYS.split():
+    # A .pth file can make Python import some as it starts, before any code of Onward's runs.
+    bare = [sys.executable, "-c", "import sys; print(*sys.modules)"]
+    preloaded = subprocess.check_output(bare, text=True).split() if env else []
+    for name in set(STRAYS.split()).difference(preloaded):
         project.write(f"{name}.py", "open('strays', 'a').write(__name__ + '\\n')")
     jobs = """
         import onward
