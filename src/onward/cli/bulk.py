@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from onward.cli.options import Choice, project_at
-from onward.cli.output import one_line, print_table, print_views, say
+from onward.cli.output import first_few, one_line, print_table, print_views, say
 from onward.cli.parser import Parameter
 from onward.errors import Refused
 from onward.project.bulk import Action
@@ -49,11 +49,7 @@ def _note(item: BulkItem) -> str:
         "runs again, though not idempotent": item.repeats,
         "handlers have run since the steps that it keeps": item.handled,
     }
-    return "; ".join(f"{what}: {_some(paths)}" for what, paths in warnings.items() if paths)
-
-
-def _some(paths: tuple[str, ...]) -> str:
-    return ", ".join(paths[:5]) + (f" and {len(paths) - 5:,} more" if paths[5:] else "")
+    return "; ".join(f"{what}: {first_few(paths, 5)}" for what, paths in warnings.items() if paths)
 
 
 def _summary(bulk: Bulk) -> str:

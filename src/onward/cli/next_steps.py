@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from onward.cli.options import command_line, is_remote, project_at
-from onward.cli.output import local_time
+from onward.cli.output import first_few, local_time
 from onward.cli.progress.loops import MAX_ITEMS_TOLD
 from onward.errors import OnwardError
 from onward.project.views import (
@@ -154,5 +154,4 @@ def _final_failure(execution: Execution, kept: set[str]) -> str | None:
 
 
 def _some(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - 3:,} more" if paths[3:] else ""
-    return ", ".join(f"'{path}'" for path in paths[:3]) + more
+    return first_few([f"'{path}'" for path in paths], 3)

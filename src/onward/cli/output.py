@@ -34,6 +34,11 @@ def one_line(text: str, limit: int = 100) -> str:
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
+def first_few(names: Sequence[str], most: int) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
 def say(text: str = "") -> None:
     """Progress and advice. A reader that has gone away must not take an engine with it."""
     try:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 PURPOSE = "Runs workflows, picks up after any crash, and never repeats a side effect by itself."
 
-# By the title of a group: functions in `commands`. A command is named by the first word of one.
+# Each group's title, and its functions in `commands`. A function's first word names its command.
 _COMMANDS = {
     "Run": "run.run run.serve run.recover run.worker",
     "Schedule": (

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from onward.cli.options import HERE, AsJson, Folder
-from onward.cli.output import local_time, print_json, print_table, print_text, say
+from onward.cli.output import (
+    first_few,
+    local_time,
+    print_json,
+    print_table,
+    print_text,
+    print_views,
+    say,
+)
 from onward.cli.parser import Parameter
 from onward.errors import Refused
 from onward.project.accounts import Access, open_access
@@ -66,7 +74,7 @@ def confirm_ledger(*, project: Folder = HERE, as_json: AsJson = False) -> None:
         "runs again. Ticks until now are not caught up."
     )
     if ids:
-        shown = ", ".join(ids[:10]) + (f" and {len(ids) - 10:,} more" if ids[10:] else "")
+        shown = first_few(ids, 10)
         say(f"The unfinished steps of these are in doubt; resolve, retry or cancel each: {shown}")
 
 
@@ -177,7 +185,7 @@ def _list(kind: str, project: Path, as_json: bool) -> None:
     with _access(project, create=False) as access:
         accounts = access.of_kind(kind)
     if as_json:
-        print_json([account.to_json() for account in accounts])
+        print_views(accounts)
     elif accounts:
         rows = ((a.name, a.role, local_time(a.created_at)) for a in accounts)
         print_table(("NAME", "ROLE", "CREATED"), rows)

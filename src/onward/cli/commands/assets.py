@@ -17,7 +17,15 @@ from onward.cli.options import (
     project_at,
     remote_project,
 )
-from onward.cli.output import local_time, one_line, print_json, print_table, print_text, say
+from onward.cli.output import (
+    local_time,
+    one_line,
+    print_json,
+    print_table,
+    print_text,
+    print_views,
+    say,
+)
 from onward.cli.parser import Parameter
 from onward.cli.progress.plain import say_event
 from onward.errors import Unsyncable
@@ -74,7 +82,7 @@ def show(
     if asset.problems:
         say(f"{asset.problems}\nThis is the asset as the files last had it without an error.")
     if as_json:
-        print_json(asset.to_json())
+        print_views(asset)
     else:
         for line in _described(asset):
             print_text(line)

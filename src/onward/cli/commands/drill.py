@@ -4,7 +4,7 @@ import json
 from typing import Annotated, Any
 
 from onward.cli.options import HERE, AsJson, At, Folder, Inputs, Workflow, by_name, inputs_in
-from onward.cli.output import print_json, print_table, print_text, say
+from onward.cli.output import print_table, print_text, print_views, say
 from onward.cli.parser import Parameter
 from onward.errors import Refused
 from onward.project.project import Project
@@ -15,7 +15,7 @@ def explain(workflow: Workflow, /, *, project: Folder = HERE, as_json: AsJson = 
     """Say what a crash in each step would lead to. Runs nothing."""
     forecasts = Project(project).explain(workflow)
     if as_json:
-        print_json([forecast.to_json() for forecast in forecasts])
+        print_views(forecasts)
     else:
         header = "STEP", "IF THE ENGINE DIES", "IF THE MACHINE DIES", "TO LET IT RESUME"
         print_table(header, ((f.step, *f.in_words, f.change or "") for f in forecasts))
@@ -55,7 +55,7 @@ def drill(
         rehearsals.append(rehearsal)
         (say if as_json else print_text)(_describe(rehearsal))
     if as_json:
-        print_json([rehearsal.to_json() for rehearsal in rehearsals])
+        print_views(rehearsals)
     count = sum(len(rehearsal.findings) for rehearsal in rehearsals)
     say(f"Kills: {sum(bool(r.killed) for r in rehearsals)}. Findings: {count}.")
     return 1 if count else 0

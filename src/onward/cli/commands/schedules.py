@@ -8,7 +8,6 @@ from onward.cli.options import HERE, AsJson, Folder, command_line, project_at
 from onward.cli.output import (
     local_time,
     one_line,
-    print_json,
     print_table,
     print_text,
     print_views,
@@ -61,7 +60,7 @@ def backfill(
         on_progress=_Progress().update,
     )
     if as_json:
-        print_json(done.to_json())
+        print_views(done)
     elif dry_run:
         rows = ((local_time(t.at), t.execution or "", t.status or "would run") for t in done.ticks)
         print_table(("TICK", "EXECUTION", "STATUS"), rows)
@@ -85,7 +84,7 @@ def pause(
     """Skip a workflow's ticks, and hold what its other triggers start."""
     paused = project_at(project).pause(workflow, reason=reason, until=until)
     if as_json:
-        print_json(paused.to_json())
+        print_views(paused)
     end = local_time(paused.until) or f"`{command_line(project, 'unpause', workflow)}`"
     say(f"Paused '{workflow}' until {end}. What has started goes on.")
 
@@ -100,7 +99,7 @@ def pools(*, project: Folder = HERE, as_json: AsJson = False) -> None:
     """List the pools, with the steps that hold their places."""
     found = project_at(project).pools()
     if as_json:
-        print_json([pool.to_json() for pool in found])
+        print_views(found)
         return
     for pool in found:
         print_text(

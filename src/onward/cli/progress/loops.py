@@ -21,7 +21,7 @@ def loop_of(path: str, steps: Container[str]) -> str | None:
 
 
 def _holder(stem: str, steps: Container[str]) -> str:
-    """Before an item's bracket stands its loop, and before a call's, a function of its flow."""
+    """Returns the loop or the flow. An item's stem is its loop, and a call's is FLOW/FUNCTION."""
     return stem if stem in steps else stem.rpartition("/")[0]
 
 

@@ -169,7 +169,7 @@ class RemoteProject:
         detach: bool = False,
         **filters: Any,
     ) -> Bulk:
-        """It follows none, with or without `detach`, as is so wherever a server runs."""
+        """Ignores `detach`, since a bulk action is never followed where a server runs."""
         body = {"action": action, "comment": comment, "yes": yes, **_as_meant_here(filters, limit)}
         body |= {"limit": limit} if limit else {}
         return view_from(Bulk, self._server.post("executions/bulk", body))
