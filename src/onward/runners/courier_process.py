@@ -18,7 +18,7 @@ class Courier:
         self._started_at = -math.inf
 
     def start(self, orders: str) -> None:
-        """Unless one runs. It outlives its starter, and exits when nothing more is due."""
+        """Starts one, unless one runs. It outlives its starter, and exits once nothing is due."""
         if time.monotonic() < self._started_at + _REST_SECONDS:
             return
         if (lock := locks.take(self._lock)) is None:

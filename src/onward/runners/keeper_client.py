@@ -40,7 +40,7 @@ class KeeperClient:
         self.awaited: dict[str, float] = {}
         """For each attempt, about when it times out."""
         self.bodies: set[str] = set()
-        """Those of them that are flows' bodies, and so end with this link."""
+        """Those of them that are flows' bodies, and so end when the socket closes."""
         self.heard: list[Saying] = []
         self.is_up = True
         self.is_stalled = False
@@ -149,9 +149,9 @@ class KeeperClient:
             self.send_more()
         self.is_stalled = now > self._asked_at + _ANSWER_SECONDS
         if self._asked_at < now and min(self.awaited.values(), default=math.inf) < now:
-            self.wake()
+            self._wake()
 
-    def wake(self) -> None:
+    def _wake(self) -> None:
         with suppress(OSError):
             os.kill(self.pid, signal.SIGCONT)
 

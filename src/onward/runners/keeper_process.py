@@ -6,7 +6,7 @@ This file imports next to nothing, so that it can come first.
 import os
 import sys
 
-# Their public faces take 8 ms to import.
+# `signal` and `socket`, which wrap these, take 8 ms to import.
 _signal, _socket = __import__("_signal"), __import__("_socket")
 
 _NEVER_IGNORED = (_signal.SIGCHLD, _signal.SIGHUP, _signal.SIGINT, _signal.SIGTERM)

@@ -20,7 +20,7 @@ from onward.runners.keeper_client import KeeperClient, start_resending
 from onward.runners.liveness import locks
 from onward.runners.wakeup import Wakeup
 
-_NO_RECEIPT = "was cut off, and left no receipt"
+NO_RECEIPT = "was cut off, and left no receipt"
 _NOT_REACHED = "was left out, as its batch was cut off before it"
 _RESEND_SECONDS = 3
 _FROZEN_SECONDS = 2  # for which a keeper counts as frozen after it was seen so
@@ -43,7 +43,7 @@ class LocalRunner:
         # A link to the project may be moved to another release, while these stay where they are.
         self._state = os.path.realpath(state)
         self._keepers = os.path.realpath(keepers)
-        self._link: KeeperClient | None = None
+        self._client: KeeperClient | None = None
         self._heard: list[Saying] = []
         self._withheld: list[str] = []
         self._resend_at: dict[str, float] = {}  # by keeper
@@ -51,23 +51,23 @@ class LocalRunner:
         self._frozen: tuple[int, float] | None = None  # another's keeper, and when it was seen so
 
     def assign(self, launch: Launch, fence: Sequence[str] = ()) -> Launch:
-        if self._link is None:
+        if self._client is None:
             name = os.urandom(8).hex() + self._host
-            self._link = KeeperClient(self._project, self._state, self._keepers, name)
+            self._client = KeeperClient(self._project, self._state, self._keepers, name)
         return launch._replace(
-            keeper=self._link.name,
+            keeper=self._client.name,
             fence=fence,
             withheld=self._withheld,
             secrets_dir=self._secrets_dir,
         )
 
     def launch(self, launches: Collection[Launch]) -> None:
-        if self._link:  # any for an earlier keeper are found to be lost
-            self._link.send([launch for launch in launches if launch.keeper == self._link.name])
+        if self._client:  # any for an earlier keeper are found to be lost
+            self._client.send([launch for launch in launches if launch.keeper == self._client.name])
 
     def tell(self, sayings: Collection[Saying]) -> None:
-        if self._link:
-            self._link.tell(sayings)
+        if self._client:
+            self._client.tell(sayings)
 
     def heard(self) -> list[Saying]:
         heard, self._heard = self._heard, []
@@ -83,30 +83,30 @@ class LocalRunner:
     def wait(self, seconds: float) -> list[Receipt]:
         poll = select.poll()
         poll.register(self.wakeup, select.POLLIN)
-        if link := self._link:
-            poll.register(link, select.POLLIN | (select.POLLOUT if link.unsent else 0))
+        if client := self._client:
+            poll.register(client, select.POLLIN | (select.POLLOUT if client.unsent else 0))
         ready = dict(poll.poll(seconds * 1000))
         if self.wakeup.fileno() in ready:
             self.wakeup.silence()
-        if link is None:
+        if client is None:
             return []
         receipts = []
-        if link.fileno() in ready:
-            link.send_more()
-            receipts = link.receive()
+        if client.fileno() in ready:
+            client.send_more()
+            receipts = client.receive()
         else:
-            link.note_silence()
-        self._heard, link.heard = self._heard + link.heard, []
-        if not link.is_up or link.is_worn:
-            ended = Outcome.STOPPED if link.is_up else Outcome.IN_DOUBT
-            receipts += (Receipt(body, ended, error="lost its keeper") for body in link.bodies)
+            client.note_silence()
+        self._heard, client.heard = self._heard + client.heard, []
+        if not client.is_up or client.is_worn:
+            ended = Outcome.STOPPED if client.is_up else Outcome.IN_DOUBT
+            receipts += (Receipt(body, ended, error="lost its keeper") for body in client.bodies)
             self._dismiss_keeper()  # its attempts are now observed as any other keeper's are
         return receipts
 
     def observe(self, attempts: Iterable[Attempt], grace_seconds: float = 0) -> list[Receipt]:
         by_keeper: dict[str, list[Attempt]] = {}
         for attempt in attempts:
-            if not (self._link and attempt.id in self._link.awaited):
+            if not (self._client and attempt.id in self._client.awaited):
                 by_keeper.setdefault(attempt.keeper, []).append(attempt)
         receipts, lost, leaders = [], [], []
         for keeper, theirs in by_keeper.items():
@@ -138,7 +138,7 @@ class LocalRunner:
         return receipts + [
             Receipt.of_left_out(a.id, _NOT_REACHED)
             if a.id in self._journals[a.keeper].unbegun
-            else Receipt(a.id, Outcome.IN_DOUBT, error=_NO_RECEIPT, killed=killed)
+            else Receipt(a.id, Outcome.IN_DOUBT, error=NO_RECEIPT, killed=killed)
             for a in lost
         ]
 
@@ -159,9 +159,9 @@ class LocalRunner:
                 Path(self._files(attempt.keeper).withdrawal(attempt.id)).touch()
 
     def stalled(self) -> str | None:
-        link, frozen = self._link, self._frozen
-        if link and link.is_stalled:
-            return f"the keeper (process {link.pid}) does not respond"
+        client, frozen = self._client, self._frozen
+        if client and client.is_stalled:
+            return f"the keeper (process {client.pid}) does not respond"
         if frozen and time.monotonic() < frozen[1] + _FROZEN_SECONDS:
             return f"the keeper of an earlier engine (process {frozen[0]}) is stopped"
         return None
@@ -193,9 +193,9 @@ class LocalRunner:
         self.wakeup.close()
 
     def _dismiss_keeper(self) -> None:
-        if self._link:
-            self._link.close()
-            self._link = None
+        if self._client:
+            self._client.close()
+            self._client = None
 
     def _journal_of(self, keeper: str) -> JournalReader:
         journal = self._journals.setdefault(keeper, JournalReader(self._files(keeper).journal))
@@ -223,7 +223,7 @@ class LocalRunner:
 
     def _never_got(self, attempt: Attempt, journal: JournalReader) -> bool:
         """Tells whether a live keeper does not run it, and never will."""
-        if self._link and self._link.name == attempt.keeper:
+        if self._client and self._client.name == attempt.keeper:
             return attempt.id not in journal.leaders
         return journal.running_at_close is not None and attempt.id not in journal.running_at_close
 

@@ -120,7 +120,10 @@ def _unusable(why: str) -> dict[str, Any]:
 def _run(
     target: str, arguments: dict[str, Any], body: "Body | None", fresh: ProcessState | None
 ) -> tuple[Any, bool]:
-    """Returns the function's value, and whether that is one of `@onward.step`."""
+    """Returns the function's value, and whether the function has `@onward.step`.
+
+    `fresh` is given only for the interpreter's first call, which imports the module.
+    """
     module, _, path = target.partition(":")
     if fresh:
         importlib.invalidate_caches()

@@ -38,9 +38,7 @@ class ProcessState:
         self._exit_handlers = _exit_handlers()
         self._children = _work_of_children()
         self._first_values: dict[tuple[str, str], Any] = {}
-        self._generators: dict[
-            str, Any
-        ] = {}  # the state of each, when it was last seeded by chance
+        self._generators: dict[str, Any] = {}  # the state of each, before a step has used it
         self._seeded: set[str] = set()
         del sys.modules["resource"]  # so that limits are read only if a step imports it too
         self._accept()

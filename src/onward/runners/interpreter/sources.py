@@ -35,7 +35,7 @@ class ProjectFinder(machinery.FileFinder):
     def _may_import(self, name: str, frame: FrameType | None) -> bool:
         while frame and frame.f_code is not self._step:
             file = frame.f_code.co_filename
-            if not is_import_machinery(frame):
+            if not _is_import_machinery(frame):
                 if not is_library(file):
                     return True
                 if file.startswith(_ONWARD) or name in sys.stdlib_module_names:
@@ -44,7 +44,7 @@ class ProjectFinder(machinery.FileFinder):
         return True
 
 
-def is_import_machinery(frame: FrameType) -> bool:
+def _is_import_machinery(frame: FrameType) -> bool:
     module = str(frame.f_globals.get("__name__"))
     return module.startswith(
         ("importlib", "_frozen_importlib", "onward.runners.interpreter.imports")

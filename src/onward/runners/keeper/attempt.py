@@ -37,7 +37,7 @@ from onward.runners.keeper.job_setup import JobSetup
 from onward.runners.keeper.log import Log
 from onward.runners.keeper.loop import TICK_SECONDS, Waiting, sleep
 from onward.runners.keeper.part import Part
-from onward.runners.keeper.processes import GRACE_SECONDS, Hunt, Quarry, tag_of
+from onward.runners.keeper.processes import GRACE_SECONDS, Hunt, Quarry, process_mark
 from onward.runners.keeper.rebase_paths import job_here, output_there
 from onward.runners.keeper.shared import KeeperState
 from onward.runners.keeper.spawn import MARK
@@ -189,7 +189,7 @@ class AttemptRun:
             "ONWARD_ARTIFACTS": self._artifacts,
             "ONWARD_CHECKPOINT": self._checkpoint,
             "ONWARD_OUTPUT": self._output,
-            MARK: tag_of(self._id, self._shared.state_identity),
+            MARK: process_mark(self._id, self._shared.state_identity),
         }
         if launch.asset:
             variables["ONWARD_ASSET"] = launch.asset
@@ -378,6 +378,12 @@ class AttemptRun:
     def _storable(self, error: str) -> str:
         text = self._setup.masked(error).encode(errors="replace").decode().replace("\0", "")
         return text[:_MAX_ERROR_CHARACTERS]
+
+
+def unwatched(attempt: str, error: Exception) -> Receipt:
+    """Returns the receipt for an attempt whose `run` has raised."""
+    cause = f"could not be watched to its end ({error!r})"
+    return Receipt(attempt, Outcome.IN_DOUBT, error=cause)
 
 
 def _not_started(error: OSError | ValueError) -> NotStarted:

@@ -18,13 +18,13 @@ from contextlib import suppress
 from typing import Any
 
 from onward.core.attempts import Kill, Launch, Outcome, Receipt
-from onward.runners.keeper.attempt import AttemptRun
+from onward.runners.keeper.attempt import AttemptRun, unwatched
 from onward.runners.keeper.child import Child
 from onward.runners.keeper.journal import receipt_from
 from onward.runners.keeper.log import Log
 from onward.runners.keeper.loop import Waiting
 from onward.runners.keeper.part import Part
-from onward.runners.keeper.processes import tag_of
+from onward.runners.keeper.processes import process_mark
 from onward.runners.keeper.shared import KeeperState
 from onward.runners.keeper.spawn import MARK
 
@@ -66,12 +66,11 @@ class Batches:
             try:
                 rest = yield from run.run()
             except Exception as error:
-                cause = f"could not be watched to its end ({error!r})"
-                rest = Receipt("", Outcome.IN_DOUBT, error=cause)
+                rest = unwatched("", error)
                 with suppress(Exception):
                     yield from run.abandon()
         for part in parts:
-            _end(part, rest, shared)
+            _give_receipt(part, rest, shared)
 
 
 class BatchRun(AttemptRun):
@@ -96,7 +95,7 @@ class BatchRun(AttemptRun):
         """Returns the receipt for the parts that still have none once the process is gone."""
         receipt = yield from self._run()
         for part, cause in self._causes.items():
-            _end(part, cause._replace(killed=self._killed), self._shared)
+            _give_receipt(part, cause._replace(killed=self._killed), self._shared)
         if self._causes:
             part, cause = next(iter(self._causes.items()))
             return Receipt.of_left_out("", f"was cut off, as {part.launch.asset} {cause.error}")
@@ -114,7 +113,7 @@ class BatchRun(AttemptRun):
         if not (receipt.outcome == Outcome.STOPPED or (is_killed and begun)):
             return receipt
         for part in begun:
-            _end(part, receipt, self._shared)
+            _give_receipt(part, receipt, self._shared)
         return Receipt.of_left_out("", f"was left out, as its batch {receipt.error}")
 
     def _hear(self, news: dict[str, Any]) -> None:
@@ -146,7 +145,7 @@ class BatchRun(AttemptRun):
     def _close(self, part: Part, receipt: Receipt) -> None:
         del self._open[part]
         self._busy.discard(part)
-        _end(
+        _give_receipt(
             part,
             receipt._replace(error=receipt.error and self._storable(receipt.error)),
             self._shared,
@@ -189,7 +188,7 @@ class BatchRun(AttemptRun):
         return True
 
     def _variables(self) -> dict[str, str]:
-        return {MARK: tag_of(self._id, self._shared.state_identity)}
+        return {MARK: process_mark(self._id, self._shared.state_identity)}
 
     def _begin(self, child: Child) -> None:
         super()._begin(child)
@@ -202,6 +201,8 @@ class BatchRun(AttemptRun):
 
 
 class _News(Log):
+    """Takes the place of a log, and passes on each line of JSON that the process prints."""
+
     def __init__(self, hear: Callable[[dict[str, Any]], None]) -> None:
         super().__init__(None, "")
         self._hear = hear
@@ -215,6 +216,6 @@ class _News(Log):
                     self._hear(json.loads(line))
 
 
-def _end(part: Part, receipt: Receipt, shared: KeeperState) -> None:
+def _give_receipt(part: Part, receipt: Receipt, shared: KeeperState) -> None:
     part.receipt = part.receipt or receipt._replace(attempt=part.launch.attempt)
     shared.loop.wake(part.task)

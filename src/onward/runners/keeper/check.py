@@ -7,7 +7,7 @@ from onward.core.variables import conceal
 from onward.runners.keeper.attempt import AttemptRun
 from onward.runners.keeper.log import Log
 from onward.runners.keeper.loop import Waiting
-from onward.runners.keeper.processes import tag_of
+from onward.runners.keeper.processes import process_mark
 from onward.runners.keeper.shared import KeeperState
 from onward.runners.keeper.spawn import MARK
 
@@ -49,7 +49,7 @@ class CheckRun(AttemptRun):
         return True
 
     def _variables(self) -> dict[str, str]:
-        mark = tag_of(self._id, self._shared.state_identity)
+        mark = process_mark(self._id, self._shared.state_identity)
         return {"ONWARD_ASSET": self._launch.asset or "", MARK: mark}
 
     def _completed(self, output: str | None) -> Receipt:

@@ -46,7 +46,7 @@ class JobSetup:
                     log.mask_with(self._mask)
             self._stand_ins = {env[n]: it for n, it in launch.secrets.items() if env.get(n)}
             job = revealed(launch, env) if launch.secrets else job
-        return job, project.completed(around, {**from_files, **job.env}, job.python)
+        return job, project.with_own(around, {**from_files, **job.env}, job.python)
 
     def spawn(
         self, job: Job, around: Surroundings, variables: Mapping[str, str], log: Log

@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from onward.core.attempts import AttemptNumber, Job, Kind, Launch, Outcome, Receipt
+from onward.core.attempts import AttemptNumber, Job, Kind, Launch, Receipt
 from onward.core.disk import remove_tree
-from onward.runners.keeper.attempt import AttemptRun
+from onward.runners.keeper.attempt import AttemptRun, unwatched
 from onward.runners.keeper.batch import Batches
 from onward.runners.keeper.body import BodyRun
 from onward.runners.keeper.channel import Channel
@@ -81,7 +81,7 @@ class Keeper:
             _allow_descriptors(_DESCRIPTORS_PER_ATTEMPT * (self._most_running + 16))
 
     def _pass_on(self, body: str, answer: str) -> Waiting[None]:
-        """Is a task, so that it comes after a launch that was read along with it."""
+        """Runs as a task, so that the answer comes after a launch that was read along with it."""
         yield from ()
         if listener := self._shared.listeners.get(body):
             listener(answer)
@@ -100,8 +100,7 @@ class Keeper:
         except Exception as error:
             receipt = Receipt.of_no_start(attempt, repr(error))
             if run:
-                cause = f"could not be watched to its end ({error!r})"
-                receipt = Receipt(attempt, Outcome.IN_DOUBT, error=cause)
+                receipt = unwatched(attempt, error)
                 with suppress(Exception):
                     yield from run.abandon()
             line = receipt_line(receipt._replace(at=time.time()))

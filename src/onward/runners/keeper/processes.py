@@ -39,11 +39,12 @@ class Quarry(NamedTuple):
     @property
     def marks(self) -> set[str]:
         identity = identity_of(self.state_dir)
-        marks = {tag_of(attempt, identity) for attempt in self.attempts}
+        marks = {process_mark(attempt, identity) for attempt in self.attempts}
         return marks | {*self.attempts, *(leader.mark for leader in self.leaders)}
 
 
-def tag_of(attempt: str, state_identity: str) -> str:
+def process_mark(attempt: str, state_identity: str) -> str:
+    """Returns the value of ONWARD_MARK, by which an attempt's processes are found."""
     return f"{attempt}@{state_identity}"
 
 
@@ -137,7 +138,7 @@ def _find(quarry: Quarry, known: "set[psutil.Process]") -> "set[psutil.Process]"
 
 
 def _works_elsewhere(process: "psutil.Process", state_dir: str) -> bool:
-    """Tells it of a process of an earlier release, whose mark names no state folder."""
+    """Tells whether it is another state folder's. An earlier release's mark does not say."""
     import psutil
 
     theirs = ""

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 
-# Their public faces take 8 ms to import.
+# `signal` and `socket`, which wrap these, take 8 ms to import.
 _signal, _socket = __import__("_signal"), __import__("_socket")
 
 MARK = "ONWARD_MARK"
@@ -39,7 +39,7 @@ class Spawned:
 
 
 def own_python(project: str, release: str) -> str:
-    """`release` is where the path `project` leads. A Python in there is taken from that."""
+    """Returns this Python or, if it is inside `project`, the same path inside `release`."""
     python = sys.executable
     return release + python.removeprefix(project) if python.startswith(f"{project}/") else python
 

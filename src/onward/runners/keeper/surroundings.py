@@ -85,11 +85,11 @@ class ProjectFolder:
                 path = places.path_from(places.path_from(around.project, cwd), file)
                 yield from (v for _, name, v in entries_of(path) if v and name in launch.secrets)
 
-    def completed(self, around: Surroundings, own: Mapping[str, str], python: str) -> Surroundings:
+    def with_own(self, around: Surroundings, own: Mapping[str, str], python: str) -> Surroundings:
         """Adds the step's own variables, and those that activating its `python` would set."""
         if not python:
             return around._replace(own=tuple(own.items())) if own else around
-        search_path = own.get("PATH", self.env.get("PATH", os.defpath))
+        search_path = self._search_path(own)
         program = places.interpreter_of(around.folder, python, search_path)
         own = {**own, "PATH": f"{os.path.dirname(program)}:{search_path}"}
         withheld, versions = around.withheld, around.versions
@@ -115,7 +115,10 @@ class ProjectFolder:
         return inherited | encoded(dict(around.own)) if around.own else inherited
 
     def search_path_in(self, around: Surroundings) -> str:
-        return dict(around.own).get("PATH", self.env.get("PATH", os.defpath))
+        return self._search_path(dict(around.own))
+
+    def _search_path(self, own: Mapping[str, str]) -> str:
+        return own.get("PATH", self.env.get("PATH", os.defpath))
 
 
 def encoded(variables: Mapping[str, str]) -> dict[bytes, bytes]:

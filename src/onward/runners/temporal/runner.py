@@ -26,7 +26,7 @@ _CHECK_SECONDS = 5.0
 
 @dataclass
 class _Followed:
-    following: "ResultWaiter"
+    waiter: "ResultWaiter"
     result: "Future[Result]"
     is_awaited: bool  # it is this engine's own launch, and is still wanted
 
@@ -77,15 +77,15 @@ class QueueRunner:
         for attempt in () if self._why_not else attempts:
             followed = self._followed.get(attempt.id) or self._follow(attempt)
             followed.is_awaited = False
-            self._running().loop.call_soon_threadsafe(followed.following.is_unwanted.set)
+            self._running().loop.call_soon_threadsafe(followed.waiter.is_unwanted.set)
 
     def report_waits(self, held: Container[str], tell: Callable[[Attempt, str], None]) -> None:
         """Tells once of each launch of its own, or of `held`, that no worker has taken."""
         for id, followed in self._followed.items():
-            following = followed.following
-            if following.waits_on and (followed.is_awaited or id in held):
-                tell(following.attempt, following.waits_on)
-                following.waits_on = None
+            waiter = followed.waiter
+            if waiter.waits_on and (followed.is_awaited or id in held):
+                tell(waiter.attempt, waiter.waits_on)
+                waiter.waits_on = None
 
     def verify_access(self) -> None:
         """Raises Refused if waiting would not help. An outage is left to the steps to mention."""
@@ -132,16 +132,16 @@ class QueueRunner:
     def _follow(self, attempt: Attempt, launch: Launch | None = None) -> _Followed:
         from onward.runners.temporal.await_result import ResultWaiter
 
-        following = ResultWaiter(self._activities, attempt, self._settings.lease_duration)
-        result = self._running().start(following.launch(launch) if launch else following.follow())
+        waiter = ResultWaiter(self._activities, attempt, self._settings.lease_duration)
+        result = self._running().start(waiter.launch(launch) if launch else waiter.follow())
         result.add_done_callback(lambda _: self._ring())
-        self._followed[attempt.id] = _Followed(following, result, launch is not None)
+        self._followed[attempt.id] = _Followed(waiter, result, launch is not None)
         return self._followed[attempt.id]
 
     def _glance(self, followed: list[_Followed]) -> None:
         """Waits until Temporal has said how each of them stands, or is plainly out of reach."""
         until = time.monotonic() + _GLANCE_SECONDS
-        while any(not (f.result.done() or f.following.is_seen_open) for f in followed):
+        while any(not (f.result.done() or f.waiter.is_seen_open) for f in followed):
             if self._activities.connection.is_troubled or time.monotonic() > until:
                 return
             time.sleep(0.005)
@@ -154,7 +154,7 @@ class QueueRunner:
         from onward.runners.temporal.worker_files import bring_home
 
         result = followed.result.result()
-        bring_home(self._state, followed.following.attempt, result, warns=followed.is_awaited)
+        bring_home(self._state, followed.waiter.attempt, result, warns=followed.is_awaited)
         return result.receipt
 
     def _refusals(self, attempts: list[Attempt]) -> list[Receipt]:

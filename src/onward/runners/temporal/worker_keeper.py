@@ -13,13 +13,13 @@ from onward.core.disk import remove_tree
 from onward.runners.keeper.journal import JournalReader
 from onward.runners.keeper.processes import Quarry, end_processes
 from onward.runners.liveness import locks
-from onward.runners.local import LocalRunner
+from onward.runners.local import NO_RECEIPT, LocalRunner
 
 _LOOK_SECONDS = 0.1
 _TIDY_SECONDS = 60
 _CLEAR_SECONDS = 2
 _JOURNAL = ".receipts"
-_UNTOLD = "untold-"  # before an attempt's id: a file with its name, until its end has been told
+_UNTOLD = "untold-"  # the file `untold-ATTEMPT` holds its step's name until its end is told
 
 
 def name_of(launch: Launch) -> str:
@@ -127,7 +127,7 @@ class WorkerKeeper:
     def _tell_the_untold(self, folder: Path, receipts: dict[str, Receipt]) -> None:
         for file in sorted(folder.glob(f"{_UNTOLD}*")):
             receipt = receipts.get(file.name.removeprefix(_UNTOLD))
-            ending = ending_of(receipt) if receipt else "was cut off, and left no receipt"
+            ending = ending_of(receipt) if receipt else NO_RECEIPT
             name = file.read_text("utf-8", "replace")
             self._tell(f"{name}: {ending}. Its worker had stopped, so its engine may not know.")
             file.unlink()
