@@ -17,7 +17,6 @@ COMMAND_SYNC = "sync:"
 LEFT_OUT = "left_out"
 """Why a sync is cancelled that its batch has ended without. That counts as no failure."""
 
-
 FUNCTION = "function:"
 """Before a function's name, this stands for the file of a flow that was run from Python."""
 
@@ -84,7 +83,7 @@ class ExecutionRecord:
     phase: str = MAIN
     ending: Ending | None = None  # how it ends once its handlers have run
     folder: str | None = None  # with a bucket: where it began, which is how all hosts name it
-    went_back: bool = False  # the ledger did, and no person has taken it up since
+    went_back: bool = False  # the ledger went back in time, and nobody has taken it up since
     free_resumes: int = 0  # those of `auto_resumes` that do not count toward its limit
     stopped_in_order: bool = False  # its engine was last told to stop, and left nothing in doubt
     is_expected_to_resume: bool = False  # as its last interruption's notification has it
@@ -92,13 +91,17 @@ class ExecutionRecord:
     deadline: float | None = None  # from its workflow's `timeout`
     origin: str | None = None  # this and the next are as in TriggerInfo
     backfill_limit: int | None = None
-    concurrency: int | None = None  # its workflow's
+    concurrency: int | None = None  # the limit that its workflow sets
     is_admitted: bool = False  # it counts toward those two limits, even while it is queued
     pool: str | None = None  # of its steps that name none, if it is a sync
     pending_retry: PendingRetry | None = None
     dismissed_at: float | None = None  # a person has said that it needs nobody, as it stands
     is_command_sync: bool = False  # a sync that is a list of commands, and has no workflow file
     before_remark: str | None = None  # `message`, before a resolve added what is left to decide
+
+    @property
+    def has_stopped(self) -> bool:
+        return self.status in FINISHED or self.status == Status.INTERRUPTED
 
     @property
     def is_cancelled(self) -> bool:
@@ -108,7 +111,7 @@ class ExecutionRecord:
     @property
     def is_cancelling(self) -> bool:
         """Tells whether it has been cancelled, and is going through its undos or `finally`."""
-        return self.is_cancelled and self.status not in (*FINISHED, Status.INTERRUPTED)
+        return self.is_cancelled and not self.has_stopped
 
     @property
     def trigger_info(self) -> TriggerInfo:
@@ -180,7 +183,7 @@ class StepRecord:
     skips_dependents: bool = False  # it was skipped, and so is all that depends only on such steps
     rounds: int = 0  # of a step with `repeat`
     added_to: str | None = None  # the step that it was added to, while that has it
-    rank: int | None = None  # among those
+    rank: int | None = None  # its place among the steps that were added to that one
     definition: str | None = None  # this and the next two are of a flow's call
     digest: str | None = None  # of its arguments, which are its `item`
     is_final: bool = False  # its flow has gone on past its failure
@@ -189,7 +192,7 @@ class StepRecord:
     unmatched_from: int | None = None  # of a flow: the first call that its body has yet to replay
     renewals: int = 0  # each gives a new idempotency key, even if that is a template
     is_unclear: bool = False  # it stopped short in a way that leaves open whether it had its effect
-    pool: str | None = None  # while it waits for a place in that
+    pool: str | None = None  # in whose line it waits
     waits_since: float | None = None
     questions: int = 0  # to its `verify`
     resolved_by: str | None = None  # the person on whose word it has ended

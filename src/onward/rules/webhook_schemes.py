@@ -179,7 +179,7 @@ class _Standard(Delivery):
         return _age(self._own("timestamp"), now)
 
     def handshake(self) -> Handshake | None:
-        """Anybody may have the answer, since its key signs nothing else."""
+        """Answers any sender's challenge. That is safe, as the answer's key signs nothing else."""
         if not (self._key and (challenge := self._header("webhook-challenge"))):
             return None
         key = hmac.digest(self._key, b"wev-v1", "sha256")
@@ -214,7 +214,7 @@ class _GitLab(_Standard):
         return 0 if self._has_token else super().seconds_off(now)
 
     def handshake(self) -> None:
-        """It has none, and an answer would let anybody guess at a token that a person chose."""
+        """GitLab sends none, and an answer would let anybody guess at a token a person chose."""
 
     def event(self, data: Any) -> Any:
         return self.headers.get("x-gitlab-event")

@@ -14,7 +14,7 @@ class _Answer(NamedTuple):
 
 
 class Answers:
-    """Keeps each until it is used or outdated. It is never stored: a lost one is asked again."""
+    """Keeps each answer in memory until it is used or outdated. A lost one is asked for again."""
 
     def __init__(self) -> None:
         self._answers: dict[str, dict[str, _Answer]] = {}  # by asset and by the key of a check

@@ -21,7 +21,7 @@ class CheckResult(NamedTuple):
     version: str | None = None  # where it is not just what the check says
 
 
-def read_answer(check: Check, receipt: Receipt, is_version: bool) -> CheckResult:
+def _read_answer(check: Check, receipt: Receipt, is_version: bool) -> CheckResult:
     if receipt.outcome == Outcome.COMPLETED:
         if receipt.output is None:
             return (
@@ -88,7 +88,7 @@ class Evaluation:
     def take(self, receipt: Receipt) -> None:
         entry, key, check = self._left.pop(0)
         is_version = entry is None
-        holds, says, _, version = result = read_answer(check, receipt, is_version)
+        holds, says, _, version = result = _read_answer(check, receipt, is_version)
         self._keep(key, check, result)
         if holds is None or (is_version and not holds and check.asks != Asks.OUTPUT):
             self.error = f"'{check.name}' could not be checked: {says}"

@@ -1,5 +1,7 @@
 """Why an asset is not Ready, in words."""
 
+from collections.abc import Sequence
+
 from onward.core.iso_times import iso_time
 from onward.rules.assets.records import Suspension
 from onward.rules.assets.state import AssetsState
@@ -62,8 +64,7 @@ def why_not_ready(state: AssetsState, name: str) -> str:
     elif record.evaluated_at is None and asset.has_checks:
         parts.append("it has not been evaluated")
     if blockers := blocked_by(state, name):
-        more = f" and {len(blockers) - 3} more" if blockers[3:] else ""
-        parts.append(f"it waits for {', '.join(blockers[:3])}{more}")
+        parts.append(f"it waits for {first_few(blockers)}")
         if erring := state.erring_above(name):
             parts.append(f"in {erring}, {state.records[erring].error}")
     elif others := [other for other in asset.tested_with if not state.is_usable(other)]:
@@ -77,3 +78,8 @@ def why_not_ready(state: AssetsState, name: str) -> str:
     elif record.drift and not asset.pays_by_sync:
         parts.append("autoSync is off" if asset.has_sync else "it has no sync")
     return "; ".join(filter(None, parts))
+
+
+def first_few(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 3} more" if names[3:] else ""
+    return ", ".join(names[:3]) + more

@@ -133,10 +133,10 @@ def resume(record: AssetRecord, now: float, actor: str) -> list[Event]:
     if not (record.suspension or record.failures):
         return []
     is_unsafe = record.sync_is_unsafe and record.failure and not record.is_syncing
-    if record.suspension == Suspension.HALT and is_unsafe:
+    was_halted = record.suspension == Suspension.HALT
+    events = lift(record, now, "requested", f"{actor} asked", actor)
+    if was_halted and is_unsafe:
         # Ending a halt is no permission to repeat an effect; that takes a resume of its own.
-        return lift(record, now, "requested", f"{actor} asked", actor) + _suspend_as_unsafe(
-            record, now
-        )
+        return events + _suspend_as_unsafe(record, now)
     record.failures, record.cooldown_until, record.sync_is_unsafe = 0, None, False
-    return lift(record, now, "requested", f"{actor} asked", actor)
+    return events

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from onward.rules.assets.explain import first_few
 from onward.rules.assets.state import AssetsState
 
 
@@ -19,8 +20,7 @@ def unsyncable(state: AssetsState, names: Collection[str]) -> dict[str, str]:
         elif asset.flaw and asset.has_sync:
             passed_over[name] = asset.flaw
         elif blockers:
-            more = f" and {len(blockers) - 3} more" if blockers[3:] else ""
-            passed_over[name] = f"it waits for {', '.join(blockers[:3])}{more} to be Ready"
+            passed_over[name] = f"it waits for {first_few(blockers)} to be Ready"
         else:
             may_mend.add(name)
     return passed_over

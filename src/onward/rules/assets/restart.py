@@ -41,7 +41,7 @@ def restart(state: AssetsState, stored: Mapping[str, AssetRecord], now: float) -
 
 
 def _is_same_file(record: AssetRecord, recipe: str) -> bool:
-    """Tells it of a recipe from format 6, which was only the checksum that a recipe begins with."""
+    """Tells whether the recipe is unchanged since format 6, which stored only its checksum."""
     if record.recipe is None and not record.version:
         return False
     return (record.recipe or "") == recipe.partition("+")[0]

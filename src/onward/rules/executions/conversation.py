@@ -9,7 +9,7 @@ from onward.core.attempts import Launch, Receipt
 
 @dataclass(eq=False)
 class Conversation:
-    """It is never stored. If it is lost, its body is ended, and a new one replays the calls."""
+    """A conversation is never stored. If one is lost, its body ends, and a new body replays."""
 
     launch: Launch
     calls_of: Counter[str]  # by function

@@ -12,7 +12,7 @@ from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import kept, loop_output, outputs_of
 from onward.rules.executions.verify import note_inputs
 from onward.rules.executions.wording import listed
-from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
+from onward.rules.transitions import DONE, StepStatus
 
 _PARKED = (StepStatus.RUNNING, StepStatus.AWAITING_APPROVAL)
 
@@ -24,8 +24,7 @@ def correct(state: ExecutionState, actor: str, now: float, node: Node, output: s
         raise Conflict(f"{said}; only its output can be corrected")
     if node.undoes:
         raise Conflict(f"'{node.path}' is an undo, whose output nothing reads")
-    is_stopped = record.status in FINISHED or record.status == Status.INTERRUPTED
-    if not is_stopped or record.is_undecided or state.running:
+    if not record.has_stopped or record.is_undecided or state.running:
         raise Conflict(f"execution {record.id} has yet to stop; correct '{node.path}' once it has")
     # A verify that is asked with the new value cannot speak for an attempt that had the old one.
     note_inputs(state, [n for n in state.plan.nodes.values() if not state.index.is_excused(n)])

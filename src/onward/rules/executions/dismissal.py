@@ -7,7 +7,7 @@ from onward.rules.transitions import Status
 
 
 def dismiss(state: ExecutionState, actor: str, now: float, comment: str | None) -> None:
-    """Its status stays. Whatever moves it or a step of it afterwards ends the dismissal."""
+    """Dismisses it until it or one of its steps next moves. Its status stays as it is."""
     record = state.record
     if why := why_not_dismissed(record):
         raise Conflict(why)

@@ -62,7 +62,7 @@ def conclude(state: ExecutionState, now: float) -> None:
             message += f"\nAll that failed: {listed(failed)}."
         end_phase(state, Ending(Status.FAILED, "step_failed", message), now)
     elif state.index.is_done:
-        if not state.record.pending_retry:  # which an engine goes on with
+        if not state.record.pending_retry:  # otherwise `go_on_with_retry` takes over
             end_phase(state, _ending_when_done(state), now)
     elif status == Status.RUNNING and not goes_on:
         state.move(Status.AWAITING_APPROVAL)
@@ -70,7 +70,7 @@ def conclude(state: ExecutionState, now: float) -> None:
 
 def time_out(state: ExecutionState, now: float) -> bool:
     """Tells whether its workflow's `timeout` is over, and if so fails it once nothing runs."""
-    if state.deadline is None or now < state.deadline or state.record.status in FINISHED:
+    if not state.is_overdue(now) or state.record.status in FINISHED:
         return False
     if not state.running:
         timeout = format_duration(state.plan.workflow.timeout or 0)

@@ -69,7 +69,7 @@ def tolerable(state: ExecutionState, nodes: Iterable[Node]) -> dict[Node, Node]:
 def _may_be_excused(state: ExecutionState, node: Node, by: Node) -> bool:
     """Nothing excuses doubt or the workflow's timeout, and only an approval its own rejection."""
     step = state.step(node)
-    is_late = state.deadline is not None and (step.finished_at or 0) >= state.deadline
+    is_late = state.is_overdue(step.finished_at or 0)
     is_refusal = node.parking is Parking.FOR_PERSON and by.step is not node.step and not by.is_call
     return step.status == StepStatus.FAILED and not (step.doubt or is_late or is_refusal)
 
@@ -140,12 +140,11 @@ def close(state: ExecutionState, nodes: list[Node], now: float) -> None:
         if group.is_group and state.step(group).status == StepStatus.RUNNING:
             cause = causes.get(group)
             ended = state.step(cause).status if cause else StepStatus.CANCELLED
-            end_step(state, group, ended, now).error = (
-                what_went_wrong(state, cause) if cause else None
-            )
+            error = _what_went_wrong(state, cause) if cause else None
+            end_step(state, group, ended, now).error = error
 
 
-def what_went_wrong(state: ExecutionState, node: Node) -> str:
+def _what_went_wrong(state: ExecutionState, node: Node) -> str:
     step = state.step(node)
     how = "failed" if step.status == StepStatus.FAILED else "is in doubt"
     return f"step '{node.path}' {how}: {step.error}"

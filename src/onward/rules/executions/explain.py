@@ -12,7 +12,15 @@ from onward.definitions.workflows.paths import MAIN, UNDOS
 from onward.definitions.workflows.plan import Plan
 from onward.rules.executions.interruption import lose_engine
 from onward.rules.executions.parking import STATUS_WHILE_PARKED
-from onward.rules.executions.recovery import Ask, Facts, Skip, decide, policy_in, to_give_up
+from onward.rules.executions.recovery import (
+    Ask,
+    Facts,
+    Skip,
+    decide,
+    is_in_tolerant_loop,
+    policy_in,
+    to_give_up,
+)
 from onward.rules.executions.sample import sample_run
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import Ending, ExecutionRecord, StepRecord
@@ -36,7 +44,7 @@ def forecast(definition: Definition, origins: Sequence[str]) -> Iterator[tuple[N
         if node.is_group:
             continue
         # Asking costs a pass over all steps, so it is done once for all that the rules see alike.
-        is_tolerated = any(n.loop and n.loop.tolerate_failures for n in node.ancestors())
+        is_tolerated = is_in_tolerant_loop(node)
         kind = (node.is_process, node.parking, node.idempotent, bool(node.verify), is_tolerated)
         alike = (
             kind,

@@ -79,9 +79,8 @@ def _list_in_slices(state: ExecutionState, loop: Node, source: AddItems, scope: 
         items = _by_value(state, loop, values) if loop.for_each.key is None else by_key
         # One that has run stays on record, even if the list no longer has it.
         for old in loop.children:
-            if (
-                step := state.step(old)
-            ).started_at is not None or step.status != StepStatus.PENDING:
+            step = state.step(old)
+            if step.started_at is not None or step.status != StepStatus.PENDING:
                 items.setdefault(old.name, step.item or "null")
         _refuse_shared_folders(items, folders)
         set_items(state, loop, items)

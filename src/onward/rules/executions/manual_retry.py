@@ -24,8 +24,8 @@ from onward.rules.executions.reset import (
 )
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.undo import (
-    given_up,
     has_begun_undoing,
+    left_standing,
     line_up_undos,
     unclear,
     undone,
@@ -35,7 +35,7 @@ from onward.rules.executions.verify import doubt_about, may_ask
 from onward.rules.executions.went_back import may_repeat
 from onward.rules.executions.wording import listed, listed_paths
 from onward.rules.records import Ending, PendingRetry, StepRecord
-from onward.rules.transitions import DONE, FINISHED, Status, StepStatus
+from onward.rules.transitions import DONE, Status, StepStatus
 
 _NO_BEARING_ON_A_RESULT = {
     "description",
@@ -77,7 +77,7 @@ def plan_retry(
     state: ExecutionState, start: str | None, latest: Plan | None, *, new_key: bool = False
 ) -> RetryPlan:
     record = state.record
-    if record.status not in FINISHED and record.status != Status.INTERRUPTED:
+    if not record.has_stopped:
         raise Conflict(
             f"execution {record.id} is {record.status}; only a stopped one can be retried"
         )
@@ -140,7 +140,7 @@ def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
     renewed = _from(gone)
     resets = renewed | _from(starts)
     # Only its old key can keep a service from repeating an effect that stands, or may.
-    standing = {node.path for step in given_up(state) for node in step.with_descendants()}
+    standing = {node.path for step in left_standing(state) for node in step.with_descendants()}
     renewed -= standing | {path for path, step in state.steps.items() if step.is_unclear}
     phase = FINALLY if _only_finally_is_left(state, plan, resets) else MAIN
     stale = outdated(state, plan, spares_steps=False) | (standing & resets)
@@ -216,6 +216,7 @@ def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
 
 
 def _from(starts: list[Node]) -> set[str]:
+    """Returns the paths of these steps, of those downstream, and of all steps inside either."""
     return {n.path for node in (*starts, *downstream(starts)) for n in node.with_descendants()}
 
 
@@ -336,22 +337,17 @@ def retry(state: ExecutionState, planned: RetryPlan, actor: str, now: float, for
     """Queues the execution again. Call it only when `planned` waits for no process."""
     repeats = [planned.plan.nodes[path] for path in planned.repeats]
     message = f"Retried by {actor}" + (f" from '{planned.start}'" if planned.start else "")
-    if planned.plan.definition.hash != state.record.definition or _renewed(state, planned.plan):
+    is_redefined = planned.plan.definition.hash != state.record.definition
+    if is_redefined or _redefined_calls(state, planned.plan):
         message += " with the latest definition"
         _change_plan(state, planned.plan)
     if planned.new_keys:
         message += f". New idempotency keys: {listed_paths(planned.new_keys)}"
     _renew_keys(state, planned)
     if repeats:
-        message += (
-            ". Runs again"
-            + (
-                ", with new keys or no mark"
-                if planned.renewed or planned.new_keys
-                else ", though not idempotent"
-            )
-            + f": {listed(repeats)}"
-        )
+        has_new_keys = planned.renewed or planned.new_keys
+        how = "with new keys or no mark" if has_new_keys else "though not idempotent"
+        message += f". Runs again, {how}: {listed(repeats)}"
     if planned.handled:
         message += f". Handlers have run since the steps it keeps: {listed_paths(planned.handled)}"
     state.changes.frees_all = force
@@ -390,13 +386,13 @@ def _requeue(state: ExecutionState, planned: RetryPlan, force: bool) -> None:
     )
 
 
-def _renewed(state: ExecutionState, plan: Plan) -> list[Node]:
+def _redefined_calls(state: ExecutionState, plan: Plan) -> list[Node]:
     calls = (node for node in plan.nodes.values() if node.is_call)
     return [call for call in calls if call.definition.hash != state.step(call).definition]
 
 
 def _change_plan(state: ExecutionState, plan: Plan) -> None:
-    for call in _renewed(state, plan):
+    for call in _redefined_calls(state, plan):
         state.edit(call).definition = call.definition.hash
         state.changes.plans.append(Plan(call.definition))
     state.record.inputs = _inputs_for(state, plan)

@@ -50,7 +50,7 @@ def leave_lines(state: ExecutionState) -> None:
 
 
 def awaited_pools(state: ExecutionState) -> set[str]:
-    """It stops looking once it has found all pools, as thousands of calls may be in one line."""
+    """Returns the pools that its steps wait for. It stops early, as a line may hold thousands."""
     known, found = {*state.plan.pools, state.record.pool} - {None}, set[str]()
     for node in state.parked(Parking.BEFORE_START):
         if found >= known:

@@ -14,10 +14,10 @@ from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.telling import is_guarded
 from onward.rules.executions.verify import take_answer
 from onward.rules.records import LEFT_OUT, Doubt, Ending, StepRecord
-from onward.rules.transitions import FINISHED, Status, StepStatus
+from onward.rules.transitions import Status, StepStatus
 
 _LONGEST_DELAY_SECONDS = 30
-_NO_ANSWER = frozenset(["NoReply", 128 + 9, 128 + 15])  # a shell tells of a signal so
+_NO_ANSWER = frozenset(["NoReply", 128 + 9, 128 + 15])  # a shell adds 128 to a signal
 _KILLS: dict[str, str] = {
     Kill.TIMEOUT: "it had timed out",
     Kill.STOP: "it was asked to stop",
@@ -55,9 +55,7 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
     elif receipt.is_left_out or (receipt.never_started and state.is_part):
         end_step(state, node, StepStatus.CANCELLED, at).error = receipt.error
         finish(state, Ending(Status.CANCELLED, LEFT_OUT, f"It {receipt.error}."), now)
-    elif receipt.never_started and not (
-        state.record.status in FINISHED or state.index.is_set_aside(node)
-    ):
+    elif receipt.never_started and not state.is_abandoned(node):
         _start_later(state, node, receipt, now)
     else:
         note_in_flight(state)
@@ -97,7 +95,7 @@ def is_unclear(receipt: Receipt) -> bool:
 
 def _timed_out_if_late(state: ExecutionState, node: Node, receipt: Receipt, at: float) -> Receipt:
     """Takes a stop for a timeout, if the engine asked for it as the workflow's time was over."""
-    is_late = node.phase == MAIN and state.deadline is not None and at >= state.deadline
+    is_late = node.phase == MAIN and state.is_overdue(at)
     if receipt.outcome != Outcome.STOPPED or not is_late or state.record.is_cancelled:
         return receipt
     return receipt._replace(outcome=Outcome.FAILED, error="timed out", is_cut_short=True)
@@ -136,7 +134,7 @@ def _try_again(state: ExecutionState, node: Node, receipt: Receipt, at: float, n
     failures = max(step.failures, 1)  # so that `maxAttempts: 1` means one, even after progress
     if not policy or failures >= policy.max_attempts:
         return False
-    if state.record.status in FINISHED or state.index.is_set_aside(node):
+    if state.is_abandoned(node):
         return False
     is_harmless = receipt.is_harmless or bool(set(policy.on) & set(receipt.causes))
     if not (is_harmless or (not policy.on if node.idempotent else node.verify)):

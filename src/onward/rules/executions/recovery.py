@@ -149,11 +149,14 @@ def _needs_mark(state: ExecutionState, policy: Policy) -> tuple[list[Node], str]
     ]
     if in_flight:
         # A loop that would go on past an item in doubt also goes on past one that is not.
-        left = [n for n in in_flight if (n not in given_up if n in in_doubt else not _is_spared(n))]
+        left = [
+            n
+            for n in in_flight
+            if (n not in given_up if n in in_doubt else not is_in_tolerant_loop(n))
+        ]
         return left, "had been in flight"
-    return list(
-        _first_processes(state, [*state.index.ready, *state.parked(Parking.BEFORE_START)])
-    ), "would start next"
+    due = [*state.index.ready, *state.parked(Parking.BEFORE_START)]
+    return list(_first_processes(state, due)), "would start next"
 
 
 def _in_phase(state: ExecutionState) -> list[Node]:
@@ -162,16 +165,18 @@ def _in_phase(state: ExecutionState) -> list[Node]:
 
 
 def to_give_up(state: ExecutionState) -> dict[Node, Node]:
+    """Returns the steps that a resume would leave in doubt, each with the item to give up."""
     in_doubt = state.having(StepStatus.INTERRUPTED)
     return tolerable(state, (n for n in in_doubt if n.is_unsafe and not may_ask(state, n)))
 
 
-def _is_spared(node: Node) -> bool:
+def is_in_tolerant_loop(node: Node) -> bool:
+    """Tells whether it is, or is inside, a loop with `tolerateFailures`."""
     return any(n.loop and n.loop.tolerate_failures for n in (node, *node.ancestors()))
 
 
 def _first_processes(state: ExecutionState, nodes: Iterable[Node]) -> Iterator[Node]:
-    for node in (node for node in nodes if not _is_spared(node)):
+    for node in (node for node in nodes if not is_in_tolerant_loop(node)):
         state.unfold(node)
         if not node.children:
             yield node
@@ -240,10 +245,8 @@ def resume(state: ExecutionState, owner: str, now: float) -> None:
     for node in state.plan.nodes.values():
         # Time without an engine does not count against a module's timeout.
         is_timed = node.is_group and state.step(node).due_at is not None
-        is_open = state.step(node).status == StepStatus.RUNNING and not state.index.is_set_aside(
-            node
-        )
-        if is_timed and is_open:
+        is_running = state.step(node).status == StepStatus.RUNNING
+        if is_timed and is_running and not state.index.is_set_aside(node):
             reopen(state, node)
     forget_in_flight(state)
     replay_flows(state)

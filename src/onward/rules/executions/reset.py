@@ -177,9 +177,8 @@ def handlers_in(state: ExecutionState, plan: Plan) -> set[str]:
     """Returns the handlers that run afresh, which is all but those known to have run for good."""
     done = {path for path, step in state.steps.items() if step.status in DONE}
     kept = (n for n in plan.nodes.values() if n.path in done and may_be_forgotten_finally(state, n))
-    return {path for path, node in plan.nodes.items() if node.phase != MAIN} - {
-        n.path for n in kept
-    }
+    handlers = {path for path, node in plan.nodes.items() if node.phase != MAIN}
+    return handlers - {n.path for n in kept}
 
 
 def runs_afresh(state: ExecutionState, node: Node, phase: str) -> bool:

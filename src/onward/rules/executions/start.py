@@ -103,8 +103,7 @@ def advance(
 
 
 def wants_slot(state: ExecutionState, now: float) -> bool:
-    is_over = state.deadline is not None and state.deadline <= now
-    return bool(state.index.ready) and not is_over and not _is_held_back(state)
+    return bool(state.index.ready) and not state.is_overdue(now) and not _is_held_back(state)
 
 
 def _is_held_back(state: ExecutionState) -> bool:

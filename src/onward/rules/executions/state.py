@@ -27,6 +27,7 @@ from onward.rules.records import (
 )
 from onward.rules.transitions import (
     EXECUTION_TRANSITIONS,
+    FINISHED,
     STEP_TRANSITIONS,
     Status,
     StepStatus,
@@ -84,7 +85,7 @@ class ExecutionState:
         self.folder = folder
         self.changes = Changes(record.claim, record.status)
         self.conversations: dict[Node, Conversation] = {}
-        """With the body of each flow that has one."""
+        """The engine's conversation with each flow whose body is alive."""
         self.mail: list[SentEvent] = []
         """The events that no step has taken yet, oldest first."""
         self.batch = ""
@@ -162,6 +163,10 @@ class ExecutionState:
         """Tells whether a flow's body was let go, and the call that it waits for has not ended."""
         awaits = self.step(flow).awaits
         return awaits is not None and not self.index.has_ended(flow.children[awaits])
+
+    def is_abandoned(self, node: Node) -> bool:
+        """Tells whether the step will not start again: it is set aside, or all has ended."""
+        return self.record.status in FINISHED or self.index.is_set_aside(node)
 
     def pool_of(self, node: Node) -> str | None:
         return (node.pool or self.record.pool) if node.is_process else None
@@ -241,6 +246,11 @@ class ExecutionState:
     def deadline(self) -> float | None:
         """When its workflow's `timeout` is over. Handlers are not timed."""
         return self.record.deadline if self.record.phase == MAIN else None
+
+    def is_overdue(self, at: float) -> bool:
+        """Tells whether that time is at or past its `deadline`."""
+        deadline = self.record.deadline
+        return deadline is not None and self.record.phase == MAIN and at >= deadline
 
     def audit(
         self,

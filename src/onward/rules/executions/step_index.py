@@ -27,12 +27,10 @@ class StepIndex:
     """
 
     def __init__(self, window: Window, phase: str) -> None:
-        self._window, self._plan, self._steps, self._phase = (
-            window,
-            window.plan,
-            window.steps,
-            phase,
-        )
+        self._window = window
+        self._plan = window.plan
+        self._steps = window.steps
+        self._phase = phase
         self.ready: OrderedDict[Node, None] = OrderedDict()
         """PENDING steps that wait for nothing but a slot."""
         self.parked: dict[Parking, Nodes] = {parking: {} for parking in Parking}
@@ -43,7 +41,7 @@ class StepIndex:
         self.tolerated: Counter[Node] = Counter()
         """By loop, how many of its items it has gone on past."""
         self.finished_items: list[Node] = []
-        """Those that the window may be able to drop."""
+        """The items that are over, and that the window may be able to drop."""
         self._having: defaultdict[StepStatus, Nodes] = defaultdict(dict)
         # The only parking that has a status of its own.
         self._having[StepStatus.AWAITING_APPROVAL] = self.parked[Parking.FOR_PERSON]

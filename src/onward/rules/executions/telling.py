@@ -20,12 +20,12 @@ def is_guarded(state: ExecutionState, node: Node, at: float) -> bool:
     """Tells whether the step is unsafe to repeat, and a body may yet hear how it ends."""
     if not (node.is_unsafe and node.is_in_flow):
         return False
-    is_late = state.deadline is not None and at >= state.deadline
+    is_late = state.is_overdue(at)
     return not (is_late or state.record.status in FINISHED) and node.phase == state.record.phase
 
 
 def may_have_effects(call: Node) -> bool:
-    """A loop stands for its items, which need not be in memory."""
+    """Tells whether any step in it is unsafe. A loop stands for items that are not in memory."""
     return any(n.is_unsafe or (n.loop and not n.idempotent) for n in call.with_descendants())
 
 

@@ -49,7 +49,7 @@ def unclear(state: ExecutionState) -> list[Node]:
     ]
 
 
-def given_up(state: ExecutionState) -> list[Node]:
+def left_standing(state: ExecutionState) -> list[Node]:
     """Returns the steps whose undo a person has given up, so that their effects stand."""
     skipped = (undo for undo in state.undos if state.step(undo).status == StepStatus.SKIPPED)
     return [undo.undoes for undo in skipped if undo.undoes]
@@ -74,9 +74,8 @@ def with_word_of_undos(state: ExecutionState, ending: Ending, now: float) -> End
     state.unfold()
     unfinished = unfinished_undos(state)
     said = f"\nUndone: {listed(done)}." if (done := undone(state)) else ""
-    said += (
-        f"\nNot undone, as that was given up: {listed(kept)}." if (kept := given_up(state)) else ""
-    )
+    if standing := left_standing(state):
+        said += f"\nNot undone, as that was given up: {listed(standing)}."
     if left := [*(undo.undoes for undo in unfinished if undo.undoes), *_not_lined_up(state)]:
         step = state.step(at := next(iter(unfinished or unclear(state) or left)))
         reason, why = "cut_short", "it was cut short"

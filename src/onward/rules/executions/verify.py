@@ -21,7 +21,7 @@ from onward.rules.executions.preparation import MakeQuestion, Preparing
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import Scope, idempotency_key, scope_of
 from onward.rules.records import Doubt
-from onward.rules.transitions import FINISHED, STOPPED_SHORT, Status, StepStatus
+from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
 
 _MAX_CUT_OFF = 3  # questions about one attempt, so that a verify which kills its host is given up
 
@@ -118,7 +118,7 @@ def take_answer(state: ExecutionState, node: Node, receipt: Receipt, now: float)
         step.lacks_output = node.output_is_used and answer.output == "null"
     elif is_last:
         fail_step(state, node, now, failure)
-    elif _is_over(state, node):
+    elif state.is_abandoned(node):
         end_step(state, node, StepStatus.CANCELLED, now)
     else:
         state.move_step(node, StepStatus.PENDING)
@@ -142,17 +142,13 @@ def _scope(state: ExecutionState, node: Node) -> Scope:
     return scope_of(state, node, node.uses | node.verify_uses) | {"idempotencyKey": doubt.key}
 
 
-def _is_over(state: ExecutionState, node: Node) -> bool:
-    return state.record.status in FINISHED or state.index.is_set_aside(node)
-
-
 def _ask_later(state: ExecutionState, node: Node, now: float) -> None:
     doubt = state.step(node).doubt
     assert doubt
     is_for_decision = (
         state.record.status == Status.INTERRUPTED and doubt.status != StepStatus.FAILED
     )
-    if _is_over(state, node) or is_for_decision:
+    if state.is_abandoned(node) or is_for_decision:
         end_step(state, node, StepStatus.INTERRUPTED if is_for_decision else doubt.status, now)
     else:
         state.move_step(node, StepStatus.PENDING)
@@ -164,7 +160,7 @@ def _leave_in_doubt(
     step = state.edit(node)
     doubt = step.doubt
     assert doubt
-    goes_on = may_go_on and (node.idempotent or doubt.is_forced) and not _is_over(state, node)
+    goes_on = may_go_on and (node.idempotent or doubt.is_forced) and not state.is_abandoned(node)
     message = f"The verify of '{node.path}' gave no answer: {why}"
     if goes_on:
         message += f". It runs again, {'as it is idempotent' if node.idempotent else 'by force'}."

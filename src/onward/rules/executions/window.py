@@ -79,7 +79,7 @@ class Window:
             self.steps |= {path: StepRecord(path) for path in plan.nodes if path not in self.steps}
 
     def like(self, path: str) -> Node | None:
-        """Inside a flow's call, it finds only the steps that are in memory."""
+        """Does what `Plan.like` does. In a flow's call, it finds only the steps in memory."""
         return self._source.like(path) or self.plan.nodes.get(path)
 
     def whole_copy(self, plan: Plan, newer: Mapping[str, Definition]) -> Plan:
@@ -100,10 +100,8 @@ class Window:
 
     def _place(self, plan: Plan, nodes: Iterable[Node], steps: Mapping[str, StepRecord]) -> None:
         """Gives these nodes of a plan, and those that this adds, what `steps` has inside them."""
-        items, added = (
-            defaultdict[str, list[StepRecord]](list),
-            defaultdict[str, list[StepRecord]](list),
-        )
+        items = defaultdict[str, list[StepRecord]](list)
+        added = defaultdict[str, list[StepRecord]](list)
         for step in steps.values():
             if step.position is not None:
                 items[split_item(step.path)[0]].append(step)
@@ -124,7 +122,7 @@ class Window:
             plan.add_call(flow, call.path, self._called[hash])
 
     def _read_calls(self, flow: Node) -> None:
-        """A flow's calls are always all in memory."""
+        """Brings in all of a flow's calls. Unlike a loop's items, none is ever left out."""
         rows = self.stored.added_to(flow.path) if self.stored else []
         known = [self.steps.setdefault(row.path, row) for row in rows]
         calls = (s for s in (known if self.stored else self.steps.values()) if s.added_to)
@@ -132,7 +130,7 @@ class Window:
         self._fill(node for call in flow.children for node in call.with_descendants())
 
     def _place_undos(self) -> None:
-        """Brings in the undos that there are records of and, as they may be for any step, all."""
+        """Brings in the undos on record. If there are any, it unfolds all, to find their steps."""
         if not (group := self.plan.undos):
             return
         rows = self.stored.added_to(group.path) if self.stored else []
