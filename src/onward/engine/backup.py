@@ -10,6 +10,7 @@ from onward.errors import Conflict, Refused
 from onward.ledger.backends.base import Database
 from onward.ledger.backends.sqlite import Sqlite
 from onward.ledger.ledger import Ledger
+from onward.ledger.migrate import IN_EVERY_LEDGER
 from onward.rules.records import Event
 from onward.runners.liveness import locks
 
@@ -43,15 +44,12 @@ def back_up(ledger: Ledger, project: Path, target: Path, actor: str, now: float)
 
 def restore(backup: Path, file: Path, opening: Opening, actor: str, now: float) -> Path | None:
     """Puts a held copy of the backup in the ledger's place. Returns where the old one is kept."""
-    for kind in ("engine", "keeper"):
-        folder = f"{file}-{kind}s"
+    for folder, refusal in (
+        (f"{file}-engines", "an engine is using the ledger; stop it first"),
+        (f"{file}-keepers", "steps still run; let them end first"),
+    ):
         if any(locks.is_held(f"{folder}/{name}") for name in locks.names_in(folder)):
-            what = (
-                "an engine is using the ledger; stop it"
-                if kind == "engine"
-                else "steps still run; let them end"
-            )
-            raise Conflict(f"{what} first")
+            raise Conflict(refusal)
     if not backup.is_file():
         raise Refused(f"{backup} is not a file")
     partial = file.with_name(f".{file.name}.{os.urandom(4).hex()}")
@@ -78,7 +76,7 @@ def restore(backup: Path, file: Path, opening: Opening, actor: str, now: float) 
 
 def _copy_and_hold(backup: Path, copy: Path, opening: Opening, actor: str, now: float) -> None:
     with closing(Sqlite(backup)) as source:
-        if not {"migrations", "executions"} <= source.tables():
+        if not source.tables() >= IN_EVERY_LEDGER:
             raise Refused(f"{backup} is not a ledger")
         source.copy_to(copy)  # this reads all of it, and so finds any damage
     with closing(Sqlite(copy)) as database:

@@ -19,7 +19,10 @@ _log = logging.getLogger("onward")
 
 
 class Broken(Exception):
-    """Work on an execution has raised what nothing expects. Its transaction must be rolled back."""
+    """Work on an execution has raised what nothing expects. Its transaction must be rolled back.
+
+    The `id` is None for work on the assets, and empty for a save of several executions.
+    """
 
     def __init__(self, id: str | None, error: Exception) -> None:
         self.id, self.error = id, error

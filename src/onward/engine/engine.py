@@ -73,8 +73,6 @@ class Engine:
     ) -> None:
         self.name = name
         self.owned = OwnedExecutions(ledger, name)
-        self.trouble: str | None = None
-        """Why the ledger cannot be written, while it cannot."""
         self.troubles = Troubles(ledger, clock)
         self.is_held = False
         """Whether the ledger has gone back in time, and waits for a person."""
@@ -96,6 +94,8 @@ class Engine:
         self._busy_at = clock.monotonic()
         self._receipts: dict[str, Receipt] = {}
         self._has_queue = False
+        self._why_unwritable: str | None = None
+        """Why the ledger cannot be written, while it cannot."""
         self._touched: dict[str, ExecutionState] = {}
         self._unsent: dict[str, Launch] = {}
         """The launches of failed transactions. One that failed as it committed may have landed."""
@@ -114,14 +114,15 @@ class Engine:
     @property
     def complaints(self) -> list[str]:
         """All that is wrong just now, in words."""
-        lasting = [self.trouble, HELD if self.is_held else None, *self.troubles.current.values()]
-        return list(filter(None, lasting))
+        held = HELD if self.is_held else None
+        return list(filter(None, [self._why_unwritable, held, *self.troubles.current.values()]))
 
     @property
     def has_stopped(self) -> bool:
         if self._stop_at is None:
             return False
-        return not self.owned or (bool(self.trouble) and self._clock.monotonic() > self._stop_at)
+        gives_up = bool(self._why_unwritable) and self._clock.monotonic() > self._stop_at
+        return not self.owned or gives_up
 
     def drain(self, grace_seconds: float) -> None:
         """Starts nothing more, and lets go of each execution when its steps or the grace end."""
@@ -156,12 +157,13 @@ class Engine:
         except PASSING as error:
             self._roll_back(error)
         else:
-            if self.trouble and has_news:
+            if self._why_unwritable and has_news:
                 _log.warning("The ledger can be written again.")
-                self.trouble = None
+                self._why_unwritable = None
         return has_news
 
     def _contained_work(self) -> bool:
+        """Does the work so that an unexpected error costs only the execution that it came from."""
         try:
             if self._decisions and not self.is_draining:
                 self._decide()
@@ -180,7 +182,7 @@ class Engine:
             return True
 
     def _patience(self) -> float:
-        if self.trouble or self.is_held:
+        if self._why_unwritable or self.is_held:
             return LOOK_SECONDS
         owned, now = self.owned, self._clock.now()
         if owned.due or (not self.is_draining and (self._decisions or self._can_start())):
@@ -210,13 +212,14 @@ class Engine:
             _IDLE_LOOK_SECONDS if is_idle and self._is_server else LOOK_SECONDS
         )
         self._require_same_ledger()
+        self._heed_hold()
         owned.compare_with_ledger()
         known = self._receipts.keys() | self._unsent.keys()
         unheard = [attempt for id, attempt in owned.attempts.items() if id not in known]
         self._receipts |= {receipt.attempt: receipt for receipt in self._runner.observe(unheard)}
         if overdue := owned.overdue(self._clock.now()):
             self._runner.stop(overdue)
-        if self._orphans.record(AT_ONCE):
+        if self._orphans.record_after_hold_check(AT_ONCE):
             self._next_look = -math.inf
         if self._stop_at is not None and self._clock.monotonic() >= self._stop_at:
             owned.due |= dict.fromkeys(owned.states)
@@ -236,6 +239,8 @@ class Engine:
         self._ledger.require_same()
         if not self._orphans.engines.is_alive(self.name):
             raise LedgerGone("the state folder was removed or replaced, so this engine stops")
+
+    def _heed_hold(self) -> None:
         hold = self._ledger.check_hold(self._clock.now())
         if hold and (self.owned or not self._is_server):
             raise LedgerGone(hold)  # what it remembers is of a time that the ledger does not know
@@ -430,6 +435,6 @@ class Engine:
         if self._assets:
             self._assets.rolled_back()
         if error and not isinstance(error, Overtaken):
-            if not self.trouble:
+            if not self._why_unwritable:
                 _log.warning("%s. Running steps go on; nothing new starts until it clears.", error)
-            self.trouble = str(error)
+            self._why_unwritable = str(error)

@@ -57,8 +57,7 @@ class Interventions:
     def dismiss(self, id: str, comment: str | None, actor: str, revision: int | None) -> None:
         with self.ledger.editing(id) as state:
             dismissal.dismiss(state, actor, self.clock.now(), comment)
-            if revision not in (None, state.record.revision):
-                raise Conflict(f"execution {id} has changed since you looked; look again")
+            _require_revision(state, revision)
 
     def commit_cancel(
         self, id: str, actor: str, *, force: bool = False, spare_clean_up: bool = False
@@ -110,8 +109,7 @@ class Interventions:
                 state, unconfirmed = self.ledger.load(id), self.ledger.relays.unconfirmed(id)
                 if self._retries(id) != retries_seen:
                     raise Conflict(f"execution {id} was retried by somebody else just now")
-                if revision not in (None, state.record.revision):
-                    raise Conflict(f"execution {id} has changed since you looked; look again")
+                _require_revision(state, revision)
                 self._refuse_if_outdated(state)
                 planned = manual_retry.plan_retry(state, start, latest, new_key=new_key)
             if (running := manual_retry.may_still_run(state, planned, unconfirmed)) and not force:
@@ -149,3 +147,8 @@ class Interventions:
 
     def _retries(self, id: str) -> int:
         return len(self.ledger.audit.events(type="execution.retried", execution=id).items)
+
+
+def _require_revision(state: ExecutionState, seen: int | None) -> None:
+    if seen not in (None, state.record.revision):
+        raise Conflict(f"execution {state.record.id} has changed since you looked; look again")

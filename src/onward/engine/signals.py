@@ -1,4 +1,4 @@
-"""The signals that tell an engine to stop or a person's wish to cancel, noted for its loop."""
+"""Noting the signals that ask an engine to stop or to cancel, for its loop to heed."""
 
 import signal
 import threading

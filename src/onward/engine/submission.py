@@ -42,7 +42,7 @@ class Submission(NamedTuple):
     asset: str | None = None
     is_command_sync: bool = False
     pool: str | None = None
-    tick: tuple[float, str] | None = None  # that it is for, with the variant of its schedule
+    tick: tuple[float, str] | None = None  # the tick's time, and the variant of its schedule
 
 
 def validate_id(id: str) -> None:

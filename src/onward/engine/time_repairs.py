@@ -24,10 +24,8 @@ def confirm(ledger: Ledger, unsafe_assets: Iterable[str], actor: str, now: float
                 raise Conflict(f"a step of execution {id} still runs; wait for it, or cancel")
             with ledger.editing(id) as state:
                 went_back.doubt_unfinished(state, actor, now)
-        stored, why = (
-            ledger.assets.all(),
-            "the ledger went back in time, and may have forgotten a sync",
-        )
+        stored = ledger.assets.all()
+        why = "the ledger went back in time, and may have forgotten a sync"
         for record in (stored.get(name) or AssetRecord(name) for name in unsafe_assets):
             events = guardrails.suspend(record, now, Suspension.UNSAFE, went_back.REASON, why)
             ledger.save_assets([record], events, is_news=True)

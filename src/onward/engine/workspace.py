@@ -11,10 +11,7 @@ from onward.core.clock import Clock
 from onward.definitions.settings.model import Settings, read_settings
 from onward.definitions.workflows.live_catalog import LiveCatalog, workflows_of
 from onward.engine.ledger_pool import LedgerPool
-from onward.engine.reload.sources import (
-    GraphSource,
-    has_resources,
-)
+from onward.engine.reload.sources import GraphSource, has_resources
 from onward.engine.reload.watcher import Watcher
 from onward.engine.services import Services
 from onward.engine.submission import Submitter

@@ -1,4 +1,4 @@
-"""Assets."""
+"""The state of each asset."""
 
 from collections.abc import Iterable
 from dataclasses import fields
@@ -25,8 +25,7 @@ class Assets:
         return {record.name: record for record in self._records("TRUE")}
 
     def get(self, name: str) -> AssetRecord | None:
-        rows = self._database.rows(f"SELECT {_ASSET.list} FROM assets WHERE name = ?", [name])
-        return _record(*rows[0]) if rows else None
+        return next(iter(self._records("name = ?", name)), None)
 
     def with_news(self) -> list[AssetRecord]:
         return self._records("has_news")
@@ -62,8 +61,8 @@ class Assets:
         sql = "UPDATE assets SET has_news = TRUE, unmirrored = unmirrored + 1 WHERE sync = ?"
         self._database.run(sql, [sync])
 
-    def _records(self, where: str) -> list[AssetRecord]:
-        rows = self._database.rows(f"SELECT {_ASSET.list} FROM assets WHERE {where}")
+    def _records(self, where: str, *values: Any) -> list[AssetRecord]:
+        rows = self._database.rows(f"SELECT {_ASSET.list} FROM assets WHERE {where}", values)
         return [_record(*row) for row in rows]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from onward.ledger.backends.base import Database
 from onward.ledger.notifications import Notifications
-from onward.ledger.sql import Columns, Page, Paging, read_page
+from onward.ledger.sql import Columns, Page, Paging, distinct_values, read_page
 from onward.rules.records import Event, Outlook
 
 _EVENT = Columns(Event._fields)
@@ -59,12 +59,7 @@ class Audit:
         )
 
     def types(self) -> list[str]:
-        """Lists the types of event, with one step through the index for each."""
-        types: list[str] = []
-        sql = "SELECT min(type) FROM audit WHERE type > ?"
-        while following := self._database.rows(sql, types[-1:] or [""])[0][0]:
-            types.append(following)
-        return types
+        return distinct_values(self._database, "audit", "type")
 
     def latest(self) -> int:
         return int(self._database.rows("SELECT coalesce(max(number), 0) FROM audit")[0][0])

@@ -6,7 +6,7 @@ from typing import Any
 from onward.core.attempts import Attempt, AttemptNumber, Launch, Receipt
 from onward.ledger.backends.base import Database
 from onward.ledger.search import Filters, find
-from onward.ledger.sql import Columns, Page, Paging
+from onward.ledger.sql import Columns, Page, Paging, distinct_values
 from onward.ledger.stored_forms import (
     ATTEMPT,
     EXECUTION,
@@ -83,15 +83,10 @@ class Executions:
         return [id for id in self._column(sql, prefix, limit) if id.startswith(prefix)]
 
     def newest(
-        self,
-        limit: int | None,
-        cursor: int | None = None,
-        *,
-        status: str | None = None,
-        workflow: str | None = None,
+        self, limit: int | None, *, status: str | None = None, workflow: str | None = None
     ) -> Page[ExecutionRecord]:
         """Lists executions without their payloads."""
-        return find(self._database, Filters(status, workflow), Paging(limit, cursor, True))
+        return find(self._database, Filters(status, workflow), Paging(limit, newest_first=True))
 
     def attempts(self, id: str) -> list[AttemptRecord]:
         """Returns the attempts of an execution, oldest first."""
@@ -114,11 +109,7 @@ class Executions:
         return set(self._column(f"{sql} outcome IS NULL UNION {sql} is_unconfirmed"))
 
     def owners(self) -> list[str]:
-        """Lists the owners, with one step through the index for each."""
-        owners, sql = [""], "SELECT min(owner) FROM executions WHERE owner > ?"
-        while following := self._column(sql, owners[-1])[0]:
-            owners.append(following)
-        return owners[1:]
+        return distinct_values(self._database, "executions", "owner")
 
     def total_owned_by(self, owner: str) -> tuple[int, int]:
         """Returns how many executions it owns, and the sum of their revisions."""

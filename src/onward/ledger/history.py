@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from onward.core.attempts import AttemptNumber
 from onward.ledger.backends.base import Database
+from onward.ledger.sql import placeholders
 from onward.rules.records import AttemptRecord
 
-# It is worded as its index is.
+# This is worded as its index is, or the database would not use that.
 _OF_STOPS = (
     "type IN ("
     "'execution.interrupted', 'execution.completed', 'execution.failed', 'execution.cancelled',"
@@ -44,7 +45,8 @@ class History:
         """Returns the last attempts of these steps, oldest first and without their errors."""
         rows = self._database.rows(
             "SELECT step, number, started_at, finished_at, outcome, NULL FROM attempts"
-            f" WHERE execution = ? AND step IN ({_places(paths)}) ORDER BY started_at DESC LIMIT ?",
+            f" WHERE execution = ? AND step IN ({placeholders(paths)})"
+            " ORDER BY started_at DESC LIMIT ?",
             [id, *paths, limit],
         )
         return [AttemptRecord(s, AttemptNumber.from_stored(n), *rest) for s, n, *rest in rows[::-1]]
@@ -52,8 +54,5 @@ class History:
     def lined_up(self, id: str, paths: Collection[str]) -> dict[str, float]:
         """Returns when each of these steps last began to wait for a pool, if it ever did."""
         sql = "SELECT path, waits_since FROM steps WHERE execution = ? AND waits_since IS NOT NULL"
-        return dict(self._database.rows(f"{sql} AND path IN ({_places(paths)})", [id, *paths]))
-
-
-def _places(values: Collection[str]) -> str:
-    return ", ".join("?" * len(values)) or "NULL"
+        sql += f" AND path IN ({placeholders(paths)})"
+        return dict(self._database.rows(sql, [id, *paths]))

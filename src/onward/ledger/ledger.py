@@ -142,7 +142,7 @@ class Ledger(Tables):
 
         Call it in a transaction, with any launches assigned.
         """
-        changed = [(state, state.take_changes()) for state in states if _has_news(state)]
+        changed = [(state, state.take_changes()) for state in states if _has_changes(state)]
         if not changed:
             return
         self._has_saved = True
@@ -188,6 +188,7 @@ class Ledger(Tables):
         if changes.sent or changes.taken:
             self.sent_events.add(id, changes.sent)
             self.sent_events.note_taken(id, changes.taken)
+        # A new attempt has a place of its own, so its step's unconfirmed ones give theirs up.
         heirs = [one.step for one in changes.launches if one.pool and one.attempts_before]
         if heirs or changes.freed:
             self.places.free((id, path) for path in (*heirs, *changes.freed))
@@ -197,10 +198,8 @@ class Ledger(Tables):
     def _save_records(self, changed: list[tuple[ExecutionState, Changes]]) -> None:
         known = []
         for state, changes in changed:
-            record, due_at = (
-                state.record,
-                None if state.record.owner else state.due_at,
-            )
+            record = state.record
+            due_at = None if record.owner else state.due_at
             if not changes.is_new:
                 known.append((record, changes.claim, changes.has_moved or due_at != record.due_at))
             record.revision, record.due_at = record.revision + 1, due_at
@@ -216,7 +215,8 @@ class Ledger(Tables):
         self.audit.add_all([(event, event.asset or "", None) for event in events])
 
 
-def _has_news(state: ExecutionState) -> bool:
+def _has_changes(state: ExecutionState) -> bool:
+    """Raises the error of any failed read of its steps, as the rules then decided without them."""
     if isinstance(stored := state.window.stored, Steps) and stored.failure:
         raise stored.failure
     return bool(state.changes)

@@ -7,6 +7,7 @@ from onward.errors import Refused
 from onward.ledger.backends.base import Database
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+IN_EVERY_LEDGER = frozenset({"migrations", "executions"})  # the tables by which one is known
 
 
 def migrate(database: Database) -> None:
@@ -32,7 +33,7 @@ def _version(database: Database) -> int:
     tables = database.tables()
     if not tables:
         return 0
-    if not {"migrations", "executions"} <= tables:
+    if not tables >= IN_EVERY_LEDGER:
         raise Refused(f"{database.name} is some other program's database, not a ledger")
     version: int = database.rows("SELECT max(version) FROM migrations")[0][0]
     if version > len(MIGRATIONS):

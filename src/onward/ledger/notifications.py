@@ -182,7 +182,7 @@ class Notifications:
     def put_off(
         self, channel: str, newest: int, error: str, again_at: float, is_partial: bool
     ) -> bool:
-        """Puts off that channel's, up to `newest`. Returns whether it had worked until now.
+        """Delays a channel's notifications up to `newest`. Returns whether it worked until now.
 
         If the failure `is_partial`, it leaves those that no recipient has yet.
         """

@@ -80,7 +80,7 @@ class Queue:
         return [id for *_, id in found]
 
     def may_start(self, id: str, now: float) -> bool:
-        """Tells it of one that somebody asks for by name, and that so need not wait for a turn."""
+        """Tells whether it may start when asked for by name, which need not wait for its turn."""
         sql = f"SELECT 1 FROM executions WHERE id = ? AND {_MAY_START}"
         return bool(self._database.rows(sql, [id, now]))
 
@@ -104,7 +104,7 @@ class Queue:
         ]
 
     def reserve(self, id: str) -> bool:
-        """Keeps others from claiming it, unless one is. That comes before any other lock."""
+        """Locks its row, or returns False if another has it. Call it before `keep_order`."""
         sql = self._database.claiming("SELECT 1 FROM executions WHERE id = ?")
         return bool(self._database.rows(sql, [id]))
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from onward.ledger.backends.base import Database
+from onward.ledger.sql import placeholders
 
 
 class Schedules:
@@ -11,7 +12,7 @@ class Schedules:
 
     def served_until(self, workflows: Sequence[str] = ()) -> dict[str, float]:
         """Returns how far those workflows are served or, with none named, all."""
-        where = f" WHERE workflow IN ({', '.join('?' * len(workflows))})" if workflows else ""
+        where = f" WHERE workflow IN ({placeholders(workflows)})" if workflows else ""
         sql = f"SELECT workflow, served_until FROM schedules{where}"
         return dict(self._database.rows(sql, workflows))
 

@@ -1,10 +1,23 @@
 """Pieces of SQL that every table needs: a record's fields as columns, and reading by pages."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from onward.ledger.backends.base import Database
+
+
+def placeholders(values: Sized) -> str:
+    """Returns a `?` for each value or, with no values, a NULL, since `IN ()` is not standard."""
+    return ", ".join("?" * len(values)) or "NULL"
+
+
+def distinct_values(database: Database, table: str, column: str) -> list[str]:
+    """Lists the values of an indexed text column, with one step through the index for each."""
+    values, sql = [""], f"SELECT min({column}) FROM {table} WHERE {column} > ?"
+    while following := database.rows(sql, values[-1:])[0][0]:
+        values.append(following)
+    return values[1:]
 
 
 class Columns:
@@ -12,8 +25,7 @@ class Columns:
         self.names = tuple(names)
         self.values_of = attrgetter(*self.names)
         self.list = ", ".join(f'"{name}"' for name in self.names)
-        self.placeholders = ", ".join("?" for _ in self.names)
-        self.assignments = ", ".join(f'"{name}" = ?' for name in self.names)
+        self.placeholders = placeholders(self.names)
         self.from_excluded = ", ".join(f'"{name}" = excluded."{name}"' for name in self.names)
 
 

@@ -9,7 +9,7 @@ from onward.definitions.workflows.paths import UNDOS
 from onward.errors import LedgerUnavailable, Overtaken
 from onward.ledger.backends.base import Database
 from onward.ledger.definitions import Definitions
-from onward.ledger.sql import Columns
+from onward.ledger.sql import Columns, placeholders
 from onward.ledger.stored_forms import STEP, UNCHANGED, step_from, step_row
 from onward.rules.records import ExecutionRecord, StepRecord, StoredOutput
 from onward.rules.transitions import StepStatus
@@ -62,7 +62,7 @@ class Steps:
 
     def at(self, paths: Iterable[str]) -> Iterator[StepRecord]:
         for some in batched(paths, _PAGE):
-            yield from self._records(f"path IN ({', '.join('?' * len(some))})", *some)
+            yield from self._records(f"path IN ({placeholders(some)})", *some)
 
     def changed_since(self, revision: int) -> list[StepRecord]:
         return self._records("revision > ?", revision)
@@ -88,7 +88,7 @@ class Steps:
     def added_with(
         self, group: str, statuses: Sequence[str], skip: int, limit: int
     ) -> list[StepRecord]:
-        where = f"added_to = ? AND status IN ({', '.join('?' * len(statuses))})"
+        where = f"added_to = ? AND status IN ({placeholders(statuses)})"
         return self._records(
             f'{where} ORDER BY "rank" LIMIT ? OFFSET ?', group, *statuses, limit, skip
         )
@@ -161,7 +161,7 @@ class Steps:
         self, loop: str, statuses: Sequence[str], skip: int, limit: int
     ) -> list[StepRecord]:
         """Returns a loop's items with any of these statuses, in order, less the first few."""
-        has_one = f"status IN ({', '.join('?' * len(statuses))})"
+        has_one = f"status IN ({placeholders(statuses)})"
         chosen = f'SELECT "position" FROM steps WHERE execution = ? AND {_ITEM_OF} AND {has_one}'
         where = (
             f'{_ITEM_OF} AND "position" IN ({chosen} ORDER BY "position" LIMIT ? OFFSET ?)'
@@ -184,7 +184,7 @@ class Steps:
     def outputs(self, steps: Iterable[StepRecord]) -> Iterator[str]:
         for some in batched(steps, _PAGE):
             paths = [step.path for step in some if isinstance(step.output, StoredOutput)]
-            where = f"path IN ({', '.join('?' * len(paths))})"
+            where = f"path IN ({placeholders(paths)})"
             read = dict(self._rows("path, output", where, *paths)) if paths else {}
             yield from (read.get(step.path) or step.output_text for step in some)
 

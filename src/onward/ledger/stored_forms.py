@@ -1,4 +1,4 @@
-"""Executions, steps and attempts as rows. What the rules hold as a kind, a row may hold as text.
+"""Executions, steps and attempts as rows, in which some of their fields are encoded as text.
 
 Every later release reads these forms, so none of them ever changes.
 """

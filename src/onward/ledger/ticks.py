@@ -2,6 +2,7 @@
 
 from onward.definitions.times import in_zone
 from onward.ledger.backends.base import Database
+from onward.ledger.sql import placeholders
 
 
 class Ticks:
@@ -12,7 +13,7 @@ class Ticks:
         """Returns the ids of that tick's executions, by the variant of each."""
         spellings = sorted({in_zone(at, zone) for zone in ("UTC", *zones)})
         sql = "SELECT variant, execution FROM ticks WHERE workflow = ?"
-        sql += f" AND tick IN ({', '.join('?' * len(spellings))})"
+        sql += f" AND tick IN ({placeholders(spellings)})"
         return dict(self._database.rows(sql, [workflow, *spellings]))
 
     def add(self, workflow: str, at: float, variant: str, execution: str) -> None:

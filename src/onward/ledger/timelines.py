@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from onward.ledger.backends.base import Database
+from onward.ledger.sql import placeholders
 
 _EVENTS = (
     "SELECT at, 0 AS kind, '' AS place, number, type, actor, step, message, NULL, NULL + 0.0"
@@ -41,7 +42,7 @@ class Timeline:
 
     def latest(self, listed: Collection[str], limit: int) -> list[Entry]:
         """Leaves out the routine entries of steps that are not listed, as a loop has so many."""
-        is_listed = f"step IN ({', '.join('?' * len(listed)) or 'NULL'})"
+        is_listed = f"step IN ({placeholders(listed)})"
         is_telling = (
             "(type <> 'step.tolerated' OR step NOT LIKE '%[%')"
             f" AND (type <> 'step.retry' OR {is_listed})"

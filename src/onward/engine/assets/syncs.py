@@ -38,7 +38,7 @@ class Syncs:
         self._gate = gate
         self._owner = owner
         self.held: dict[str, int | str] = {}
-        """Each with its batch, or else its own id. Those with the same one start together."""
+        """The syncs that wait, each with its batch or else its own id. A batch starts together."""
         self._openings_seen = 0
 
     @property

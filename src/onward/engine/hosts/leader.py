@@ -28,7 +28,8 @@ class RoleLeader:
 
     def take_lead(self) -> bool:
         if not self.is_leading and not self._has_rival():
-            with self._database.transaction():  # so that a deposed one is in none of its own
+            # This runs alone, so the old leader cannot be deposed in the middle of a transaction.
+            with self._database.transaction():
                 if not self._has_rival():
                     for holder in self._leases.engines(RECONCILER):
                         self._leases.drop_role(RECONCILER, holder)

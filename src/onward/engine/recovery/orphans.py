@@ -40,8 +40,12 @@ class Orphans:
 
     def record(self, limit: int | None = None) -> bool:
         """Commits what has become of them. Returns whether `limit` has left some for next time."""
+        self.ledger.check_hold(self.clock.now())  # a ledger that is behind takes no save until held
+        return self.record_after_hold_check(limit)
+
+    def record_after_hold_check(self, limit: int | None) -> bool:
+        """Does what `record` does, for a caller that has just called `Ledger.check_hold`."""
         executions, now = self.ledger.executions, self.clock.now
-        self.ledger.check_hold(now())
         self.relay(now())
         every_orphan = self.find()
         orphans = dict(islice(every_orphan.items(), limit))

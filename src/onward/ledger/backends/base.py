@@ -33,7 +33,10 @@ class Database(ABC):
 
     @abstractmethod
     def migrate(self, script: str) -> None:
-        """`{serial}` stands for a primary key that numbers itself. `{sqlite}` marks its parts."""
+        """Runs a migration, in which `{serial}` stands for a primary key that numbers itself.
+
+        Only SQLite runs what is between `{sqlite}` and `{/sqlite}`.
+        """
 
     @abstractmethod
     def wait_for_locks(self, seconds: float) -> None: ...
@@ -64,7 +67,8 @@ class Database(ABC):
     ) -> AbstractContextManager[None]:
         """Begins a transaction. One that writes is alone, unless it `is_shared` with others.
 
-        Those may touch only executions that they own or claim. Inside another, it is part of that.
+        A shared one may touch only the executions that it owns or claims. A transaction that
+        begins inside another is part of that one.
         """
 
     @property

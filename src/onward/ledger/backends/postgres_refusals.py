@@ -31,7 +31,7 @@ _AWAITED = {
 
 def is_final(said: str, parameters: dict[str, Any]) -> bool:
     """Tells whether a connection that has failed with those words will go on failing."""
-    # There is a state for each try, such as with TLS and without, and one that passes is enough.
+    # Each try has a state, as with TLS and without. The failure is final only if all of them are.
     with suppress(AttributeError, OSError):  # another build of psycopg may keep libpq out of reach
         if states := _states(parameters) - {_OF_A_POOL}:
             return all(state.startswith(_FINAL) for state in states)

@@ -35,7 +35,10 @@ class BucketLease:
         return self._version is not None
 
     def take(self, disk: str) -> bool:
-        """Tries to take it. One that bears this disk's name is left over, as only one may ask."""
+        """Tries to take the lease.
+
+        One in this disk's name is left over, since only one process of a disk may ask at a time.
+        """
         if not self._is_store_fit:
             self._bucket.verify_conditions()
             self._is_store_fit = True
@@ -94,4 +97,4 @@ class BucketLease:
 
 
 class _Outdone(Exception):
-    pass
+    """The lease was not as last seen, so the write was refused and the fence must not move."""

@@ -90,7 +90,7 @@ class MirrorWriter:
         return self.is_disk_current and self._talking is None
 
     def start(self) -> bool:
-        """Tells whether it is current, which takes a while, so ask again.
+        """Starts the thread if need be, and returns `is_current`. That takes a while, so ask again.
 
         Only a server stands by while another disk has the lease. Any other engine is refused.
         """
