@@ -94,7 +94,7 @@ class Input(Model):
 def bind_inputs(
     declared: Mapping[str, Input], given: Mapping[str, Any], noun: str = "input"
 ) -> dict[str, Any]:
-    """Returns a value of the right type for each input, or raises Refused with every mistake.
+    """Returns a value of the right type for each input, or raises BadInputs with every mistake.
 
     An optional input that is not given and has no default is None.
     """

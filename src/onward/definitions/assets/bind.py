@@ -21,6 +21,7 @@ _FRESHNESS_INTERVAL_SECONDS = 900.0
 
 
 def validate_variables(values: Mapping[str, str], place: Place) -> None:
+    """Reports each `${VAR}` that is not set, as "unset", which `compile_graph` makes a warning."""
     for key, value in values.items():
         try:
             expand(value, os.environ)

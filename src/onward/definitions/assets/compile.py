@@ -54,12 +54,13 @@ def compile_graph(
     compiler = _Compiler(project, settings, find_workflow)
     assets = compiler.assets(read_nodes)
     unset = {problem for problem in compiler.problems if problem.severity == "unset"}
-    problems = [*(compiler.problems - unset), *(p._replace(severity="warning") for p in unset)]
+    as_warnings = {problem._replace(severity="warning") for problem in unset}
+    problems = [*(compiler.problems - unset), *as_warnings]
     for asset in assets if needs_variables and unset else ():
-        asset.flaw = flaw_of(asset, compiler.databases[asset.name])
+        asset.flaw = flaw_of(asset, compiler.asset_databases[asset.name])
     if any(problem.severity == "error" for problem in problems):
         raise refusal(problems)
-    return Graph(assets, sorted(problems), {p._replace(severity="warning") for p in unset})
+    return Graph(assets, sorted(problems), as_warnings)
 
 
 def refuse_key(workflow: Workflow) -> None:
@@ -81,11 +82,11 @@ class _Compiler:
         self._settings = settings
         self._resources = read_resources(project / settings.resources_dir, project)
         self.problems: set[Problem] = self._resources.problems
-        self.databases: dict[str, Target | None] = {}  # by asset
+        self.asset_databases: dict[str, Target | None] = {}
         self._generated: dict[str, _Generated] = {}
         self._projects: dict[str, DbtProject] = {}
-        self._databases: dict[str, Target | None] = {}
-        self._askers: dict[str, DbtProject] = {}  # by connection
+        self._connection_databases: dict[str, Target | None] = {}
+        self._connection_projects: dict[str, DbtProject] = {}  # the first that uses each
         self._suggestions = 0
         self._workflow = cache(find_workflow)
 
@@ -125,7 +126,7 @@ class _Compiler:
         elif database := connection and connections.resolve(
             connection, self._project, folder, spec.env
         ):
-            self._databases.setdefault(spec.connection, database)
+            self._connection_databases.setdefault(spec.connection, database)
             work = self._settings.state_folder(self._project) / "dbt" / name
             project = DbtProject(name, folder, work, database, {**database.env, **spec.env})
             needed = {k: v for k, v in database.env.items() if k not in spec.env}
@@ -142,7 +143,7 @@ class _Compiler:
                 place.at("projectDir").report(str(error))
                 return
             self._projects[name] = project
-            self._askers.setdefault(spec.connection, project)
+            self._connection_projects.setdefault(spec.connection, project)
             for node in nodes:
                 if other := self._generated.get(asset := f"{name}.{node.name}"):
                     both = f"{other.node.id} and {node.id} would both be '{asset}'"
@@ -163,7 +164,7 @@ class _Compiler:
             alert_after_seconds=spec.alert_after or self._settings.alert_after,
             exclusive_file=binding.database.exclusive_file if binding.database else None,
         )
-        self.databases[name] = binding.database
+        self.asset_databases[name] = binding.database
         entries = [
             self._entry(asset, entry, binding, place.at("onDrift", index), generated)
             for index, entry in enumerate(spec.on_drift)
@@ -188,7 +189,8 @@ class _Compiler:
     ) -> Binding:
         spec = stated.spec
         model_name = generated.node.name if generated else spec.model_name or name
-        asker = generated.project if generated else self._askers.get(spec.connection or "")
+        connection = spec.connection or ""
+        dbt = generated.project if generated else self._connection_projects.get(connection)
         return Binding(
             asset=name,
             values={"asset.name": name, "asset.modelName": model_name},
@@ -197,7 +199,7 @@ class _Compiler:
             has_connection=bool(generated or spec.connection or self._is_of_broken_origin(name)),
             timeout_seconds=self._settings.default_timeout,
             cache_seconds=spec.evaluate_cache_ttl or 0,
-            through_dbt=asker.query if asker else None,
+            through_dbt=dbt.query if dbt else None,
         )
 
     def _merge(
@@ -303,9 +305,11 @@ class _Compiler:
             return None
         place = stated.place.at("connection")
         connection = self._find("connection", name, self._resources.connections, place)
-        if connection and name not in self._databases:
-            self._databases[name] = connections.resolve(connection, self._project, None, {})
-        return self._databases.get(name)
+        if connection and name not in self._connection_databases:
+            self._connection_databases[name] = connections.resolve(
+                connection, self._project, None, {}
+            )
+        return self._connection_databases.get(name)
 
     def _is_of_broken_origin(self, asset: str) -> bool:
         broken = (name for name in self._resources.origins if name not in self._projects)

@@ -18,8 +18,10 @@ from onward.definitions.yaml_files import read_documents
 from onward.errors import did_you_mean
 
 _DRIVERS = {"duckdb": "duckdb", "postgres": "psycopg", "sqlite": "apsw"}
-_POSTGRES_KEYS = ("host", "port", "user", "password", "pass", "dbname", "database", "sslmode")
-_MORE_POSTGRES_KEYS = ("sslcert", "sslkey", "sslrootcert", "schema")
+_POSTGRES_KEYS = (
+    *("host", "port", "user", "password", "pass", "dbname", "database"),
+    *("sslmode", "sslcert", "sslkey", "sslrootcert", "schema"),
+)
 _DUCKDB_SETUP = {"attach", "extensions", "filesystems", "plugins", "secrets", "settings"}
 
 
@@ -112,9 +114,8 @@ def _from_profile(
     arguments = ("--profiles-dir", str(file.parent), "--profile", spec.profile, "--target", target)
     found = Target(settings.get("type", ""), {}, None, arguments, file, read)
     if found.type == "postgres":
-        keys = (*_POSTGRES_KEYS, *_MORE_POSTGRES_KEYS)
-        address = {"profile": {key: settings[key] for key in keys if key in settings}, "env": env}
-        return found._replace(address=address)
+        kept = {key: settings[key] for key in _POSTGRES_KEYS if key in settings}
+        return found._replace(address={"profile": kept, "env": env})
     if found.type != "duckdb":
         return found
     path = render_setting(settings.get("path", ":memory:"), read | seen)

@@ -31,7 +31,7 @@ class Owners:
         return owner, False
 
     def may_follow(self, id: str) -> bool:
-        """`dbt build` holds a node back for a test only if it is built from all that that reads."""
+        """`dbt build` holds a node back for a test only if the test reads only its ancestors."""
         others = (other for parent in self._parents[id] for other in self.tested_with[parent])
         return all(other != id and self._is_from(id, other) for other in others)
 

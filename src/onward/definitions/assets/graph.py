@@ -149,7 +149,7 @@ class Graph:
         self.assets = {asset.name: asset for asset in assets}
         self.warnings = warnings
         self.unset = unset
-        """Those of the warnings that are of a `${VAR}`."""
+        """The warnings that are about a `${VAR}` which is not set."""
         self.downstreams: dict[str, list[str]] = {name: [] for name in self.assets}
         self.tested_by: dict[str, list[str]] = {}
         for asset in assets:

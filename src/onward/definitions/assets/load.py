@@ -21,7 +21,7 @@ T = TypeVar("T", covariant=True)
 
 
 class Place(NamedTuple):
-    """Somewhere in a file, and the list that problems found there go to."""
+    """Somewhere in a file, and the set that problems found there go to."""
 
     document: Document
     location: Location

@@ -56,10 +56,10 @@ def require_asset(graph: Graph, name: str) -> None:
         raise NotFound(f"no asset is named '{name}'{did_you_mean(name, graph.assets)}")
 
 
-def _reach(start: set[str], onward: Callable[[str], Iterable[str]], levels: str) -> set[str]:
+def _reach(start: set[str], next_to: Callable[[str], Iterable[str]], levels: str) -> set[str]:
     reached, edge, left = set(start), start, int(levels) if levels else -1
     while edge and left:
-        edge = {name for near in edge for name in onward(near)} - reached
+        edge = {name for near in edge for name in next_to(near)} - reached
         reached |= edge
         left -= 1
     return reached

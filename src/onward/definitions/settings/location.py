@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from onward.errors import Refused
 
 SETTINGS_FILES = ("onward.yaml", "onward.yml", "nagi.yaml")
-OVERRIDES = {"state_dir": "ONWARD_STATE_DIR", "database": "ONWARD_DATABASE_URL"}
+_OVERRIDES = {"state_dir": "ONWARD_STATE_DIR", "database": "ONWARD_DATABASE_URL"}
 DEFAULT_STATE_DIR = ".onward"
 POSTGRES = ("postgresql://", "postgres://")
 _SQLITE = "sqlite:///"
@@ -47,7 +47,12 @@ def read_location(project: Path) -> Location:
     location = Location(
         stated.get("stateDir") or stated.get("nagiDir") or DEFAULT_STATE_DIR, stated.get("database")
     )
-    return location._replace(**{n: v for n, key in OVERRIDES.items() if (v := os.environ.get(key))})
+    return location._replace(**read_overrides())
+
+
+def read_overrides() -> dict[str, str]:
+    """Returns the settings that environment variables override, by the name of the field."""
+    return {field: value for field, name in _OVERRIDES.items() if (value := os.environ.get(name))}
 
 
 def _stated(project: Path) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A project's settings: `onward.yaml`, and the environment variables that override it."""
 
-import os
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -15,10 +14,9 @@ from onward.definitions.model_errors import validate
 from onward.definitions.problems import Finding, InvalidDefinition, Problem
 from onward.definitions.settings.location import (
     DEFAULT_STATE_DIR,
-    OVERRIDES,
-    POSTGRES,
     SETTINGS_FILES,
     Location,
+    read_overrides,
 )
 from onward.definitions.settings.notify import Notify
 from onward.definitions.settings.pools import PoolSizes
@@ -130,7 +128,7 @@ class Settings(Model):
 
     @property
     def is_postgres(self) -> bool:
-        return (self.database or "").startswith(POSTGRES)
+        return self.location.is_postgres
 
     def state_folder(self, project: Path) -> Path:
         return self.location.state_folder(project)
@@ -144,7 +142,7 @@ class Settings(Model):
 
 def read_settings(project: Path) -> Settings:
     """Returns the very same object for as long as the file and the variables stay the same."""
-    overrides = tuple((name, v) for name, key in OVERRIDES.items() if (v := os.environ.get(key)))
+    overrides = tuple(read_overrides().items())
     for name in SETTINGS_FILES:
         if is_there(path := f"{project}/{name}", name):
             return _settings_in(read_content(path, name), name, overrides)

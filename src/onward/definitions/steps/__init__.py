@@ -29,12 +29,13 @@ _BUILT_IN = {
     "flow": "flow.Flow",
     "agent": "agent.Agent",
 }
+# A plug-in may have taken one of these names before Onward did, and then keeps it.
 _NEWER_THAN_PLUG_INS = ("event", "flow", "agent")
 
 
 @cache
 def step_type(name: str) -> "type[Step]":
-    """Raises Refused if there is none, or its plug-in is broken."""
+    """Returns a step type's model. Raises Refused if there is none, or its plug-in is broken."""
     if name not in _BUILT_IN:
         return _plugged_in(name)
     if name in _NEWER_THAN_PLUG_INS and _entry_points(name):

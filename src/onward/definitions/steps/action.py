@@ -13,7 +13,7 @@ from onward.definitions.scalars import as_data, as_typed
 from onward.definitions.steps.base import ProcessStep
 from onward.definitions.templates.render import render
 
-# The keys that are newer than plug-ins.
+# These keys are newer than plug-ins, so a plug-in that has a key of the same name keeps it.
 _GIVE_WAY = (
     *("queue_", "pool_", "cwd_", "env_file_"),
     *("continue_on_failure_", "skip_dependents_", "repeat_", "compensate_"),
@@ -50,7 +50,7 @@ class Action(ProcessStep):
             return value
         kinds = set(_leaves(cls.model_fields[name].annotation))
         if kinds <= {str, type(None)}:
-            return _as_text(value)
+            return _all_as_typed(value)
         reads_its_own = object in kinds or any(_is_model(kind) for kind in kinds)
         return value if reads_its_own else as_data(value)
 
@@ -103,7 +103,7 @@ def _is_model(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, Model)
 
 
-def _as_text(value: Any) -> Any:
+def _all_as_typed(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _as_text(item) for key, item in value.items()}
-    return [_as_text(item) for item in value] if isinstance(value, list) else as_typed(value)
+        return {key: _all_as_typed(item) for key, item in value.items()}
+    return [_all_as_typed(item) for item in value] if isinstance(value, list) else as_typed(value)

@@ -30,7 +30,7 @@ class Agent(Llm, Control):
 
     takes_steps: ClassVar[bool] = True
     has_body: ClassVar[bool] = True
-    marks_its_steps: ClassVar[bool] = False  # what is safe for the model is not for a tool
+    marks_its_steps: ClassVar[bool] = False  # a tool may be unsafe where the model is safe
 
     @property
     def modules_used(self) -> Sequence[str]:

@@ -32,7 +32,7 @@ from onward.errors import Refused
 
 _LONGEST_BACKOFF_SECONDS = 86400
 
-Place = Annotated[Text, matching(r"[^\0]+", "give a path")]
+PathText = Annotated[Text, matching(r"[^\0]+", "give a path")]
 
 
 def _cause(value: Any) -> int | str:
@@ -171,11 +171,11 @@ class ProcessStep(PlacedStep):
     """A step whose attempts run under a keeper."""
 
     env: Environment = Field(default_factory=dict)
-    cwd_: Place | None = None
-    env_file_: Place | None = None
+    cwd_: PathText | None = None
+    env_file_: PathText | None = None
 
     can_fail_harmlessly: ClassVar[bool] = False
-    """Whether it tells failures that had no effect, which a retry may answer without a mark."""
+    """Whether it can report that a failure had no effect, so that a retry needs no mark."""
 
     def job(self, scope: Mapping[str, Any]) -> Job:
         raise NotImplementedError
@@ -184,7 +184,7 @@ class ProcessStep(PlacedStep):
         return {"cwd": self.cwd_, "envFile": self.env_file_}
 
     def _placed(self, job: Job, scope: Mapping[str, Any]) -> Job:
-        """Returns the job with the step's `env`, and in its place."""
+        """Returns the job with the step's `env`, `cwd`, `envFile` and `python`."""
         paths = {}
         for key, template in self._places().items():
             if template is not None:
@@ -214,7 +214,7 @@ class ProcessStep(PlacedStep):
 class ScriptedStep(ProcessStep):
     """A step that runs the user's own code, which may need its own Python."""
 
-    python: Place | None = None
+    python: PathText | None = None
 
     def _places(self) -> dict[str, str | None]:
         return super()._places() | {"python": self.python}

@@ -41,7 +41,7 @@ class Park(NamedTuple):
 
     until: float | None
     message: str | None = None  # what it asks of a person
-    event: str | None = None  # the name of the one that it takes
+    event: str | None = None  # the name of the event that it waits for
 
 
 class EnterModule(NamedTuple):
@@ -103,7 +103,7 @@ class Control:
 
     @property
     def answer_fields(self) -> Mapping[str, Input]:
-        """What an approval has to come with."""
+        """The fields that a person fills in to approve it."""
         return {}
 
     def start(self, start: StartContext) -> Start:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from onward.definitions.fields import Environment, Model, Period
-from onward.definitions.steps.base import Place, ProcessStep, ScriptedStep, Step
+from onward.definitions.steps.base import PathText, ProcessStep, ScriptedStep, Step
 from onward.definitions.steps.command import Command
 from onward.definitions.steps.shell import Shell
 
@@ -14,11 +14,11 @@ S = TypeVar("S", bound=Step)
 
 
 class Defaults(Model):
-    cwd_: Place | None = None
+    cwd_: PathText | None = None
     shell: Shell | None = None
-    env_file_: Place | None = None
+    env_file_: PathText | None = None
     env: Environment = Field(default_factory=dict)
-    python: Place | None = None
+    python: PathText | None = None
     timeout: Period | None = None
 
 
@@ -58,7 +58,7 @@ def _lacking(step: Step, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fields_of(step: Step) -> list[str]:
-    """A plug-in's `shell` or `python` is its own, and none of these."""
+    """Names the fields that say how a step runs. A plug-in's `shell` or `python` is not one."""
     names = ["env", "cwd_", "env_file_"] if isinstance(step, ProcessStep) else []
     if isinstance(step, ScriptedStep):
         names += [name for name in ("python", "shell") if name in type(step).model_fields]

@@ -38,7 +38,7 @@ class Event(Step, Control):
             yield Finding(("name",), f"name: {error}")
 
     def may_take(self, name: str) -> bool:
-        """Tells whether its name can come to that, whatever a template in it gives."""
+        """Tells whether the step's `name` could expand to this one."""
         return bool(re.fullmatch(".*".join(map(re.escape, _TAGS.split(self.name))), name))
 
     def start(self, start: StartContext) -> Park:

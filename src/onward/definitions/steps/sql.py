@@ -15,6 +15,7 @@ from onward.definitions.steps.sql_statements import mistake_in, statements_of
 from onward.definitions.templates.render import is_template
 
 SUFFIXES = (".jsonl",)
+_DIALECTS = ("postgres", "sqlite")  # validation knows no database, and each has its own quotes
 _TEMPLATE = re.compile(r"\{\{-?\s*((?:inputs|steps|item|secrets|trigger|execution)\b.*?)\s*\}\}")
 _NAME = r'([^\W\d]\w*|"[^"\0]+")'
 
@@ -83,7 +84,7 @@ class Sql(Action):
     def warnings(self) -> Mapping[str, str]:
         used = {
             name
-            for database in ("postgres", "sqlite")
+            for database in _DIALECTS
             for query in self._queries().values()
             for statement in statements_of(query, database)
             for name in statement.parameters
@@ -107,11 +108,7 @@ class Sql(Action):
                 "it is never a template; write :value there, and add "
                 f'with: {{value: "{{{{ {template[1]} }}}}"}}'
             )
-        # The database is not known yet, and each has quotes of its own.
-        whys = [
-            mistake_in(statements_of(query, database), self.with_)
-            for database in ("postgres", "sqlite")
-        ]
+        whys = [mistake_in(statements_of(query, database), self.with_) for database in _DIALECTS]
         return whys[0] if all(whys) else None
 
 

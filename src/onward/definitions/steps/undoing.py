@@ -6,7 +6,7 @@ from onward.definitions.steps.base import Step
 from onward.definitions.steps.control import AddUndos, Control, StartContext
 
 OF_AN_UNDO = ("type", "description", "timeout", "retry", "idempotent", "idempotencyKey", "verify")
-"""Of the keys that every step has, those that a `compensate` may."""
+"""The keys of `Step` that a `compensate` may have."""
 
 
 class Undoing(Step, Control):

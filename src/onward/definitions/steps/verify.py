@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 TIMEOUT_SECONDS = 300
 OF_A_VERIFY = ("type", "description", "timeout")
-"""Of the keys that every step has, those that its body may."""
+"""The keys of `Step` that the body of a `verify` may have."""
 
 
 class Asking(Model):

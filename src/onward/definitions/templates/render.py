@@ -16,6 +16,7 @@ from onward.definitions.templates.undefined_names import Absent, unwatched, watc
 
 MAX_CODE_CHARACTERS = 4000  # the compiler recurses, and a long enough chain overflows its stack
 MAX_RESULT_CHARACTERS = 10_000_000
+MAPPING_METHODS = ("get", "items", "keys", "values")  # which `inputs.NAME` or `vars.NAME` may mean
 _TOO_LARGE = "the result is over the limit of 10 MB"
 _FUEL = 2_000_000
 
@@ -122,10 +123,15 @@ def templates_in(value: Any, at: Location) -> Iterator[tuple[Location, str]]:
         yield at, value
 
 
+def _tags_in(template: str) -> list[str]:
+    """Returns a template's tags, with their braces, less those in a `raw` block."""
+    return _TAG.findall(_RAW.sub("", template))
+
+
 @lru_cache(maxsize=4096)
 def references(template: str) -> tuple[Reference, ...]:
     """Returns the outside names that a template uses. Raises TemplateError if it is invalid."""
-    code = " ".join(_TAG.findall(_RAW.sub("", template)))
+    code = " ".join(_tags_in(template))
     if len(code) > MAX_CODE_CHARACTERS:
         raise TemplateError(f"over the limit of {MAX_CODE_CHARACTERS} characters inside its braces")
     try:
@@ -148,7 +154,7 @@ def tags_using(template: str, wanted: Reference) -> list[str]:
     """Returns the tags of a template, with their braces, that use those three names."""
     return [
         tag
-        for tag in _TAG.findall(_RAW.sub("", template))
+        for tag in _tags_in(template)
         if any((m[0], m[1] + m[2], m[3] + m[4]) == wanted for m in _REFERENCE.findall(tag))
     ]
 
@@ -167,7 +173,7 @@ def only_inserts(template: str, root: str, name: str | None = None) -> bool:
 
     With no `name`, this must hold of every name under `root`.
     """
-    tags = _TAG.findall(_RAW.sub("", template))
+    tags = _tags_in(template)
     for tag in tags:
         found = (m for m in _REFERENCE.findall(tag) if m[0] == root)
         is_used = any(name is None or m[1] + m[2] in (name, "") for m in found)

@@ -20,7 +20,7 @@ from onward.definitions.workflows.files import Entry, Reading, WorkflowFile, rea
 from onward.definitions.workflows.listing import Listed, Listing
 from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.plan import Plan
-from onward.definitions.workflows.validate_modules import Calls
+from onward.definitions.workflows.validate_modules import ModuleCalls
 from onward.definitions.yaml_files import short_path
 from onward.errors import NotFound, Refused, did_you_mean
 
@@ -132,23 +132,8 @@ class Catalog:
         return sorted(found)
 
     def problems_with_vars(self, known: Collection[str]) -> list[Problem]:
-        """Warns of each name under `vars` that these settings lack. Others' may have it."""
-        return [
-            problem
-            for entry in self._reached(self._asked_about())
-            if not errors_among(self._problems_of(entry))
-            for at, name in entry.workflow.vars_used()
-            if name not in (None, *known)
-            for problem in entry.document.problems(
-                [
-                    Finding(
-                        at,
-                        f"onward.yaml has no '{name}' under vars{did_you_mean(name or '', known)}",
-                        "warning",
-                    )
-                ]
-            )
-        ]
+        """Warns of each name under `vars` that is not `known`. Another installation may have it."""
+        return self.problems_by(lambda workflow, _: _unknown_vars(workflow, known))
 
     def problems_with_queues(self, why: str) -> list[Problem]:
         """Returns the problem `why` for each step's `queue`, in a project that can have none."""
@@ -202,7 +187,7 @@ class Catalog:
     def _list(self, root: Entry) -> Listed:
         name, entries = root.workflow.name, self._reached([root])
         depends_on = [
-            (e, len(self._by_name.get(n, ())), self._calls.is_marked(n), n in self._circles)
+            (e, len(self._by_name.get(n, ())), self._module_calls.is_marked(n), n in self._circles)
             for e, n in ((e, e.workflow.name) for e in entries)
         ]
         if (valid := self._valid.get(name)) and valid.depends_on == depends_on:
@@ -234,10 +219,10 @@ class Catalog:
         return reached
 
     @cached_property
-    def _calls(self) -> Calls:
+    def _module_calls(self) -> ModuleCalls:
         first = {name: entries[0] for name, entries in self._by_name.items()}
         called = {name: entry.modules for name, entry in first.items() if entry.modules}
-        return Calls({name: entry.workflow for name, entry in first.items()}, called)
+        return ModuleCalls({name: entry.workflow for name, entry in first.items()}, called)
 
     @cached_property
     def _followers(self) -> dict[str, list[str]]:
@@ -263,7 +248,7 @@ class Catalog:
         valid = self._valid.get(workflow.name) if workflow.name in self._listed else None
         if valid and valid.listed.workflow is workflow:
             return valid.warnings
-        findings = [*entry.own_findings, *self._calls.findings(workflow)]
+        findings = [*entry.own_findings, *self._module_calls.findings(workflow)]
         if other := next((e for e in self._by_name.get(workflow.name, ()) if e is not entry), None):
             message = f"the name '{workflow.name}' is also used in {other.file.name}; rename one"
             findings.append(Finding(("name",), message))
@@ -309,3 +294,10 @@ def _unknown_assets(entry: Entry, assets: Collection[str]) -> list[Finding]:
         for index, trigger in enumerate(entry.workflow.triggers)
         if (name := trigger.asset) and name not in assets
     ]
+
+
+def _unknown_vars(workflow: Workflow, known: Collection[str]) -> Iterator[Finding]:
+    for at, name in workflow.vars_used():
+        if name is not None and name not in known:
+            message = f"onward.yaml has no '{name}' under vars{did_you_mean(name, known)}"
+            yield Finding(at, message, "warning")

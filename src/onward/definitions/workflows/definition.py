@@ -1,6 +1,7 @@
 """A workflow together with every module it reaches, as the ledger stores it."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -37,6 +38,10 @@ class Definition:
     @property
     def workflow(self) -> Workflow:
         return self.workflows[self.name]
+
+    def bodies(self) -> Iterator[Step]:
+        """Yields every step, `verify` and `compensate` of the workflow and of its modules."""
+        return (body for workflow in self.workflows.values() for _, body in workflow.bodies())
 
     def to_stored(self, *, sort_keys: bool = False) -> str:
         return to_stored({"name": self.name, "workflows": self.trees}, sort_keys=sort_keys)

@@ -18,7 +18,7 @@ from onward.definitions.workflows.validate import validate_workflow
 from onward.definitions.yaml_files import Document, parse_documents, read_content
 
 _CLOCK_STEP_SECONDS = 2  # of the coarsest file system: two edits within it may get the same time
-_DOUBT_SECONDS = 10
+_REPARSE_SECONDS = 10  # how soon a file with mistakes is parsed again, even with no edit
 _NAME = re.compile(r"""(?:^\ufeff?|\A\{\s*)["']?name["']?:\s*["']?([\w.-]+)""", re.M)
 _SECRET_ENV = re.compile(rb"""^[^#\n]*\bsecretEnv["']?\s*:\s*["']?(\w+)""", re.M)
 
@@ -63,11 +63,11 @@ class WorkflowFile:
         self.name = name
         self.entries: list[Entry] = []
         self.problems: list[Problem] = []
-        """Why it has no entries."""
+        """The reasons why the file has no entries."""
         self.identity: object = path
-        """The same for each path that leads to the same file."""
+        """A value that is the same for each path that leads to the same file."""
         self._content: bytes | None = None
-        self._doubt_at = math.inf
+        self._reparse_at = math.inf
         self._stamp = self._read_stamp()
         try:
             self._content = read_content(path, name)
@@ -82,7 +82,7 @@ class WorkflowFile:
 
     def is_current(self) -> bool:
         """Tells whether a new read would give the same. A failed one is always made again."""
-        if time.monotonic() >= self._doubt_at and not self._has_same_mistakes():
+        if time.monotonic() >= self._reparse_at and not self._has_same_mistakes():
             return False
         stamp = self._read_stamp()
         if stamp and stamp == self._stamp and self._content is not None:
@@ -101,7 +101,7 @@ class WorkflowFile:
 
     @property
     def seeming_names(self) -> list[str]:
-        """Those of its workflows, as far as a file which cannot be parsed tells them."""
+        """The names of its workflows, as guessed from the text of a file that cannot be parsed."""
         found = _NAME.findall((self._content or b"").decode(errors="replace"))
         return found or [PurePath(self.path).stem]
 
@@ -127,7 +127,7 @@ class WorkflowFile:
         again = WorkflowFile(self.path, self.name)
         is_same = [e.findings for e in again.entries] == [e.findings for e in self.entries]
         if is_same:
-            self._doubt_at = again._doubt_at
+            self._reparse_at = again._reparse_at
         return is_same
 
     def _parse(self, content: bytes) -> None:
@@ -136,7 +136,7 @@ class WorkflowFile:
             workflow = parse_workflow(document.tree, findings)
             self.entries.append(Entry(self, document, workflow, findings))
         if any(entry.findings for entry in self.entries):
-            self._doubt_at = time.monotonic() + _DOUBT_SECONDS
+            self._reparse_at = time.monotonic() + _REPARSE_SECONDS
         if not self.entries:
             self.problems = [Problem(self.name, 1, "the file is empty")]
 

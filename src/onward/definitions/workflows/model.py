@@ -30,14 +30,13 @@ from onward.definitions.steps.control import has_body
 from onward.definitions.steps.defaults import Defaults, with_defaults
 from onward.definitions.steps.undoing import OF_AN_UNDO
 from onward.definitions.steps.verify import OF_A_VERIFY, Asking, Verify
-from onward.definitions.templates.render import references, templates_in
+from onward.definitions.templates.render import MAPPING_METHODS, references, templates_in
 from onward.definitions.times import Zone
 from onward.definitions.workflows.paths import MAIN, PHASES
 from onward.definitions.workflows.triggers import Trigger
 from onward.errors import Refused, in_words
 
 MAX_STEPS = 10_000
-_METHODS = ("get", "items", "keys", "values")  # of a mapping
 
 StepTypes = Callable[[str], type[Step]]
 _ONE_TO_TWENTY = WithJsonSchema({"type": "integer", "minimum": 1, "maximum": 20})
@@ -100,7 +99,7 @@ class Workflow(Model):
         )
         for at, template in (*own, *templates_in(self.outputs, ("outputs",))):
             names = (used.name for used in references(template) if used.root == "vars")
-            yield from ((at, None if name in _METHODS else name) for name in names)
+            yield from ((at, None if name in MAPPING_METHODS else name) for name in names)
 
     def triggers_of(self, type: str) -> list[Trigger]:
         return [trigger for trigger in self.triggers if trigger.type == type]

@@ -32,7 +32,7 @@ class Node:
     home: "Node | None"  # the module whose inputs and steps its templates see
     marked: bool | None  # `idempotent`, after what the callers say
     retry: Retry | None  # its own, or the nearest caller's
-    definition: Definition  # that it is from, which for a flow's call is the call's own
+    definition: Definition  # the one that it is from; a flow's call has its own
     uses: frozenset[Reference] = frozenset()
     verify_uses: frozenset[Reference] = frozenset()
     when: str | None = None
@@ -40,8 +40,8 @@ class Node:
     undoes: "Node | None" = None
     item: "Node | None" = None  # the nearest item that it is, or is inside
     module: Workflow | None = None
-    is_call: bool = False  # of a flow, which is its parent
-    rank: int = 0  # among those
+    is_call: bool = False  # a call of the flow that is its parent
+    rank: int = 0  # a call's index among the calls of its flow
     is_process: bool = False
     artifacts_are_used: bool = False
     output_is_used: bool = False
@@ -75,7 +75,7 @@ class Node:
 
     @property
     def undo(self) -> Step | None:
-        """Its `compensate`. That of a loop is for each item."""
+        """The step's `compensate`. A loop has none itself, because each of its items has it."""
         return None if self.loop else self.step.undo
 
     @property
@@ -133,7 +133,7 @@ class Node:
 
     @property
     def control(self) -> Control | None:
-        """What carries it out, unless a process does."""
+        """The loop or control step that the engine carries out, or None if a process runs it."""
         return self.loop or (self.step if isinstance(self.step, Control) else None)
 
     @property

@@ -47,14 +47,14 @@ class PlannedStep(NamedTuple):
 
 
 class Outline:
-    """Describes a plan by the paths of its steps. One item, named `*`, stands for a loop's all."""
+    """Describes a plan by the paths of its steps. The item `*` stands for any item of a loop."""
 
     def __init__(self, workflow: str, steps: Iterable[PlannedStep]) -> None:
         self.workflow = workflow
         self._outline_of_call: Callable[[str], Outline | None] = lambda _: None
         self._steps = {step.path: step for step in steps}
         self.paths = [path for path in self._steps if "[" not in path and UNDOS not in path]
-        """Those of the steps that every execution has, in order."""
+        """The paths of the steps that every execution has, in order."""
         self.top = [path for path in self._steps if "[" not in path and "/" not in path]
 
     @classmethod
@@ -73,7 +73,7 @@ class Outline:
         return self._steps.get(generic(path)) or self._like_in_call(path)
 
     def with_calls(self, outline_of_call: Callable[[str], "Outline | None"]) -> "Outline":
-        """Returns it for one execution. That function finds a call's own outline, by its path."""
+        """Returns a copy for one execution, which finds a call's own outline by the call's path."""
         outline = copy(self)
         outline._outline_of_call = outline_of_call
         return outline

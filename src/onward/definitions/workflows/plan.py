@@ -43,22 +43,22 @@ class Plan:
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.workflow = definition.workflow
-        self.secrets = sorted({s for flow in definition.workflows.values() for s in flow.secrets})
+        self.secrets = sorted({s for one in definition.workflows.values() for s in one.secrets})
         self.nodes: dict[str, Node] = {}
         self._uses: dict[tuple[int, bool], tuple[frozenset[Reference], ...]] = {}
         self.top = self._expand(self.workflow, None)
-        bodies = [body for flow in definition.workflows.values() for _, body in flow.bodies()]
+        bodies = list(definition.bodies())
         self.step_on_queue = next((step.id for step in bodies if step.stated_queue), None)
         self.pools = sorted({pool for step in bodies if (pool := step.stated_pool)})
         self.events = [step for step in bodies if parking_of(step) is Parking.FOR_EVENT]
         self.has_flows = any(map(has_body, bodies))
         may_undo = self.has_flows or any(step.undo for step in bodies)
         self.undos = self._add_undoing() if may_undo else None
-        """The step that holds the undos, if any step has a `compensate`, or may come to."""
+        """The step that holds the undos, if a step has a `compensate` or a flow may add one."""
         self.called: dict[str, Definition] = {}
         """The definitions of its flows' calls, by hash."""
         self.newer: dict[str, Plan] = {}
-        """For `retry --latest`, by the hash of a call whose module has changed: its plan now."""
+        """For `retry --latest`: the new plan of each call whose module changed, by its old hash."""
         self.grows = any(node.loop or node.takes_steps for node in self.nodes.values())
 
     def find(self, path: str) -> Node:
@@ -89,10 +89,9 @@ class Plan:
     @cached_property
     def env_files(self) -> list[tuple[str, str]]:
         """The `cwd` and `envFile` of each step that names them without a template."""
-        steps = (step for flow in self.definition.workflows.values() for _, step in flow.bodies())
         places = {
             (s.cwd_ or ".", s.env_file_)
-            for s in steps
+            for s in self.definition.bodies()
             if isinstance(s, ProcessStep) and s.env_file_
         }
         return sorted(place for place in places if not any(map(is_template, place)))
@@ -100,14 +99,14 @@ class Plan:
     @cached_property
     def vars(self) -> set[str | None]:
         """The names in `vars` that its templates use, with None if one uses the whole."""
-        return {name for flow in self.definition.workflows.values() for _, name in flow.vars_used()}
+        return {name for one in self.definition.workflows.values() for _, name in one.vars_used()}
 
     @cached_property
     def outline(self) -> Outline:
         return Outline(self.workflow.name, map(_planned, self.sample.in_order()))
 
     def like(self, path: str) -> Node | None:
-        """Returns a node that is all that this step is but for its path, in whichever item."""
+        """Returns the node in `sample` that stands for this step, whichever item it is in."""
         return self.sample.nodes.get(generic(path))
 
     def size_of_item(self, loop: Node) -> int:
@@ -146,8 +145,8 @@ class Plan:
         if definition.hash not in self.called:
             secrets = (name for one in definition.workflows.values() for name in one.secrets)
             self.secrets = sorted({*self.secrets, *secrets})
-            steps = (step for one in definition.workflows.values() for _, step in one.bodies())
-            self.pools = sorted({*self.pools, *filter(None, (step.stated_pool for step in steps))})
+            pools = (step.stated_pool for step in definition.bodies())
+            self.pools = sorted({*self.pools, *filter(None, pools)})
         definition = self.called.setdefault(definition.hash, definition)
         (step,), (tree,) = definition.workflow.steps, definition.trees[definition.name][MAIN]
         node = _node(step, tree, flow.phase, None, definition)
@@ -159,7 +158,7 @@ class Plan:
         return self._add(node)
 
     def keep_calls(self, flow: Node, count: int) -> list[Node]:
-        """Leaves a flow its first few calls, and returns the others."""
+        """Keeps the first `count` calls of a flow. It removes the others, and returns them."""
         flow.children, gone = [*flow.children[:count]], [*flow.children[count:]]
         for node in (node for call in gone for node in call.with_descendants()):
             del self.nodes[node.path]

@@ -9,6 +9,7 @@ from onward.definitions.steps.base import ProcessStep, Step, UnknownStep
 from onward.definitions.steps.control import Parking, has_body, module_of, parking_of
 from onward.definitions.steps.defaults import Defaults, how_it_runs
 from onward.definitions.templates.render import (
+    MAPPING_METHODS,
     Reference,
     TemplateError,
     only_inserts,
@@ -25,6 +26,7 @@ _MEMBERS = {
     "trigger": ("type", "scheduledAt", "body", "event", "asset", "version", "execution"),
 }
 _STEP_MEMBERS = ("output", "artifacts", "status", "error")
+_MEANT_AS_REPLY = ("body", "status", "headers", "output")
 _DOLLAR = re.compile(r"\$\{([A-Za-z_]\w*)(?::?-[^{}]{0,200})?\}|(?<![\w$])\$([A-Z][A-Z0-9_]+)\b")
 _MAX_SUGGESTIONS = 100  # each compares a word with every step's id
 
@@ -146,6 +148,11 @@ def may_hold_secret(step: Step, field: Location) -> bool:
 
 
 class _Graph:
+    """The order of a workflow's steps, and so what each of its templates may refer to.
+
+    The `seen_from` methods serve `_validate_template`, by naming the mistake in a reference.
+    """
+
     def __init__(self, workflow: Workflow) -> None:
         self._workflow = workflow
         self._needs = workflow.needs()
@@ -216,12 +223,7 @@ class _Graph:
                 return self._mistake_in(reference, None)
             if reference.root == "item" and sees_item:
                 return None
-            if field == ("succeedIf",) and reference.root in (
-                "body",
-                "status",
-                "headers",
-                "output",
-            ):
+            if field == ("succeedIf",) and reference.root in _MEANT_AS_REPLY:
                 return (
                     f"unknown name '{reference.root}'; it is called reply here, as in reply.body.ok"
                 )
@@ -248,7 +250,7 @@ class _Graph:
             return self._mistake_in_step(name, member, user)
         if root == "inputs":
             inputs = self._workflow.inputs
-            if name is None or name in inputs or name in ("get", "items", "keys", "values"):
+            if name is None or name in inputs or name in MAPPING_METHODS:
                 return None
             return _hyphen_hint("inputs", name, list(inputs)) or unknown_input(name, inputs)
         if root == "vars":

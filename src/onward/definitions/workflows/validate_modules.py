@@ -31,11 +31,13 @@ class _Totals(NamedTuple):
     has_unmarked: bool = False  # a step that would take the mark of its caller
 
 
-def calls_of(workflow: Workflow) -> Iterator[tuple[Location, SubWorkflow]]:
+def _module_calls(workflow: Workflow) -> Iterator[tuple[Location, SubWorkflow]]:
     return ((at, step) for at, step in workflow.placed() if isinstance(step, SubWorkflow))
 
 
-class Calls:
+class ModuleCalls:
+    """Which workflows call which as modules, and the mistakes that only this shows."""
+
     def __init__(self, workflows: Mapping[str, Workflow], called: Mapping[str, list[str]]) -> None:
         """`called` has the names of the modules that each workflow calls."""
         self._workflows = workflows
@@ -47,7 +49,7 @@ class Calls:
             self._totals[name] = self._measure(workflows[name])
         self._marked_by_caller: set[str] = set()
         for name in reversed(ordered):
-            for _, step in calls_of(workflows[name]):
+            for _, step in _module_calls(workflows[name]):
                 if self._is_marked(step, name):
                     self._marked_by_caller.add(step.module)
             tools = (t for _, step in workflows[name].placed() for t in _tools_of(step))
@@ -58,7 +60,7 @@ class Calls:
         return workflow in self._marked_by_caller
 
     def findings(self, workflow: Workflow) -> Iterator[Finding]:
-        for at, step in calls_of(workflow):
+        for at, step in _module_calls(workflow):
             yield from self._validate_call(workflow, step, at)
         for at, agent in ((at, step) for at, step in workflow.placed() if has_body(step)):
             for index, name in enumerate(modules_of(agent)):
