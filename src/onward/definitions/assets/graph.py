@@ -15,7 +15,7 @@ class Asks(StrEnum):
     """How to read the end of a check."""
 
     EXIT_CODE = "exit_code"  # of a command
-    OUTPUT = "probe"  # of a function of Onward's own; hashes hold this spelling
+    OUTPUT = "probe"  # of a function of Onward's own; stored outlines hold this spelling
 
 
 class Check(NamedTuple):
