@@ -20,11 +20,11 @@ class BadInputs(Refused):
 
 
 class NotFound(Refused):
-    """It names something that is not there."""
+    """The request names something that is not there."""
 
 
 class Conflict(Refused):
-    """It does not fit the state of things."""
+    """The request does not fit the state of things."""
 
 
 class Overtaken(Conflict):
@@ -39,7 +39,7 @@ class Unsyncable(Conflict):
 
 
 class Forbidden(Refused):
-    """It is not for this person to ask."""
+    """This person may not make the request."""
 
 
 class LedgerUnavailable(OnwardError):
@@ -79,7 +79,7 @@ class BucketRefused(BucketError, Refused):
 
 
 class StepFailed(Exception):
-    """Raised in a step, it fails that with this message and no traceback.
+    """Fails the step that raises it, with this message and no traceback.
 
     `causes` are what `retry.on` can list. A failure `is_harmless` only if the step certainly had no
     effect; a retry policy may then repeat it without a mark. A retry waits `retry_after_seconds`

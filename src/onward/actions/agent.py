@@ -39,8 +39,7 @@ def run(
     if schema_ is not None:  # many servers take no `response_format` beside tools
         form = f"Give your last answer as JSON alone, fitting this schema: {json.dumps(schema_)}"
         system = f"{system}\n\n{form}" if system else form
-    said = {"system": system, "user": prompt}
-    messages: list[Message] = [{"role": r, "content": text} for r, text in said.items() if text]
+    messages = llm.first_messages(system, prompt)
     step = {"type": "python", "call": f"{__name__}:turn", "idempotent": True, "retry": retry}
     answers, flaw = [], ""
     for number in range(1, max_turns + 1):
@@ -110,7 +109,7 @@ def _result_of(call: dict[str, str], tools: dict[str, dict[str, Any]], made: set
 
 
 def _use(tools: dict[str, dict[str, Any]], name: str, text: str, made: set[str]) -> Any:
-    """`made` has the calls of this turn so far."""
+    """Calls a tool, and returns its outputs. `made` has the calls of this turn so far."""
     if name not in tools:
         raise StepFailed(f"there is no tool named {name!r:.100}; use one of {', '.join(tools)}")
     try:
@@ -145,7 +144,7 @@ def _output(answers: list[dict[str, Any]], schema: dict[str, Any] | None) -> dic
 
 
 def _by_function_name(tools: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Services take only up to 64 of these characters in a function's name."""
+    """Gives each tool a name that services take: up to 64 letters, digits, `_` and `-`."""
     named: dict[str, dict[str, Any]] = {}
     for number, tool in enumerate(tools):
         name = re.sub(r"[^A-Za-z0-9_-]", "_", tool["module"])[:60]

@@ -90,7 +90,7 @@ def open_postgres(source: Mapping[str, Any], only_reads: bool) -> "psycopg.Conne
     try:
         connection = psycopg.connect(**settings, prepare_threshold=None)
     except psycopg.Error as error:
-        says, password = _first_line(error), settings.get("password")
+        says, password = first_line(error), settings.get("password")
         raise Unanswered(says.replace(password, "***") if password else says) from None
     connection.read_only = only_reads or None
     for name, value in {"TimeZone": "UTC", "search_path": schema}.items():
@@ -99,7 +99,7 @@ def open_postgres(source: Mapping[str, Any], only_reads: bool) -> "psycopg.Conne
     return connection
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
 
 
@@ -121,7 +121,7 @@ def _duckdb(path: str, query: str, timeout: float) -> Rows:
         with open_duckdb(path, timeout, only_reads=True) as connection:
             return connection.execute(query).fetchmany(MAX_ROWS + 1)
     except duckdb.Error as error:
-        says = _first_line(error)
+        says = first_line(error)
         is_missing = re.match(r"Catalog Error: Table with name .* does not exist", says)
         raise (Missing if is_missing else Unanswered)(says) from None
 
@@ -139,7 +139,7 @@ def _postgres(source: Mapping[str, Any], query: str) -> Rows:
     except psycopg.Error as error:
         # A misspelt alias has the same SQLSTATE as a missing table.
         is_missing = error.sqlstate == "42P01" and error.diag.source_function != "errorMissingRTE"
-        raise (Missing if is_missing else Unanswered)(_first_line(error)) from None
+        raise (Missing if is_missing else Unanswered)(first_line(error)) from None
 
 
 def _profile(source: Mapping[str, Any]) -> dict[str, str]:

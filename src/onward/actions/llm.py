@@ -14,7 +14,8 @@ from onward.errors import StepFailed
 
 _PATH = b"/chat/completions"
 _FENCED = re.compile(r"\s*```\w*\n(.*)```\s*", re.S)
-_WHOLE = (
+# The values of `finish_reason` for a whole answer.
+_FINISHED = (
     "",
     "stop",
     "tool_calls",
@@ -76,13 +77,16 @@ def run(
     if schema_ is not None:  # some services ignore `response_format`
         form = json.dumps(schema_, ensure_ascii=False)
         prompt += f"\n\nAnswer with JSON alone, fitting this JSON Schema: {form}"
-    said = {"system": system, "user": prompt}
-    messages = [{"role": role, "content": text} for role, text in said.items() if text]
-    request = options | {"model": model, "messages": messages}
+    request = options | {"model": model, "messages": first_messages(system, prompt)}
     if schema_ is not None:
         named = {"name": "answer", "schema": schema_}
         request["response_format"] = {"type": "json_schema", "json_schema": named}
-    return answer_in(complete(url, api_key, request, silence_seconds), schema_)
+    return _answer_in(complete(url, api_key, request, silence_seconds), schema_)
+
+
+def first_messages(system: str | None, prompt: str) -> list[dict[str, Any]]:
+    said = {"system": system, "user": prompt}
+    return [{"role": role, "content": text} for role, text in said.items() if text]
 
 
 def complete(
@@ -104,7 +108,7 @@ def _endpoint(base: URL) -> URL:
     )
 
 
-def answer_in(completion: Any, schema: dict[str, Any] | None) -> dict[str, Any]:
+def _answer_in(completion: Any, schema: dict[str, Any] | None) -> dict[str, Any]:
     message, paid = message_in(completion)
     if not (isinstance(text := message.get("content"), str) and text.strip()):
         raise replies.bad_reply("the answer has no text")
@@ -129,7 +133,7 @@ def message_in(completion: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     if why_short := _CUT_SHORT.get("error" if error else kind):
         detail = f": {urls.as_text(error)}" if error else ""
         raise replies.bad_reply(f"the answer {why_short} (finish_reason '{reason}'){detail}")
-    if kind not in _WHOLE:
+    if kind not in _FINISHED:
         print(f"The finish_reason '{reason}' is unknown, so the answer may be unfinished")
     return choice["message"], {"model": completion.get("model"), "tokens": tokens}
 

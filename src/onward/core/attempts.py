@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 MAX_OUTPUT_BYTES = 1 << 20
+MAX_OUTPUT_DEPTH = 100
 
 
 class Job(NamedTuple):
@@ -20,10 +21,10 @@ class Job(NamedTuple):
     is_isolated: bool = False  # it inherits next to no environment, and `env` may hold ${VAR}
     is_trusted: bool = False  # it is Onward's own code, so nothing is withheld from it
     is_script: bool = False  # the last of `argv` is a script, and the rest its shell
-    cwd: str = ""  # from the project's folder; the next two are from here
+    cwd: str = ""  # relative to the project's folder; `env_file` and `python` to `cwd`
     env_file: str = ""
     python: str = ""  # a virtual environment or an interpreter
-    together: str = ""  # jobs that name the same here can be the parts of one process
+    together: str = ""  # jobs with the same value here can be the parts of one batch
 
 
 class NotStarted(Exception):
@@ -36,7 +37,7 @@ class Kind(StrEnum):
     ATTEMPT = "attempt"  # a step's own work
     VERIFY = "verify"  # a question to a step's `verify`
     CHECK = "check"  # of an asset; it only reads, so it is never recorded or adopted
-    BODY = "body"  # of a flow; likewise
+    BODY = "body"  # of a flow; it has no side effects, so it is not recorded either
 
 
 class AttemptNumber(NamedTuple):
@@ -71,9 +72,9 @@ class ArtifactRef(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """All that a keeper needs to run an attempt, a question to a `verify`, or an asset's check.
+    """All that a keeper needs to run an attempt, a question, an asset's check or a flow's body.
 
-    The first two are in the ledger before they are sent. A check belongs to no execution.
+    Attempts and questions are in the ledger before they are sent. A check belongs to no execution.
     """
 
     execution: str
@@ -91,18 +92,18 @@ class Launch(NamedTuple):
     secrets: Mapping[str, str] = {}  # by variable, what stands in for its value in the job
     attempts_before: int = 0
     freezes_at_end: bool = False  # for a drill: its keeper stops short of the receipt, to be killed
-    is_repeatable: bool = False  # another host may start its step again, with nobody's say
+    is_repeatable: bool = False  # another host may start its step again without asking a person
     queue: str | None = None  # whose workers run it
-    folder: str = ""  # the execution's, as the job names it and the output has to
+    folder: str = ""  # the execution's folder, as paths in the job and in the output spell it
     needs: Mapping[str, Sequence[ArtifactRef]] = {}  # see rules/executions/artifact_deps.py
     bucket: Mapping[str, Any] = {}  # the `backend` setting, if it names one
-    keeper: str = ""  # this and the next are for its runner to assign
+    keeper: str = ""  # its runner assigns `keeper` and `fence`
     fence: Sequence[str] = ()  # the file and the term of the lease that it runs under
     isolated: Sequence[str] = ()  # all workflows' secrets, of which it inherits only its own
     secrets_dir: str = ""  # the setting of the host that runs it
     env_files: Sequence[Sequence[str]] = ()  # each `cwd` and `envFile` that may hold a secret
     pool: str | None = None  # in which it holds a place
-    batch: str = ""  # the id of the process that it is a part of
+    batch: str = ""  # the id of the batch that it is a part of
     batch_size: int = 1  # for its runner to fill in
 
     @classmethod

@@ -16,7 +16,7 @@ from apprise.attachment.file import AttachFile
 
 from onward.core.channel_replies import Transcript, transcribing
 
-_UNSEEN = "\u2060"
+_WORD_JOINER = "\u2060"  # invisible, and enough to break a mention
 _MENTION = re.compile(
     r"(?<![\w/])@(?=\w)|@(?=(?:everyone|here|all|channel)\b|_?\*)"
     r"|<(?=[@!#]|/?at\b|users/|https?:)|\](?=\()",  # and a link that hides where it leads
@@ -34,8 +34,9 @@ _DOMAIN = re.compile(r"[\w-]+(\.[\w-]+)+")
 _URL_PART = re.compile(r"[^/:@?&=]{4,}")
 _ERROR_CODE = re.compile(r'^Response Details:.*"error": ?"([a-z_]+)"', re.S)
 
-logging.getLogger("apprise").setLevel(logging.DEBUG)  # at which it notes what a service replied
-logging.getLogger("apprise").propagate = False  # and its addresses, which are for no log
+# Apprise logs a service's reply only at DEBUG. There it also logs URLs, which no log may have.
+logging.getLogger("apprise").setLevel(logging.DEBUG)
+logging.getLogger("apprise").propagate = False
 
 
 class NotSent(Exception):
@@ -210,7 +211,7 @@ def _inert(service: apprise.NotifyBase, text: str) -> str:
     """Escapes mentions and Markdown, which some chat services read even in plain text."""
     if (name := str(service.service_name)) in _NOT_CHAT:
         return text
-    text = _MENTION.sub(rf"\g<0>{_UNSEEN}", text)
+    text = _MENTION.sub(rf"\g<0>{_WORD_JOINER}", text)
     if name in _READ_MARKDOWN and service.resolve_format("text") == apprise.NotifyFormat.TEXT:
         return _MARKDOWN.sub(lambda found: found[1] or f"\\{found[2]}", text)
     return text

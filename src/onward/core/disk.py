@@ -57,7 +57,7 @@ def has_files(folder: str, files: Iterable[str], sizes: Iterable[int]) -> bool:
 
 
 def identity_of(path: str | int) -> str:
-    """Returns what a file keeps when it is renamed, and a copy lacks. Or nothing, if it is gone."""
+    """Returns an id that a file keeps when renamed and a copy lacks, or "" if the file is gone."""
     try:
         status = os.stat(path)
     except OSError:

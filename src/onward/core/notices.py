@@ -1,7 +1,9 @@
-"""Which audit events are also notifications."""
+"""Which audit events notify people, and when."""
+
+INTERRUPTED = "execution.interrupted"
 
 NOTIFIED = (
-    "execution.interrupted",
+    INTERRUPTED,
     "execution.failed",
     "approval.requested",
     "schedule.missed",
@@ -30,11 +32,10 @@ ON_PURPOSE = (("schedule.skipped", "paused"),)
 """The types and reasons of the events that a person asked for, and that so notify nobody."""
 
 SETTLING = {
-    "execution.settled": "execution.interrupted",
+    "execution.settled": INTERRUPTED,
     "approval.withdrawn": "approval.requested",
 }
 """The events that take a notification back, and so go wherever that one went."""
 
-INTERRUPTED = "execution.interrupted"
 OF_RESTARTS = (INTERRUPTED, "execution.auto_resume", "execution.auto_resume.skipped")
 """The events that bear on what the notification of an interruption says."""

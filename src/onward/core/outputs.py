@@ -6,10 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from onward.core.attempts import MAX_OUTPUT_BYTES
+from onward.core.attempts import MAX_OUTPUT_BYTES, MAX_OUTPUT_DEPTH
 
-_MAX_DEPTH = 100
-_SAFE_DIGITS = 640  # the lowest that Python's limit can be set
+_SAFE_DIGITS = 640  # Python's limit on an integer's digits cannot be set lower
 
 
 def encode_output(value: Any, convert: Callable[[Any], Any] | None = None) -> str | None:
@@ -26,8 +25,8 @@ def encode_output(value: Any, convert: Callable[[Any], Any] | None = None) -> st
     size = len(value.encode(errors="replace") if isinstance(value, str) else content)
     if size > MAX_OUTPUT_BYTES:
         return None
-    if text.count("[") + text.count("{") > _MAX_DEPTH and _is_too_deep(json.loads(text)):
-        raise ValueError(f"it is nested deeper than the limit of {_MAX_DEPTH} levels")
+    if text.count("[") + text.count("{") > MAX_OUTPUT_DEPTH and _is_too_deep(json.loads(text)):
+        raise ValueError(f"it is nested deeper than the limit of {MAX_OUTPUT_DEPTH} levels")
     return content.decode()
 
 
@@ -41,7 +40,7 @@ def decode_output(text: str) -> Any:
 
 def _is_too_deep(value: Any) -> bool:
     level = [value]
-    for _ in range(_MAX_DEPTH + 1):
+    for _ in range(MAX_OUTPUT_DEPTH + 1):
         nested = [item for item in level if isinstance(item, list | dict)]
         level = [x for item in nested for x in (item.values() if isinstance(item, dict) else item)]
     return bool(level)

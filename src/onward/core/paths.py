@@ -23,7 +23,7 @@ def log_file(folder: str, step: str, number: AttemptNumber) -> str:
 
 
 def holder_file(folder: str, attempt: str) -> str:
-    """Names the note of whose work a step's artifacts folder holds. Its attempts share it."""
+    """Names the file, one per step, that lists the attempts whose work is in its artifacts."""
     return f"{folder}/holders/{attempt.partition('-')[0]}"
 
 
@@ -58,5 +58,5 @@ class KeeperFiles(NamedTuple):
         return f"{self.folder}/{self.keeper}.stop-{attempt}"
 
     def withdrawal(self, attempt: str) -> str:
-        """Names the file that asks for a part of a batch not to begin, if it has yet to."""
+        """Names the file that asks a keeper to leave out a part of a batch that has not begun."""
         return f"{self.folder}/{self.keeper}.withdraw-{attempt}"

@@ -27,7 +27,7 @@ def reading(key: str, path: str) -> Iterator[None]:
 def folder_of(project: str, cwd: str) -> str:
     """Returns where a step starts, with no link in the path. Raises NotStarted."""
     with reading("cwd", path := path_from(project, cwd)):
-        os.stat(f"{path}/.")  # which only a folder that may be entered has
+        os.stat(f"{path}/.")  # fails unless it is a folder that may be entered
         return os.path.realpath(path)
 
 
@@ -46,7 +46,7 @@ def interpreter_of(folder: str, python: str, search_path: str) -> str:
         os.stat(path)
         if not os.access(path, os.X_OK):
             raise ValueError("it is not a program")
-    # The program itself is a link out of its environment, which only its own path tells it of.
+    # Python finds its virtual environment by its own path, so the last link is not followed.
     return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
 
 

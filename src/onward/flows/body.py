@@ -18,7 +18,7 @@ from onward.flows.values import as_json
 COMPLETED, FAILED = "completed", "failed"
 
 Answer = Sequence[str]
-"""One of those two words, and then the JSON of a call's output, or what went wrong."""
+"""COMPLETED and the JSON of a call's output, or FAILED and what went wrong."""
 Recorded = tuple[str, Answer | None]
 """A call's digest, and its answer if that was sent along."""
 
@@ -36,7 +36,7 @@ class Body:
         self._send, self._receive = send, receive
         self._answers: list[Answer | None] = []
         self._told: set[int] = set()  # the calls whose failure the body has been given
-        self._caught: list[int] = []  # those since its last new call
+        self._caught: list[int] = []  # the failures that it has been given since its last new call
         self._again: list[tuple[int, Mapping[str, Any]]] = []  # unanswered calls, as they are now
         self._thread, self._process = get_ident(), os.getpid()
         self.has_begun = False
@@ -98,8 +98,8 @@ class Body:
 
     def result(self, number: int) -> Any:
         self._require_own_thread("result")
-        word, text = self._answer(number)
-        if word == COMPLETED:
+        outcome, text = self._answer(number)
+        if outcome == COMPLETED:
             return json.loads(text)
         self._told.add(number)
         self._caught.append(number)

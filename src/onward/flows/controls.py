@@ -15,7 +15,7 @@ APPROVAL = {"type": "manual_approval", "message": "{{ inputs.message }}"}
 
 
 def sleep(duration: Duration) -> None:
-    """Waits, with no process if that is long, and for no longer if the flow is replayed."""
+    """Waits that long. A long wait holds no process, and a replay does not start it over."""
     if current.body_for("sleep") is None and not isinstance(duration, str):
         time.sleep(duration.total_seconds() if isinstance(duration, timedelta) else duration)
         return

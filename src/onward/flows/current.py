@@ -22,7 +22,7 @@ _IN_OTHER_PROCESS = (
 )
 
 body: "Body | None" = None
-is_in_step = False  # or in the import of its module
+is_in_step = False  # true from the import of a step's module on
 is_importing = False
 
 
@@ -46,19 +46,19 @@ def body_for(name: str) -> "Body | None":
 
 
 def refuse_in_other_process(name: str) -> NoReturn:
-    """Also leaves word for the body, which may never hear of an error in another process."""
+    """Raises, and leaves a file for the body, which may never see another process's error."""
     with suppress(KeyError, OSError):
-        open(_word_of_misuse(), "w").close()
+        open(_misuse_file(), "w").close()
     raise OnwardError(f"{name}() {_IN_OTHER_PROCESS}")
 
 
-def _word_of_misuse() -> str:
+def _misuse_file() -> str:
     return f"{os.environ['ONWARD_OUTPUT']}.misuse"
 
 
-def _take_word_of_misuse() -> bool:
+def _take_misuse_file() -> bool:
     with suppress(KeyError, OSError):
-        os.remove(_word_of_misuse())
+        os.remove(_misuse_file())
         return True
     return False
 
@@ -69,7 +69,7 @@ def run_body(new: "Body", function: Callable[..., Any], arguments: Mapping[str, 
     try:
         value = new.run(function, arguments)
     finally:
-        body, is_misused = None, _take_word_of_misuse()
+        body, is_misused = None, _take_misuse_file()
     if is_misused:
         raise OnwardError(f"a step {_IN_OTHER_PROCESS}")
     return value

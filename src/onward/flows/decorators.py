@@ -30,7 +30,7 @@ _IN_PYTHON = {
     "call": "it is its function",
     "id": "it is named after its function",
 }
-_NESTED = ("retry", "recovery")  # all of whose own keys are Onward's, unlike those of `env`
+_NESTED = ("retry", "recovery")  # their inner keys are Onward's too, unlike those of `env`
 
 
 class Call(Generic[R]):
@@ -74,7 +74,7 @@ class StepFunction(Generic[P, R]):
         return self.function.__qualname__
 
     def _arguments(self, args: Any, kwargs: Any) -> dict[str, Any]:
-        """Refuses now what its `verify` could not take after a crash."""
+        """Names the arguments, and refuses now those that `verify` could not take after a crash."""
         arguments = arguments_for(self._signature, args, kwargs)
         try:
             if self._verify_signature:

@@ -6,22 +6,21 @@ import re
 from enum import Enum
 from typing import Any
 
-from onward.core.attempts import MAX_OUTPUT_BYTES
+from onward.core.attempts import MAX_OUTPUT_BYTES, MAX_OUTPUT_DEPTH
 from onward.errors import OnwardError
 
-_MAX_DEPTH = 100
 _SURROGATE = re.compile("[\ud800-\udfff]")  # as in a file name that is not UTF-8
 
 
 def flaw_in(value: Any) -> str | None:
     """Says why a value would not come back from the ledger as it is, if it would not."""
     level = [value]
-    for _ in range(_MAX_DEPTH + 1):
+    for _ in range(MAX_OUTPUT_DEPTH + 1):
         if not level or (flaw := next(filter(None, map(_own_flaw, level)), None)):
             return flaw if level else None
         nested = (one for one in level if isinstance(one, dict | list | tuple))
         level = [x for one in nested for x in (one.values() if isinstance(one, dict) else one)]
-    return f"it is nested deeper than the limit of {_MAX_DEPTH} levels"
+    return f"it is nested deeper than the limit of {MAX_OUTPUT_DEPTH} levels"
 
 
 def as_json(value: Any, what: str) -> str:

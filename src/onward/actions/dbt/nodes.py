@@ -11,6 +11,7 @@ from onward.actions.dbt.process import Dbt, Event, answered, one_line, tell, tel
 End = dict[str, Any]
 
 _GOOD = ("success", "pass", "warn", "no-op")
+_NOT_FAILED = (*_GOOD, "skipped")
 _HASH = re.compile(r"\.[0-9a-f]{10}$")
 _NAMED_TESTS = 5
 _KEPT_LINES = 200
@@ -45,7 +46,7 @@ class _Part:
 
     @property
     def failures(self) -> list[str]:
-        return [n for n, (status, _) in self.results.items() if status not in (*_GOOD, "skipped")]
+        return [n for n, (status, _) in self.results.items() if status not in _NOT_FAILED]
 
 
 class Tracker:
@@ -75,7 +76,7 @@ class Tracker:
                 self._by_node[node].append(part)
         self._unbuilt = {node for part in self._open if part.is_sync for node in part.nodes}
         self._depth = Counter[str]()  # by node: its starts, less its ends
-        self._period_errors: dict[str, str] = {}  # by node: the first
+        self._period_errors: dict[str, str] = {}  # by node: the first error of its periods
         self._has_failure = self._has_failed_hook = False
         for part in self._open:
             above = [p.index for node in part.after for p in self._by_node[node] if p.is_sync]
@@ -85,12 +86,10 @@ class Tracker:
     def take(self, event: Event) -> None:
         result = event.data.get("run_result", {}) if event.name == "NodeFinished" else None
         self._has_failed_hook |= event.name == "LogHookEndLine" and event.data["status"] == "error"
-        if not event.node or event.node.startswith("operation."):
-            return
-        if self._is_of_a_period(event):
+        if event.is_general or self._is_of_a_period(event):
             return
         if result is not None:
-            self._has_failure |= result["status"] not in (*_GOOD, "skipped")
+            self._has_failure |= result["status"] not in _NOT_FAILED
             self._unbuilt -= {event.node} if result["status"] in _GOOD else set()
         for part in filter(self._open.__contains__, self._by_node[event.node] + self._by_node[""]):
             if event.name == "NodeStart":

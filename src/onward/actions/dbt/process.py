@@ -23,6 +23,11 @@ class Event(NamedTuple):
     node: str  # its id, if the event is about one
     data: Mapping[str, Any]
 
+    @property
+    def is_general(self) -> bool:
+        """Tells whether it is about the run as a whole, as the events of hooks are."""
+        return not self.node or self.node.startswith("operation.")
+
 
 class Dbt:
     """One run of dbt. What it says of no node is kept, to explain a failure of the whole."""
@@ -48,7 +53,7 @@ class Dbt:
         return self._no_start or f"dbt ended with {ended}: {one_line(why)}".removesuffix(": ")
 
     def events(self) -> Iterator[Event]:
-        """Yields them as they come, until dbt has ended."""
+        """Starts dbt, and yields its events as they come, until it has ended."""
         try:
             process = subprocess.Popen(
                 self._argv, env=self._env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
@@ -67,8 +72,7 @@ class Dbt:
         self.code = process.returncode
 
     def _note(self, event: Event) -> None:
-        is_general = not event.node or event.node.startswith("operation.")
-        if is_general and event.level != "debug" and event.message.strip():
+        if event.is_general and event.level != "debug" and event.message.strip():
             self._said.append(event.message)
             if event.name in ("MainEncounteredError", "RunResultError"):
                 self._error = event.message

@@ -36,7 +36,7 @@ _TEMPLATE = f"""
 
 
 def run(parts: Sequence[Part]) -> None:
-    """A query that fails ends dbt, so those after it get another."""
+    """Answers every part. A query that fails ends dbt, so those after it get another run."""
     done = 0
     while done < len(parts):
         done += _ask(parts, done)

@@ -38,9 +38,9 @@ def run(
     if basic_auth:
         headers = headers | {"Authorization": _basic(**basic_auth)}
     key = context().idempotency_key
-    call = Call(f"{method} {written}", method, target, headers, key, json_, form, expect)
     condition = Condition(**succeed_if) if succeed_if else None
-    call = call._replace(file=file, files=files, condition=condition)
+    name = f"{method} {written}"
+    call = Call(name, method, target, headers, key, json_, form, expect, file, files, condition)
     identity = [method, str(target), headers, json_, form]
     with closing(Client(target, silence_seconds)) as client:
         if paginate:

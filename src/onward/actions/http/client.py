@@ -117,7 +117,7 @@ def _request(call: Call, opened: ExitStack, *, is_home: bool) -> httpx2.Request:
         headers["Content-Type"] = content_type
     own = [(name, _header(f"headers.{name}", v)) for name, v in urls.pairs(call.headers, "headers")]
     headers.update(Headers(own, encoding="utf-8"))
-    if "idempotency-key" not in map(str.lower, call.headers):  # where it can only be null
+    if "idempotency-key" not in map(str.lower, call.headers):  # a step can only set it to null
         headers["Idempotency-Key"] = _header("idempotencyKey", call.key)
     if not is_home:
         shared = [(name, value) for name, value in headers.items() if name in _FOR_ANY_ORIGIN]
@@ -145,7 +145,10 @@ def _why(error: httpx2.RequestError) -> str:
 
 @cache
 def _tls(*trusted: str | None) -> ssl.SSLContext:
-    """Loads the certificate authorities once, since that takes longer than most requests."""
+    """Loads the certificate authorities once, since that takes longer than most requests.
+
+    The library reads SSL_CERT_FILE and SSL_CERT_DIR itself. `trusted` has them as the cache's key.
+    """
     try:
         return httpx2.create_ssl_context()
     except OSError as error:

@@ -53,10 +53,9 @@ def require_no_errors(page: Any, rows_path: str | None, name: str) -> None:
     has_rows = bool(rows) and missing is None
     if not isinstance(page, dict) or (not has_rows and _says_no_more(page)):
         return
+    rows_key = (rows_path or "").partition(".")[0]
     for key, value in page.items():
-        if key != (rows_path or "").partition(".")[0] and _is_trouble(
-            key, value, has_rows, rows_path
-        ):
+        if key != rows_key and _is_trouble(key, value, has_rows, rows_path):
             raise replies.bad_reply(
                 f"{name} reports {replies.quoted({key: value})[1:-1]}, so rows may be missing "
                 f"('succeedIf' can judge pages instead): {replies.quoted(page)}"

@@ -66,7 +66,7 @@ def _rest(client: Client, call: Call, name: str, partial: ResumableFile) -> dict
 def _save_whole(call: Call, reply: Response, name: str, partial: ResumableFile) -> None:
     _require_condition(call, reply)
     partial.start_over()
-    version = validator(reply.headers) if call.method == "GET" else None
+    version = _version_in(reply.headers) if call.method == "GET" else None
     _save(packing.file_in(reply, name), partial, version)
 
 
@@ -89,7 +89,7 @@ def _save(chunks: Iterator[bytes], partial: ResumableFile, version: str | None) 
         raise
 
 
-def validator(headers: Headers) -> str | None:
+def _version_in(headers: Headers) -> str | None:
     """Returns the ETag or date that If-Range may hold, or None if the reply has none.
 
     It must change whenever a byte of the file does (RFC 9110, 13.1.5).

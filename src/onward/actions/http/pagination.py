@@ -39,11 +39,9 @@ def paginate(client: Client, first: Call, paging: PageWalk, identity: Any) -> di
                 raise _endless(call, "leads back to a page that was already read")
             if paging.is_numbered and rows and digest == place["digest"]:
                 raise _endless(call, "has the same rows as the page before")
-            if (
-                may_be_offset
-                and (tail := place.get("tail"))
-                and _digest(lines[: tail[0]]) == tail[1]
-            ):
+            # The count and the digest of the rows of the page before, less its first.
+            tail = place.get("tail")
+            if may_be_offset and tail and _digest(lines[: tail[0]]) == tail[1]:
                 raise replies.bad_reply(
                     f"paginate: {call.name} is the page before, moved on by one row; "
                     f"since '{paging.param}' counts rows, write by: offset"

@@ -10,6 +10,7 @@ from typing import Any
 
 from httpx2 import Headers, RequestError, Response
 
+from onward.core.iso_times import with_zone
 from onward.errors import StepFailed
 
 _MAX_BYTES = 20_000_000
@@ -82,7 +83,7 @@ def http_date(text: str) -> datetime | None:
         time = parsedate_to_datetime(text)
     except (ValueError, OverflowError):
         return None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+    return with_zone(time, UTC)
 
 
 def _read(reply: Response, limit: int) -> bytes:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from onward.actions.atomic_file import artifact_named, drafting
+from onward.actions.databases import first_line
 from onward.actions.sql import loading
 from onward.actions.sql.transactions import TRANSACTIONS, Transaction
 from onward.actions.sql.values import plain
@@ -122,7 +123,7 @@ def _failure(
     what: str, error: Exception, source: Mapping[str, Any] | None, *, is_harmless: bool
 ) -> StepFailed:
     # Later lines quote the query, or the values of a row.
-    says = str(error).strip().partition("\n")[0] if source else str(error)
+    says = first_line(error) if source else str(error)
     causes = [kind.__name__ for kind in type(error).__mro__[:-1]]
     says = conceal(refusal_in(says) or says, [json.dumps(source)], os.environ)
     return StepFailed(f"{what}: {says}", causes=causes, is_harmless=is_harmless)

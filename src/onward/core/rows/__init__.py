@@ -21,7 +21,7 @@ _JSON_LINES = (".jsonl", ".ndjson")
 _CSV = (".csv", ".tsv")
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
-_TITLE_ROWS = 30  # so far down, a row that is too wide may be the true header
+_TITLE_ROWS = 30  # down to this line, a row that is too wide may be the true header
 _UNIT_OR_BLANK = re.compile(r"|[$€£¥%]|°[CF]|[(\[](in )?[^\d\s]{1,5}[)\]]")
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ def is_workbook(file: Path) -> bool:
 def read_rows(
     file: Path,
     reading: Reading,
-    on_header: Callable[[list[str]], object] = len,
+    on_header: Callable[[list[str]], object] = lambda names: None,
     types: Mapping[str, str | None] = {},
     use: Use = ANY_USE,
 ) -> Iterator[Any]:
@@ -174,7 +174,7 @@ class _Table:
     def _refusing_totals(
         self, records: Iterator[Record], is_harmless: Callable[[int, list[str]], bool]
     ) -> Iterator[Record]:
-        """Holds the last rows back, since a caller would refuse totals for a lesser reason."""
+        """Holds the last rows back, or a caller might refuse totals with a less helpful message."""
         last: deque[Record] = deque()
         for record in records:
             last.append(record)

@@ -32,7 +32,7 @@ _LIKE_A_DATE = re.compile(
     |\d\d?[ -]{_MONTH}[ -](\d\d){{1,2}}|{_MONTH}\ \d\d?,?\ \d{{4}})(,?\ \d\d?:\d\d.{{0,12}})?""",
     re.I | re.X,
 )
-_PAIR = re.compile(r"\(\d+,(\d|\d{3,})\)")  # as (1,2) is, while (1,20) may be a debit
+_PAIR = re.compile(r"\(\d+,(\d|\d{3,})\)")  # (1,2) is a pair, while (1,20) may be a debit
 _NAME_OF_IDS = re.compile(
     r".*[a-z]I[dD]|(?i:(.*[\W_])?(id|no|code|key|ref|sku)|account|konto|.*(nr|nummer|[\W_]number))\.?"
 )
@@ -58,15 +58,14 @@ def iso_date(cell: str, format: str) -> str | None:
         at = datetime.strptime(cell, format)
     except ValueError:
         return None
-    if (
-        cell.isdigit() and at.strftime(format) != cell
-    ):  # strptime reads 202611 as a first of January
+    # strptime reads 202611 as a first of January.
+    if cell.isdigit() and at.strftime(format) != cell:
         return None
     return (at if re.search("%[HIXc]", format) else at.date()).isoformat()
 
 
 class _Columns:
-    """Converts the cells of a file's columns, and notes which have both fitted and not."""
+    """Converts the cells of a file's columns, and refuses a column that fits only in part."""
 
     key: str
 
@@ -179,7 +178,7 @@ class _Numbers(_Columns):
         forms: dict[str, set[str]] = defaultdict(set)
         for _, row in self._again():
             for column, cell in row.items():
-                if _is_open(cell) and "fraction" not in forms[column]:
+                if _may_be_converted(cell) and "fraction" not in forms[column]:
                     if (number := plain_number(cell, ",")) is None:
                         forms[column].add("other")
                     elif "," in cell:
@@ -189,7 +188,7 @@ class _Numbers(_Columns):
         return forms
 
 
-def _is_open(cell: object) -> bool:
+def _may_be_converted(cell: object) -> bool:
     """Tells whether a cell could be a number or a date to convert. One such as n/a is neither."""
     return type(cell) is str and _DIGIT.search(cell) is not None
 
@@ -224,7 +223,7 @@ class Conversion:
         for line, row in rows:
             if self._is_needed and isinstance(row, dict):
                 for column, cell in row.items():
-                    if _is_open(cell):
+                    if _may_be_converted(cell):
                         row[column] = self._converted(column, line, cell)
             yield row
 

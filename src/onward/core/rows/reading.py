@@ -29,11 +29,12 @@ class Reading(NamedTuple):
 class Use(NamedTuple):
     """What becomes of the rows. A doubt that could change no result is no reason to refuse them."""
 
-    columns: Collection[str] | None = None  # that anything reads, if not all
-    is_id: Callable[[str], bool] = lambda column: False  # or is otherwise no amount
-    takes_totals: Callable[[dict[str, str]], bool] = lambda row: (
-        False
-    )  # without counting it as a row
+    columns: Collection[str] | None = None
+    """The columns that are read, or None if any may be."""
+    is_id: Callable[[str], bool] = lambda column: False
+    """Tells whether a column holds ids, or is otherwise never used as an amount."""
+    takes_totals: Callable[[dict[str, str]], bool] = lambda row: False
+    """Tells whether a row of totals is harmless, because it will not count as one more row."""
 
     def reads(self, column: str) -> bool:
         return self.columns is None or _folded(column) in map(_folded, self.columns)

@@ -31,7 +31,7 @@ def doubt_about(
     `records` is the whole table, which is read only if one of the last rows may be that.
     """
     candidates = {line: cells for line, cells in last if _may_be_totals(cells)}
-    sums = _Sums({key[0] for cells in candidates.values() for key in _keyed(cells)})
+    sums = _Sums({key[0] for cells in candidates.values() for key in _amounts_in(cells)})
     if not sums.columns:
         return None
     found, first_labelled = [], None
@@ -68,12 +68,12 @@ class _Sums:
     def add(self, cells: list[str], is_labelled: bool) -> None:
         self._count += 1
         part = self._labelled if is_labelled else self._plain
-        for key, amount in _keyed(cells, self.columns).items():
+        for key, amount in _amounts_in(cells, self.columns).items():
             part[key] += amount
 
     def are_in(self, cells: list[str]) -> bool:
         """Tells whether a labelled row holds one of the sums, or any other holds only sums."""
-        amounts = {key: amount for key, amount in _keyed(cells).items() if amount}
+        amounts = {key: amount for key, amount in _amounts_in(cells).items() if amount}
         summed = {
             key[0]
             for key, amount in amounts.items()
@@ -97,14 +97,14 @@ class _Sums:
 
 def _may_be_totals(cells: list[str]) -> bool:
     """Tells whether a row is labelled as a total, or holds only numbers after a blank."""
-    return _is_labelled(cells) or (not cells[0] and all(_keyed([c]) for c in cells if c))
+    return _is_labelled(cells) or (not cells[0] and all(_amounts_in([c]) for c in cells if c))
 
 
 def _is_labelled(cells: list[str]) -> bool:
     return any(len(cell) <= 40 and _LABEL.search(cell) for cell in cells)
 
 
-def _keyed(cells: list[str], columns: Container[int] | None = None) -> dict[_Key, float]:
+def _amounts_in(cells: list[str], columns: Container[int] | None = None) -> dict[_Key, float]:
     return {
         (column, mark): float(number)
         for column, cell in enumerate(cells)
