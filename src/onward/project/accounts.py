@@ -110,7 +110,7 @@ class Access:
             self._put_password(name, hashed, self._actor)
 
     def change_password(self, current: str, password: str) -> str:
-        """Sets the actor's own, and returns the secret that their session goes on under."""
+        """Sets the actor's own password, and returns the secret of their new session."""
         name, hashed = self._actor, _new_hash(password)
         matched = self._hash_matching(name, current)
         with self._transaction():
@@ -201,11 +201,8 @@ class Access:
         return self._issue(name, "session")
 
     def _issue(self, name: str, kind: str) -> str:
-        secret, now, lifetime = (
-            f"onw_{secrets.token_hex(24)}",
-            time.time(),
-            _LIFETIMES[kind],
-        )
+        secret = f"onw_{secrets.token_hex(24)}"
+        now, lifetime = time.time(), _LIFETIMES[kind]
         self._accounts.remove_expired(now)
         self._accounts.add_pass(_hash(secret), name, kind, lifetime and now + lifetime)
         return secret

@@ -74,10 +74,8 @@ class Assets:
                     raise Refused(
                         "another engine reconciles this project; see `onward assets status`"
                     )
-                report, limits = (
-                    event_reporter(services.ledger, on_event),
-                    Limits(set(names), services.clock.now()),
-                )
+                report = event_reporter(services.ledger, on_event)
+                limits = Limits(set(names), services.clock.now())
                 run_modes.reconcile(services, owner, graph, limits, set(names), signals, report)
                 report()
             return list(survey_of(services, graph, names).assets)
@@ -152,12 +150,7 @@ class Assets:
             _log.warning("%s", warning)
         return graph
 
-    def _change(
-        self,
-        select: Selectors,
-        exclude: Selectors,
-        rule: _Rule,
-    ) -> list[str]:
+    def _change(self, select: Selectors, exclude: Selectors, rule: _Rule) -> list[str]:
         try:
             graph = AssetReader(self._workspace, GLANCE_SECONDS).as_written().graph
         except NotFound:

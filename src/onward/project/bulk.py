@@ -28,7 +28,7 @@ STATUSES: dict[str, tuple[Status, ...]] = {
 
 
 def preview(services: Services, action: str, filters: Filters, limit: int | None) -> Bulk:
-    """With no status among the filters, it takes those that the action is for."""
+    """Says what the action would do. With no status given, it takes those in `STATUSES`."""
     records: list[ExecutionRecord] = []
     for status in [filters.status] if filters.status else STATUSES[action]:
         narrowed = filters._replace(status=status, needs_a_person=action != "cancel")
@@ -95,9 +95,7 @@ def _item(services: Services, action: str, record: ExecutionRecord) -> BulkItem:
     if record.status == Status.COMPLETED:
         return replace(item, why_not="it has completed")
     try:
-        retry = preview_retry(
-            services.ledger, services.fact_finder(), record.id, None, False, False
-        )
+        retry = preview_retry(services, record.id)
     except Refused as refusal:
         return replace(item, why_not=str(refusal))
     doubts = {

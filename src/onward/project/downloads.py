@@ -44,7 +44,7 @@ class Log(NamedTuple):
 
     @property
     def attempt(self) -> int:
-        """Is its number as JSON and URLs have it."""
+        """The attempt's number, as JSON and URLs have it."""
         return self.number.stored
 
     @property

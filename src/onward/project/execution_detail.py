@@ -1,4 +1,4 @@
-"""What one page shows of an execution. A loop can have 500,000 items, so only those are read."""
+"""What one page shows of an execution. No more is read, as a loop can have 500,000 items."""
 
 import json
 from collections import Counter
@@ -7,11 +7,7 @@ from functools import partial
 
 from onward.core.attempts import AttemptNumber, Kind
 from onward.core.paths import artifacts_folder
-from onward.definitions.workflows.paths import (
-    UNDO,
-    UNDOS,
-    is_within,
-)
+from onward.definitions.workflows.paths import UNDO, UNDOS, is_within
 from onward.ledger.sql import Page, Paging
 from onward.ledger.tables import Tables
 from onward.project.downloads import Downloads, Log
@@ -20,7 +16,7 @@ from onward.project.step_views import StepViews, with_open_groups
 from onward.project.timeline import in_brief
 from onward.project.views import STOPPED_SHORT, AuditEvent, Step, event_view, execution_view
 from onward.rules.executions.flows import CHANGED
-from onward.rules.records import ExecutionRecord
+from onward.rules.records import Event, ExecutionRecord
 from onward.rules.transitions import DONE, StepStatus
 
 URGENT = ("INTERRUPTED", "AWAITING_APPROVAL", "RUNNING", "FAILED", "CANCELLED")
@@ -35,6 +31,7 @@ _ITEMS_SHOWN = 10
 _CALLS_PER_PAGE = 50  # each has its arguments, and may be a module
 _URGENT_READ = 20  # of each status
 _TIMELINE_ROWS = 100
+_LAST_BEGUN = 5
 
 
 class ExecutionDetail:
@@ -57,16 +54,15 @@ class ExecutionDetail:
             inner = views.of(step for some in in_loops for step in some)
             known = {step.id: step for step in (*outside, *self._first_undos, *inner)}.values()
             self.urgent = [step for step in known if step.status in URGENT and not step.is_group]
-            """Every such step outside loops, and the first few inside them."""
+            """The steps with an urgent status: all outside loops, and the first few inside."""
             self.in_line = [step for step in known if step.awaited_pool]
-            """Likewise, those that wait for a place in a pool."""
+            """The steps that wait for a place in a pool, with only the first few inside loops."""
             self.outside_loops = {step.id: step for step in self._as_shown(outside)}
             page = self._items_page(loop, cursor or 0) if loop else self._steps_page(cursor)
             self.steps, self.cursor = self._as_shown(page.items), page.cursor
-            for step in (
-                step for step in [*outside, *self.steps] if step.item_count or step.call_count
-            ):
-                self._tally(step.id)
+            for step in (*outside, *self.steps):
+                if step.item_count or step.call_count:
+                    self._tally(step.id)
             self.last_begun = self._last_begun([*outside, *self._first_undos])
             self.gone_past = self._gone_past([*outside, *self.steps])
             """The paths of the steps that stopped short, and that were excused or caught."""
@@ -82,10 +78,9 @@ class ExecutionDetail:
             self.is_undoing = record.phase == UNDO
             listed = {*self.outside_loops, *(step.id for step in self.steps)}
             self.timeline, self.left_out = in_brief(ledger, id, listed, _TIMELINE_ROWS)
-            last = Paging(1, newest_first=True)
-            stops = ledger.audit.events(last, type="execution.interrupted", execution=id).items
-        self.interruption = stops[0].message if stops else None
-        self.changed_call = stops[0].step if stops and record.reason == CHANGED else None
+            stop = _last_event(ledger, id, "execution.interrupted")
+        self.interruption = stop.message if stop else None
+        self.changed_call = stop.step if stop and record.reason == CHANGED else None
         """The call on record that its flow no longer makes."""
         self._read_log = partial(downloads.read_log, record.uid)
 
@@ -203,9 +198,9 @@ class ExecutionDetail:
             skip = max(0, skip - count)
         return found
 
-    def _last_begun(self, outside: list[Step], count: int = 5) -> list[Step]:
+    def _last_begun(self, outside: list[Step]) -> list[Step]:
         """Returns the last few steps that have had a process, the very last first."""
-        found: list[Step] = []
+        found, count = list[Step](), _LAST_BEGUN
         for step in reversed(outside):
             if len(found) >= count:
                 break
@@ -224,6 +219,10 @@ class ExecutionDetail:
 
 def undo_stop(ledger: Tables, record: ExecutionRecord) -> AuditEvent | None:
     """Returns the event that tells why the undoing stopped, if the execution still ends on that."""
-    last = Paging(1, newest_first=True)
-    stops = ledger.audit.events(last, type="undo.stopped", execution=record.id).items
-    return event_view(stops[0]) if stops and stops[0].message in (record.message or "") else None
+    stop = _last_event(ledger, record.id, "undo.stopped")
+    return event_view(stop) if stop and stop.message in (record.message or "") else None
+
+
+def _last_event(ledger: Tables, id: str, type: str) -> Event | None:
+    events = ledger.audit.events(Paging(1, newest_first=True), type=type, execution=id).items
+    return events[0] if events else None

@@ -25,11 +25,14 @@ from onward.project.views import (
     pause_view,
 )
 from onward.rules.executions.cancellation import stops_clean_up
+from onward.rules.records import ExecutionRecord
 
 
 class Hold(NamedTuple):
+    """What keeps a queued execution from starting. The limits are None until one is reached."""
+
     pause: Pause | None
-    concurrency: int | None  # its workflow's, if that limit or the next has been reached
+    concurrency: int | None  # of its workflow
     backfill_limit: int | None
 
 
@@ -57,12 +60,12 @@ class Executions:
         return ExecutionReader(self._ledger, self.full_id(id), Detail.LEAN).read()
 
     def without_steps(self, id: str) -> Execution:
-        return execution_view(self._ledger.record_of(self.full_id(id)))
+        return execution_view(self._record(id))
 
     def changes(self, id: str, revision: int) -> Execution:
         """Returns it with only the steps that have changed since that revision, in no order."""
         with self._ledger.transaction(writes=False):
-            views = StepViews(self._ledger, record := self._ledger.record_of(self.full_id(id)))
+            views = StepViews(self._ledger, record := self._record(id))
             return execution_view(record, tuple(views.of(views.changed_since(revision))))
 
     def steps(
@@ -70,7 +73,7 @@ class Executions:
     ) -> Page[Step]:
         """Returns the items, calls or steps in `parent` or, with none, the workflow's own."""
         with self._ledger.transaction(writes=False):
-            views = StepViews(self._ledger, self._ledger.record_of(self.full_id(id)))
+            views = self._views(id)
             outline = views.outline
             if parent is not None and outline.step(views.find(parent).path).is_loop:
                 items = views.stored.items_after(parent, (cursor or 0) - 1, limit + 1, status)
@@ -96,29 +99,31 @@ class Executions:
 
     def step(self, id: str, path: str) -> Step:
         with self._ledger.transaction(writes=False):
-            views = StepViews(self._ledger, self._ledger.record_of(self.full_id(id)))
+            views = self._views(id)
             return views.of([views.find(path)])[0]
 
     def hold_on(self, id: str) -> Hold:
-        """Tells what keeps a queued execution from starting."""
-        record, now = self._ledger.record_of(self.full_id(id)), time.time()
+        record, now = self._record(id), time.time()
         is_paused, is_full = self._ledger.queue.holds_on(record.id, now)
         pause = self._ledger.pauses.current(now).get(record.workflow) if is_paused else None
         limits = (record.concurrency, record.backfill_limit) if is_full else (None, None)
         return Hold(pause and pause_view(pause), *limits)
 
     def undo_stop(self, id: str) -> AuditEvent | None:
-        return undo_stop(self._ledger, self._ledger.record_of(self.full_id(id)))
+        return undo_stop(self._ledger, self._record(id))
 
     def may_still_run(self, id: str, path: str) -> bool:
-        """A lost host stops the steps that are idempotent or have a verify, and leaves the rest."""
+        """Tells whether the step may still run on a host or a worker that is out of reach.
+
+        A lost host stops the steps that are idempotent or have a verify, and leaves the rest.
+        """
         if not self._ledger.relays.has_unconfirmed(self.full_id(id), path):
             return False
         planned = self.planned_step(id, path)
         return not (planned.idempotent or planned.has_verify)
 
     def planned_step(self, id: str, path: str) -> PlannedStep:
-        views = StepViews(self._ledger, self._ledger.record_of(self.full_id(id)))
+        views = self._views(id)
         return views.outline.step(views.find(path).path)
 
     def readers_of(self, id: str, path: str) -> list[Reader]:
@@ -128,12 +133,18 @@ class Executions:
 
     def phase_of(self, id: str) -> tuple[str, bool]:
         """Returns the phase that it has got to, and whether a cancel would stop a clean-up."""
-        record = self._ledger.record_of(self.full_id(id))
+        record = self._record(id)
         return record.phase, stops_clean_up(record)
 
     def artifact_names(self, id: str, path: str) -> list[str]:
         """Returns the paths of a step's artifacts within its own folder."""
         with self._ledger.transaction(writes=False):
-            views = StepViews(self._ledger, self._ledger.record_of(self.full_id(id)))
+            views = self._views(id)
             names: list[str] = json.loads(views.find(path).artifacts)
         return names
+
+    def _record(self, id: str) -> ExecutionRecord:
+        return self._ledger.record_of(self.full_id(id))
+
+    def _views(self, id: str) -> StepViews:
+        return StepViews(self._ledger, self._record(id))

@@ -23,7 +23,8 @@ _log = logging.getLogger("onward")
 def verify_workers(services: Services, ids: Iterable[str], anew: Plan | None = None) -> None:
     """Refuses before a request is committed, if this process would then wait in vain for a worker.
 
-    Any step of the plan `anew` may run again. Another engine may have a key that this one lacks.
+    With `anew`, any step of that plan may run again. What a server or another engine drives is not
+    refused, since that engine may have a Temporal key that this one lacks.
     """
     ledger = services.ledger
     is_needed = (

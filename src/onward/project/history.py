@@ -48,7 +48,7 @@ class Course(NamedTuple):
     end: float
     own: list[Span]  # in the queue, and stopped
     steps: list[tuple[Step, list[Span]]]
-    is_whole: bool  # or the earliest attempts or stops are left out
+    is_whole: bool  # false if the earliest attempts or stops are left out
 
 
 class History:
@@ -60,7 +60,7 @@ class History:
         return self._history.runs(workflow, limit)
 
     def course(self, of: Execution, outline: Outline, steps: Sequence[Step], now: float) -> Course:
-        """Has those of `steps` that have begun, or have waited to."""
+        """Returns its course, with those of `steps` that have begun or have waited to begin."""
         paths = [step.id for step in steps]
         events = self._history.stops(of.id, _STOP_EVENTS)
         attempts = self._history.attempts(of.id, paths, _ATTEMPTS)
@@ -135,7 +135,7 @@ def _in_line(
 
 
 def _control(step: Step, planned: PlannedStep, until: float) -> Iterator[Span]:
-    """Such a step has no attempts on record, so only the last time that it began is known."""
+    """A control step or a group has no attempts on record, so only its last start is known."""
     if step.started_at and step.status != "PENDING" and (step.is_group or not planned.is_process):
         waits = Doing.APPROVAL if step.type == "manual_approval" else Doing.WAIT
         doing = Doing.GROUP if step.is_group or planned.is_flow else waits

@@ -38,7 +38,7 @@ def read_logs(services: Services, id: str, path: str | None, follow: bool) -> It
         attempts = [
             attempt
             for attempt in executions.attempts(id)
-            if attempt[:2] not in read_out and (wanted is None or is_within(attempt.step, wanted))
+            if attempt[:2] not in read_out and _is_wanted(attempt.step, wanted)
         ]
         reader.begin_round(len(attempts))
         for step, number in _bodies(services, first, wanted):
@@ -66,7 +66,7 @@ def index_logs(services: Services, id: str, path: str | None) -> LogIndex:
     found += [
         (step, number, not outcome)
         for step, number, _, _, outcome, _ in services.ledger.executions.attempts(id)
-        if wanted is None or is_within(step, wanted)
+        if _is_wanted(step, wanted)
     ]
     folder, logs = execution_folder(services.state_dir, record.uid), []
     for step, number, is_open in found:
@@ -77,6 +77,10 @@ def index_logs(services: Services, id: str, path: str | None) -> LogIndex:
             logs.append(LogEntry(step, number.stored, size, is_open))
     notes = _logs_elsewhere(services, id, record.uid, wanted)
     return LogIndex(id, tuple(logs), may_grow, tuple(notes))
+
+
+def _is_wanted(step: str, wanted: str | None) -> bool:
+    return wanted is None or is_within(step, wanted)
 
 
 def _may_grow(services: Services, record: ExecutionRecord | None) -> bool:
@@ -91,7 +95,7 @@ def _bodies(
 ) -> Iterator[tuple[str, AttemptNumber]]:
     """Yields the logs that flows' bodies may have. No attempt stands for those."""
     for path, starts in services.ledger.steps_of(record.id).flows():
-        if wanted is None or is_within(path, wanted):
+        if _is_wanted(path, wanted):
             yield from ((path, AttemptNumber(Kind.BODY, n + 1)) for n in range(starts))
 
 
@@ -114,9 +118,7 @@ def _logs_elsewhere(services: Services, id: str, uid: str, wanted: str | None) -
             place = f"the host {keeper.partition('@')[2]}"
         else:
             continue
-        if (wanted is None or is_within(step, wanted)) and not os.path.exists(
-            log_file(folder, step, number)
-        ):
+        if _is_wanted(step, wanted) and not os.path.exists(log_file(folder, step, number)):
             places.setdefault(place, {})[step] = None
     for place, (first, *others) in places.items():
         more = f" and {len(others):,} more" if others else ""

@@ -57,11 +57,8 @@ class OpenProject:
     def access(self, actor: str = "") -> Access:
         return Access(self._services.ledger, self._services.address, actor)
 
-    def start(self, request: StartRequest, actor: str) -> Started:
-        """Queues an execution for the server's engine."""
-        return self.start_many([request], actor)[0]
-
     def start_many(self, requests: Sequence[StartRequest], actor: str) -> list[Started]:
+        """Queues executions for the server's engine."""
         return queue_executions(self._workspace, requests, actor, Detail.LEAN)
 
     def wake_engine(self) -> None:

@@ -1,5 +1,5 @@
-"""The error of an invalid definition, which every command has to know."""
+"""The errors of definitions that are invalid or cannot be read, which front ends have to know."""
 
-from onward.definitions.problems import InvalidDefinition
+from onward.definitions.problems import InvalidDefinition, Unreadable
 
-__all__ = ["InvalidDefinition"]
+__all__ = ["InvalidDefinition", "Unreadable"]

@@ -164,9 +164,7 @@ class Project(Viewer):
         else:
             request = request._replace(workflow=os.fspath(workflow))
         if detach:
-            return queue_executions(self._workspace, [request], self._actor, self._detail)[
-                0
-            ].execution
+            return self._queue([request])[0]
         driver = partial(self._drive, defers_to_server=False)
         with EarlyKeeper(self.folder):
             return drive_execution(self._workspace, request, self._actor, driver)
@@ -176,11 +174,7 @@ class Project(Viewer):
 
         Each mapping has a `workflow`, and may have `inputs`, `id`, `at` and `schedule`.
         """
-        requests = batch_of(runs, StartRequest("", {}, may_name_file=True))
-        return [
-            one.execution
-            for one in queue_executions(self._workspace, requests, self._actor, self._detail)
-        ]
+        return self._queue(batch_of(runs, StartRequest("", {}, may_name_file=True)))
 
     def backfill(
         self,
@@ -299,9 +293,7 @@ class Project(Viewer):
     ) -> RetryPreview:
         with self._open() as services:
             id = services.ledger.full_id(id)
-            return preview_retry(
-                services.ledger, services.fact_finder(), id, start, latest, new_key
-            )
+            return preview_retry(services, id, start=start, latest=latest, new_key=new_key)
 
     def resolve(
         self,
@@ -321,7 +313,7 @@ class Project(Viewer):
             raise Refused("a step that is skipped has no output; give one or the other")
         text = None if output is ... else _output_text(output)
         rule = partial(resolution.resolve, path=step, output=text, skip=skip)
-        return self._request(id, step, rule, revision, detach)
+        return self._decide_step(id, step, rule, revision, detach)
 
     def approve(
         self,
@@ -334,7 +326,7 @@ class Project(Viewer):
         detach: bool = False,
     ) -> Execution:
         rule = partial(answers.answer, path=step, approved=True, comment=comment, fields=fields)
-        return self._request(id, step, rule, revision, detach)
+        return self._decide_step(id, step, rule, revision, detach)
 
     def reject(
         self,
@@ -346,7 +338,7 @@ class Project(Viewer):
         detach: bool = False,
     ) -> Execution:
         rule = partial(answers.answer, path=step, approved=False, comment=comment)
-        return self._request(id, step, rule, revision, detach, goes_on=False)
+        return self._decide_step(id, step, rule, revision, detach, goes_on=False)
 
     def send(self, id: str, name: str, data: Any = None, *, key: str | None = None) -> Execution:
         """Sends an event, for a step to take now or later. A `key` that came before sends none."""
@@ -486,7 +478,11 @@ class Project(Viewer):
         with self._workspace.reading() as ledger:
             yield ledger
 
-    def _request(
+    def _queue(self, requests: Sequence[StartRequest]) -> Sequence[Execution]:
+        started = queue_executions(self._workspace, requests, self._actor, self._detail)
+        return [one.execution for one in started]
+
+    def _decide_step(
         self,
         id: str,
         step: str | None,

@@ -1,14 +1,19 @@
 """What a retry would do, told before anything is changed."""
 
-from onward.engine.recovery.facts import FactFinder
-from onward.ledger.ledger import Ledger
+from onward.engine.services import Services
 from onward.project.views import RetryPreview
 from onward.rules.executions.manual_retry import in_doubt, may_still_run, plan_retry, unanswered
 
 
 def preview_retry(
-    ledger: Ledger, finder: FactFinder, id: str, start: str | None, latest: bool, new_key: bool
+    services: Services,
+    id: str,
+    *,
+    start: str | None = None,
+    latest: bool = False,
+    new_key: bool = False,
 ) -> RetryPreview:
+    ledger, finder = services.ledger, services.fact_finder()
     plan = finder.latest_plan(ledger.load(id)) if latest else None
     with ledger.transaction(writes=False):
         planned = plan_retry(state := ledger.load(id), start, plan, new_key=new_key)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from onward.definitions.folders import list_folder
-from onward.definitions.problems import InvalidDefinition, Problem, Unreadable, errors_among
+from onward.definitions.problems import InvalidDefinition, Problem, errors_among
 from onward.definitions.settings.model import Settings
 from onward.definitions.settings.temporal import why_no_queues
 from onward.definitions.workflows.catalog import Catalog
 from onward.definitions.yaml_files import read_documents
 from onward.engine.workspace import Workspace
 
-__all__ = ["InvalidDefinition", "Unreadable", "errors_among", "find_problems"]
+__all__ = ["errors_among", "find_problems"]
 
 
 def find_problems(workspace: Workspace, files: Sequence[Path]) -> list[Problem]:

@@ -90,7 +90,7 @@ class Viewer:
         """Opens the ledger as it is if that tells the truth, and otherwise as an engine would."""
         with ExitStack() as stack:
             ledger = None
-            with suppress(OnwardError, OSError):  # the other way has the better words for it
+            with suppress(OnwardError, OSError):  # a workspace reports the error in better words
                 ledger = _if_up_to_date(self.folder, read_location(self.folder), stack)
             if ledger is None:
                 from onward.engine.workspace import Workspace

@@ -17,9 +17,10 @@ from onward.core.iso_times import iso_time, read_time
 from onward.definitions.workflows.paths import MAIN, ON_FAILURE, UNDO, UNDOS
 from onward.rules import records
 from onward.rules.records import Event, ExecutionRecord, NotificationRecord
-from onward.rules.transitions import STOPPED_SHORT, Status, StepStatus
+from onward.rules.transitions import FINISHED, STOPPED_SHORT, Status, StepStatus
 
 __all__ = [
+    "FINISHED",
     "MAIN",
     "ON_FAILURE",
     "STOPPED_SHORT",
@@ -335,10 +336,10 @@ def execution_view(record: ExecutionRecord, steps: tuple[Step, ...] = ()) -> Exe
 
 
 def innermost(steps: Sequence[Step], status: str) -> list[Step]:
-    """Returns the steps with that status, leaving out modules and loops."""
+    """Returns the steps with that status, leaving out groups such as modules and loops."""
     return [step for step in steps if step.status == status and not step.is_group]
 
 
 def runs_processes(step: Step) -> bool:
-    """Tells whether a step that is no module or loop can have a log, or an effect."""
+    """Tells whether a step that is not a group can have a log, or an effect."""
     return step.type not in ("manual_approval", "wait", "event")

@@ -116,7 +116,7 @@ class Webhooks:
         return Received(*taken, delivery.reads_replies)
 
     def _likely_variables(self, catalog: Catalog, name: str) -> list[str]:
-        """Finds where a broken workflow may have its secret. They admit to the audit log alone."""
+        """Finds the variables that may hold a broken workflow's secret, to audit a refusal."""
         files = catalog.files_for(name)
         variables = [variable for file in files for variable in file.webhook_variables]
         if name in self._last_variables and (name in catalog or catalog.listing.has_unread_files):

@@ -84,7 +84,7 @@ class Workflows:
 
     @cached_property
     def _listing(self) -> Listing:
-        """Is read once, so that all the answers to one request agree."""
+        """The listing is read once, so that all the answers to one request agree."""
         return self._source.listing()
 
     @cached_property

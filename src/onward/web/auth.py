@@ -76,7 +76,7 @@ class Caller:
         return self.opened.access(self.identity.name)
 
     def start(self, request: StartRequest) -> Started:
-        return self.opened.start(request, self.identity.name)
+        return self.start_many([request])[0]
 
     def start_many(self, requests: Sequence[StartRequest]) -> list[Started]:
         return self.opened.start_many(requests, self.identity.name)

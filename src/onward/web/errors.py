@@ -22,8 +22,8 @@ from onward.errors import (
     OnwardError,
     Refused,
 )
+from onward.project.problems import Unreadable
 from onward.project.text import COMMAND_AGENT
-from onward.project.validate import Unreadable
 from onward.web.notices import not_done, redirect
 from onward.web.render import render, url
 

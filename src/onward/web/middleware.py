@@ -70,12 +70,8 @@ class Guard:
                 await problem(503, BUSY)(scope, receive, send_guarded)
                 return
             scope[IS_UNREAD] = body is None
-            unread = [{"type": "http.request", "body": body or b""}]
-
-            async def receive_again() -> Message:
-                return unread.pop() if unread else await receive()
-
-            await self._app(scope, receive_again, send_guarded)
+            whole = {"type": "http.request", "body": body or b""}
+            await self._app(scope, receiving_first(whole, receive), send_guarded)
 
     async def _read(self, request: Request, limit: int, turn: ExitStack) -> bytes | None:
         """Returns None for a body that is over the limit."""
@@ -89,6 +85,16 @@ class Guard:
                 await _enter(self._large_bodies, turn)
             body += chunk
         return bytes(body)
+
+
+def receiving_first(message: Message, receive: Receive) -> Receive:
+    """Puts a message that has been read back in front of the rest, for the next app to read."""
+    unread = [message]
+
+    async def receive_again() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return receive_again
 
 
 async def _enter(lane: asyncio.Semaphore, turn: ExitStack) -> None:

@@ -15,6 +15,8 @@ from onward.project.text import as_text, attempt_name, format_duration
 from onward.web.notices import COOKIE
 from onward.web.words import as_html, time_tag, without_terminal_codes
 
+PAGE_ROWS = 50
+
 _SHOWN_CHARACTERS, _BRIEF_CHARACTERS = 5000, 60
 
 

@@ -6,6 +6,8 @@ from urllib.parse import parse_qs
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from onward.web.middleware import receiving_first
+
 _KEPT_SECONDS = 60
 _KEPT_FORMS = 1000
 _REDIRECT = 303
@@ -22,12 +24,9 @@ class Repeats:
         if scope["method"] != "POST" or scope["path"].startswith(("/api/", "/hooks/")):
             await self._app(scope, receive, send)
             return
-        unread = [request := await receive()]  # `Guard` has read it whole
+        request = await receive()  # `Guard` has read it whole
         sent = scope["path"], scope["query_string"], request["body"]
         key, reply = hashlib.sha256(repr(sent).encode()).digest(), list[Message]()
-
-        async def receive_again() -> Message:
-            return unread.pop() if unread else await receive()
 
         async def note(message: Message) -> None:
             reply.append(message)
@@ -41,7 +40,7 @@ class Repeats:
                 self._replies[key] = first
                 loop.call_later(_KEPT_SECONDS, self._replies.pop, key, None)
             try:
-                await self._app(scope, receive_again, note)
+                await self._app(scope, receiving_first(request, receive), note)
             finally:
                 first.set_result(reply if reply and reply[0]["status"] == _REDIRECT else [])
                 for message in reply:

@@ -39,10 +39,14 @@ class Consent(NamedTuple):
         is_named = any(name in self._forms(path, name) for name in self.allowed)
         return "null" if is_idle and not is_named else None
 
+    def really_runs(self, node: Node) -> bool:
+        """Tells whether the step has a process, and no stub stands in for it."""
+        return node.is_process and self.stub_for(node.path) is None
+
     def require(self, nodes: Collection[Node]) -> None:
         """Raises Refused unless each of these steps is safe, allowed or stubbed."""
         asking = (node for node in nodes if node.is_unsafe or node.parking is Parking.FOR_PERSON)
-        self.require_leave([node.path for node in asking])
+        self.require_allowed([node.path for node in asking])
         for node in nodes:
             name, stub = step_of(node.path), self.stub_for(node.path)
             if node.parking is Parking.FOR_EVENT and stub is None:
@@ -52,7 +56,7 @@ class Consent(NamedTuple):
             if node.parking is Parking.FOR_PERSON:
                 _validate_fields(name, node, stub or "{}")
 
-    def require_leave(self, paths: Sequence[str]) -> None:
+    def require_allowed(self, paths: Sequence[str]) -> None:
         """Raises Refused unless each of these unmarked steps is allowed or stubbed."""
         if left := [step_of(p) for p in paths if self.stub_for(p) is None and not self.allows(p)]:
             raise Refused(

@@ -47,7 +47,9 @@ class Drill:
         flows = [step_of(node.path) for node in nodes if node.is_flow]
         self._hides_calls = any(map(hides_its_calls, nodes))
         self._consent = agree(steps, flows, self._hides_calls, allowed, stubs)
-        self._steps = {name: node for name, node in steps.items() if self._is_real(node)}
+        self._steps = {
+            name: node for name, node in steps.items() if self._consent.really_runs(node)
+        }
         self._have_run: set[str] = set()
         self._clean: dict[str, Result] = {}
 
@@ -59,7 +61,7 @@ class Drill:
                 f"with no crash it ends {state.record.status}: {state.record.message}"
             )
         made = [node for node in state.plan.in_order() if self._consent.is_in_flow(node.path)]
-        calls = [step_of(node.path) for node in made if self._is_real(node)]
+        calls = [step_of(node.path) for node in made if self._consent.really_runs(node)]
         yield from self._kill_in([*(n for n in self._steps if not undone_by(n)), *calls], None)
         paths = [node.path for node in made] + [undo_of(node.path) for node in made if node.undo]
         undos = [name for name in self._steps if undone_by(name)]
@@ -74,11 +76,8 @@ class Drill:
             if not any(self._consent.covers(name, path) for path in (*paths, *self._steps)):
                 yield Rehearsal(name, None, "not_reached")
 
-    def _is_real(self, node: Node) -> bool:
-        return node.is_process and self._consent.stub_for(node.path) is None
-
     def _ask_before(self, failing: str | None) -> Iterator[Rehearsal]:
-        """These come first, while the effects that they ask about have yet to happen."""
+        """Asks each verify before its step has run, while the effect has yet to happen."""
         known = {n for n, node in self._steps.items() if node.verify}
         known, asked = {n for n in known if bool(undone_by(n)) == bool(failing)}, list[str]()
         while self._hides_calls or known.difference(asked):
@@ -88,8 +87,8 @@ class Drill:
             yield rehearsal
 
     def _run_clean(self, failing: str | None) -> ExecutionState:
-        with self._staged(failing) as (stage, services):
-            drive(services, stage)
+        with self._scratch_run(failing) as (setup, services):
+            drive(services, setup)
             state = services.ledger.load(ID)
             self._clean = results_of(state, self._consent)
         return state
@@ -104,26 +103,26 @@ class Drill:
                 yield rehearsal
 
     @contextmanager
-    def _staged(self, failing: str | None) -> Iterator[tuple[DrillSetup, Services]]:
+    def _scratch_run(self, failing: str | None) -> Iterator[tuple[DrillSetup, Services]]:
         with tempfile.TemporaryDirectory(prefix="onward-drill-") as state:
-            stage = DrillSetup(str(self._project), state, self._consent, failing)
-            with opened(stage) as services:
+            setup = DrillSetup(str(self._project), state, self._consent, failing)
+            with opened(setup) as services:
                 services.submitter.submit(self._wanted, ID, None, ACTOR)
-                yield stage, services
+                yield setup, services
 
     def _rehearse(
         self, name: str | None, point: Point, failing: str | None, asked: Sequence[str] = ()
     ) -> Rehearsal | None:
         had_run, clean = set(self._have_run), self._clean
-        with self._staged(failing) as (stage, services):
-            path = _crash(stage._replace(step=name, point=point, asked=asked), clean)
-            stage.raise_refusal()
+        with self._scratch_run(failing) as (setup, services):
+            path = _crash(setup._replace(step=name, point=point, asked=asked), clean)
+            setup.raise_refusal()
             services.orphans.record()
             self._have_run |= {step_of(a.step) for a in services.ledger.executions.attempts(ID)}
             if path is None:
                 return None
-            with opened(stage._replace(only_asks=point == Point.BEFORE)) as recovering:
-                reason = _recover(recovering, stage)
+            with opened(setup._replace(only_asks=point == Point.BEFORE)) as recovering:
+                reason = _recover(recovering, setup)
             state = services.ledger.load(ID)
             answers = services.ledger.audit.events(type="verify.answered", execution=ID).items
             results = results_of(state, self._consent)
@@ -160,10 +159,10 @@ def _goes_on_past_failures(node: Node) -> bool:
     return node.continues_on_failure or bool(node.loop and node.loop.tolerate_failures)
 
 
-def _crash(stage: DrillSetup, clean: Mapping[str, Result]) -> str | None:
+def _crash(setup: DrillSetup, clean: Mapping[str, Result]) -> str | None:
     """Returns the path of the step that it killed, if that was reached."""
-    argv = [sys.executable, "-P", "-m", "onward.project.drill", json.dumps(stage)]
-    with noting_signals() as signals, crashable(argv, Path(stage.project)) as engine:
+    argv = [sys.executable, "-P", "-m", "onward.project.drill", json.dumps(setup)]
+    with noting_signals() as signals, crashable(argv, Path(setup.project)) as engine:
 
         def wait_for(condition: Callable[[], object]) -> None:
             while not condition() and engine.poll() is None:
@@ -171,24 +170,24 @@ def _crash(stage: DrillSetup, clean: Mapping[str, Result]) -> str | None:
                     raise KeyboardInterrupt
                 time.sleep(0.002)
 
-        wait_for(lambda: stage.killed)
+        wait_for(lambda: setup.killed)
         if engine.poll():
             raise OnwardError(f"the drill's engine exited with {engine.returncode}")
-        if (path := stage.killed) and stage.point != Point.BEFORE:
+        if (path := setup.killed) and setup.point != Point.BEFORE:
             half = clean[path].seconds / 2 if path in clean else 0
-            kill_at = time.monotonic() + (half if stage.point == Point.DURING else math.inf)
+            kill_at = time.monotonic() + (half if setup.point == Point.DURING else math.inf)
             wait_for(lambda: time.monotonic() >= kill_at or has_frozen_child(engine))
     return path
 
 
-def _recover(services: Services, stage: DrillSetup) -> str | None:
+def _recover(services: Services, setup: DrillSetup) -> str | None:
     """Returns why it stopped. A retry that repeats nothing unsafe then tests the marks."""
-    drive(services, stage)
+    drive(services, setup)
     state = services.ledger.load(ID)
     if state.record.auto_resumes or state.record.status != Status.INTERRUPTED:
         return None
     start = UNDOS if state.record.phase == UNDO else None
     if not plan_retry(state, start, None).repeats:
         services.interventions.retry(ID, start, None, ACTOR, force=False, revision=None)
-        drive(services, stage)
+        drive(services, setup)
     return state.record.reason

@@ -19,7 +19,7 @@ from onward.rules.transitions import Status, StepStatus
 
 
 class Result(NamedTuple):
-    """Of one step in one run."""
+    """What one step did in one run."""
 
     attempts: int
     seconds: float
@@ -33,8 +33,7 @@ def results_of(state: ExecutionState, consent: Consent) -> dict[str, Result]:
     state.unfold()
     for node in state.plan.in_order():
         step = state.step(node)
-        is_real = node.is_process and consent.stub_for(node.path) is None
-        if is_real and step.status == StepStatus.COMPLETED:
+        if consent.really_runs(node) and step.status == StepStatus.COMPLETED:
             assert isinstance(node.step, ProcessStep)
             text = step.output_text.replace(state.folder, "")
             if node.step.idempotency_key is None and step.idempotency_key:

@@ -75,10 +75,10 @@ class DrillSetup(NamedTuple):
 
 
 @contextmanager
-def opened(stage: DrillSetup) -> Iterator[Services]:
-    project = Path(stage.project)
+def opened(setup: DrillSetup) -> Iterator[Services]:
+    project = Path(setup.project)
     scratch = {
-        "state_dir": stage.state,
+        "state_dir": setup.state,
         "database": None,
         "require_existing_ledger": False,
         "backend": None,
@@ -87,26 +87,26 @@ def opened(stage: DrillSetup) -> Iterator[Services]:
         project, read_settings(project).model_copy(update=scratch), create=True
     ) as services:
         services.ledger.on_finish = lambda _: None  # no other workflow follows a rehearsal
-        runner: Any = _StagedRunner(services.runner, stage, services.ledger)
+        runner: Any = _DrillRunner(services.runner, setup, services.ledger)
         yield replace(services, runner=runner, courier=_NoCourier(""))
 
 
-def drive(services: Services, stage: DrillSetup) -> None:
+def drive(services: Services, setup: DrillSetup) -> None:
     """Drives the execution until it ends or stops, with a stand-in for whatever it waits for."""
 
     def on_news() -> None:
         with suppress(Refused), services.ledger.editing(ID) as state:
-            with stage.halting():
-                stage.consent.require([*state.approvals, *state.parked(Parking.FOR_EVENT)])
-            if stage.halt.exists():
+            with setup.halting():
+                setup.consent.require([*state.approvals, *state.parked(Parking.FOR_EVENT)])
+            if setup.halt.exists():
                 fail_flows(state, services.clock.now(), "the drill has halted it")
-            stand_in(state, services.clock.now(), stage.consent, stage.failing)
+            stand_in(state, services.clock.now(), setup.consent, setup.failing)
 
     with noting_signals() as signals, services.as_engine(is_server=False) as owner:
         ForegroundRun(services, owner, ID, ACTOR, False, lambda: True).run(signals, on_news)
     if signals.interrupts or signals.told_to_stop:
         raise KeyboardInterrupt
-    stage.raise_refusal()
+    setup.raise_refusal()
 
 
 class _NoCourier(Courier):
@@ -114,11 +114,11 @@ class _NoCourier(Courier):
         """Sends nothing, since a rehearsal must alarm nobody."""
 
 
-class _StagedRunner:
-    def __init__(self, runner: Runner, stage: DrillSetup, ledger: Ledger) -> None:
+class _DrillRunner:
+    def __init__(self, runner: Runner, setup: DrillSetup, ledger: Ledger) -> None:
         self._ledger = ledger
         self._runner = runner
-        self._stage = stage
+        self._setup = setup
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._runner, name)
@@ -127,50 +127,50 @@ class _StagedRunner:
         return self._runner.assign(launch._replace(queue=None))  # only here can it be killed
 
     def launch(self, launches: Collection[Launch]) -> None:
-        stage = self._stage
+        setup = self._setup
         for launch in launches:
             if launch.number.kind is Kind.BODY:
                 self._runner.launch([launch])
                 continue
-            if stage.consent.is_in_flow(launch.step) and not launch.is_question:
+            if setup.consent.is_in_flow(launch.step) and not launch.is_question:
                 self._vet(launch.step)
             job = self._stand_in_for(launch)
             is_target = job is None and self._is_target(launch)
             if job:
                 self._runner.launch([launch._replace(job=job, secrets={})])
-            elif not (is_target and stage.point == Point.BEFORE):
+            elif not (is_target and setup.point == Point.BEFORE):
                 self._runner.launch([launch._replace(freezes_at_end=is_target)])
             if is_target:
-                stage.cue.write_text(launch.step)
-            while is_target and stage.point == Point.BEFORE:
+                setup.cue.write_text(launch.step)
+            while is_target and setup.point == Point.BEFORE:
                 time.sleep(1)  # until it is killed
 
     def _vet(self, path: str) -> None:
         """Halts the flows at a call that may not run, which nobody could know of beforehand."""
-        if self._stage.only_asks:
-            self._stage.halt.touch()
+        if self._setup.only_asks:
+            self._setup.halt.touch()
         elif not self._step(path).idempotent:
-            with self._stage.halting():
-                self._stage.consent.require_leave([path])
+            with self._setup.halting():
+                self._setup.consent.require_allowed([path])
 
     def _step(self, path: str) -> Step:
         return StepViews(self._ledger, self._ledger.record_of(ID)).at([path])[0]
 
     def _is_target(self, launch: Launch) -> bool:
-        stage, name = self._stage, step_of(launch.step)
-        if stage.point is None or stage.cue.exists():
+        setup, name = self._setup, step_of(launch.step)
+        if setup.point is None or setup.cue.exists():
             return False
-        if stage.point != Point.BEFORE:
-            return name == stage.step
-        is_due = name not in stage.asked and bool(undone_by(name)) == bool(stage.failing)
+        if setup.point != Point.BEFORE:
+            return name == setup.step
+        is_due = name not in setup.asked and bool(undone_by(name)) == bool(setup.failing)
         return is_due and self._step(launch.step).has_verify
 
     def _stand_in_for(self, launch: Launch) -> Job | None:
-        stage = self._stage
-        if stage.halt.exists() and stage.consent.is_in_flow(launch.step):
+        setup = self._setup
+        if setup.halt.exists() and setup.consent.is_in_flow(launch.step):
             return _FAILURE
-        if step_of(launch.step) == stage.failing and not launch.is_question:
+        if step_of(launch.step) == setup.failing and not launch.is_question:
             return _FAILURE
-        if (stub := stage.consent.stub_for(launch.step)) is not None:
+        if (stub := setup.consent.stub_for(launch.step)) is not None:
             return _FAILURE if launch.is_question else Job(["/bin/sh", "-c", _WRITE_OUTPUT, stub])
-        return _FAILURE if stage.only_asks and not launch.is_question else None
+        return _FAILURE if setup.only_asks and not launch.is_question else None

@@ -25,8 +25,7 @@ from onward.web.console.asset_rows import (
     worst_first,
 )
 from onward.web.console.executions import window_of
-from onward.web.console.overview import PAGE_ROWS
-from onward.web.render import render
+from onward.web.render import PAGE_ROWS, render
 
 router = APIRouter(prefix="/assets")
 

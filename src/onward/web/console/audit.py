@@ -13,8 +13,7 @@ from onward.project.times import parse_time
 from onward.project.views import AuditEvent
 from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Admin
-from onward.web.console.overview import PAGE_ROWS
-from onward.web.render import render
+from onward.web.render import PAGE_ROWS, render
 
 router = APIRouter()
 

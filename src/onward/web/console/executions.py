@@ -19,10 +19,9 @@ from onward.web.api.executions import AttemptNumber
 from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Viewer
 from onward.web.console import step_rows
-from onward.web.console.overview import PAGE_ROWS
 from onward.web.console.time_axis import time_axis
 from onward.web.console.turns import turn_of
-from onward.web.render import render, url
+from onward.web.render import PAGE_ROWS, render, url
 from onward.web.words import without_terminal_codes
 
 router = APIRouter(prefix="/executions")

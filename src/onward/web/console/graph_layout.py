@@ -89,7 +89,7 @@ Node = int | str
 def _components(
     count: int, edges: tuple[tuple[int, int], ...]
 ) -> Iterator[tuple[dict[Node, Point], list[tuple[Node, Node]]]]:
-    """Ours are named by text, since the library numbers the nodes that it adds."""
+    """Lays out each connected part. Our nodes are named by text, as the library numbers its own."""
     named = [(str(a), str(b)) for a, b in edges]
     laid_out = from_edges(named, vertex_spacing=1, dummy_vertices=True)
     found = [(dict(points), list(parts or ())) for points, _, _, parts in laid_out]

@@ -6,9 +6,8 @@ from fastapi import APIRouter, Path, Request, Response
 
 from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Form, Viewer
-from onward.web.console.overview import PAGE_ROWS
 from onward.web.notices import done, not_done, redirect
-from onward.web.render import render
+from onward.web.render import PAGE_ROWS, render
 
 router = APIRouter(prefix="/inbox")
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Response
 
 from onward.errors import Conflict, Forbidden, Refused
 from onward.project.retry import retry_at_once
-from onward.project.views import STOPPED_SHORT, UNDOS, Execution
+from onward.project.views import FINISHED, STOPPED_SHORT, UNDOS, Execution
 from onward.web.api.executions import NewKey, Revision
 from onward.web.auth import Caller, Form, Operator
 from onward.web.console.forms import comment_in, fields_of, from_json, inputs_in
@@ -22,8 +22,6 @@ router = APIRouter(prefix="/executions/{id}")
 
 Start = Annotated[str | None, Query(alias="from")]
 Verdict = Literal["approve", "reject"]
-
-_ENDED = ("COMPLETED", "FAILED", "CANCELLED")
 
 
 @router.get("/retry")
@@ -102,7 +100,7 @@ def resolve(caller: Operator, id: str, step: str, revision: Revision, form: Form
 def confirm_cancel(caller: Operator, id: str) -> Response:
     execution = caller.opened.executions.without_steps(id)
     lost = _lost_with_places(caller, execution)
-    if execution.status in _ENDED and not lost:
+    if execution.status in FINISHED and not lost:
         raise Conflict("it has ended, so there is nothing to cancel")
     phase, stops_clean_up = caller.opened.executions.phase_of(id)
     urgent = caller.opened.executions.detail(id, None, None).urgent
@@ -121,7 +119,7 @@ def cancel(caller: Operator, id: str, form: Form) -> Response:
     before = caller.opened.executions.without_steps(id)
     had_places = _lost_with_places(caller, before)
     execution = caller.acting().cancel(id, **how, detach=True)
-    said = [] if had_places and before.status in _ENDED else ["It is cancelled."]
+    said = [] if had_places and before.status in FINISHED else ["It is cancelled."]
     if stops_clean_up:
         said = ["Its clean-up is stopped."]
     elif execution.is_cancelling:

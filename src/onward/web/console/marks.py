@@ -13,12 +13,12 @@ GLYPHS = {
 
 
 def percent(share: float) -> str:
-    """Pictures are laid out in these, so they fit any width while their text keeps its size."""
+    """Pictures use percentages, so they fit any width while their text keeps its size."""
     return f"{100 * share:.2f}%"
 
 
 def ago(seconds: float) -> str:
-    """Is coarse, so that a page changes little from one update to the next."""
+    """Words an age coarsely, so that a page changes little from one update to the next."""
     for unit, length in ("d", 86400), ("h", 3600), ("m", 60):
         if seconds >= length:
             return f"{int(seconds // length)}{unit} ago"

@@ -8,7 +8,6 @@ from onward.web.render import render
 
 router = APIRouter()
 
-PAGE_ROWS = 50
 _HOME_ROWS, _APPROVAL_ROWS = 8, 200
 
 

@@ -18,12 +18,11 @@ from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Caller, Form, Operator, Viewer
 from onward.web.console.forms import fields_of, inputs_in
 from onward.web.console.graph_layout import Drawing
-from onward.web.console.overview import PAGE_ROWS
 from onward.web.console.run_pictures import RUNS_IN_LIST, RUNS_ON_PAGE, durations, strips
 from onward.web.console.step_rows import Look, kind_of, step_graph
 from onward.web.errors import status_of
 from onward.web.notices import done, not_done
-from onward.web.render import digest, render, url
+from onward.web.render import PAGE_ROWS, digest, render, url
 
 router = APIRouter(prefix="/workflows")
 
@@ -52,7 +51,7 @@ def workflow(caller: Viewer, name: str) -> Response:
 @router.post("/{name}")
 def run(caller: Operator, name: str, form: Form) -> Response:
     """A form that is sent twice runs once."""
-    unique = hashlib.sha256(repr(form).encode()).hexdigest()  # to one page, by its `once`
+    unique = hashlib.sha256(repr(form).encode()).hexdigest()  # `once` differs from page to page
     at, delivery = form.get("at", "").strip() or None, unique if "once" in form else None
     try:
         schedule = _number(form.get("schedule", ""), "schedule")
