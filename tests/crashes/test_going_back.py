@@ -186,6 +186,17 @@ def test_a_held_server_stays_up_and_goes_on_without_catching_up(project, site):
     assert site.status("a").suspended and not site.status("b").suspended
 
 
+def test_a_sync_that_is_a_flow_counts_as_one_that_may_have_had_effects(project, site):
+    project.workflow(step("a"))
+    project.workflow({"id": "load", "type": "flow", "call": "jobs:load"}, name="load")
+    site.declare(asset("a", onDrift=[entry(sync={"workflow": "load"})]))
+    project.cli("run", "flow")
+    project.cli("backup", "backup.db")
+    restore(project, "backup.db")
+    project.cli("ledger", "confirm")
+    assert site.status("a").suspended
+
+
 @pytest.mark.both_ledgers
 @pytest.mark.postgres
 def test_a_database_that_lacks_this_hosts_last_commits_is_held(project):

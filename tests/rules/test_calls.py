@@ -5,11 +5,12 @@ import json
 import pytest
 from flows_in_memory import FlowRun, flow
 from harness import module, resuming, step
-from in_memory import plan_of
+from in_memory import Run, plan_of
 
 from onward.core.attempts import Outcome
 from onward.errors import StepFailed
 from onward.flows import controls
+from onward.rules.assets.mirror import uncounted
 from onward.rules.executions import manual_retry, recovery, resolution
 from onward.rules.executions.parking import awaited_pools
 from onward.rules.executions.template_scope import stand_ins
@@ -319,3 +320,8 @@ def test_a_call_waits_in_the_line_of_its_own_pool():
     run.body, run.has_place = lambda: call("pay", {"pool": "bank"}), lambda _: False
     run.advance()
     assert awaited_pools(run.state) == {"bank"}
+
+
+def test_the_mirror_takes_a_flow_that_has_made_no_call_for_unsafe():
+    assert uncounted(Run(flow()).state).is_unsafe
+    assert not uncounted(Run(step("a", idempotent=True)).state).is_unsafe

@@ -59,7 +59,7 @@ def confirm(workspace: Workspace, actor: str) -> list[str]:
 def _assets_with_unsafe_syncs(workspace: Workspace) -> list[str]:
     def is_unsafe(workflow: str) -> bool:
         plan, _ = submission.find_plan(workspace.folder, workflow)
-        return any(node.is_unsafe for node in plan.sample.nodes.values())
+        return plan.has_flows or any(node.is_unsafe for node in plan.sample.nodes.values())
 
     return [
         name

@@ -29,7 +29,7 @@ def uncounted(state: ExecutionState) -> UncountedSync:
     """Describes a sync for the mirror, which must assume that any of its steps may have started."""
     facts, nodes = sync_facts(state), state.plan.nodes.values()
     may_be_unsafe = any(node.is_unsafe or (node.loop and not node.idempotent) for node in nodes)
-    is_unsafe = facts.is_unsafe if facts.end else may_be_unsafe
+    is_unsafe = facts.is_unsafe if facts.end else may_be_unsafe or state.plan.has_flows
     return UncountedSync(facts.claim, facts.end, is_unsafe, facts.message)
 
 
