@@ -121,6 +121,10 @@ class Step(Model):
         """Returns the values of this type of step that may hold templates, by key."""
         return {}
 
+    def code(self) -> dict[str, str]:
+        """Returns its scripts and queries, by key. They are never templates."""
+        return {}
+
     def body_templates(self) -> Iterator[tuple[Location, str]]:
         yield from templates_in({"idempotencyKey": self.idempotency_key} | self.templated(), ())
         yield from templates_in(self._places(), ())

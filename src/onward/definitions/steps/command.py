@@ -14,7 +14,8 @@ from onward.definitions.steps.shell import Shell
 from onward.definitions.templates.render import as_text, render
 
 _TEMPLATE_IN_SCRIPT = re.compile(
-    r"\{\{-?[\s(]*((?:inputs|steps|execution|trigger|item|secrets)\b[^{}]{0,200}?)\s*-?\}\}"
+    r"\{\{-?[\s(]*((?:inputs|steps|execution|trigger|item|secrets|idempotencyKey)"
+    r"\b[^{}]{0,200}?)\s*-?\}\}"
 )
 _SHELL_LINE = re.compile(r"#!.*[/ ](?:ba|z|k|mk|da|a)?sh\b.*")
 
@@ -40,6 +41,9 @@ class Command(ScriptedStep):
 
     def templated(self) -> dict[str, Any]:
         return {"env": self.env, "run": None if isinstance(self.run, str) else self.run}
+
+    def code(self) -> dict[str, str]:
+        return {"run": self.run} if isinstance(self.run, str) else {}
 
     def own_findings(self) -> Iterator[Finding]:
         if isinstance(self.run, str) and (found := _TEMPLATE_IN_SCRIPT.search(self.run)):

@@ -16,7 +16,9 @@ from onward.definitions.templates.render import is_template
 
 SUFFIXES = (".jsonl",)
 _DIALECTS = ("postgres", "sqlite")  # validation knows no database, and each has its own quotes
-_TEMPLATE = re.compile(r"\{\{-?\s*((?:inputs|steps|item|secrets|trigger|execution)\b.*?)\s*\}\}")
+_TEMPLATE = re.compile(
+    r"\{\{-?\s*((?:inputs|steps|item|secrets|trigger|execution|vars|idempotencyKey)\b.*?)\s*\}\}"
+)
 _NAME = r'([^\W\d]\w*|"[^"\0]+")'
 
 
@@ -68,7 +70,7 @@ class Sql(Action):
         return self
 
     def mistakes(self) -> Mapping[str, str]:
-        found = {key: self._mistake_in_query(query) for key, query in self._queries().items()}
+        found = {key: self._mistake_in_query(query) for key, query in self.code().items()}
         if self.load:
             is_known = not is_template(table := self.load.table)
             why = mistake_in_table(table) if is_known else None
@@ -85,7 +87,7 @@ class Sql(Action):
         used = {
             name
             for database in _DIALECTS
-            for query in self._queries().values()
+            for query in self.code().values()
             for statement in statements_of(query, database)
             for name in statement.parameters
         }
@@ -98,7 +100,7 @@ class Sql(Action):
         values = [value for row in output.get("rows") or () for value in row.values()]
         return bool(values[0]) if values in ([0], [1]) else values
 
-    def _queries(self) -> dict[str, str]:
+    def code(self) -> dict[str, str]:
         queries = {"before": self.before, "query": self.query}
         return {key: query for key, query in queries.items() if query is not None}
 

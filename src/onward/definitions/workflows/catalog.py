@@ -13,7 +13,7 @@ from onward.definitions.problems import (
     refusal,
 )
 from onward.definitions.settings.pools import unknown_pool
-from onward.definitions.steps.control import module_of
+from onward.definitions.steps.control import modules_of
 from onward.definitions.toposort import order, show_cycle
 from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.files import Entry, Reading, WorkflowFile, read_folder
@@ -159,7 +159,8 @@ class Catalog:
     def problems_by(self, check: Callable[[Workflow, bool], Iterable[Finding]]) -> list[Problem]:
         """Checks each workflow that is valid. The check is told if a caller names a queue."""
         entries = self._reached(self._asked_about())
-        sent = {module_of(s) for e in entries for _, s in e.workflow.placed() if s.stated_queue}
+        sending = (s for e in entries for _, s in e.workflow.placed() if s.stated_queue)
+        sent = {module for step in sending for module in modules_of(step)}
         on_queue = set(self._reached([e for e in entries if e.workflow.name in sent]))
         return [
             problem

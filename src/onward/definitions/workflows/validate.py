@@ -49,6 +49,7 @@ def validate_workflow(workflow: Workflow) -> Iterator[Finding]:
             origin = origin_of(workflow, at, step, where)
             yield from _validate_template(origin, template, graph.seen_from(step, where))
         yield from _validate_dollars(workflow, at, step)
+        yield from _validate_code(at, step)
         shell = how_it_runs(step).get("shell")
         if shell not in (None, workflow.defaults.shell) and step.templated()["run"]:
             message = "shell has no effect, since run is a list and not a script"
@@ -107,6 +108,17 @@ def _validate_dollars(workflow: Workflow, at: Location, step: Step) -> Iterator[
                 yield Finding(
                     origin_of(workflow, at, step, (*lead, "env", name)), message, "warning"
                 )
+
+
+def _validate_code(at: Location, step: Step) -> Iterator[Finding]:
+    """Finds templates in scripts and queries whose names mean something only in this step."""
+    for lead, body in step.bodies():
+        names = ["round", "previous"] * bool(step.repeat_) + ["output"] * ("compensate" in lead)
+        for key, text in body.code().items():
+            for name in (n for n in names if re.search(rf"\{{\{{-?[\s(]*{n}\b", text)):
+                way = "env" if key == "run" else "with"
+                message = f"{key}: it is never a template; pass {name} to it through '{way}'"
+                yield Finding((*at, *lead, key), message)
 
 
 def _validate_verify(step: Step) -> Iterator[Finding]:
