@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 import apsw
 import duckdb
@@ -16,6 +17,7 @@ from postgres_server import free_port
 from site_of_assets import asset
 
 from onward.actions.checks import sql
+from onward.actions.checks.freshness import seconds_since_1970
 
 pytestmark = pytest.mark.both_ledgers
 
@@ -199,3 +201,9 @@ def test_the_age_of_a_file(site, project):
 def test_times_in_mixed_formats_are_compared_as_times(database):
     database.run("insert into empty values (date('now') || 'T00:00:00+14:00'), (datetime('now'))")
     assert sql.is_fresh(database.source, "empty", "at", 3600)["holds"]
+
+
+@pytest.mark.parametrize("value", [float("nan"), Decimal("NaN"), float("-inf")])
+def test_a_number_that_is_no_time_is_never_fresh(value):
+    with pytest.raises(ValueError, match="is not a time"):
+        seconds_since_1970(value)

@@ -1,5 +1,6 @@
 """Freshness checks: whether a file, or a time that a query gave, is recent enough."""
 
+import math
 import os
 import time
 from datetime import UTC, date, datetime
@@ -15,6 +16,8 @@ _YEAR_5000_SECONDS = 95_617_584_000
 def seconds_since_1970(value: object) -> float:
     """Reads a number, text or date as a time, in UTC if it has no zone, or raises ValueError."""
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        if not math.isfinite(value):
+            raise ValueError(f"{value} is not a time")
         if value > _YEAR_5000_SECONDS:
             raise ValueError(f"{value} is too large for seconds since 1970; is it milliseconds?")
         return float(value)
