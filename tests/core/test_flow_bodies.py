@@ -175,3 +175,8 @@ def test_a_part_of_a_secret_does_not_turn_into_the_whole():
         {"again": [], "call": {"step": {"type": "python"}, "arguments": {"a": "customers"}}}
     )
     assert with_stand_ins(said, {"postgres://u:p@host/customers": "[S]"}, str) == said
+
+
+def test_a_value_may_be_as_deep_as_an_output_and_no_deeper():
+    assert flaw_in(json.loads("[" * 100 + "1" + "]" * 100)) is None
+    assert "deeper" in flaw_in(json.loads("[" * 101 + "]" * 101))

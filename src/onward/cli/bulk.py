@@ -25,7 +25,7 @@ def one_id(
         raise Refused("give either an ID or --all" if all else "ID is missing; give one, or --all")
     for_all = {f"--{name}": value for name, value in chosen._asdict().items()} | {"--yes": yes}
     for option, value in (only_for_one if all else for_all).items():
-        if value not in (None, False):
+        if value is not None and value is not False:
             raise Refused(f"{option} {'does not go' if all else 'goes only'} with --all")
     return id
 

@@ -31,14 +31,14 @@ def approval(
     timeout: Duration | None = None,
 ) -> dict[str, Any]:
     """Waits for a person's yes, and returns the answer. A no raises `onward.StepFailed`."""
-    more = {"approvers": approvers, "fields": fields, "timeout": timeout and _as_text(timeout)}
+    more = {"approvers": approvers, "fields": fields, "timeout": _timeout(timeout)}
     answer: dict[str, Any] = call("approval", APPROVAL | more, {"message": message})
     return answer
 
 
 def event(name: str, *, timeout: Duration | None = None) -> Any:
     """Waits for an event that is sent to the execution, and returns its data."""
-    step = {"type": "event", "name": "{{ inputs.name }}", "timeout": timeout and _as_text(timeout)}
+    step = {"type": "event", "name": "{{ inputs.name }}", "timeout": _timeout(timeout)}
     return call("event", step, {"name": name})
 
 
@@ -56,6 +56,10 @@ def call(
         raise OnwardError(f"'{name}' works only in a flow that Onward runs")
     name = re.sub(r"[^\w-]", "-", name)
     return body.result(body.start(name, step, arguments, waits=True, identity=identity))
+
+
+def _timeout(duration: Duration | None) -> str | None:
+    return None if duration is None else _as_text(duration)
 
 
 def _as_text(duration: Duration) -> str:

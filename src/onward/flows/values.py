@@ -16,9 +16,10 @@ def flaw_in(value: Any) -> str | None:
     """Says why a value would not come back from the ledger as it is, if it would not."""
     level = [value]
     for _ in range(MAX_OUTPUT_DEPTH + 1):
-        if not level or (flaw := next(filter(None, map(_own_flaw, level)), None)):
-            return flaw if level else None
-        nested = (one for one in level if isinstance(one, dict | list | tuple))
+        if flaw := next(filter(None, map(_own_flaw, level)), None):
+            return flaw
+        if not (nested := [one for one in level if isinstance(one, dict | list | tuple)]):
+            return None
         level = [x for one in nested for x in (one.values() if isinstance(one, dict) else one)]
     return f"it is nested deeper than the limit of {MAX_OUTPUT_DEPTH} levels"
 

@@ -212,7 +212,7 @@ class _News(Log):
         if b"\n" in data:
             *lines, self.stdout = self.stdout.split(b"\n")
             for line in lines:
-                with suppress(ValueError):  # a library may print, too
+                with suppress(ValueError, TypeError, LookupError):  # a library may print, too
                     self._hear(json.loads(line))
 
 

@@ -89,10 +89,8 @@ def resolve(caller: Operator, id: str, step: str, revision: Revision, form: Form
         raise
     except Refused as error:
         return _resolve_form(caller, id, step, text, str(error))
-    if verdict == "correct":
-        return _done(
-            execution, caller.project.audit(type="step.corrected", execution=id)[-1].message
-        )
+    if verdict == "correct" and (said := caller.project.audit(type="step.corrected", execution=id)):
+        return _done(execution, said[-1].message)
     return _done(execution, f"Step '{step}' is {'skipped' if verdict == 'skip' else 'resolved'}.")
 
 
