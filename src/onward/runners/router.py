@@ -58,7 +58,7 @@ class Router:
             needs=launch.needs if self._bucket else {},
             isolated=() if launch.is_check else self._isolated,
         )
-        fence = self._fence_for(launch)
+        fence = self._fence_for(launch) if launch.is_recorded else ()  # the others have no effects
         if launch.queue and has_lapsed(fence):
             fence = fence[0], ENDED_TERM  # a keeper here refuses it
         elif launch.queue:

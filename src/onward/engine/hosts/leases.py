@@ -80,8 +80,6 @@ class HostLeases(LiveEngines):
 
     def fence_for(self, launch: Launch) -> Sequence[str]:
         """Puts a launch under this host's lease. Ask before its attempt is committed."""
-        if launch.is_check:
-            return ()
         if fence := self._lease.fence():
             return fence
         raise LeaseLapsed("this host's lease has run out, and is yet to be renewed")

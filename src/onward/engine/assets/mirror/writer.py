@@ -117,7 +117,7 @@ class MirrorWriter:
 
     def fence_for(self, launch: Launch) -> Sequence[str]:
         """Puts a sync under the lease. It raises nothing, as that would hold up workflows too."""
-        if launch.asset is None or launch.is_check:
+        if launch.asset is None:
             return ()
         return self._fence, self._term() or ENDED_TERM
 
