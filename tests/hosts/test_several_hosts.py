@@ -1,15 +1,20 @@
 """Hosts that share a PostgreSQL ledger, and lose each other."""
 
+import shutil
 import signal
 import sys
 from contextlib import closing
+from unittest.mock import patch
 
 import psutil
 import pytest
+import yaml
 from fleet import LEASE, Host
 from harness import is_alive, kill, resuming, step, until
 from site_of_assets import asset
 
+from onward import Project
+from onward.engine.hosts.remote_attempts import OtherHosts
 from onward.runners.keeper.fence import read_term
 
 UNLESS_IN_DOUBT = resuming("RESUME_UNLESS_IN_DOUBT")
@@ -98,16 +103,81 @@ def test_a_frozen_engine_has_its_step_stopped_and_its_writes_refused(project, ho
     assert project.effects == ["one", "one", "two"]
 
 
-def test_a_launch_from_before_the_lease_ran_out_never_starts(project, hosts):
-    a, _ = hosts
+def frozen_with_a_launch(project, host):
+    """Returns a keeper that has been sent the step `two`, and has yet to read that."""
     project.workflow(step("one"), {"id": "nap", "type": "manual_approval"}, step("two"))
-    server = a.serve()
+    server = host.serve()
     project.api.run("flow", id="x", detach=True)
     project.reach("AWAITING_APPROVAL")
     keeper = server.keeper()
     keeper.suspend()
     project.api.approve("x", detach=True)
     until(lambda: project.statuses()["two"] == "RUNNING")
+    return keeper
+
+
+@pytest.mark.long
+def test_a_late_receipt_of_a_step_that_never_started_clears_its_doubt(project, hosts):
+    a, b = hosts
+    keeper = frozen_with_a_launch(project, a)
+    with a.network.outage():
+        assert project.reach("INTERRUPTED").step("two").status == "INTERRUPTED"
+    until(lambda: project.api.show("x").reason)
+    keeper.resume()
+    assert until(lambda: late_receipts(project)) == ["stopped"]
+    assert (project.api.show("x").status, project.statuses()["two"]) == ("INTERRUPTED", "PENDING")
+    assert not project.api.preview_retry("x").repeats
+    b.cli("retry", "x")
+    assert project.effects == ["one", "two"]
+
+
+def test_a_receipt_that_is_handed_over_as_its_attempt_is_given_up_counts(project, hosts):
+    a, b = hosts
+    with_a_long_lease(project)
+    project.workflow(step("one"), recovery=UNLESS_IN_DOUBT)
+    a.run_into("one").kill_engine()
+    ((host,),) = project.query("SELECT host FROM leases")
+    a.cli("list")
+    successor = b.start("run", "flow", "--id", "x")
+    until(lambda: project.events("execution.auto_resume"))
+    successor.kill_engine()
+    project.query("UPDATE leases SET expires_at = 0 WHERE host = ?", host)
+    project.release("one")
+    observe = OtherHosts.observe
+
+    def observe_and_be_overtaken(self, attempts):
+        with patch.object(OtherHosts, "observe", observe):
+            receipts = self.observe(attempts)
+            until(lambda: a.cli("list") and project.query("SELECT receipt FROM attempts")[0][0])
+        return receipts
+
+    with b.here(), patch.object(OtherHosts, "observe", observe_and_be_overtaken):
+        assert Project(project.folder).show("x").step("one").status == "INTERRUPTED"
+    assert a.cli("show", "x", "--json").json["status"] == "COMPLETED"
+    assert (late_receipts(project), project.effects) == (["completed"], ["one"])
+
+
+@pytest.mark.long
+def test_the_files_of_a_late_receipt_are_found_in_the_bucket(project, hosts, s3):
+    a, b = hosts
+    s3.start()
+    project.write("onward.yaml", LEASE + yaml.safe_dump({"backend": s3.backend()}))
+    project.workflow(
+        {"id": "one", "run": 'echo kept > "$ONWARD_ARTIFACTS/file"; ./step'},
+        {"id": "two", "run": 'cat "$FROM/file"', "env": {"FROM": "{{ steps.one.artifacts }}"}},
+    )
+    a.run_into("one").kill_engine()
+    project.reach("INTERRUPTED")
+    project.release("one")
+    until(lambda: a.cli("list") and late_receipts(project))
+    shutil.rmtree(a.state)
+    b.cli("retry", "x")
+    assert (project.api.show("x").step("two").output, project.effects) == ("kept", ["one"])
+
+
+def test_a_launch_from_before_the_lease_ran_out_never_starts(project, hosts):
+    a, _ = hosts
+    keeper = frozen_with_a_launch(project, a)
     with a.network.outage():
         project.reach("INTERRUPTED")
         project.api.resolve("x", "two", skip=True, detach=True)

@@ -23,11 +23,14 @@ class Host:
     def __getattr__(self, name):
         """Whatever a project can do, done on this host."""
 
-        def here(*words, **options):
-            with patch.dict(os.environ, self._env):
+        def done_here(*words, **options):
+            with self.here():
                 return getattr(self._project, name)(*words, **options)
 
-        return here
+        return done_here
+
+    def here(self):
+        return patch.dict(os.environ, self._env)
 
     def lose(self, engine):
         engine.kill_everything()

@@ -34,6 +34,14 @@ class Workers:
         says(worker, "Taking steps from")
         return worker
 
+    def void(self, id):
+        from onward.definitions.settings.model import Settings
+        from onward.runners.temporal.activities import Activities
+        from onward.runners.temporal.connection import Connection
+
+        settings = Settings(temporal={"address": self.server.address}).temporal
+        asyncio.run(Activities(Connection(settings, "")).void(id))
+
     def payloads(self, count):
         """The input and the result of each activity on its queue, as Temporal has them."""
         from temporalio.api.workflowservice.v1 import DescribeActivityExecutionRequest

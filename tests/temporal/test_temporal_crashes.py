@@ -204,6 +204,37 @@ def test_a_running_step_outlives_the_loss_of_temporals_data(project, workers):
 
 
 @long
+def test_a_new_engine_adopts_a_step_whose_activity_temporal_has_forgotten(project, workers):
+    project.workflow(workers.step("a"), workers.step("b"), recovery=ADOPTING)
+    workers.add()
+    project.run_into("a").kill_everything()
+    with workers.server.down(wiped=True):
+        pass
+    until(lambda: workers.server.ids("ActivityType='onward.sequel'"), "the worker to go on")
+    engine = project.start("run", "flow", "--id", "x")
+    until(lambda: workers.server.ids("ActivityType='onward.void'"), "the engine to miss it")
+    project.release("a")
+    assert (engine.code, project.effects) == (0, ["a", "b"])
+
+
+@long
+def test_a_worker_lets_go_of_a_forgotten_activity_that_was_given_up(project, workers):
+    project.workflow(workers.step("a"))
+    worker = workers.add()
+    project.run_into("a").kill_everything()
+    ((mark,),) = project.query("SELECT mark FROM attempts")
+    worker.send(signal.SIGSTOP)
+    with workers.server.down(wiped=True):
+        pass
+    workers.void(f"{mark}-1")  # as an engine does, before it turns to the sequel
+    project.release("a")
+    worker.send(signal.SIGCONT)
+    says(worker, "Its engine had given up on it")
+    until(lambda: project.statuses() == {"a": "INTERRUPTED"})
+    assert project.effects == ["a"]
+
+
+@long
 def test_terminating_its_activity_stops_a_step(project, workers):
     project.workflow(workers.step("a"))
     workers.add()

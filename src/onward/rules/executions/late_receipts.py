@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from onward.core.attempts import Attempt, AttemptNumber, Outcome, Receipt
+from onward.definitions.workflows.node import Node
 from onward.errors import NotFound
 from onward.rules.executions.end_execution import advance_idle
 from onward.rules.executions.end_step import end_step
@@ -10,7 +11,7 @@ from onward.rules.executions.receipts import is_unclear, note_artifacts, with_re
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.telling import is_guarded
 from onward.rules.records import ExecutionRecord, StepRecord
-from onward.rules.transitions import FINISHED, Status, StepStatus
+from onward.rules.transitions import Status, StepStatus
 
 
 def _is_in_doubt(step: StepRecord, number: AttemptNumber) -> bool:
@@ -21,8 +22,7 @@ def _is_in_doubt(step: StepRecord, number: AttemptNumber) -> bool:
 
 def waits_to_take(record: ExecutionRecord, step: StepRecord, number: AttemptNumber) -> bool:
     """Tells whether the receipt has to wait, as a loop has gone on without the step's result."""
-    has_stopped = record.status in FINISHED or record.status == Status.INTERRUPTED
-    return _is_in_doubt(step, number) and not has_stopped
+    return _is_in_doubt(step, number) and not record.has_stopped
 
 
 def take_late_receipt(
@@ -49,6 +49,19 @@ def take_late_receipt(
         is_open = step.is_unclear or step.doubt or node.verify
         if not (is_open and is_guarded(state, node, now)):
             end_step(state, node, StepStatus.FAILED, receipt.at or now)
+    elif receipt.never_started and step.status == StepStatus.INTERRUPTED:
+        _clear_doubt(state, node, now)
     state.add_to_message(message)
     if record.status == Status.INTERRUPTED:
         advance_idle(state, now)
+
+
+def _clear_doubt(state: ExecutionState, node: Node, now: float) -> None:
+    """Makes a step that never started due again or, if its turn has gone, a harmless failure."""
+    step = state.edit(node)
+    step.doubt = step.idempotency_key = None  # as before any attempt, so its verify is not owed
+    if state.is_abandoned(node):
+        end_step(state, node, StepStatus.FAILED, now)
+    else:
+        step.finished_at = None
+        state.move_step(node, StepStatus.PENDING)
