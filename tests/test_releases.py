@@ -8,7 +8,8 @@ from contextlib import closing
 from unittest.mock import patch
 
 import pytest
-from released import RELEASES, everything_in
+from harness import is_alive, resuming, step, until
+from released import RELEASES, everything_in, install_release
 
 from onward import Refused
 from onward.engine.workspace import Workspace
@@ -66,6 +67,40 @@ def test_it_opens_whole_and_goes_on(project, format, moves, request, monkeypatch
         assert ledger.totals.executions() == Counter(e.status for e in api.list())
     api.assets.reconcile()
     assert not list(project.folder.glob("made-*")), "a Ready asset was synced again"
+
+
+@pytest.fixture(scope="module")
+def last_release(tmp_path_factory):
+    return install_release("744f3e6", tmp_path_factory.mktemp("release"))
+
+
+@pytest.mark.long
+@pytest.mark.both_ledgers
+def test_an_upgrade_adopts_a_running_step_and_keeps_each_doubt(project, last_release):
+    recovery = resuming("RESUME_UNLESS_IN_DOUBT")
+    marks = {"safe": {"idempotent": True}, "unsafe": {}, "running": {}}
+    for name, mark in marks.items():
+        steps = step(f"before_{name}"), step(name, **mark), step(f"after_{name}")
+        project.workflow(*steps, name=name, recovery=recovery)
+    with patch.multiple("harness", ONWARD=last_release, can_fork=lambda: False):
+        for name in ("safe", "unsafe"):
+            project.crash_in(name, command=("run", name, "--id", name))
+        project.run_into("running", command=("run", "running", "--id", "running")).kill_engine()
+        project.cli("list")
+
+    project.serve()
+
+    project.reach("COMPLETED", "safe")
+    assert until(lambda: project.api.show("unsafe").reason) == "step_not_idempotent"
+    project.reach("RUNNING", "running")
+    assert is_alive(project.pid_of("running", "running"))
+    project.release("running")
+    assert project.reach("COMPLETED", "running").step("running").output == "running-1"
+    project.cli("resolve", "unsafe", "unsafe")
+    steps = [f"{place}{name}" for place in ("before_", "", "after_") for name in marks]
+    assert Counter(project.effects) == Counter([*steps, "safe"])
+    with patch.multiple("harness", ONWARD=last_release, can_fork=lambda: False):
+        assert "newer" in project.cli("list", code=2).stderr
 
 
 @pytest.mark.both_ledgers

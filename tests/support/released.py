@@ -39,8 +39,8 @@ def install_release(commit, folder):
     subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
     subprocess.run([sys.executable, "-m", "venv", "venv"], cwd=folder, check=True)
     clean = ["env", "-u", "PYTHONPATH"]
-    pip = ["venv/bin/pip", "install", "--quiet", "--constraint", "constraints.txt", ".[duckdb]"]
-    subprocess.run([*clean, *pip], cwd=folder, check=True)
+    pip = ["venv/bin/pip", "install", "--quiet", "--constraint", "constraints.txt"]
+    subprocess.run([*clean, *pip, ".[duckdb,postgres]"], cwd=folder, check=True)
     return [*clean, str(folder / "venv/bin/onward")]
 
 
