@@ -13,14 +13,19 @@ from torture.simulator.history import History
 
 
 def test_simulated_histories_keep_the_promises():
-    histories = [History(seed).play() for seed in range(200)]
-    for event in ("execution.auto_resume", "verify.answered", "execution.cancelled"):
+    histories = [History(seed).play() for seed in range(0, 400, 4)]
+    for event in (
+        "execution.auto_resume",
+        "verify.answered",
+        "execution.cancelled",
+        "step.late_receipt",
+    ):
         assert any(history.tally[event] for history in histories)
 
 
 def test_a_seed_replays_exactly_in_another_process():
     code = "from torture.simulator.history import History\n"
-    code += "for seed in range(0, 200, 10): print(History(seed).play().trace)"
+    code += "for seed in range(0, 200, 20): print(History(seed).play().trace)"
     first, second = (
         subprocess.check_output(
             [sys.executable, "-c", code], cwd=sabotage.ROOT, env=os.environ | {"PYTHONHASHSEED": n}

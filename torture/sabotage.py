@@ -332,6 +332,108 @@ SABOTAGES = [
         [("rules/executions/recovery.py", 'state.audit(now, "execution.auto_resume",', "(now,")],
     ),
     Sabotage(
+        "take a step on a live host for lost",
+        SIMULATOR,
+        "3: two attempts at once",
+        [("engine/hosts/remote_attempts.py", " not in live:", ":")],
+    ),
+    Sabotage(
+        "let a step that may be repeated outlive its lease",
+        LONG_SIMULATOR,
+        "3: two attempts at once",
+        [("rules/executions/launch.py", "node.idempotent or node.verify is not None", "False")],
+    ),
+    Sabotage(
+        "launch with no fence",
+        LONG_SIMULATOR,
+        "3: two attempts at once",
+        [("runners/router.py", "assign(launch, fence)", "assign(launch, ())")],
+    ),
+    Sabotage(
+        "ask a lapsed lease for a fence for a flow's body",
+        LONG_SIMULATOR,
+        "stuck",
+        [("runners/router.py", "if launch.is_recorded else", "if not launch.is_check else")],
+    ),
+    Sabotage(
+        "retry beside a step on a lost host",
+        LONG_SIMULATOR,
+        "3: two attempts at once",
+        [("engine/interventions.py", "unconfirmed)) and not force:", "unconfirmed)) and False:")],
+    ),
+    Sabotage(
+        "free the place of a step on a lost host",
+        LONG_SIMULATOR,
+        "a pool is over its size",
+        [("ledger/places.py", " OR is_unconfirmed)", ")")],
+    ),
+    Sabotage(
+        "let a late receipt end a later attempt",
+        LONG_SIMULATOR,
+        "a late receipt ended a later attempt",
+        [
+            (
+                "rules/executions/late_receipts.py",
+                "is_open and step.last_attempt == number",
+                "is_open",
+            )
+        ],
+    ),
+    Sabotage(
+        "take any late stop for a step that never started",
+        LONG_SIMULATOR,
+        "2: an unsafe repeat",
+        [("rules/executions/late_receipts.py", "receipt.never_started and ", "")],
+    ),
+    Sabotage(
+        "never look for a late receipt",
+        SIMULATOR,
+        "stuck",
+        [
+            (
+                "engine/hosts/remote_attempts.py",
+                "if one.is_unconfirmed or (one.owner",
+                "if not one.is_unconfirmed and (one.owner",
+            )
+        ],
+    ),
+    Sabotage(
+        "resume although the workflow has changed",
+        LONG_SIMULATOR,
+        "it resumed after its workflow had changed",
+        [
+            (
+                "rules/executions/recovery.py",
+                "facts.definition != record.definition and",
+                "False and",
+            )
+        ],
+    ),
+    Sabotage(
+        "overlook a model's new recipe",
+        LONG_SIMULATOR,
+        "stuck",
+        [
+            (
+                "rules/assets/restart.py",
+                "if asset.recipe and not _is_same_file(record, asset.recipe):",
+                "if False:",
+            )
+        ],
+    ),
+    Sabotage(
+        "count a sync that its batch left out as completed",
+        LONG_SIMULATOR,
+        "stuck",
+        [
+            (
+                "rules/assets/guardrails.py",
+                "SyncEnd.LEFT_OUT if record.reason",
+                "SyncEnd.COMPLETED if record.reason",
+            )
+        ],
+    ),
+    Sabotage(
         "write a receipt before the artifacts are flushed",
         FLUSHES,
         "1 failed",

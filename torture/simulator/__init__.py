@@ -1,1 +1,1 @@
-"""The real engine, rules and ledger, on a fake host whose every choice comes from one seed."""
+"""The real engine, rules and ledger, on fake hosts whose every choice comes from one seed."""

@@ -4,7 +4,8 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-from torture.simulator.history import HISTORIES_PER_PROJECT, History
+from torture.simulator.history import History
+from torture.simulator.world import HISTORIES_PER_PROJECT
 from torture.verdict import print_tally
 
 

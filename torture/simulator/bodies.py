@@ -15,8 +15,8 @@ class _Blocked(BaseException):
 
 
 class Bodies:
-    def __init__(self, dice, host, witness):
-        self._dice, self._host, self._witness = dice, host, witness
+    def __init__(self, dice, fleet, witness):
+        self._dice, self._fleet, self._witness = dice, fleet, witness
         self.edition = 0  # of every flow's code, on which the arguments of its last call depend
 
     def advance(self, process, trouble):
@@ -32,15 +32,15 @@ class Bodies:
         try:
             with suppress(_Blocked):
                 body.run(self._program, {"body": body, "process": process})
-                receipt = Receipt(launch.attempt, Outcome.COMPLETED, self._host.time, "1")
+                receipt = Receipt(launch.attempt, Outcome.COMPLETED, self._fleet.time, "1")
         except StepFailed as error:
-            receipt = Receipt(launch.attempt, Outcome.FAILED, self._host.time, error=str(error))
-        self._host.say(process, said[process.said :])
+            receipt = Receipt(launch.attempt, Outcome.FAILED, self._fleet.time, error=str(error))
+        self._fleet.say(process, said[process.said :])
         process.said = len(said)
         if self._dice.random() < trouble / 5:
             receipt = Receipt(launch.attempt, Outcome.IN_DOUBT, error="was killed")
         if receipt:
-            self._host.end(process, receipt)
+            self._fleet.end(process, receipt)
 
     def _program(self, body, process):
         launch = process.launch

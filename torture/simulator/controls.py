@@ -1,4 +1,4 @@
-"""The promises of pools, limits, events, pauses, ticks and `after`, judged from outside."""
+"""The promises of pools, limits, events, pauses, ticks, edits and `after`, judged from outside."""
 
 import json
 from collections import Counter
@@ -6,6 +6,7 @@ from collections import Counter
 from torture.simulator.projects import NOTE, POOL
 from torture.verdict import hold
 
+_MAY_RUN = "SELECT 1 FROM attempts WHERE outcome IS NULL OR is_unconfirmed"
 _LIVE = (
     "SELECT workflow, backfill_limit FROM executions"
     " WHERE status IN ('RUNNING', 'AWAITING_APPROVAL')"
@@ -13,8 +14,10 @@ _LIVE = (
 
 
 class Controls:
-    def __init__(self, project, witness, ledger):
-        self._project, self._witness, self._ledger = project, witness, ledger
+    def __init__(self, files, witness, ledger):
+        self._files, self._witness, self._ledger = files, witness, ledger
+        self._project = project = files.project
+        self._edits_at = {}  # by execution: how many edits its file had had at its interruption
         self._statuses = project.follower.workflow.triggers[-1].status * bool(
             project.follower.workflow.triggers_of("after")
         )
@@ -27,6 +30,7 @@ class Controls:
 
     def on_going_back(self, noted):
         self._events, self._taken, self._occasions, self._is_paused = noted
+        self._edits_at.clear()
 
     def has_event(self, id):
         return self._events[id] > 0
@@ -45,6 +49,10 @@ class Controls:
                 self._is_paused = type == "workflow.paused"
             elif type == "execution.started":
                 hold(not (self._is_paused and reason in ("after", "schedule")), "paused, it began")
+            elif type == "execution.interrupted":
+                self._edits_at[id] = self._files.edits
+            elif type == "execution.auto_resume" and self._edits_at.get(id) == self._files.edits:
+                self._check_definition(id)
             elif type == "event.taken":
                 self._note_taken(id, path)
             elif (status := type.removeprefix("execution.").upper()) in self._statuses:
@@ -53,7 +61,7 @@ class Controls:
         self._check_limits()
 
     def check_at_rest(self, ids):
-        open_attempts = self._ledger.database.rows("SELECT 1 FROM attempts WHERE outcome IS NULL")
+        open_attempts = self._ledger.database.rows(_MAY_RUN)
         hold(open_attempts or not self._ledger.places.holders(POOL), "a pool has leaked a place")
         counted = self._ledger.database.rows("SELECT status, count(*) FROM executions GROUP BY 1")
         hold(self._ledger.totals.executions() == dict(counted), "the totals have drifted")
@@ -73,6 +81,12 @@ class Controls:
             hold(step.output_text not in self._taken, "an event was taken twice")
             self._taken.add(step.output_text)
         self._events[id] -= 1
+
+    def _check_definition(self, id):
+        plan = self._files.plan("w2")
+        if id.startswith("x") and plan.workflow.recovery.on_definition_change == "stop":
+            is_same = self._ledger.record_of(id).definition == plan.definition.hash
+            hold(is_same, "it resumed after its workflow had changed")
 
     def _check_limits(self):
         live = self._ledger.database.rows(_LIVE)

@@ -1,11 +1,13 @@
 """A real ledger in memory, which tells of each commit and can fail at any."""
 
+import json
 from contextlib import contextmanager
 from functools import cache
 
 from onward.ledger.backends.sqlite import Sqlite
 from onward.ledger.migrate import migrate
 
+_ANY = "= ANY (?)"
 _WATCHES = """
 CREATE TEMP TRIGGER a AFTER UPDATE OF status ON executions WHEN old.status <> new.status
     BEGIN SELECT seen('execution', new.id, NULL, old.status, new.status); END;
@@ -20,6 +22,8 @@ CREATE TEMP TRIGGER c AFTER INSERT ON audit
     BEGIN SELECT seen('event', new.execution, new.step, new.type, new.reason); END;
 CREATE TEMP TRIGGER f AFTER INSERT ON executions
     BEGIN SELECT seen('created', new.id, new.workflow, new.scheduled_at, new.payload); END;
+CREATE TEMP TRIGGER h AFTER UPDATE OF is_unconfirmed ON attempts WHEN new.is_unconfirmed
+    BEGIN SELECT seen('lost', new.execution, new.step, new.mark, new.number); END;
 CREATE TEMP TRIGGER d AFTER INSERT ON attempts
     BEGIN SELECT seen('attempt', new.execution, new.step, new.mark, new.number); END;
 """
@@ -41,11 +45,17 @@ class WatchedDatabase(Sqlite):
         self._connection.deserialize("main", _empty())
         self.run(_WATCHES)
 
+    def rows(self, sql, values=()):
+        if sql.endswith(_ANY):  # the one query between hosts that only PostgreSQL understands
+            sql = sql.replace(_ANY, "IN (SELECT value FROM json_each(?))")
+            values = [json.dumps(*values)]
+        return super().rows(sql, values)
+
     def contents(self):
         return self._connection.serialize("main")
 
     def replace(self, contents):
-        self.run("".join(f"DROP TRIGGER {name};" for name in "abcdefg"))
+        self.run("".join(f"DROP TRIGGER {name};" for name in "abcdefgh"))
         self._connection.deserialize("main", contents)
         self.run(_WATCHES)
 

@@ -3,9 +3,8 @@
 import json
 import random
 import tempfile
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from types import SimpleNamespace
 
 from onward.core.attempts import Job
 from onward.definitions.assets.graph import Asks, Asset, Check, Entry, Graph, Stage, Sync
@@ -40,34 +39,23 @@ _POLICIES += ["RESUME_FROM_START", "ABORT"]
 class Project:
     def __init__(self, seed):
         dice = random.Random(f"project {seed}")
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "workflows").mkdir()
-            flows = [_flow(dice, level) for level in range(3)]
-            if seed % 10 == 9:  # chance alone hardly ever puts a flow after a bad item
-                loop = {"id": "s0", "run": "work", "forEach": _TOLERANT}
-                flows[2]["steps"] = [loop, {"id": "s1", "type": "flow", "call": f"sim:f{seed}"}]
-            if (
-                seed % 20 == 4
-            ):  # nor does it often cut an undo off; a storm lets this approval lapse
-                undone = {"id": "s0", "run": "work", "compensate": {"run": "work"}}
-                flows[2]["steps"] = [
-                    undone,
-                    {"id": "s1", "type": "manual_approval", "timeout": "1s"},
-                ]
-            for flow in (*flows, _follower(dice), {"name": "pair", "steps": _PAIR}):
-                Path(folder, f"workflows/{flow['name']}.yaml").write_text(json.dumps(flow))
-            catalog = Catalog(Path(folder))
-            self.plan, listing = catalog.plan("w2"), catalog.listing
-        # It stands in for the files, which would be read again and again.
-        self.modules = {name: catalog.plan(name).workflow for name in ("w0", "pair")}
-        self.follower = listing.find("next")
-        self.workflows = SimpleNamespace(
-            plan=lambda name, _=None: catalog.plan(name),
-            listing=lambda: listing,
-            followers=catalog.followers,
-        )
+        flows = [_flow(dice, level) for level in range(3)]
+        if seed % 10 == 9:  # chance alone hardly ever puts a flow after a bad item
+            loop = {"id": "s0", "run": "work", "forEach": _TOLERANT}
+            flows[2]["steps"] = [loop, {"id": "s1", "type": "flow", "call": f"sim:f{seed}"}]
+        if seed % 20 == 4:  # nor does it often cut an undo off; a storm lets this approval lapse
+            approval = {"id": "s1", "type": "manual_approval", "timeout": "1s"}
+            flows[2]["steps"] = [
+                {"id": "s0", "run": "work", "compensate": {"run": "work"}},
+                approval,
+            ]
+        flows[2]["recovery"]["onDefinitionChange"] = "stop" if seed % 3 else "continue"
+        self._flows = [*flows, _follower(dice), {"name": "pair", "steps": _PAIR}]
+        self.catalog, self.listing = _read(self._flows)
+        self.plan, self.follower = self.catalog.plan("w2"), self.listing.find("next")
+        self.modules = {name: self.catalog.plan(name).workflow for name in ("w0", "pair")}
         self.plans = {plan.definition.hash: plan for plan in (self.plan, self.follower.plan)}
-        self.graph = _graph(dice) if dice.random() < 0.2 else None
+        self.graph = _graph(dice, "all" if seed % 2 else "") if dice.random() < 0.2 else None
         self.settings = Settings(
             maxConcurrentSteps=dice.choice([1, 2, 16]),
             pools={POOL: dice.choice([1, 1, 2])},
@@ -76,8 +64,38 @@ class Project:
             cooldownMaxSecs=2,
         )
 
+    @cached_property
+    def edited_plan(self):
+        flows = [f | {"outputs": {"new": "1"}} if f["name"] == "w2" else f for f in self._flows]
+        return _read(flows)[0].plan("w2")
+
 
 project_of = lru_cache(maxsize=1)(Project)
+
+
+class Files:
+    """Stands in for the workflow files, which would be read again and again."""
+
+    def __init__(self, project):
+        self.project, self.followers = project, project.catalog.followers
+        self.edits = 0  # each changes the main workflow, or changes it back
+
+    def plan(self, name, _file=None):
+        is_edited = name == "w2" and self.edits % 2
+        return self.project.edited_plan if is_edited else self.project.catalog.plan(name)
+
+    def listing(self):
+        return self.project.listing
+
+
+def _read(flows):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "workflows").mkdir()
+        for flow in flows:
+            Path(folder, f"workflows/{flow['name']}.yaml").write_text(json.dumps(flow))
+        catalog = Catalog(Path(folder))
+        catalog.plan("w2")
+        return catalog, catalog.listing
 
 
 def _flow(dice, level):
@@ -148,9 +166,15 @@ def _process(dice):
     return step
 
 
-def _graph(dice):
+def _graph(dice, together):
+    """With `together`, its syncs and tests go into batches, as those of a dbt project do."""
     version, holds = (Check(name, Job([name]), Asks.EXIT_CODE, 1) for name in ("version", "holds"))
     entry = Entry([holds], Sync("build", [Stage(id, [id], {}, 60) for id in ("run", "post")]))
+    if together:
+        job = {"argv": ["build"], "together": together}
+        sync = Sync("build", [Stage("run", ["build"], {}, 60, json.dumps(job))], together=together)
+        test = Check("test", Job(["test"], together=together), Asks.EXIT_CODE, 1)
+        entry = Entry([holds._replace(is_prerequisite=True), test], sync)
     assets = [
         Asset(f"s{n}", version=version, interval_seconds=30) for n in range(dice.randint(1, 2))
     ]
@@ -158,4 +182,5 @@ def _graph(dice):
         upstreams = dice.sample([a.name for a in assets], min(len(assets), dice.randint(1, 2)))
         entries = [entry] if dice.random() < 0.8 else []
         assets.append(Asset(f"a{n}", upstreams, entries=entries, interval_seconds=30))
+        assets[-1].origin, assets[-1].recipe = together, "sql+" if entries else None
     return Graph(assets)

@@ -35,7 +35,8 @@ class Witness:
         self.had_effect = set()  # the steps that ever have
         self.keys, self.ended_at = {}, {}  # of each step's latest attempt
         self.results = {}  # of completed steps, until they are reset
-        self.is_forcing = self.is_renewing = False
+        self.lost = set()  # the attempts that were given up while their host was out of reach
+        self.is_forcing = self.is_renewing = self.has_gone_back = False
         self._new_keys = NewKeys()
         self._committed = set()
         self._cancelled = set()
@@ -53,7 +54,7 @@ class Witness:
     def on_going_back(self, noted):
         """What the steps did still counts, though their results and the requests since are lost."""
         self._cancelled, self._crashed, self._counted = noted
-        self._forgotten = set(self.suspect)
+        self._forgotten, self.has_gone_back = set(self.suspect), True
         self.results.clear()
         self.keys.clear()
         self._spent_keys.clear()
@@ -84,6 +85,11 @@ class Witness:
         is_marked, verify = self.node(launch.step)
         if not is_marked and (is_cut_short or (verify and launch.idempotency_key in self.effects)):
             self.unsettled.add((launch.execution, launch.step))
+
+    def on_lost(self, step, attempt):
+        """A result that lies on a host out of reach is none until its receipt comes."""
+        self.lost.add(attempt)
+        self.results.pop(step, None)
 
     def on_telling(self, id, call):
         is_open = any(its == id and is_within(path, call) for its, path in self.unsettled)

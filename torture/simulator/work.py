@@ -10,39 +10,23 @@ _TIMED_OUT = "timed out"
 _NO_FOLDER = "cwd: it does not exist"
 
 
-class Warehouse:
-    """Each table holds the version of each source that it was built from."""
-
-    def __init__(self, graph):
-        self._assets = graph.assets if graph else {}
-        self.sources = {name: 0 for name, asset in self._assets.items() if asset.version}
-        self.built = [name for name, asset in self._assets.items() if asset.entries]
-        self.tables, self.being_read = {}, {}
-
-    def inputs(self, name):
-        return {item for up in self._assets[name].upstreams for item in self._content(up)}
-
-    def _content(self, name):
-        if name in self.sources:
-            return {(name, self.sources[name])}
-        return self.tables.get(name, set()) if name in self.built else self.inputs(name)
-
-    @property
-    def is_up_to_date(self):
-        return all(self.tables.get(name) == self.inputs(name) for name in self.built)
+def _is_step(launch):
+    return launch.number.kind is Kind.ATTEMPT and not (launch.asset or launch.step == NOTE)
 
 
 class Work:
-    def __init__(self, dice, host, witness, warehouse):
-        self._dice, self._host, self._witness, self._warehouse = dice, host, witness, warehouse
+    def __init__(self, dice, fleet, witness, warehouse):
+        self._dice, self._fleet, self._witness, self._warehouse = dice, fleet, witness, warehouse
         self.trouble = 0.25
-        self.bodies = Bodies(dice, host, witness)
+        self.bodies = Bodies(dice, fleet, witness)
 
     def advance(self, process):
         """It has its effect, or ends, or both."""
         launch, dice = process.launch, self._dice
         if launch.number.kind is Kind.BODY:
             self.bodies.advance(process, self.trouble)
+            return
+        if launch.job.together and not self._has_its_turn(process):
             return
         goes_wrong = dice.random() < self.trouble
         if process.is_unwanted and dice.random() < 0.8:
@@ -56,19 +40,39 @@ class Work:
         elif not (ending := self._step(process, goes_wrong)):
             return
         outcome, output, error, *causes = ending
-        receipt = Receipt(launch.attempt, outcome, self._host.time, output, error, causes)
+        receipt = Receipt(launch.attempt, outcome, self._fleet.time, output, error, causes)
         if error == _NO_FOLDER:
-            receipt = Receipt.of_no_start(launch.attempt, error, self._host.time)
-        is_step = not (launch.asset or launch.is_question or launch.step == NOTE)
+            receipt = Receipt.of_no_start(launch.attempt, error, self._fleet.time)
+        is_step = _is_step(launch)
         if is_step and error == _TIMED_OUT:
             receipt = receipt._replace(is_cut_short=True)
         if is_step and process.has_had_effect and outcome != Outcome.COMPLETED:
             self._witness.on_bad_end(launch, outcome != Outcome.FAILED or receipt.is_cut_short)
-        if is_step and outcome == Outcome.COMPLETED and process.keeper.is_alive:
+        is_heard = process.keeper.is_alive and launch.attempt not in self._witness.lost
+        if is_step and outcome == Outcome.COMPLETED and is_heard:
             self._witness.results[launch.execution, launch.step] = output
         if is_step:
-            self._witness.ended_at[launch.execution, launch.step] = self._host.time
-        self._host.end(process, receipt)
+            self._witness.ended_at[launch.execution, launch.step] = self._fleet.time
+        self._fleet.end(process, receipt)
+
+    def on_kill(self, process):
+        if _is_step(launch := process.launch):
+            if process.has_had_effect:
+                self._witness.on_bad_end(launch, True)
+            self._witness.ended_at[launch.execution, launch.step] = self._fleet.time
+
+    def _has_its_turn(self, part):
+        """Leaves a part out if its batch is not whole, or one that it builds on has gone wrong."""
+        launch, fleet = part.launch, self._fleet
+        parts = fleet.batches.get(launch.batch, [part] * launch.attempts_before)
+        before = [p for p in parts if self._warehouse.comes_before(p.launch, launch)]
+        unbuilt = [other for other in before if other.outcome != Outcome.COMPLETED]
+        if len(parts) < launch.batch_size or any(
+            p not in fleet.processes.values() for p in unbuilt
+        ):
+            fleet.end(part, Receipt.of_left_out(launch.attempt, "was left out"))
+            return False
+        return not unbuilt
 
     def _step(self, process, goes_wrong):
         launch, warehouse = process.launch, self._warehouse
@@ -89,7 +93,7 @@ class Work:
                 return None
         if goes_wrong:
             return Outcome.FAILED, None, self._dice.choice(["exit code 1"] * 2 + [_TIMED_OUT]), 1
-        if launch.asset and launch.step == "post":
+        if launch.asset and (launch.step == "post" or launch.job.together):
             warehouse.tables[launch.asset] = warehouse.being_read[launch.asset]
         return Outcome.COMPLETED, json.dumps(launch.attempt), None
 
