@@ -22,8 +22,10 @@ CREATE TEMP TRIGGER c AFTER INSERT ON audit
     BEGIN SELECT seen('event', new.execution, new.step, new.type, new.reason); END;
 CREATE TEMP TRIGGER f AFTER INSERT ON executions
     BEGIN SELECT seen('created', new.id, new.workflow, new.scheduled_at, new.payload); END;
-CREATE TEMP TRIGGER h AFTER UPDATE OF is_unconfirmed ON attempts WHEN new.is_unconfirmed
-    BEGIN SELECT seen('lost', new.execution, new.step, new.mark, new.number); END;
+CREATE TEMP TRIGGER h AFTER UPDATE OF is_unconfirmed ON attempts
+    WHEN new.is_unconfirmed <> old.is_unconfirmed BEGIN SELECT seen(
+        iif(new.is_unconfirmed, 'lost', 'heard'), new.execution, new.step, new.mark, new.number
+    ); END;
 CREATE TEMP TRIGGER d AFTER INSERT ON attempts
     BEGIN SELECT seen('attempt', new.execution, new.step, new.mark, new.number); END;
 """

@@ -24,13 +24,12 @@ class History:
         world = self._world
         with world.surroundings():
             self._person.submit()
-            world.risk = self._dice.choice([0.01, 0.03, 0.08])
-            for _ in range(_MOVES):
-                self._move()
-            self._reconnect()
+            self._storm(_MOVES)
             if self._plan.has_flows:
                 self._drizzle()
             self._calm()
+            if world.project.graph:
+                self._change_once()
             self._check_results()
         world.database.close()
         return self
@@ -44,7 +43,7 @@ class History:
             (self._world.run_a_process,): 12 + 6 * plan.has_flows,
             (self._disaster,): 2,
             (self._drain,): 1,
-            (self._cut_off, self._cut_off, self._reconnect, person.look): 6 * self._fleet.is_shared,
+            (self._cut_off, self._cut_off, self._reconnect): 4 * self._fleet.is_shared,
             (self._go_back, self._go_back, person.confirm_ledger): 3 * may_go_back,
             (self._let_an_hour_pass,): bool(plan.workflow.timeout),
             (self._edit_flows,): plan.has_flows,
@@ -59,6 +58,19 @@ class History:
             (person.backfill, person.serve_ticks, person.pause_or_unpause, person.dismiss): 1,
         }
         return [group for group, weight in weights.items() for _ in range(weight)]
+
+    def _storm(self, moves):
+        self._world.risk, self._world.work.trouble = self._dice.choice([0.01, 0.03, 0.08]), 0.25
+        for _ in range(moves):
+            self._move()
+        self._reconnect()
+
+    def _change_once(self):
+        """Sends one change through Ready assets. In a storm, the next would hide its loss."""
+        self._dice.choice([self._change_sources, self._edit_recipe])()
+        self._moves = [(self._turn,), (self._world.run_a_process,)] * 8 + [(self._disaster,)]
+        self._storm(_MOVES // 2)
+        self._calm()
 
     def _move(self):
         move = self._dice.choice(self._dice.choice(self._moves))

@@ -17,6 +17,8 @@ class LostAttempts:
         for kind, id, path, mark, number in rows:
             if kind == "lost":
                 self._witness.on_lost((id, path), _id_of(mark, number))
+            elif kind == "heard":
+                self._check_late_receipt((id, path), _id_of(mark, number), rows)
             elif kind == "attempt" and number > 0:
                 self._latest[id, path] = _id_of(mark, number)
         for _, id, path, type, _ in (row for row in rows if row[0] == "event"):
@@ -24,8 +26,6 @@ class LostAttempts:
                 self._make_sure_of_end(id, path)
             elif type == "pool.freed" or (type == "execution.retried" and self._witness.is_forcing):
                 self._make_sure_of_end(id)
-            elif type == "step.late_receipt":
-                self._check_late_receipt(id, path, rows)
 
     def unconfirmed(self):
         """Returns the execution and the host of each attempt that nobody has heard the end of."""
@@ -40,15 +40,14 @@ class LostAttempts:
             if is_meant and launch.attempt in self._witness.lost:
                 self._fleet.end(process, Receipt(launch.attempt, Outcome.IN_DOUBT, error="killed"))
 
-    def _check_late_receipt(self, id, path, rows):
+    def _check_late_receipt(self, step, attempt, rows):
         hold(all(row[0] != "attempt" for row in rows), "a late receipt started a step")
-        for old, new in (row[3:] for row in rows if row[:3] == ("step", id, path)):
+        for old, new in (row[3:] for row in rows if row[:3] == ("step", *step)):
             hold(old in ("INTERRUPTED", "CANCELLED"), "a late receipt undid a decision")
-            latest = self._latest.get((id, path))
-            if new == "COMPLETED" and id.startswith("x") and not self._witness.has_gone_back:
-                (step,) = self._ledger.steps_of(id).at([path])
-                hold(step.output == json.dumps(latest), "a late receipt ended a later attempt")
-                self._witness.results[id, path] = step.output
+            if not self._witness.has_gone_back:
+                hold(attempt == self._latest[step], "a late receipt ended a later attempt")
+            if new == "COMPLETED" and step[0].startswith("x"):
+                self._witness.results[step] = json.dumps(attempt)
 
 
 def _id_of(mark, number):

@@ -17,7 +17,7 @@ def _is_step(launch):
 class Work:
     def __init__(self, dice, fleet, witness, warehouse):
         self._dice, self._fleet, self._witness, self._warehouse = dice, fleet, witness, warehouse
-        self.trouble = 0.25
+        self.trouble = 0
         self.bodies = Bodies(dice, fleet, witness)
 
     def advance(self, process):

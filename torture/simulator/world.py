@@ -98,7 +98,8 @@ class World:
         return self._names
 
     def any_host(self):
-        return self.dice.choice(self.fleet.hosts_left())
+        hosts = self.fleet.hosts_left()
+        return self.dice.choices(hosts, [1 if host.is_cut_off else 9 for host in hosts])[0]
 
     def start_engine(self):
         name, services = self._services("engine", self.any_host())
@@ -125,8 +126,11 @@ class World:
         self.fleet.engines.pop(name, None)
 
     def run_a_process(self):
+        """Those on a host that is cut off are slow, so that others have time to give them up."""
         if self.fleet.processes:
-            self.work.advance(self.dice.choice(list(self.fleet.processes.values())))
+            process = self.dice.choice(list(self.fleet.processes.values()))
+            if not process.keeper.host.is_cut_off or self.dice.random() < 0.1:
+                self.work.advance(process)
 
     def kill(self, name):
         self.trace.append(f"{name} dies")
