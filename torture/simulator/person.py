@@ -2,7 +2,6 @@
 
 import re
 from functools import partial
-from itertools import filterfalse
 from unittest.mock import patch
 
 from onward.engine import submission, time_repairs
@@ -25,10 +24,9 @@ class Person:
 
     def look(self, host=None):
         with self._command(host) as services:
-            dead = set(filterfalse(services.engines.is_alive, self._ledger.executions.owners()))
+            before = self._orphans_seen_by(services)
             services.orphans.record()
-            left = filterfalse(services.engines.is_alive, self._ledger.executions.owners())
-            hold(dead.isdisjoint(left), "4: RUNNING, with nobody")
+            hold(before.isdisjoint(self._orphans_seen_by(services)), "4: RUNNING, with nobody")
 
     def submit(self):
         if len(ids := self._world.ids) < self.room:
@@ -107,6 +105,12 @@ class Person:
         with self._command() as services:
             names = list(self._world.project.graph.assets)
             assets._edit(services, names, lambda _, r, at: guardrails.resume(r, at, _ACTOR))
+
+    def _orphans_seen_by(self, services):
+        sql = "SELECT owner, id, claim FROM executions WHERE owner IS NOT NULL"
+        return {
+            row for row in self._ledger.database.rows(sql) if not services.engines.is_alive(row[0])
+        }
 
     def _any_id(self):
         return self._dice.choice(self._world.ids)
