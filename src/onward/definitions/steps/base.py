@@ -121,7 +121,7 @@ class Step(Model):
         """Returns the values of this type of step that may hold templates, by key."""
         return {}
 
-    def code(self) -> dict[str, str]:
+    def untemplated_code(self) -> dict[str, str]:
         """Returns its scripts and queries, by key. They are never templates."""
         return {}
 

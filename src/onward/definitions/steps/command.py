@@ -42,7 +42,7 @@ class Command(ScriptedStep):
     def templated(self) -> dict[str, Any]:
         return {"env": self.env, "run": None if isinstance(self.run, str) else self.run}
 
-    def code(self) -> dict[str, str]:
+    def untemplated_code(self) -> dict[str, str]:
         return {"run": self.run} if isinstance(self.run, str) else {}
 
     def own_findings(self) -> Iterator[Finding]:

@@ -70,7 +70,9 @@ class Sql(Action):
         return self
 
     def mistakes(self) -> Mapping[str, str]:
-        found = {key: self._mistake_in_query(query) for key, query in self.code().items()}
+        found = {
+            key: self._mistake_in_query(query) for key, query in self.untemplated_code().items()
+        }
         if self.load:
             is_known = not is_template(table := self.load.table)
             why = mistake_in_table(table) if is_known else None
@@ -87,7 +89,7 @@ class Sql(Action):
         used = {
             name
             for database in _DIALECTS
-            for query in self.code().values()
+            for query in self.untemplated_code().values()
             for statement in statements_of(query, database)
             for name in statement.parameters
         }
@@ -100,7 +102,7 @@ class Sql(Action):
         values = [value for row in output.get("rows") or () for value in row.values()]
         return bool(values[0]) if values in ([0], [1]) else values
 
-    def code(self) -> dict[str, str]:
+    def untemplated_code(self) -> dict[str, str]:
         queries = {"before": self.before, "query": self.query}
         return {key: query for key, query in queries.items() if query is not None}
 

@@ -114,7 +114,7 @@ def _validate_code(at: Location, step: Step) -> Iterator[Finding]:
     """Finds templates in scripts and queries whose names mean something only in this step."""
     for lead, body in step.bodies():
         names = ["round", "previous"] * bool(step.repeat_) + ["output"] * ("compensate" in lead)
-        for key, text in body.code().items():
+        for key, text in body.untemplated_code().items():
             for name in (n for n in names if re.search(rf"\{{\{{-?[\s(]*{n}\b", text)):
                 way = "env" if key == "run" else "with"
                 message = f"{key}: it is never a template; pass {name} to it through '{way}'"
