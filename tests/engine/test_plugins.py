@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 from harness import until
 from packages import install
+from pydantic import BaseModel
+
+from onward import Action
 
 BLOCKS = dict(
     re.findall(
@@ -162,3 +165,9 @@ def test_a_plug_in_that_is_installed_later_needs_no_edit_and_no_restart(project)
     until(lambda: project.api.audit(type="workflows.invalid"), "the workflow to be refused")
     install(project, "others", {"slow": "others:Slow"})
     project.wait_for("a")
+
+
+def test_no_new_method_of_steps_takes_a_plain_word_that_a_plug_in_may_have_as_a_key():
+    words = {name for name in dir(Action) if "_" not in name} - set(dir(BaseModel))
+    released = "expand hints job mistakes templated templates verbatim warnings"
+    assert words == set(released.split())

@@ -65,7 +65,7 @@ class Witness:
     def node(self, path):
         """Without items, a plan has one node for a loop and all that is inside it."""
         steps = self.steps_to(path)
-        steps = [steps[-1].undo] if path.startswith(UNDO) else steps
+        steps = [steps[-1].undo_step] if path.startswith(UNDO) else steps
         marks = {step.idempotent for step in steps}
         return True in marks and False not in marks, steps[-1].verify
 

@@ -48,7 +48,7 @@ class References:
             if not os.path.isdir(folder):
                 yield Finding(("secrets",), f"secretsDir: {folder} does not exist", "warning")
         for at, step in workflow.placed():
-            for lead, body in step.bodies():
+            for lead, body in step.with_inner_steps():
                 if isinstance(body, ProcessStep):
                     is_here = not (is_on_queue or step.stated_queue or body.stated_queue)
                     for key, why in (*self._names(body), *(self._files(body) if is_here else ())):

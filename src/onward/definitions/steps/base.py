@@ -106,15 +106,15 @@ class Step(Model):
         return None
 
     @property
-    def undo(self) -> "Step | None":
+    def undo_step(self) -> "Step | None":
         return self.compensate_ if isinstance(self.compensate_, Step) else None
 
-    def bodies(self) -> Iterator[tuple[Location, "Step"]]:
+    def with_inner_steps(self) -> Iterator[tuple[Location, "Step"]]:
         """Yields the step, and the `verify` and `compensate` that are written inside it."""
         yield (), self
         if self.verify:
             yield ("verify",), self.verify.body
-        for at, body in self.undo.bodies() if self.undo else ():
+        for at, body in self.undo_step.with_inner_steps() if self.undo_step else ():
             yield ("compensate", *at), body
 
     def templated(self) -> dict[str, Any]:
@@ -144,7 +144,7 @@ class Step(Model):
         yield from self.list_templates()
         yield from self.body_templates()
         yield from self.verify.templates() if self.verify else ()
-        for at, text in self.undo.templates() if self.undo else ():
+        for at, text in self.undo_step.templates() if self.undo_step else ():
             yield ("compensate", *at), text
 
     def own_findings(self) -> Iterator[Finding]:

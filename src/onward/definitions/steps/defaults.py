@@ -24,7 +24,7 @@ class Defaults(Model):
 
 def with_defaults(step: S, defaults: Defaults) -> S:
     """Fills in a step that runs a process. Its `verify` and its undo take after it."""
-    if not (defaults.model_fields_set or step.verify or step.undo):
+    if not (defaults.model_fields_set or step.verify or step.undo_step):
         return step
     given = {name: value for name, value in defaults if value}
     filled: dict[str, Any] = {}
@@ -33,7 +33,7 @@ def with_defaults(step: S, defaults: Defaults) -> S:
         filled["timeout"] = step.timeout or defaults.timeout
         if verify := step.verify:
             filled["verify"] = replace(verify, body=_taking_after(verify.body, step, given))
-    if isinstance(undo := step.undo, ProcessStep):
+    if isinstance(undo := step.undo_step, ProcessStep):
         env = (step.env if isinstance(step, ProcessStep) else {}) | undo.env
         undo = _taking_after(undo, step, given).model_copy(update={"env": env})
         filled["compensate_"] = with_defaults(undo, defaults)

@@ -29,7 +29,7 @@ def call_definition(step: Mapping[str, Any], home_of: Callable[[str], Definition
     findings: list[Finding] = []
     tree = tree_of({"name": _NAME, "steps": [{**step, "id": CALL}]})
     (parsed,) = (workflow := parse_workflow(tree, findings)).steps
-    findings += (found for _, body in parsed.bodies() for found in body.own_findings())
+    findings += (found for _, body in parsed.with_inner_steps() for found in body.own_findings())
     if errors := [found.message for found in findings if found.severity == "error"]:
         raise Refused("; ".join(errors))
     try:

@@ -90,7 +90,7 @@ class Workflow(Model):
     def bodies(self) -> Iterator[tuple[Location, Step]]:
         """Yields every step, `verify` and `compensate`, with its location."""
         for at, step in self.placed():
-            yield from (((*at, *inner), body) for inner, body in step.bodies())
+            yield from (((*at, *inner), body) for inner, body in step.with_inner_steps())
 
     def vars_used(self) -> Iterator[tuple[Location, str | None]]:
         """Yields each use of `vars` in a valid workflow, with the name that follows, if any."""

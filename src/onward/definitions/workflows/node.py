@@ -76,7 +76,7 @@ class Node:
     @property
     def undo(self) -> Step | None:
         """The step's `compensate`. A loop has none itself, because each of its items has it."""
-        return None if self.loop else self.step.undo
+        return None if self.loop else self.step.undo_step
 
     @property
     def for_each(self) -> ForEach | None:

@@ -52,7 +52,7 @@ class Plan:
         self.pools = sorted({pool for step in bodies if (pool := step.stated_pool)})
         self.events = [step for step in bodies if parking_of(step) is Parking.FOR_EVENT]
         self.has_flows = any(map(has_body, bodies))
-        may_undo = self.has_flows or any(step.undo for step in bodies)
+        may_undo = self.has_flows or any(step.undo_step for step in bodies)
         self.undos = self._add_undoing() if may_undo else None
         """The step that holds the undos, if a step has a `compensate` or a flow may add one."""
         self.called: dict[str, Definition] = {}
@@ -206,7 +206,7 @@ class Plan:
             if root == "steps" and step_id:
                 nodes[step_id].artifacts_are_used |= member in ("artifacts", None)
                 nodes[step_id].output_is_used |= member == "output"
-        for node in (node for node in nodes.values() if node.step.repeat_ or node.step.undo):
+        for node in (node for node in nodes.values() if node.step.repeat_ or node.step.undo_step):
             own = (text for at, text in node.step.templates() if at[-2:] != ("verify", "answer"))
             node.output_is_used |= any(r.root in ("output", "previous") for r in _references(own))
         return [self._add(node) for node in nodes.values()]

@@ -37,13 +37,13 @@ def validate_workflow(workflow: Workflow) -> Iterator[Finding]:
     yield from validate_declared(workflow.inputs, "inputs")
     at: Location
     for at, step in workflow.placed():
-        for inner, body in step.bodies():
+        for inner, body in step.with_inner_steps():
             for found in (*body.own_findings(), *_validate_verify(body)):
                 yield found._replace(location=(*at, *inner, *found.location))
         if step.for_each and step.repeat_:
             message = "a step has forEach or repeat; for both, put the one inside in a module"
             yield Finding((*at, "repeat"), message)
-        if step.undo and at[0] != MAIN:
+        if step.undo_step and at[0] != MAIN:
             yield Finding((*at, "compensate"), "a handler is never undone; remove compensate")
         for where, template in step.templates():
             origin = origin_of(workflow, at, step, where)
@@ -54,7 +54,7 @@ def validate_workflow(workflow: Workflow) -> Iterator[Finding]:
         if shell not in (None, workflow.defaults.shell) and step.templated()["run"]:
             message = "shell has no effect, since run is a list and not a script"
             yield Finding((*at, "shell"), message, "warning")
-        for inner, body in step.bodies() if step.for_each else ():
+        for inner, body in step.with_inner_steps() if step.for_each else ():
             key, names = body.idempotency_key, r"\b(item|output)\b" if inner else r"\bitem\b"
             if key is not None and not re.search(names, key):
                 message = "idempotencyKey: every item would have the same one; make it from item"
@@ -79,8 +79,8 @@ def origin_of(workflow: Workflow, at: Location, step: Step, field: Location) -> 
     """Returns where a value of a step is written: in it, or in the `defaults` that it is from."""
     if field[0] == "verify" and step.verify:
         return origin_of(workflow, (*at, "verify"), step.verify.body, field[1:])
-    if field[0] == "compensate" and step.undo:
-        return origin_of(workflow, (*at, "compensate"), step.undo, field[1:])
+    if field[0] == "compensate" and step.undo_step:
+        return origin_of(workflow, (*at, "compensate"), step.undo_step, field[1:])
     defaults, has = workflow.defaults, how_it_runs(step)
     if field[0] == "env" and isinstance(step, ProcessStep):
         name = str(field[1])
@@ -93,7 +93,7 @@ def origin_of(workflow: Workflow, at: Location, step: Step, field: Location) -> 
 
 def _validate_dollars(workflow: Workflow, at: Location, step: Step) -> Iterator[Finding]:
     """Warns of a variable in `env`, where people expect a shell to expand it."""
-    for lead, body in step.bodies():
+    for lead, body in step.with_inner_steps():
         for name, value in body.env.items() if isinstance(body, ProcessStep) else ():
             if found := _DOLLAR.search(value):
                 variable = found[1] or found[2]
@@ -112,7 +112,7 @@ def _validate_dollars(workflow: Workflow, at: Location, step: Step) -> Iterator[
 
 def _validate_code(at: Location, step: Step) -> Iterator[Finding]:
     """Finds templates in scripts and queries whose names mean something only in this step."""
-    for lead, body in step.bodies():
+    for lead, body in step.with_inner_steps():
         names = ["round", "previous"] * bool(step.repeat_) + ["output"] * ("compensate" in lead)
         for key, text in body.untemplated_code().items():
             for name in (n for n in names if re.search(rf"\{{\{{-?[\s(]*{n}\b", text)):
@@ -154,8 +154,8 @@ def may_hold_secret(step: Step, field: Location) -> bool:
     """Tells whether that field is passed to a process or a module, and not read by the engine."""
     if field[0] == "verify":
         return step.verify is not None and field[1] in step.verify.body.templated()
-    if field[0] == "compensate" and step.undo:
-        return may_hold_secret(step.undo, field[1:])
+    if field[0] == "compensate" and step.undo_step:
+        return may_hold_secret(step.undo_step, field[1:])
     return bool(isinstance(step, ProcessStep) or module_of(step)) and field[0] in step.templated()
 
 
@@ -214,7 +214,7 @@ class _Graph:
 
     def seen_from(self, step: Step, field: Location) -> Callable[[Reference], str | None]:
         sees_item = step.for_each and (field[0] != "forEach" or field[1] == "key")
-        is_undo = field[0] == "compensate" and step.undo is not None
+        is_undo = field[0] == "compensate" and step.undo_step is not None
         is_until = field[:2] == ("repeat", "until") and step.repeat_ is not None
         inner = field[1:] if is_undo else field
 

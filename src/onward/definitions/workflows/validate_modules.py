@@ -147,7 +147,9 @@ class ModuleCalls:
             steps += 1
             is_tolerant = bool(step.for_each and step.for_each.tolerate_failures)
             has_mark |= is_tolerant or bool(step.verify) or parking_of(step) in WAITS
-            has_mark |= bool(step.undo and (step.undo.idempotent or step.undo.verify))
+            has_mark |= bool(
+                step.undo_step and (step.undo_step.idempotent or step.undo_step.verify)
+            )
             has_mark |= has_body(step)  # its calls may have one
             inner = _Totals(has_unmarked=isinstance(step, ProcessStep))
             if isinstance(step, SubWorkflow):
