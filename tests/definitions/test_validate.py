@@ -77,6 +77,7 @@ def test_all_errors_come_in_one_pass(project):
         ("{id: a, type: manual_approval, verify: y}", "has no effect to verify"),
         ("{id: a, run: x, run: y}", "duplicate key 'run'"),
         ("{id: a, run: 'echo {{ inputs.n }}'}", 'env: {N: "{{ inputs.n }}"} and write "$N"'),
+        ("{id: a, run: [echo, '{{ trigger.execution.error }}']}", "has no 'error'; it has id"),
         ("{id: a, run: [echo, '{{ inputs.nn }}']}", "did you mean 'n'"),
         ("{id: a, run: [echo, '{{ input.n }}']}", "did you mean 'inputs'"),
         ("{id: a, run: [echo, '{{ inputs.n | uper }}']}", "unknown filter 'uper'"),

@@ -25,6 +25,7 @@ _MEMBERS = {
     "execution": ("id", "workflow", "createdAt", "status", "error"),
     "trigger": ("type", "scheduledAt", "body", "event", "asset", "version", "execution"),
 }
+_FOLLOWED_MEMBERS = ("id", "workflow", "status", "inputs", "outputs")
 _STEP_MEMBERS = ("output", "artifacts", "status", "error")
 _MEANT_AS_REPLY = ("body", "status", "headers", "output")
 _DOLLAR = re.compile(r"\$\{([A-Za-z_]\w*)(?::?-[^{}]{0,200})?\}|(?<![\w$])\$([A-Z][A-Z0-9_]+)\b")
@@ -280,6 +281,9 @@ class _Graph:
             return f"unknown name '{root}'{did_you_mean(root, known)}"
         if name is not None and name not in _MEMBERS[root]:
             return f"{root} has no '{name}'{did_you_mean(name, _MEMBERS[root])}"
+        is_followed = (root, name) == ("trigger", "execution")
+        if is_followed and member not in (None, *_FOLLOWED_MEMBERS, *MAPPING_METHODS):
+            return f"trigger.execution has no '{member}'; it has {', '.join(_FOLLOWED_MEMBERS)}"
         return None
 
     def _mistake_in_secret(self, name: str | None) -> str | None:
