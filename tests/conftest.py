@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -7,6 +8,11 @@ pytest.register_assert_rewrite("harness", "site_of_assets", "warehouse")
 
 from harness import Scratch, kill, processes_tagged  # noqa: E402
 from site_of_assets import Site  # noqa: E402
+
+
+def pytest_configure():
+    # A shell makes its background jobs ignore Ctrl-C, and commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_generate_tests(metafunc):

@@ -136,6 +136,7 @@ def test_a_changed_version_query_syncs_those_below(site, database):
     assert site.syncs == ["b", "b"]
 
 
+@pytest.mark.sqlite
 def test_a_database_that_is_down_is_an_error_with_no_password_in_it(site, project, monkeypatch):
     monkeypatch.setenv("URL", f"postgresql://me:hunter2@127.0.0.1:{free_port()}/db")
     down = asset(

@@ -233,7 +233,9 @@ def test_a_person_steps_in(served):
     served.cli("dismiss", "again", "--comment", "known")
     assert api.show("again").dismissed_at
     served.cli("resolve", "again", "bad", "--output", "1")
-    assert "Corrected" in served.cli("resolve", "again", "bad", "--output", "null").stderr
+    assert (
+        "corrected the output" in served.cli("resolve", "again", "bad", "--output", "null").stderr
+    )
     assert api.show("again").step("bad").output is None
 
     for id in ("sent", "one", "many"):

@@ -132,7 +132,7 @@ def test_an_attempt_that_never_reached_temporal_cannot_start_later(project, work
     until(lambda: project.statuses() == {"a": "INTERRUPTED"})
     assert "can no longer start" in project.api.show("x").steps[0].error
     send(frozen, signal.SIGCONT)
-    assert (engine.code, project.effects) == (3, [])
+    assert (engine.code, project.effects) == (75, [])  # it stops, as its lock has gone
     project.cli("retry", "x")
     assert project.effects == ["a"]
 

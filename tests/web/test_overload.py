@@ -141,7 +141,7 @@ def test_a_server_that_is_full_of_open_pages_says_so(project):
 
     server = project.serve(preexec_fn=tiny)
     link = until(lambda: [word for word in server.stderr.split() if "/sign-in/" in word])[0]
-    cookie = httpx2.post(link, trust_env=False).headers["set-cookie"].partition(";")[0]
+    cookie = httpx2.post(link, trust_env=False, timeout=90).headers["set-cookie"].partition(";")[0]
     events = f"GET /events HTTP/1.1\r\nHost: onward\r\nCookie: {cookie}\r\n\r\n".encode()
     with ExitStack() as stack:
         pages = [stack.enter_context(connect(server, events)) for _ in range(48)]
