@@ -155,3 +155,17 @@ def test_a_step_that_the_workflows_timeout_cut_off_is_not_excused():
     run.now += 3600
     run.fail("a")
     assert manual_retry.plan_retry(run.state, None, None).runs == ["a", "b"]
+
+
+def test_a_module_that_is_gone_past_has_failed_once_nothing_in_it_is_in_doubt():
+    inner = [step("safe", idempotent=True), step("bad", dependsOn=[])]
+    run = Run(
+        module("m", "inner", continueOnFailure=True),
+        step("mend", when="steps.m.status == 'FAILED'"),
+        modules={"inner": inner},
+        recovery=resuming("RESUME_UNLESS_IN_DOUBT"),
+    )
+    run.fail("m/bad")
+    assert run.crash().decide() is None
+    run.resume()
+    assert (run.statuses["m"], run.statuses["mend"]) == ("FAILED", "RUNNING")

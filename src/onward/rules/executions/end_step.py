@@ -140,11 +140,11 @@ def close(state: ExecutionState, nodes: list[Node], now: float) -> None:
         if group.is_group and state.step(group).status == StepStatus.RUNNING:
             cause = causes.get(group)
             ended = state.step(cause).status if cause else StepStatus.CANCELLED
-            error = _what_went_wrong(state, cause) if cause else None
+            error = what_went_wrong(state, cause) if cause else None
             end_step(state, group, ended, now).error = error
 
 
-def _what_went_wrong(state: ExecutionState, node: Node) -> str:
+def what_went_wrong(state: ExecutionState, node: Node) -> str:
     step = state.step(node)
     how = "failed" if step.status == StepStatus.FAILED else "is in doubt"
     return f"step '{node.path}' {how}: {step.error}"

@@ -11,7 +11,7 @@ from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import MAIN, UNDO
 from onward.errors import Refused
 from onward.rules.executions import went_back
-from onward.rules.executions.end_step import end_step, give_up, tolerable
+from onward.rules.executions.end_step import end_step, give_up, tolerable, what_went_wrong
 from onward.rules.executions.parking import take_place
 from onward.rules.executions.preparation import Preparing
 from onward.rules.executions.reset import forget_in_flight, reopen, replay_flows, reset
@@ -235,7 +235,7 @@ def resume(state: ExecutionState, owner: str, now: float) -> None:
     for node, item in given_up.items():
         give_up(state, item, node, now)
     for node in list(filter(state.index.is_set_aside, state.having(StepStatus.INTERRUPTED))):
-        end_step(state, node, StepStatus.FAILED, now)  # it is idempotent, and its module has failed
+        _fail_with_its_module(state, node, now)
     if in_doubt := list(state.having(StepStatus.INTERRUPTED)):
         message += f" Runs again: {listed(in_doubt)}."
     if state.running:
@@ -257,3 +257,12 @@ def resume(state: ExecutionState, owner: str, now: float) -> None:
         state.give_to(owner)
         state.move(Status.RUNNING)
     state.audit(now, "execution.auto_resume", recovery.policy, message)
+
+
+def _fail_with_its_module(state: ExecutionState, node: Node, now: float) -> None:
+    """Fails an idempotent step that is needed no more, and the groups that it kept in doubt."""
+    end_step(state, node, StepStatus.FAILED, now)
+    for group in node.ancestors():
+        own, *inside = (state.step(n).status for n in (group, *group.children))
+        if own == StepStatus.INTERRUPTED and own not in inside:
+            end_step(state, group, StepStatus.FAILED, now).error = what_went_wrong(state, node)
