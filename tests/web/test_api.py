@@ -49,6 +49,7 @@ def shared(tmp_path_factory):
         project.server = project.serve()
     try:
         with connect(project.server, project.token(name="robot")) as project.http:
+            until(lambda: len(project.api.list(status="COMPLETED")) == 2, "the first syncs")
             yield project
     finally:
         while processes := processes_tagged(tag):

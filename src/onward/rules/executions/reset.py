@@ -207,7 +207,8 @@ def requeue(
     ]
     note_inputs(state, [*fresh, *stale])
     loops = [loop for loop in tolerant_loops(state, state.plan) if phase in (MAIN, loop.phase)]
-    for group in {*loops, *(group for n in (*loops, *fresh, *stale) for group in n.ancestors())}:
+    around = (group for node in (*loops, *fresh, *stale) for group in node.ancestors())
+    for group in dict.fromkeys([*loops, *around]):
         reopen(state, group)
         state.edit(group).is_tolerated = state.edit(group).is_final = False
     _clear(state, stale, new_keys=False)
