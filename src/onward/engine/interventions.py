@@ -104,13 +104,14 @@ class Interventions:
         """Queues a retry. A step to reset that still runs is awaited or, with `force`, stopped."""
         retries_seen = self._retries(id)
         while True:
+            self._refuse_if_held()  # not in a snapshot, which may lack another's newest commit
             # Planning takes all items of every loop, so it is done before the ledger is locked.
             with self.ledger.transaction(writes=False):
                 state, unconfirmed = self.ledger.load(id), self.ledger.relays.unconfirmed(id)
                 if self._retries(id) != retries_seen:
                     raise Conflict(f"execution {id} was retried by somebody else just now")
                 _require_revision(state, revision)
-                self._refuse_if_outdated(state)
+                self._refuse_if_replaced(state)
                 planned = manual_retry.plan_retry(state, start, latest, new_key=new_key)
             if (running := manual_retry.may_still_run(state, planned, unconfirmed)) and not force:
                 raise Conflict(
@@ -138,8 +139,14 @@ class Interventions:
 
     def _refuse_if_outdated(self, state: ExecutionState) -> None:
         """Raises if the ledger may have forgotten what came next, or a later sync has come."""
+        self._refuse_if_held()
+        self._refuse_if_replaced(state)
+
+    def _refuse_if_held(self) -> None:
         if self.ledger.is_behind_or_held():
             raise LedgerHeld(HELD)
+
+    def _refuse_if_replaced(self, state: ExecutionState) -> None:
         record = state.record
         if record.asset and not self.ledger.assets.is_latest_sync(record.id):
             later = f"a later sync of '{record.asset}'"
