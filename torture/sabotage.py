@@ -32,6 +32,8 @@ _NO_MARK_NEEDED = (
     "False",
 )
 _TOLD = "a flow was told of a call in doubt"
+_NO_CONSENT = "without its workflow's consent"
+_LATE = "rules/executions/late_receipts.py"
 SABOTAGES = [
     Sabotage(
         "a correction sends the execution on",
@@ -373,17 +375,83 @@ SABOTAGES = [
         "a late receipt ended a later attempt",
         [
             (
-                "rules/executions/late_receipts.py",
-                "is_open and step.last_attempt == number",
-                "is_open",
+                _LATE,
+                "step.last_attempt == number and not is_reset",
+                "not is_reset",
             )
         ],
+    ),
+    Sabotage(
+        "let a late receipt end a step that was reset",
+        LONG_SIMULATOR,
+        "a result was made from an output that is gone",
+        [(_LATE, " and not is_reset", "")],
+    ),
+    Sabotage(
+        "let a late failure clear the doubt about an earlier attempt",
+        LONG_SIMULATOR,
+        "it undid past a step that had its effect",
+        [(_LATE, " or step.attempts > 1", "")],
+    ),
+    Sabotage(
+        "let a late failure ignore continueOnFailure",
+        LONG_SIMULATOR,
+        "a late failure of an optional step",
+        [
+            (
+                _LATE,
+                "take_failure(state, node, receipt, receipt.at or now,",
+                "end_step(state, node, StepStatus.FAILED,",
+            )
+        ],
+    ),
+    Sabotage(
+        "drop a late result while its verify is asked",
+        LONG_SIMULATOR,
+        "1: a late result was dropped",
+        [(_LATE, "if step.is_asking:", "if False:")],
+    ),
+    Sabotage(
+        "undo past a step that may have had its effect",
+        LONG_SIMULATOR,
+        "it undid past a step that had its effect",
+        [("rules/executions/undo.py", " if not past_doubt)", " if False)")],
+    ),
+    Sabotage(
+        "keep the results that follow a step which runs again",
+        LONG_SIMULATOR,
+        "a result was made from an output that is gone",
+        [("rules/executions/manual_retry.py", "(*starts, *downstream(starts))", "starts")],
+    ),
+    *(
+        Sabotage(name, LONG_SIMULATOR, says, [("rules/executions/recovery.py", test, "False")])
+        for name, says, test in [
+            ("resume unasked", _NO_CONSENT, "not recovery.auto_resume_on_restart"),
+            ("resume despite ABORT", _NO_CONSENT, "recovery.policy == Policy.ABORT"),
+            (
+                "resume a webhook",
+                "its trigger rules",
+                "trigger not in recovery.also_resume",
+            ),
+            ("resume at an approval", "at an approval", "approvals := list(state.approvals)"),
+            (
+                "resume with no files",
+                "without its files",
+                "missing := facts.missing_artifacts",
+            ),
+        ]
+    ),
+    Sabotage(
+        "sync again after an unsafe workflow stopped short",
+        LONG_SIMULATOR,
+        "2: a sync repeated an unsafe workflow",
+        [("rules/assets/guardrails.py", "is_unsafe=is_unsafe, ", "")],
     ),
     Sabotage(
         "take any late stop for a step that never started",
         LONG_SIMULATOR,
         "2: an unsafe repeat",
-        [("rules/executions/late_receipts.py", "receipt.never_started and ", "")],
+        [(_LATE, "receipt.never_started and ", "")],
     ),
     Sabotage(
         "never look for a late receipt",

@@ -66,8 +66,8 @@ def test_all_errors_come_in_one_pass(project):
         ("{id: a, run: x, verify: [y, '{{ output }}']}", "unknown name 'output'"),
         ("{id: a, run: x, verify: 'y {{ inputs.n }}'}", "a script is never templated"),
         ("{id: a, run: x, verify: 'grep {{ idempotencyKey }} log'}", "is never templated"),
-        ("{id: a, run: x, compensate: 'refund {{ output.id }}'}", "pass output to it"),
-        ("{id: a, run: 'x {{ round }}', repeat: {until: output, max: 2}}", "pass round to it"),
+        ("{id: a, run: x, compensate: 'refund {{ output.id }}'}", "{{ output.id }}"),
+        ("{id: a, run: 'x {{ round }}', repeat: {until: output, max: 2}}", "env: {ROUND: "),
         ("{id: a, type: sql, connection: c, query: \"select '{{ vars.v }}'\"}", "never a template"),
         (
             "{id: a, run: x, verify: {type: sql, connection: c, query: 'x {{ idempotencyKey }}'}}",

@@ -1,5 +1,9 @@
 """What failed syncs do to an asset, by example."""
 
+import pytest
+from harness import module, step
+from in_memory import plan_of
+
 from onward.definitions.settings.model import Settings
 from onward.rules.assets import guardrails
 from onward.rules.assets.records import AssetRecord
@@ -25,3 +29,18 @@ def test_lifting_a_halt_is_no_leave_to_repeat_an_effect():
     assert record.suspension == "unsafe"
     guardrails.resume(record, 0, "ann")
     assert record.suspension is None
+
+
+@pytest.mark.parametrize(
+    ("keys", "inner", "unsafe"),
+    [
+        ({"idempotent": True}, {"idempotent": False}, ["each"]),
+        ({"idempotent": True}, {}, []),
+        ({}, {"idempotent": True}, []),
+        ({}, {}, ["each"]),
+    ],
+)
+def test_a_loop_with_no_items_yet_is_as_safe_as_the_steps_inside_it(keys, inner, unsafe):
+    loop = module("each", "inner", forEach=[1], **keys)
+    plan = plan_of(loop, modules={"inner": [step("a", **inner)]})
+    assert (plan.unsafe_steps, plan.may_have_effects) == (unsafe, bool(unsafe))

@@ -135,6 +135,15 @@ def test_a_queue_with_no_worker_says_how_to_start_one(project, workers):
 
 
 @long
+def test_a_cancel_undoes_what_came_before_a_step_that_no_worker_took(project, workers):
+    project.workflow({"id": "charge", "run": "true", "compensate": "true"}, workers.step("a"))
+    engine = project.start("run", "flow", "--id", "x")
+    says(engine, f"onward worker --queue {workers.queue}")
+    project.cli("cancel", "x")
+    assert (engine.code, project.statuses()["@undo/charge"]) == (130, "COMPLETED")
+
+
+@long
 def test_a_wait_for_a_worker_shows_in_its_execution_and_in_no_other(project, workers):
     project.workflow(workers.step("a"), workers.step("b", dependsOn=[]))
     project.workflow({"id": "here", "run": "sleep 1"}, name="other")

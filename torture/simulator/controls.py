@@ -1,4 +1,4 @@
-"""The promises of pools, limits, events, pauses, ticks, edits and `after`, judged from outside."""
+"""The promises of pools, limits, events, pauses, ticks and `after`, judged from outside."""
 
 import json
 from collections import Counter
@@ -14,15 +14,14 @@ _LIVE = (
 
 
 class Controls:
-    def __init__(self, files, witness, ledger):
-        self._files, self._witness, self._ledger = files, witness, ledger
-        self._project = project = files.project
-        self._edits_at = {}  # by execution: how many edits its file had had at its interruption
+    def __init__(self, project, witness, ledger):
+        self._witness, self._ledger = witness, ledger
+        self._project = project
         self._statuses = project.follower.workflow.triggers[-1].status * bool(
             project.follower.workflow.triggers_of("after")
         )
         self._events = Counter()  # by execution: those sent, less those taken
-        self._taken, self._occasions = set(), set()
+        self._taken, self._occasions, self._noted = set(), set(), set()
         self._is_paused = False
 
     def note_backup(self):
@@ -30,12 +29,14 @@ class Controls:
 
     def on_going_back(self, noted):
         self._events, self._taken, self._occasions, self._is_paused = noted
-        self._edits_at.clear()
 
     def has_event(self, id):
         return self._events[id] > 0
 
     def on_start(self, launch, running):
+        if launch.step == NOTE:  # nobody retries those
+            hold(launch.execution not in self._noted, "2: a follower's step ran twice")
+            self._noted.add(launch.execution)
         if self._is_in_pool(launch):
             size = self._project.settings.pools[POOL]
             hold(sum(map(self._is_in_pool, running)) < size, "a pool is over its size")
@@ -47,12 +48,8 @@ class Controls:
             self._events[id] += type == "event.sent"
             if type in ("workflow.paused", "workflow.unpaused"):
                 self._is_paused = type == "workflow.paused"
-            elif type == "execution.started":
+            elif type == "execution.started" and not id.startswith("x"):
                 hold(not (self._is_paused and reason in ("after", "schedule")), "paused, it began")
-            elif type == "execution.interrupted":
-                self._edits_at[id] = self._files.edits
-            elif type == "execution.auto_resume" and self._edits_at.get(id) == self._files.edits:
-                self._check_definition(id)
             elif type == "event.taken":
                 self._note_taken(id, path)
             elif (status := type.removeprefix("execution.").upper()) in self._statuses:
@@ -81,12 +78,6 @@ class Controls:
             hold(step.output_text not in self._taken, "an event was taken twice")
             self._taken.add(step.output_text)
         self._events[id] -= 1
-
-    def _check_definition(self, id):
-        plan = self._files.plan("w2")
-        if id.startswith("x") and plan.workflow.recovery.on_definition_change == "stop":
-            is_same = self._ledger.record_of(id).definition == plan.definition.hash
-            hold(is_same, "it resumed after its workflow had changed")
 
     def _check_limits(self):
         live = self._ledger.database.rows(_LIVE)

@@ -60,6 +60,7 @@ class Fleet:
         self.batches = {}  # the parts of each that have started, by its id
         self.engines = {}  # the host of each live engine and command, by name
         self.time = 1000.0
+        self.has_artifacts = True  # until the disk that holds them is emptied
         self._names = size
 
     def let_pass(self, seconds):

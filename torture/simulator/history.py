@@ -8,6 +8,7 @@ from torture.simulator.projects import POOL
 from torture.simulator.world import World
 from torture.verdict import hold
 
+_OUTAGES = 6
 _MOVES, _DRIZZLE_ROUNDS, _CALM_ROUNDS, _PATIENCE_ROUNDS = 60, 40, 400, 20
 
 
@@ -24,6 +25,8 @@ class History:
         world = self._world
         with world.surroundings():
             self._person.submit()
+            for _ in range(_OUTAGES * world.project.has_outages):
+                self._outage()
             self._storm(_MOVES)
             if self._plan.has_flows:
                 self._drizzle()
@@ -45,7 +48,8 @@ class History:
             (self._drain,): 1,
             (self._cut_off, self._cut_off, self._reconnect): 4 * self._fleet.is_shared,
             (self._go_back, self._go_back, person.confirm_ledger): 3 * may_go_back,
-            (self._let_an_hour_pass,): bool(plan.workflow.timeout),
+            (self._let_an_hour_pass,): bool(plan.workflow.timeout) or self._dice.random() < 0.2,
+            (self._lose_artifacts,): self._dice.random() < 0.1,
             (self._edit_flows,): plan.has_flows,
             (self._edit_workflow,): self._dice.random() < 0.2,
             (self._change_sources, self._change_sources, self._edit_recipe): 2 * has_assets,
@@ -64,6 +68,37 @@ class History:
         for _ in range(moves):
             self._move()
         self._reconnect()
+
+    def _outage(self):
+        """Loses the host of the second step, which ends unheard. Then the host comes back."""
+        world, dice, fleet, person = self._world, self._dice, self._fleet, self._person
+        world.risk, world.work.trouble = 0, 0
+        for _ in range(_PATIENCE_ROUNDS):
+            if busy := [p.keeper.host for p in fleet.processes.values() if p.launch.step == "s1"]:
+                break
+            if self._ledger.record_of("x0").status == "COMPLETED":
+                person.retry("x0", "s0")
+            self._calm_round()
+            fleet.let_pass(0.5)
+        else:
+            return
+        host, world.work.trouble = busy[0], 0.6
+        host.is_cut_off = True
+        for name in [name for name, its in fleet.engines.items() if its is host]:
+            world.kill(name)
+        while fleet.processes_on(host) and dice.random() < 0.9:
+            world.work.advance(fleet.processes_on(host)[0])
+        fleet.let_pass(LEASE_SECONDS)
+        if dice.random() < 0.4:
+            person.retry("x0", "s0")
+        world.work.trouble = 0.2
+        for _ in range(dice.randint(1, 5)):
+            world.run_a_process()
+            self._turn()
+            fleet.let_pass(0.1)
+        self._reconnect()
+        person.look(host)
+        self._turn()
 
     def _change_once(self):
         """Sends one change through Ready assets. In a storm, the next would hide its loss."""
@@ -132,6 +167,8 @@ class History:
             world.database.replace(contents)
             witness.on_going_back(noted)
             world.controls.on_going_back(counted)
+            for checker in (world.consent, world.outcomes, world.lost):
+                checker.on_going_back()
             for id, path in list(witness.undone):  # nothing could know of the others
                 if [step.status for step in self._ledger.steps_of(id).at([path])] != ["COMPLETED"]:
                     del witness.undone[id, path]
@@ -140,6 +177,9 @@ class History:
 
     def _let_an_hour_pass(self):
         self._fleet.let_pass(3600)
+
+    def _lose_artifacts(self):
+        self._fleet.has_artifacts = False
 
     def _edit_flows(self):
         self._world.work.bodies.edition = self._dice.randrange(2)

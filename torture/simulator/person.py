@@ -32,7 +32,8 @@ class Person:
         if len(ids := self._world.ids) < self.room:
             with self._command() as services:
                 plan = self._world.files.plan("w2")
-                wanted = submission.bind(plan, {}, TriggerInfo("manual"), services.clock.now())
+                trigger = TriggerInfo(self._dice.choice(["manual"] * 6 + ["schedule", "webhook"]))
+                wanted = submission.bind(plan, {}, trigger, services.clock.now())
                 ids.append(id := f"x{len(ids)}")
                 services.submitter.submit(wanted, id, None, _ACTOR)
 
@@ -70,15 +71,15 @@ class Person:
         with self._command() as services:
             services.interventions.dismiss(self._any_id(), None, _ACTOR, None)
 
-    def retry(self, id=None):
+    def retry(self, id=None, start=None):
         world, dice = self._world, self._dice
         with self._command() as services:
             services.orphans.record()
             paths = [*world.project.plan.nodes, "s0[1]", "s0/plain[0]"]
-            start = dice.choice(paths) if world.risk and dice.random() < 0.3 else None
+            start = dice.choice(paths) if world.risk and dice.random() < 0.3 else start
             if id and (record := self._ledger.record_of(id)).reason == "flow_changed":
                 start = re.search("its call '(.*?)'", record.message)[1]
-            is_lost = any(its == id for its, _ in world.lost.unconfirmed())
+            is_lost = not start and any(its == id for its, _ in world.lost.unconfirmed())
             force, new_key = dice.random() < (0.8 if is_lost else 0.3), dice.random() < 0.25
             id, latest = id or self._any_id(), None
             if world.files.edits and dice.random() < 0.5:
@@ -94,7 +95,9 @@ class Person:
         self._decide_step(id, ["AWAITING_APPROVAL"], rule)
 
     def resolve(self, id=None):
-        self._decide_step(id, STOPPED, partial(resolution.resolve, output="1", skip=False))
+        skip = self._dice.random() < 0.25
+        rule = partial(resolution.resolve, output=None if skip else "1", skip=skip)
+        self._decide_step(id, STOPPED, rule)
 
     def confirm_ledger(self):
         with self._command() as services:

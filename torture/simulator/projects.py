@@ -1,5 +1,6 @@
 """Random workflows and asset graphs. Several histories share one, as reading it is slow."""
 
+import copy
 import json
 import random
 import tempfile
@@ -20,6 +21,7 @@ _PAIR = [
     {"id": "a", "run": "work", "verify": "check", "retry": {"maxAttempts": 2, "delay": "5s"}},
     {"id": "b", "run": "work", "dependsOn": []},
 ]
+_LOAD = {"name": "load", "steps": [{"id": id, "run": [id]} for id in ("run", "post")]}
 CALLS = {
     "plain": _CALL,
     "safe": _CALL | {"idempotent": True, "pool": POOL},
@@ -32,6 +34,7 @@ CALLS = {
     "w0": {"type": "sub_workflow", "module": "w0"},
 }
 """The steps that flows call, by name."""
+_HIDE_AN_OUTPUT = {"verify", "forEach", "repeat", "when", "continueOnFailure"}
 _POLICIES = ["RESUME_FROM_LAST_INCOMPLETE", "RESUME_UNLESS_IN_DOUBT"] * 3
 _POLICIES += ["RESUME_FROM_START", "ABORT"]
 
@@ -49,8 +52,15 @@ class Project:
                 {"id": "s0", "run": "work", "compensate": {"run": "work"}},
                 approval,
             ]
+        self.has_outages = seed % 10 == 7
+        if self.has_outages:  # nor does it often lose a step on whose ending much depends
+            keys = [{"verify": "check"}, {}, {"continueOnFailure": True}][seed // 10 % 3]
+            flows[2]["steps"] = [
+                {"id": "s0", "run": "work", "compensate": {"run": "work"}},
+                {"id": "s1", "run": "work", "env": _taking("s0"), **keys},
+            ]
         flows[2]["recovery"]["onDefinitionChange"] = "stop" if seed % 3 else "continue"
-        self._flows = [*flows, _follower(dice), {"name": "pair", "steps": _PAIR}]
+        self._flows = [*flows, _follower(dice), {"name": "pair", "steps": _PAIR}, _LOAD]
         self.catalog, self.listing = _read(self._flows)
         self.plan, self.follower = self.catalog.plan("w2"), self.listing.find("next")
         self.modules = {name: self.catalog.plan(name).workflow for name in ("w0", "pair")}
@@ -66,7 +76,11 @@ class Project:
 
     @cached_property
     def edited_plan(self):
-        flows = [f | {"outputs": {"new": "1"}} if f["name"] == "w2" else f for f in self._flows]
+        """The main workflow with a new output, and a new variable for its last step's process."""
+        flows = copy.deepcopy(self._flows)
+        flows[2]["outputs"], last = {"new": "1"}, flows[2]["steps"][-1]
+        if "run" in last:
+            last["env"] = last.get("env", {}) | {"NEW": "1"}
         return _read(flows)[0].plan("w2")
 
 
@@ -105,6 +119,7 @@ def _flow(dice, level):
             "autoResumeOnRestart": dice.random() < 0.9,
             "policy": dice.choice(_POLICIES),
             "maxAutoResumeAttempts": dice.choice([1, 3, 20]),
+            "alsoResume": dice.sample(["schedule", "webhook"], dice.randrange(3)),
         }
         flow["failFast"] = dice.random() < 0.7
         flow["timeout"] = dice.choice([None] * 5 + ["1h"])
@@ -116,7 +131,9 @@ def _flow(dice, level):
 
 def _follower(dice):
     after = {"after": "w2", "status": ["COMPLETED", "FAILED"]}
-    triggers = [{"schedule": "* * * * *", "expectBy": "2m"}, *[after] * (dice.random() < 0.3)]
+    overlap = dice.choice(["skip", "queue", "allow"])
+    schedule = {"schedule": "* * * * *", "expectBy": "2m", "overlap": overlap}
+    triggers = [schedule, *[after] * (dice.random() < 0.3)]
     note = {"id": NOTE, "run": "note", "pool": dice.choice([None, POOL])}
     return {"name": "next", "triggers": triggers, "concurrency": 2, "steps": [note]}
 
@@ -136,6 +153,7 @@ def _steps(dice, level, prefix, count):
         if step.get("type") in (None, "sub_workflow", "flow"):
             step["idempotent"] = dice.choice([None, None, True, False])
             step["pool"] = dice.choice([None, None, POOL])
+            step["timeout"] = dice.choice([None] * 9 + ["30m"])
         if prefix == "s" and has_undos and dice.random() < 0.6:
             step["compensate"] = _process(dice) | {"idempotent": dice.random() < 0.4}
         if dice.random() < 0.5:
@@ -152,8 +170,18 @@ def _steps(dice, level, prefix, count):
             step |= {"when": "false", "skipDependents": dice.random() < 0.5}
         if step.get("type") != "manual_approval" and dice.random() < 0.15:
             step["continueOnFailure"] = True
+        follows = "run" in step and "dependsOn" not in step and steps
+        if follows and "run" in steps[-1] and not _HIDE_AN_OUTPUT & steps[-1].keys():
+            step["env"] = _taking(steps[-1]["id"])
+        is_alone = prefix == "s" and level == 2 and not {"forEach", "repeat"} & step.keys()
+        if is_alone and "run" in step and dice.random() < 0.2:
+            step["idempotencyKey"] = f"{{{{ execution.id }}}}-{step['id']}"
         steps.append(step)
     return steps
+
+
+def _taking(source):
+    return {"SOURCE": source, "VALUE": f"{{{{ steps.{source}.output }}}}"}
 
 
 def _process(dice):
@@ -180,7 +208,9 @@ def _graph(dice, together):
     ]
     for n in range(dice.randint(1, 4)):
         upstreams = dice.sample([a.name for a in assets], min(len(assets), dice.randint(1, 2)))
-        entries = [entry] if dice.random() < 0.8 else []
+        loads = not together and dice.random() < 0.5
+        entries = [Entry([holds], Sync("load", workflow="load")) if loads else entry]
+        entries *= dice.random() < 0.8
         assets.append(Asset(f"a{n}", upstreams, entries=entries, interval_seconds=30))
         assets[-1].origin, assets[-1].recipe = together, "sql+" if entries else None
     return Graph(assets)

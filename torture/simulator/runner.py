@@ -42,7 +42,7 @@ class Runner:
                 continue
             has_lapsed = launch.fence and launch.fence[1] != self._host.term
             if has_lapsed or (launch.is_recorded and fleet.refuses()):
-                keeper.write(Receipt(launch.attempt, Outcome.STOPPED, error="no", is_harmless=True))
+                keeper.write(Receipt.of_early_stop(launch.attempt))
             else:
                 fleet.start(launch._replace(batch_size=sizes[launch.batch] or 1), keeper)
 
@@ -101,7 +101,7 @@ class Runner:
         return self._fleet.keepers[keeper].host is self._host
 
     def has_artifacts(self, *_):
-        return True
+        return self._fleet.has_artifacts
 
     def stalled(self):
         return None

@@ -7,6 +7,7 @@ from torture.simulator.bodies import Bodies
 from torture.simulator.projects import HARMLESS, NOTE
 
 _TIMED_OUT = "timed out"
+_BROKE_OFF = "its download broke off"
 _NO_FOLDER = "cwd: it does not exist"
 
 
@@ -15,8 +16,9 @@ def _is_step(launch):
 
 
 class Work:
-    def __init__(self, dice, fleet, witness, warehouse):
+    def __init__(self, dice, fleet, witness, outcomes, warehouse):
         self._dice, self._fleet, self._witness, self._warehouse = dice, fleet, witness, warehouse
+        self._outcomes = outcomes
         self.trouble = 0
         self.bodies = Bodies(dice, fleet, witness)
 
@@ -29,6 +31,12 @@ class Work:
         if launch.job.together and not self._has_its_turn(process):
             return
         goes_wrong = dice.random() < self.trouble
+        may_not_start = process.is_unwanted and not (process.has_had_effect or launch.job.together)
+        if may_not_start and dice.random() < 0.2:
+            if _is_step(launch):
+                self._witness.suspect.discard((launch.execution, launch.step))
+            self._fleet.end(process, Receipt.of_early_stop(launch.attempt))
+            return
         if process.is_unwanted and dice.random() < 0.8:
             ending = Outcome.STOPPED, None, "was stopped"
         elif goes_wrong and dice.random() < 0.2:
@@ -44,10 +52,14 @@ class Work:
         if error == _NO_FOLDER:
             receipt = Receipt.of_no_start(launch.attempt, error, self._fleet.time)
         is_step = _is_step(launch)
+        if is_step and error == _BROKE_OFF:
+            receipt = receipt._replace(is_harmless=True, made_progress=True)
+        if is_step and outcome == Outcome.COMPLETED and dice.random() < 0.2:
+            receipt = receipt._replace(artifacts=["file"])
         if is_step and error == _TIMED_OUT:
             receipt = receipt._replace(is_cut_short=True)
         if is_step and process.has_had_effect and outcome != Outcome.COMPLETED:
-            self._witness.on_bad_end(launch, outcome != Outcome.FAILED or receipt.is_cut_short)
+            self._end_badly(launch, outcome != Outcome.FAILED or receipt.is_cut_short)
         is_heard = process.keeper.is_alive and launch.attempt not in self._witness.lost
         if is_step and outcome == Outcome.COMPLETED and is_heard:
             self._witness.results[launch.execution, launch.step] = output
@@ -58,8 +70,13 @@ class Work:
     def on_kill(self, process):
         if _is_step(launch := process.launch):
             if process.has_had_effect:
-                self._witness.on_bad_end(launch, True)
+                self._end_badly(launch, True)
             self._witness.ended_at[launch.execution, launch.step] = self._fleet.time
+
+    def _end_badly(self, launch, is_cut_short):
+        self._witness.on_bad_end(launch, is_cut_short)
+        if is_cut_short:
+            self._outcomes.on_cut_off(launch)
 
     def _has_its_turn(self, part):
         """Leaves a part out if its batch is not whole, or one that it builds on has gone wrong."""
@@ -82,6 +99,7 @@ class Work:
             if not launch.asset and self._witness.node(launch.step)[0] is False:
                 self._witness.suspect.discard((launch.execution, launch.step))
             why = _NO_FOLDER if luck < 0.15 and not launch.asset else "could not connect"
+            why = _BROKE_OFF if luck > 0.45 else why
             return Outcome.FAILED, None, why, HARMLESS, "Harmless"
         if not process.has_had_effect:
             process.has_had_effect = True
@@ -92,7 +110,7 @@ class Work:
             if self.trouble and self._dice.random() < 0.4:
                 return None
         if goes_wrong:
-            return Outcome.FAILED, None, self._dice.choice(["exit code 1"] * 2 + [_TIMED_OUT]), 1
+            return Outcome.FAILED, None, self._dice.choice(["exit code 1", _TIMED_OUT]), 1
         if launch.asset and (launch.step == "post" or launch.job.together):
             warehouse.tables[launch.asset] = warehouse.being_read[launch.asset]
         return Outcome.COMPLETED, json.dumps(launch.attempt), None

@@ -24,10 +24,12 @@ from onward.ledger.notifications import Routing
 from onward.rules.assets.reconcile import Limits
 from onward.runners.router import Router
 from onward.runners.temporal.runner import QueueRunner
+from torture.simulator.consent import Consent
 from torture.simulator.controls import Controls
 from torture.simulator.database import WatchedDatabase
 from torture.simulator.fleet import Fleet
 from torture.simulator.lost_attempts import LostAttempts
+from torture.simulator.outcomes import Outcomes
 from torture.simulator.projects import Files, project_of
 from torture.simulator.runner import Leader, LiveEngines, Runner
 from torture.simulator.warehouse import Warehouse
@@ -63,20 +65,22 @@ class World:
         self.files, self.warehouse = Files(project), Warehouse(project.graph)
         self.witness = Witness(project.plan, project.modules)
         self.fleet = fleet = Fleet(
-            dice.choice([2, 3]) if seed % 3 == 2 else 1,
+            dice.choice([2, 3]) if seed % 3 == 2 or project.has_outages else 1,
             self._gap,
             self._on_start,
             lambda process: self.work.on_kill(process),
             lambda: dice.random() < self.risk / 2,
         )
-        self.work = Work(dice, fleet, self.witness, self.warehouse)
         self.clock = Clock(lambda: fleet.time, lambda: fleet.time, self._pause)
         self.database = WatchedDatabase(self._gap, self._mishap, self._on_commit)
         routing = Routing(has_quiet_restarts=dice.random() < 0.5)
         self.ledger = ledger = Ledger(self.database, str, routing, _CountInMemory)
         ledger.definitions._plans = project.plans
         ledger.on_finish = partial(start_followers, Path(), project.settings, ledger, self.clock)
-        self.controls = Controls(self.files, self.witness, ledger)
+        self.controls = Controls(project, self.witness, ledger)
+        self.consent = Consent(self.files, fleet, ledger)
+        self.outcomes = Outcomes(fleet, self.witness, ledger)
+        self.work = Work(dice, fleet, self.witness, self.outcomes, self.warehouse)
         self.lost = LostAttempts(fleet, self.witness, ledger)
 
     @contextmanager
@@ -190,13 +194,14 @@ class World:
             running = [other for other in running if other.is_recorded]
             self.witness.on_start(launch, running, self.fleet.time)
             self.controls.on_start(launch, running)
+            self.consent.on_start(launch)
+            self.outcomes.on_start(launch)
 
     def _on_commit(self, rows):
         self.trace += rows
         self.tally.update(row[3] for row in rows if row[0] == "event")
-        self.witness.on_commit(rows)
-        self.controls.on_commit(rows)
-        self.lost.on_commit(rows)
+        for checker in (self.witness, self.controls, self.consent, self.outcomes, self.lost):
+            checker.on_commit(rows)
 
     def _gap(self):
         if self.database.is_in_transaction:

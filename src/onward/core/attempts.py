@@ -207,7 +207,11 @@ class Receipt(NamedTuple):
         error = f"could not start: {why}"
         return cls(attempt, Outcome.FAILED, at, error=error, is_harmless=True, could_not_start=True)
 
+    @classmethod
+    def of_early_stop(cls, attempt: str, why: str = "was stopped before it started") -> "Receipt":
+        return cls(attempt, Outcome.STOPPED, error=why, is_harmless=True)
+
     @property
     def never_started(self) -> bool:
-        """Tells whether a lapsed lease kept its process from starting."""
+        """Tells whether a lapsed lease or a request to stop kept its process from starting."""
         return self.outcome == Outcome.STOPPED and self.is_harmless

@@ -79,6 +79,11 @@ def make_folders(path: str, top: str) -> None:
             os.mkdir(path)
 
 
+def discard_file(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
+
+
 def remove_tree(folder: str) -> None:
     """Removes a folder if it is there, even where a step has made folders in it read-only."""
     import shutil

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from onward.core.attempts import MAX_OUTPUT_BYTES, MAX_OUTPUT_DEPTH
@@ -54,11 +53,6 @@ def take_output_file(path: str) -> bytes:
         content = file.read(MAX_OUTPUT_BYTES + 2)
     os.unlink(path)
     return content
-
-
-def discard_file(path: str) -> None:
-    with suppress(OSError):
-        os.unlink(path)
 
 
 def output_from_file(content: bytes) -> str | None:

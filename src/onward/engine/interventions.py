@@ -104,7 +104,7 @@ class Interventions:
         """Queues a retry. A step to reset that still runs is awaited or, with `force`, stopped."""
         retries_seen = self._retries(id)
         while True:
-            self._refuse_if_held()  # not in a snapshot, which may lack another's newest commit
+            self._refuse_if_held()
             # Planning takes all items of every loop, so it is done before the ledger is locked.
             with self.ledger.transaction(writes=False):
                 state, unconfirmed = self.ledger.load(id), self.ledger.relays.unconfirmed(id)

@@ -14,7 +14,8 @@ from onward.engine.ledger_setup import make_private
 from onward.engine.reload.sources import webhook_credentials
 from onward.engine.signals import noting_signals
 from onward.errors import Refused
-from onward.runners.temporal.loop_thread import LoopThread, warn
+from onward.runners.temporal.loop_thread import LoopThread
+from onward.runners.temporal.warning import warn
 from onward.runners.temporal.worker_keeper import WorkerKeeper
 
 

@@ -26,7 +26,7 @@ def needs_worker(ledger: Ledger, id: str) -> bool:
 
 def tell_of_wait(ledger: Ledger, clock: Clock, attempt: Attempt, queue: str) -> None:
     """Warns of the wait, and audits it once for each execution and queue."""
-    from onward.runners.temporal.loop_thread import warn
+    from onward.runners.temporal.warning import warn
 
     id = attempt.execution
     what = f"waits for a free worker of the queue '{queue}'"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from onward.core.attempts import AttemptNumber, attempt_id
 from onward.ledger.backends.base import Database
+from onward.ledger.sql import LIMIT
 from onward.rules.pools import Holder, StepId
 
 HOLDS_PLACE = "pool IS NOT NULL AND (outcome IS NULL OR is_unconfirmed)"  # worded as its index is
@@ -30,7 +31,7 @@ class Places:
         """Returns the first that wait, but for those of the executions that are `passed`."""
         but = "".join(" AND execution <> ?" for _ in passed)
         order = 'waits_since, e.number, s."position"'
-        sql = f"SELECT execution, path {_IN_LINE}{but} ORDER BY {order} LIMIT ?"
+        sql = f"SELECT execution, path {_IN_LINE}{but} ORDER BY {order} {LIMIT}"
         return self._database.rows(sql, [pool, *passed, limit])
 
     def count_line(self, pool: str) -> int:

@@ -3,6 +3,7 @@
 from onward.ledger.backends.base import Database
 from onward.ledger.executions import UNDECIDED
 from onward.ledger.pauses import PAUSED_AT
+from onward.ledger.sql import LIMIT
 from onward.rules.records import ExecutionRecord
 
 # Those that wait for the same limits share a line. It is worded as its index is.
@@ -84,7 +85,7 @@ class Queue:
         sql = f"SELECT 1 FROM executions WHERE id = ? AND {_MAY_START}"
         return bool(self._database.rows(sql, [id, now]))
 
-    def holds_on(self, id: str, now: float) -> tuple[bool, bool]:
+    def why_waiting(self, id: str, now: float) -> tuple[bool, bool]:
         """Tells whether a pause holds an execution back, and whether a limit does."""
         sql = f"SELECT {_IS_NOT_PAUSED}, {_HAS_ROOM} FROM executions WHERE id = ?"
         ((is_not_paused, has_room),) = self._database.rows(sql, [now, id])
@@ -141,5 +142,5 @@ class Queue:
 
     def _oldest(self, line: str, may: str, limit: int, now: float) -> list[tuple[bool, int, str]]:
         select = f"SELECT {_RANK}, id FROM executions WHERE {_LINE} = ? AND {_MAY_START} AND {may}"
-        sql = self._database.claiming(f"{select} ORDER BY number LIMIT ?")
+        sql = self._database.claiming(f"{select} ORDER BY number {LIMIT}")
         return sorted(self._database.rows(sql, [line, now, limit]))

@@ -6,6 +6,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from onward.ledger.backends.base import Database
 
+LIMIT = "LIMIT CAST(? AS BIGINT)"
+"""For a query of every turn. With a bare `?`, SQLite plans the query anew each time it runs."""
+
 
 def placeholders(values: Sized) -> str:
     """Returns a `?` for each value or, with no values, a NULL, since `IN ()` is not standard."""

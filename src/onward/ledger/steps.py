@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from onward.core.batches import batched
+from onward.core.chunks import chunks
 from onward.definitions.workflows.paths import UNDOS
 from onward.errors import LedgerUnavailable, Overtaken
 from onward.ledger.backends.base import Database
@@ -61,7 +61,7 @@ class Steps:
         self.failure: Exception | None = None
 
     def at(self, paths: Iterable[str]) -> Iterator[StepRecord]:
-        for some in batched(paths, _PAGE):
+        for some in chunks(paths, _PAGE):
             yield from self._records(f"path IN ({placeholders(some)})", *some)
 
     def changed_since(self, revision: int) -> list[StepRecord]:
@@ -182,7 +182,7 @@ class Steps:
         return {loop.removesuffix("["): count for loop, count in rows}
 
     def outputs(self, steps: Iterable[StepRecord]) -> Iterator[str]:
-        for some in batched(steps, _PAGE):
+        for some in chunks(steps, _PAGE):
             paths = [step.path for step in some if isinstance(step.output, StoredOutput)]
             where = f"path IN ({placeholders(paths)})"
             read = dict(self._rows("path, output", where, *paths)) if paths else {}

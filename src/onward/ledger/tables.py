@@ -52,6 +52,7 @@ class Tables:
         return self.database.transaction(writes=writes, is_shared=is_shared)
 
     def is_behind_or_held(self) -> bool:
+        """Never ask this in a read transaction, which lacks the commits that were counted since."""
         count = self.count_file.read()
         commits, is_held = self.hold.standing(count.folder)
         return is_held or commits < count.commits

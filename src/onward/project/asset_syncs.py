@@ -37,13 +37,7 @@ def sync_previews(state: AssetsState, names: Sequence[str]) -> list[SyncPreview]
 def effects_of_sync(project: Path, state: AssetsState, names: Sequence[str]) -> Effects:
     @cache
     def unsafe_steps(workflow: str) -> list[str]:
-        plan, _ = find_plan(project, workflow)
-        return [
-            path
-            for path, node in plan.nodes.items()
-            if node.is_unsafe
-            or ((node.loop or plan.outline.step(path).is_flow) and not node.idempotent)
-        ]
+        return find_plan(project, workflow)[0].unsafe_steps
 
     def effect(name: str) -> Effect:
         preview, definition = _preview(state, name), state.graph.assets[name].definition

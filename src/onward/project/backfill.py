@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from itertools import islice
 from typing import NamedTuple
 
-from onward.core.batches import batched
+from onward.core.chunks import chunks
 from onward.definitions.times import Time, in_zone, parse_time
 from onward.definitions.workflows.plan import Plan
 from onward.definitions.workflows.triggers import Trigger
@@ -94,7 +94,7 @@ def queue(services: Services, request: BackfillRequest, ticks: list[float], yes:
         workflow=workflow.name,
     )
     found = list[Tick]()
-    for some in batched(ticks, _AT_ONCE):
+    for some in chunks(ticks, _AT_ONCE):
         with ledger.transaction():
             ledger.audit.add_all([] if found else [(event, workflow.name, None)])
             fresh = [tick for at in some for tick in _queue_tick(services, request, at, now)]

@@ -104,7 +104,7 @@ class Executions:
 
     def hold_on(self, id: str) -> Hold:
         record, now = self._record(id), time.time()
-        is_paused, is_full = self._ledger.queue.holds_on(record.id, now)
+        is_paused, is_full = self._ledger.queue.why_waiting(record.id, now)
         pause = self._ledger.pauses.current(now).get(record.workflow) if is_paused else None
         limits = (record.concurrency, record.backfill_limit) if is_full else (None, None)
         return Hold(pause and pause_view(pause), *limits)

@@ -58,8 +58,7 @@ def confirm(workspace: Workspace, actor: str) -> list[str]:
 
 def _assets_with_unsafe_syncs(workspace: Workspace) -> list[str]:
     def is_unsafe(workflow: str) -> bool:
-        plan, _ = submission.find_plan(workspace.folder, workflow)
-        return plan.has_flows or any(node.is_unsafe for node in plan.sample.nodes.values())
+        return submission.find_plan(workspace.folder, workflow)[0].may_have_effects
 
     return [
         name

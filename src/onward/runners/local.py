@@ -11,8 +11,7 @@ from pathlib import Path
 
 from onward.core import paths
 from onward.core.attempts import Attempt, Kill, Launch, Outcome, Receipt, Saying
-from onward.core.disk import has_files, remove_tree
-from onward.core.outputs import discard_file
+from onward.core.disk import discard_file, has_files, remove_tree
 from onward.runners.keeper.fence import uptime
 from onward.runners.keeper.journal import JournalReader
 from onward.runners.keeper.processes import Quarry, end_processes, is_frozen_keeper

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from onward.actions.atomic_file import artifact_named, drafting
 from onward.actions.databases import first_line
 from onward.actions.sql import loading
+from onward.actions.sql.lists import refusal_in, with_lists_spread
 from onward.actions.sql.transactions import TRANSACTIONS, Transaction
 from onward.actions.sql.values import plain
 from onward.core.attempts import MAX_OUTPUT_BYTES
@@ -24,7 +25,6 @@ from onward.definitions.assets.load import read_resources
 from onward.definitions.problems import InvalidDefinition
 from onward.definitions.settings.model import read_settings
 from onward.definitions.steps.sql import SUFFIXES
-from onward.definitions.steps.sql_lists import refusal_in, with_lists_spread
 from onward.definitions.steps.sql_statements import Statement, mistake_in, statements_of
 from onward.errors import Refused, StepFailed, did_you_mean
 

@@ -13,10 +13,6 @@ from onward.definitions.steps.base import ScriptedStep
 from onward.definitions.steps.shell import Shell
 from onward.definitions.templates.render import as_text, render
 
-_TEMPLATE_IN_SCRIPT = re.compile(
-    r"\{\{-?[\s(]*((?:inputs|steps|execution|trigger|item|secrets|idempotencyKey)"
-    r"\b[^{}]{0,200}?)\s*-?\}\}"
-)
 _SHELL_LINE = re.compile(r"#!.*[/ ](?:ba|z|k|mk|da|a)?sh\b.*")
 
 
@@ -46,20 +42,9 @@ class Command(ScriptedStep):
         return {"run": self.run} if isinstance(self.run, str) else {}
 
     def own_findings(self) -> Iterator[Finding]:
-        if isinstance(self.run, str) and (found := _TEMPLATE_IN_SCRIPT.search(self.run)):
-            name = re.findall(r"\w+", found[1].partition("|")[0])[-1].upper()
-            yield Finding(
-                ("run",),
-                "a script is never templated, so that data cannot become code; add "
-                f'env: {{{name}: "{{{{ {found[1]} }}}}"}} and write "${name}" in the script',
-            )
         if isinstance(self.run, str) and re.match(r"\s+#!", self.run):
             yield Finding(
                 ("run",), "run: a #! line counts only at the very start of a script", "warning"
-            )
-        if isinstance(self.run, str) and re.search(r"\{\{-?\s*vars\.", self.run):
-            yield Finding(
-                ("run",), "run: a script is never templated; pass vars through env", "warning"
             )
         for cause in self.retry.on if self.retry else ():
             if isinstance(cause, str) or not 1 <= cause <= 255:

@@ -16,9 +16,6 @@ from onward.definitions.templates.render import is_template
 
 SUFFIXES = (".jsonl",)
 _DIALECTS = ("postgres", "sqlite")  # validation knows no database, and each has its own quotes
-_TEMPLATE = re.compile(
-    r"\{\{-?\s*((?:inputs|steps|item|secrets|trigger|execution|vars|idempotencyKey)\b.*?)\s*\}\}"
-)
 _NAME = r'([^\W\d]\w*|"[^"\0]+")'
 
 
@@ -107,11 +104,6 @@ class Sql(Action):
         return {key: query for key, query in queries.items() if query is not None}
 
     def _mistake_in_query(self, query: str) -> str | None:
-        if template := _TEMPLATE.search(query):
-            return (
-                "it is never a template; write :value there, and add "
-                f'with: {{value: "{{{{ {template[1]} }}}}"}}'
-            )
         whys = [mistake_in(statements_of(query, database), self.with_) for database in _DIALECTS]
         return whys[0] if all(whys) else None
 

@@ -105,6 +105,21 @@ class Plan:
     def outline(self) -> Outline:
         return Outline(self.workflow.name, map(_planned, self.sample.in_order()))
 
+    @cached_property
+    def unsafe_steps(self) -> list[str]:
+        """The steps that a new execution would repeat unmarked. A loop stands for its items."""
+
+        def is_unmarked(node: Node) -> bool:
+            return node.is_unsafe or (node.is_flow and not node.idempotent)
+
+        outside = (n for n in self.sample.in_order() if not (n.item or n.module or n.phase == UNDO))
+        return [node.path for node in outside if any(map(is_unmarked, node.with_descendants()))]
+
+    @cached_property
+    def may_have_effects(self) -> bool:
+        """Whether anything in it may be unsafe, be that an undo or a call of a marked flow."""
+        return self.has_flows or any(node.is_unsafe for node in self.sample.nodes.values())
+
     def like(self, path: str) -> Node | None:
         """Returns the node in `sample` that stands for this step, whichever item it is in."""
         return self.sample.nodes.get(generic(path))

@@ -1,7 +1,7 @@
 """What starts a workflow when no person does."""
 
 import zlib
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field, model_validator
 
@@ -11,6 +11,16 @@ from onward.definitions.times import Cron, Zone
 
 Ended = Literal["COMPLETED", "FAILED", "CANCELLED"]
 Scheme = Literal["github", "gitlab", "stripe", "slack", "standard", "basic"]
+
+
+class Followed(NamedTuple):
+    """What templates see, as `trigger.execution`, of the execution that a workflow starts after."""
+
+    id: str
+    workflow: str
+    status: str
+    inputs: Any
+    outputs: Any
 
 
 class Webhook(Model):

@@ -19,16 +19,20 @@ from onward.definitions.templates.render import (
 from onward.definitions.toposort import order, show_cycle
 from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.paths import MAIN, PHASES
+from onward.definitions.workflows.triggers import Followed
 from onward.errors import did_you_mean
 
 _MEMBERS = {
     "execution": ("id", "workflow", "createdAt", "status", "error"),
     "trigger": ("type", "scheduledAt", "body", "event", "asset", "version", "execution"),
 }
-_FOLLOWED_MEMBERS = ("id", "workflow", "status", "inputs", "outputs")
 _STEP_MEMBERS = ("output", "artifacts", "status", "error")
 _MEANT_AS_REPLY = ("body", "status", "headers", "output")
 _DOLLAR = re.compile(r"\$\{([A-Za-z_]\w*)(?::?-[^{}]{0,200})?\}|(?<![\w$])\$([A-Z][A-Z0-9_]+)\b")
+_TEMPLATE_IN_CODE = re.compile(
+    r"\{\{-?[\s(]*((inputs|steps|execution|trigger|item|secrets|idempotencyKey|vars"
+    r"|round|previous|output)\b(?:[^{}]|\{\}){0,200}?)\s*-?\}\}"
+)
 _MAX_SUGGESTIONS = 100  # each compares a word with every step's id
 
 
@@ -112,14 +116,28 @@ def _validate_dollars(workflow: Workflow, at: Location, step: Step) -> Iterator[
 
 
 def _validate_code(at: Location, step: Step) -> Iterator[Finding]:
-    """Finds templates in scripts and queries whose names mean something only in this step."""
+    """Finds templates in scripts and queries, where they would stay as they are written."""
     for lead, body in step.with_inner_steps():
-        names = ["round", "previous"] * bool(step.repeat_) + ["output"] * ("compensate" in lead)
+        unknown = {"round", "previous"} if not step.repeat_ else set()
+        unknown |= set() if "compensate" in lead else {"output"}
         for key, text in body.untemplated_code().items():
-            for name in (n for n in names if re.search(rf"\{{\{{-?[\s(]*{n}\b", text)):
-                way = "env" if key == "run" else "with"
-                message = f"{key}: it is never a template; pass {name} to it through '{way}'"
-                yield Finding((*at, *lead, key), message)
+            found = (match for match in _TEMPLATE_IN_CODE.finditer(text) if match[2] not in unknown)
+            # A script may have held `{{ vars.x }}` for another tool, before Onward had `vars`.
+            if match := min(found, key=lambda match: match[2] == "vars", default=None):
+                severity = "warning" if (key, match[2]) == ("run", "vars") else "error"
+                yield Finding((*at, *lead, key), _how_to_pass(key, match[1]), severity)
+
+
+def _how_to_pass(key: str, expression: str) -> str:
+    template = f'"{{{{ {expression} }}}}"'
+    if key != "run":
+        advice = f"write :value there, and add with: {{value: {template}}}"
+        return f"{key}: it is never a template; {advice}"
+    name = re.findall(r"\w+", expression.partition("|")[0])[-1].upper()
+    return (
+        "a script is never templated, so that data cannot become code; add "
+        f'env: {{{name}: {template}}} and write "${name}" in the script'
+    )
 
 
 def _validate_verify(step: Step) -> Iterator[Finding]:
@@ -282,8 +300,8 @@ class _Graph:
         if name is not None and name not in _MEMBERS[root]:
             return f"{root} has no '{name}'{did_you_mean(name, _MEMBERS[root])}"
         is_followed = (root, name) == ("trigger", "execution")
-        if is_followed and member not in (None, *_FOLLOWED_MEMBERS, *MAPPING_METHODS):
-            return f"trigger.execution has no '{member}'; it has {', '.join(_FOLLOWED_MEMBERS)}"
+        if is_followed and member not in (None, *Followed._fields, *MAPPING_METHODS):
+            return f"trigger.execution has no '{member}'; it has {', '.join(Followed._fields)}"
         return None
 
     def _mistake_in_secret(self, name: str | None) -> str | None:

@@ -8,6 +8,7 @@ from onward.definitions.problems import InvalidDefinition
 from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.listing import Listed
 from onward.definitions.workflows.live_catalog import workflows_of
+from onward.definitions.workflows.triggers import Followed
 from onward.engine.submission import Submitter
 from onward.engine.triggers.fire import Triggers
 from onward.ledger.hold import HELD
@@ -49,12 +50,7 @@ def _fire(triggers: Triggers, listed: Listed, ended: ExecutionRecord) -> list[st
 
 
 def _info_for(ended: ExecutionRecord) -> TriggerInfo:
-    execution = {
-        "id": ended.id,
-        "workflow": ended.workflow,
-        "status": ended.status,
-        "inputs": json.loads(ended.inputs),
-        "outputs": json.loads(ended.outputs or "{}"),
-    }
-    payload = json.dumps({"execution": execution})
+    inputs, outputs = json.loads(ended.inputs), json.loads(ended.outputs or "{}")
+    followed = Followed(ended.id, ended.workflow, ended.status, inputs, outputs)
+    payload = json.dumps({"execution": followed._asdict()})
     return TriggerInfo("after", payload=payload, origin=ended.origin or ended.trigger)

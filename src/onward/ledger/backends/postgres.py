@@ -17,7 +17,7 @@ from psycopg import errors
 from psycopg.pq import TransactionStatus
 from psycopg.types.numeric import IntLoader
 
-from onward.core.batches import batched
+from onward.core.chunks import chunks
 from onward.errors import LedgerUnavailable, LedgerUnusable, Refused
 from onward.ledger.backends.base import PATIENCE_SECONDS, Database, Names, Rows
 from onward.ledger.backends.postgres_refusals import is_final
@@ -88,7 +88,7 @@ class Postgres(Database):
     # Many rows go as one JSON value, not as a pipeline, in which a frozen host is never timed out.
 
     def insert(self, table: str, columns: Names, rows: Rows, on_conflict: str = "") -> None:
-        for some in batched(rows, _ROWS_PER_MESSAGE):
+        for some in chunks(rows, _ROWS_PER_MESSAGE):
             records = [dict(zip(columns, _storable(row), strict=True)) for row in some]
             self.run(_insert(table, columns, on_conflict), [_as_json(records)])
 
@@ -96,7 +96,7 @@ class Postgres(Database):
         self, table: str, columns: Names, keys: Names, rows: Rows, also: str = "TRUE"
     ) -> int:
         found, count = 0, len(columns)
-        for some in batched(map(_storable, rows), _ROWS_PER_MESSAGE):
+        for some in chunks(map(_storable, rows), _ROWS_PER_MESSAGE):
             pairs = [
                 (dict(zip(columns, row, strict=False)), dict(zip(keys, row[count:], strict=True)))
                 for row in some

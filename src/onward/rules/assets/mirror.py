@@ -27,9 +27,8 @@ class Mirrored:
 
 def uncounted(state: ExecutionState) -> UncountedSync:
     """Describes a sync for the mirror, which must assume that any of its steps may have started."""
-    facts, nodes = sync_facts(state), state.plan.nodes.values()
-    may_be_unsafe = any(node.is_unsafe or (node.loop and not node.idempotent) for node in nodes)
-    is_unsafe = facts.is_unsafe if facts.end else may_be_unsafe or state.plan.has_flows
+    facts = sync_facts(state)
+    is_unsafe = facts.is_unsafe if facts.end else state.plan.may_have_effects
     return UncountedSync(facts.claim, facts.end, is_unsafe, facts.message)
 
 

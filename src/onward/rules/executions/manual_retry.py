@@ -1,23 +1,24 @@
 """A manual retry: what it keeps, what it runs again, and when it is refused."""
 
-import json
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from onward.core.attempts import AttemptNumber
-from onward.definitions.inputs import bind_inputs
-from onward.definitions.steps.defaults import how_it_runs
-from onward.definitions.workflows.definition import Definition
 from onward.definitions.workflows.node import Node
-from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE, UNDO, is_within
+from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE, UNDO
 from onward.definitions.workflows.plan import Plan
 from onward.errors import Conflict
+from onward.rules.executions.latest import (
+    change_plan,
+    newer_calls,
+    redefined_calls,
+    refuse_stale_results,
+)
 from onward.rules.executions.reset import (
     downstream,
     handlers_in,
     outdated,
     requeue,
-    reset,
     runs_afresh,
     take_up_undoing,
     tolerant_loops,
@@ -37,19 +38,6 @@ from onward.rules.executions.wording import listed, listed_paths
 from onward.rules.records import Ending, PendingRetry, StepRecord
 from onward.rules.transitions import DONE, Status, StepStatus
 
-_NO_BEARING_ON_A_RESULT = {
-    "description",
-    "idempotent",
-    "verify",
-    "retry",
-    "timeout",
-    "forEach",
-    "continueOnFailure",
-    "compensate",
-    "pool",
-    "maxTurns",
-}
-_CHECKED_BY_A_REPLAY = {"call", "with"}  # of a flow
 _KEPT = DONE | {StepStatus.RUNNING, StepStatus.AWAITING_APPROVAL}
 
 
@@ -90,9 +78,7 @@ def plan_retry(
         line_up_undos(state)
         state.reindex()
     plan = (
-        state.window.whole_copy(latest, _newer_calls(state, start, latest))
-        if latest
-        else state.plan
+        state.window.whole_copy(latest, newer_calls(state, start, latest)) if latest else state.plan
     )
     if latest and (state.plan.undos and plan.undos):
         steps = (plan.nodes.get(undo.undoes.path) for undo in state.undos if undo.undoes)
@@ -120,17 +106,6 @@ def _renew_keys(state: ExecutionState, planned: RetryPlan) -> None:
             state.edit(nodes[path]).doubt = doubt._replace(renews_key=path in wanted)
     for path in sorted(wanted.difference(planned.verifies)):
         state.edit(nodes[path]).renewals += 1
-
-
-def _newer_calls(state: ExecutionState, start: str | None, latest: Plan) -> dict[str, Definition]:
-    """Returns the latest definitions of the modules that flows have called, and that go on."""
-    return {
-        call.path: plan.definition
-        for call in state.plan.nodes.values()
-        if call.is_call and (plan := latest.newer.get(call.definition.hash))
-        if is_within(start or "", call.path)
-        or not (state.step(call).status in DONE or state.index.is_excused(call))
-    }
 
 
 def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
@@ -166,7 +141,7 @@ def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
 
     kept = {node: None for node in plan.in_order() if is_kept(node)}
     if plan is not state.plan:
-        _refuse_stale_results(state, plan, {n: None for n in kept if n.phase != UNDO})
+        refuse_stale_results(state, plan, {n: None for n in kept if n.phase != UNDO})
     runs = [plan.nodes[path] for path in settles if path in plan.nodes]
     runs += (
         node
@@ -283,64 +258,14 @@ def _only_finally_is_left(state: ExecutionState, plan: Plan, resets: set[str]) -
     )
 
 
-def _refuse_stale_results(state: ExecutionState, latest: Plan, kept: dict[Node, None]) -> None:
-    _inputs_for(state, latest)
-    done = {
-        n for n in kept if state.steps[n.path].status in DONE or state.steps[n.path].is_tolerated
-    }
-    for node in kept:
-        for part in (*reversed(list(node.ancestors())), node):
-            before = _essence(state.plan.nodes[part.path], part in kept)
-            if before != _essence(part, part in kept):
-                raise _stale(part, f"the definition of step '{part.path}' has changed")
-            if new := [need for need in part.needs if need not in done]:
-                raise _stale(new[0], f"step '{part.path}' now follows '{new[0].path}'")
-        if new := [child for child in node.children if child not in kept]:
-            raise _stale(new[0], f"step '{node.path}' now includes '{new[0].path}'")
-
-
-def _essence(node: Node, with_outputs: bool) -> Any:
-    """Returns the part of a step's YAML that its result depends on."""
-    left_out = _NO_BEARING_ON_A_RESULT
-    left_out = left_out | _CHECKED_BY_A_REPLAY if node.is_flow and not with_outputs else left_out
-    own = {key: value for key, value in node.tree.items() if key not in left_out}
-    module = node.definition.trees[node.module.name] if node.module else {}
-    return (
-        own,
-        how_it_runs(node.step),
-        _list_of(node),
-        module.get("inputs"),
-        module.get("outputs") if with_outputs else None,
-    )
-
-
-def _list_of(node: Node) -> Any:
-    loop = node.step.for_each
-    return loop and (loop.items, loop.file, loop.key, loop.reading)
-
-
-def _stale(node: Node, change: str) -> Conflict:
-    return Conflict(
-        f"{change}, so --latest cannot reuse its result; "
-        f"add --from {node.path} to run from there, or leave out --latest"
-    )
-
-
-def _inputs_for(state: ExecutionState, plan: Plan) -> str:
-    """Returns the execution's inputs, with the defaults of any that are new in the plan."""
-    given, declared = json.loads(state.record.inputs), plan.workflow.inputs
-    bound = bind_inputs(declared, {name: given[name] for name in declared if name in given})
-    return json.dumps(given | bound)
-
-
 def retry(state: ExecutionState, planned: RetryPlan, actor: str, now: float, force: bool) -> None:
     """Queues the execution again. Call it only when `planned` waits for no process."""
     repeats = [planned.plan.nodes[path] for path in planned.repeats]
     message = f"Retried by {actor}" + (f" from '{planned.start}'" if planned.start else "")
     is_redefined = planned.plan.definition.hash != state.record.definition
-    if is_redefined or _redefined_calls(state, planned.plan):
+    if is_redefined or redefined_calls(state, planned.plan):
         message += " with the latest definition"
-        _change_plan(state, planned.plan)
+        change_plan(state, planned.plan)
     if planned.new_keys:
         message += f". New idempotency keys: {listed_paths(planned.new_keys)}"
     _renew_keys(state, planned)
@@ -384,27 +309,3 @@ def _requeue(state: ExecutionState, planned: RetryPlan, force: bool) -> None:
         renewed=planned.renewed,
         is_forced=force,
     )
-
-
-def _redefined_calls(state: ExecutionState, plan: Plan) -> list[Node]:
-    calls = (node for node in plan.nodes.values() if node.is_call)
-    return [call for call in calls if call.definition.hash != state.step(call).definition]
-
-
-def _change_plan(state: ExecutionState, plan: Plan) -> None:
-    for call in _redefined_calls(state, plan):
-        state.edit(call).definition = call.definition.hash
-        state.changes.plans.append(Plan(call.definition))
-    state.record.inputs = _inputs_for(state, plan)
-    state.record.definition = plan.definition.hash
-    state.record.concurrency = plan.workflow.concurrency
-    gone = [node for node in state.plan.nodes.values() if node.path not in plan.nodes]
-    reset(state, gone, new_keys=True)  # their records stay, so that no attempt's number is reused
-    for node in state.plan.nodes.values():
-        if (
-            node.loop
-            and node.path in plan.nodes
-            and _list_of(node) != _list_of(plan.nodes[node.path])
-        ):
-            state.edit(node).is_listed = False
-    state.follow(plan)

@@ -43,13 +43,7 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
     elif receipt.outcome == Outcome.COMPLETED:
         end_step(state, node, StepStatus.COMPLETED, at).output = receipt.output
     elif receipt.outcome == Outcome.FAILED:
-        # With no failure counted, `may_be_told` would take it that a person has cleared the doubt.
-        least = int(step.is_unclear and is_guarded(state, node, at))
-        step.failures = least if receipt.made_progress else step.failures + 1
-        if receipt.could_not_start:
-            step.idempotency_key = None  # as before any attempt, so its verify is not owed
-        if not _try_again(state, node, receipt, at, now):
-            _fail(state, node, receipt, at)
+        take_failure(state, node, receipt, at, now)
     elif state.record.status == Status.CANCELLED or node.phase != state.record.phase:
         end_step(state, node, StepStatus.CANCELLED, at).error = receipt.error
     elif receipt.is_left_out or (receipt.never_started and state.is_part):
@@ -63,6 +57,20 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
         end_step(state, node, StepStatus.INTERRUPTED, at).error = receipt.error
     if node.parent:
         close_given_up(state, node, now)
+
+
+def take_failure(
+    state: ExecutionState, node: Node, receipt: Receipt, at: float, now: float
+) -> None:
+    """Counts a running step's failure, and then fails the step or parks it for another attempt."""
+    step = state.edit(node)
+    # With no failure counted, `may_be_told` would take it that a person has cleared the doubt.
+    least = int(step.is_unclear and is_guarded(state, node, at))
+    step.failures = least if receipt.made_progress else step.failures + 1
+    if receipt.could_not_start:
+        step.idempotency_key = None  # as before any attempt, so its verify is not owed
+    if not _try_again(state, node, receipt, at, now):
+        _fail(state, node, receipt, at)
 
 
 def _fail(state: ExecutionState, node: Node, receipt: Receipt, at: float) -> None:

@@ -21,9 +21,8 @@ from onward.core.attempts import (
     Receipt,
     attempt_id,
 )
-from onward.core.disk import NO_SPACE, flush_parents, flush_tree, remove_tree
+from onward.core.disk import NO_SPACE, discard_file, flush_parents, flush_tree, remove_tree
 from onward.core.outputs import (
-    discard_file,
     output_from_file,
     output_from_stdout,
     take_output_file,
@@ -124,8 +123,7 @@ class AttemptRun:
         try:
             while not self._is_unwanted():
                 if self._is_fenced_out():
-                    receipt = self._receipt(Outcome.STOPPED, f"was not started, {_LEASE_LOST}")
-                    return receipt._replace(is_harmless=True)
+                    return Receipt.of_early_stop(self._id, f"was not started, {_LEASE_LOST}")
                 if not (yield from self._prepare()):
                     yield from sleep(TICK_SECONDS)
                 elif self.part:
@@ -136,7 +134,7 @@ class AttemptRun:
                     return ended
         except (NotStarted, MissingVariable) as error:
             return Receipt.of_no_start(self._id, self._storable(str(error)))
-        return self._receipt(Outcome.STOPPED, "was stopped before it started")
+        return Receipt.of_early_stop(self._id)
 
     def _is_unwanted(self) -> bool:
         return os.access(self._shared.files.stop_request(self._id), os.F_OK)

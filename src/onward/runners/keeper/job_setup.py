@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from onward.core.attempts import Job, Launch, NotStarted
-from onward.core.outputs import discard_file
+from onward.core.disk import discard_file
 from onward.core.scripts import flaw_of, missing_program, runner_of
 from onward.runners.keeper.log import Log
 from onward.runners.keeper.secrets import has_secrets, revealed, shown_as

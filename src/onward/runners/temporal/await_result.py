@@ -40,11 +40,11 @@ class ResultWaiter:
     async def launch(self, launch: Launch) -> Result:
         payload, lease = pack_launch(launch), timedelta(seconds=self._lease_seconds)
         if len(payload) > MAX_BYTES:
-            return self._ended(
-                Outcome.FAILED,
-                f"could not start: its values are {len(payload):,} bytes when compressed, over "
-                "the limit of 2 MiB for a queue; pass large data as an artifact",
+            why = (
+                f"its values are {len(payload):,} bytes when compressed, over "
+                "the limit of 2 MiB for a queue; pass large data as an artifact"
             )
+            return Result(Receipt.of_no_start(launch.attempt, why))
         connection, may_have_arrived = self._activities.connection, False
         while not self.is_unwanted.is_set():
             is_sent = False
@@ -54,11 +54,15 @@ class ResultWaiter:
                 await self._activities.start(launch.attempt, launch.queue or "", payload, lease)
                 return await self.follow(is_known=True)
             except Rejected as error:
-                return self._ended(Outcome.FAILED, f"could not start: {error}")
+                if may_have_arrived:
+                    break
+                return Result(Receipt.of_no_start(launch.attempt, str(error)))
             except Trouble as trouble:
                 may_have_arrived |= is_sent and not isinstance(trouble, Unsupported)
                 await connection.sit_out(trouble)
-        return await self.follow() if may_have_arrived else self._never_started()
+        if may_have_arrived:
+            return await self.follow()
+        return Result(Receipt.of_early_stop(launch.attempt))
 
     async def follow(self, *, is_known: bool = False) -> Result:
         # No engine owns a question's execution, so the one that asks may be alive and about to.
@@ -81,7 +85,10 @@ class ResultWaiter:
             elif result := _result_in(found):
                 return result
             elif found.outcome.failure.HasField("canceled_failure_info") and not sequel:
-                return self._never_started()  # a worker answers a cancel with a receipt
+                # A worker answers a cancel with a receipt, so hardly any has been started.
+                if found.info.HasField("last_started_time"):
+                    return self._ended(Outcome.STOPPED, "was stopped")
+                return Result(Receipt.of_early_stop(self.attempt.id))
             else:
                 cause, void_at = _cause(found), _void_at(found, self._has_waited)
             if not lost.receipt.is_unconfirmed:
@@ -140,9 +147,6 @@ class ResultWaiter:
 
     async def _describe(self, id: str) -> Description | None:
         return await self._insist(partial(self._activities.describe, id))
-
-    def _never_started(self) -> Result:
-        return self._ended(Outcome.STOPPED, "was stopped before it started")
 
     def _ended(self, outcome: Outcome, error: str, *, unconfirmed: bool = False) -> Result:
         return Result(Receipt(self.attempt.id, outcome, error=error, is_unconfirmed=unconfirmed))

@@ -25,8 +25,8 @@ from temporalio.service import (
 
 from onward.definitions.settings.temporal import Temporal
 from onward.errors import OnwardError
-from onward.runners.temporal.loop_thread import warn
 from onward.runners.temporal.payloads import MAX_BYTES
+from onward.runners.temporal.warning import warn
 
 CALL_SECONDS = 10.0
 _RETRY_SECONDS = 0.25

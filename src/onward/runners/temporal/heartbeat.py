@@ -15,7 +15,7 @@ from onward.runners.temporal.activities import (
     content_of,
 )
 from onward.runners.temporal.connection import CALL_SECONDS, Trouble
-from onward.runners.temporal.loop_thread import warn
+from onward.runners.temporal.warning import warn
 
 
 class _Over(Exception):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from onward.core.attempts import Attempt, Launch, Outcome, Receipt
+from onward.core.attempts import Attempt, Launch, Receipt
 from onward.definitions.settings.model import Settings
 from onward.definitions.settings.temporal import why_no_queues
 from onward.errors import Refused
@@ -54,8 +54,7 @@ class QueueRunner:
 
     def launch(self, launch: Launch) -> None:
         if self._why_not:  # the setting was there when the execution began
-            error = f"could not start: {self._why_not}"
-            self._refused[launch.attempt] = Receipt(launch.attempt, Outcome.FAILED, error=error)
+            self._refused[launch.attempt] = Receipt.of_no_start(launch.attempt, self._why_not)
         else:
             self._follow(launch.record, launch)
 
@@ -158,7 +157,7 @@ class QueueRunner:
         return result.receipt
 
     def _refusals(self, attempts: list[Attempt]) -> list[Receipt]:
-        from onward.runners.temporal.loop_thread import warn
+        from onward.runners.temporal.warning import warn
 
         if any(attempt.id not in self._refused for attempt in attempts):
             warn(f"A step on a queue is out of sight: {self._why_not}")

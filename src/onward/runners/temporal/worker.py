@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
-from onward.core.attempts import Launch, Outcome, Receipt
+from onward.core.attempts import Launch, Receipt
 from onward.core.bucket import Bucket
 from onward.errors import BucketRefused, BucketUnavailable, Refused
 from onward.runners.temporal.activities import ATTEMPT, Activities, Task, content_of
 from onward.runners.temporal.connection import Misconfigured, Trouble
 from onward.runners.temporal.heartbeat import Heartbeat
-from onward.runners.temporal.loop_thread import warn
 from onward.runners.temporal.payloads import pack_result, unpack_launch
+from onward.runners.temporal.warning import warn
 from onward.runners.temporal.worker_files import with_files
 from onward.runners.temporal.worker_keeper import WorkerKeeper, ending_of, name_of
 
@@ -118,10 +118,10 @@ class Worker:
         while not (fence := heartbeat.fence()) and not heartbeat.has_lapsed:
             await asyncio.sleep(_FENCE_SECONDS)
         if heartbeat.has_lapsed or not fence:
-            error = "reached its worker too late, and was not started"
-            return Receipt(launch.attempt, Outcome.STOPPED, error=error, is_harmless=True)
+            why = "reached its worker too late, and was not started"
+            return Receipt.of_early_stop(launch.attempt, why)
         if heartbeat.is_unwanted:
-            return Receipt(launch.attempt, Outcome.STOPPED, error="was stopped before it started")
+            return Receipt.of_early_stop(launch.attempt)
         self._tell(f"{name}: started")
         receipt = asyncio.wrap_future(self._keeper.run(launch, fence))
         while not receipt.done():

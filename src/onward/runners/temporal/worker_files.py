@@ -8,8 +8,8 @@ from onward.core import paths
 from onward.core.attempts import Attempt, Launch, Outcome, Receipt
 from onward.core.disk import flush_path, has_files
 from onward.runners.keeper.log import Log
-from onward.runners.temporal.loop_thread import warn
 from onward.runners.temporal.payloads import Result
+from onward.runners.temporal.warning import warn
 
 _TAIL_BYTES = 256 << 10
 _NEEDS_BUCKET = "files pass between machines only through a bucket: set backend in onward.yaml"

@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def batched(values: Iterable[T], size: int) -> Iterator[list[T]]:
+def chunks(values: Iterable[T], size: int) -> Iterator[list[T]]:
     rest = iter(values)
-    while batch := list(islice(rest, size)):
-        yield batch
+    while chunk := list(islice(rest, size)):
+        yield chunk
