@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 from acting import Actor
 
-from onward.core.rows import read_rows
+from onward.core.rows.files import read_rows
 from onward.core.rows.reading import BadRows, Reading
 
 pytestmark = [

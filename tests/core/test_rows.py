@@ -2,7 +2,7 @@
 
 import pytest
 
-from onward.core.rows import read_rows
+from onward.core.rows.files import read_rows
 from onward.core.rows.reading import BadRows, Reading
 
 ROWS = [{"id": "1", "who": "Zoë"}, {"id": "2", "who": 'Lee, "A"; B'}]

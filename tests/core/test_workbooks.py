@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from onward.core.rows import read_rows
+from onward.core.rows.files import read_rows
 from onward.core.rows.reading import BadRows, Reading
 
 

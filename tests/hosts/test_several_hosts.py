@@ -233,6 +233,20 @@ def test_a_launch_that_a_lapse_kept_from_starting_is_not_in_doubt(project, hosts
 
 
 @pytest.mark.long
+def test_a_resolve_starts_no_handler_beside_its_attempt_on_a_lost_host(project, hosts):
+    a, b = hosts
+    project.workflow(step("one"), **{"finally": [step("tidy")]})
+    project.flag("fail", "one").touch()
+    a.run_into("tidy").kill_engine()
+    project.reach("INTERRUPTED")
+    assert "'tidy' may still run" in b.cli("resolve", "x", "one", code=2).stderr
+    project.release("tidy")
+    b.cli("resolve", "x", "tidy", code=1)
+    b.cli("resolve", "x", "one")
+    assert project.effects == ["one", "tidy", "tidy"]
+
+
+@pytest.mark.long
 def test_a_late_receipt_undoes_no_decision(project, hosts):
     a, b = hosts
     project.workflow(step("one"), step("two"))

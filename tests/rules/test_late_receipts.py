@@ -1,7 +1,7 @@
 """A receipt that comes after its attempt was given up does what it would have done on time."""
 
 import pytest
-from harness import module, step
+from harness import module, resuming, step
 from in_memory import Run
 
 from onward.core.attempts import Outcome, Receipt
@@ -80,3 +80,16 @@ def test_a_result_waits_for_a_verify_that_is_being_asked_and_counts_if_that_cann
     assert not waits(run, attempt)
     hear(run, attempt, SUCCESS)
     assert (run.record.status, run.state.steps["a"].output) == ("COMPLETED", '"late"')
+
+
+def test_a_late_result_of_an_item_that_was_gone_past_leaves_later_steps_to_a_retry():
+    loop = step("charge", forEach={"items": ["a"], "tolerateFailures": 1}, continueOnFailure=True)
+    run = Run(loop, step("last"), recovery=resuming("RESUME_UNLESS_IN_DOUBT"))
+    item = lose(run, "charge[0]")
+    run.resume()
+    last = lose(run, "last")
+    hear(run, item, SUCCESS)
+    hear(run, last, SUCCESS)
+    assert (run.record.status, run.record.reason) == ("FAILED", "items_failed")
+    assert "Completed too late: 'charge[0]'" in run.record.message
+    assert run.retry().runs == ["last"]

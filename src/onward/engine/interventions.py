@@ -15,10 +15,14 @@ from onward.ledger.ledger import Ledger
 from onward.ledger.sent_events import digest_of
 from onward.rules.executions import cancellation, dismissal, events, manual_retry
 from onward.rules.executions.state import ExecutionState
-from onward.rules.transitions import FINISHED
+from onward.rules.transitions import FINISHED, StepStatus
 from onward.runners.protocol import Runner
 
 Rule = Callable[[ExecutionState, str, float], None]
+
+_MAY_STILL_RUN = (
+    "may still run, as its host or worker is out of reach; once you know that it has ended"
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,10 @@ class Interventions:
         with self.ledger.editing(id) as state:
             self._refuse_if_outdated(state)
             meant = [path] if path else [node.path for node in state.approvals]
+            lost = manual_retry.out_of_reach(state, self.ledger.relays.unconfirmed(id))
             rule(state, actor, self.clock.now())  # first, since its refusals say more
+            for due in (one for one in lost if state.steps[one].status == StepStatus.PENDING):
+                raise Conflict(f"step '{due}' {_MAY_STILL_RUN}, resolve that step first")
             if revision is not None and (
                 changed := self.ledger.steps_of(id).newer(meant, revision)
             ):
@@ -114,10 +121,7 @@ class Interventions:
                 self._refuse_if_replaced(state)
                 planned = manual_retry.plan_retry(state, start, latest, new_key=new_key)
             if (running := manual_retry.may_still_run(state, planned, unconfirmed)) and not force:
-                raise Conflict(
-                    f"step '{running[0]}' may still run, as its host or worker is out of "
-                    "reach; once you know that it has ended, add --force"
-                )
+                raise Conflict(f"step '{running[0]}' {_MAY_STILL_RUN}, add --force")
             if not (planned.waits_for or planned.questions):
                 with suppress(Overtaken):
                     for plan in (latest, *latest.newer.values()) if latest else ():

@@ -13,7 +13,7 @@ from typing import Any
 from onward.core.attempts import ArtifactRef
 from onward.core.bucket_layout import ExecutionObjects
 from onward.core.paths import execution_folder
-from onward.core.rows import is_workbook, read_rows
+from onward.core.rows.files import is_workbook, read_rows
 from onward.core.rows.reading import BadRows
 from onward.definitions.settings.model import Settings
 from onward.errors import BucketError, NotFound, Refused

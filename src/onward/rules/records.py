@@ -23,6 +23,9 @@ FUNCTION = "function:"
 STILL_TO_RESOLVE = "is resolved. Still to resolve or retry:"
 """The words of a resolve's remark, by which it is found again in a stored message."""
 
+STANDS = "it had completed before it was due again, and that effect has not been undone"
+"""The message of a step with a `compensate`, from a reset until it completes once more."""
+
 
 class TriggerInfo(NamedTuple):
     trigger: str

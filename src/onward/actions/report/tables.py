@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from onward.actions.report.columns import ABSENT, Column, cell_text
-from onward.core.rows import is_table, read_rows
+from onward.core.rows.files import is_table, read_rows
 from onward.core.rows.reading import AnyCase, BadRows, Exact, Reading, Use, matching_name
 from onward.definitions.scalars import describe
 from onward.errors import Refused, did_you_mean

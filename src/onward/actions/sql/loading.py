@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from onward.actions.sql.transactions import Transaction
-from onward.core.rows import is_table, read_rows
 from onward.core.rows.cells import ISO_TIME
+from onward.core.rows.files import is_table, read_rows
 from onward.core.rows.reading import BadRows, Reading, matching_name
 from onward.definitions.scalars import describe
 from onward.definitions.steps.sql import mistake_in_table

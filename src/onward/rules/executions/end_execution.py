@@ -87,8 +87,10 @@ def _ending_when_done(state: ExecutionState) -> Ending:
     tolerated = (item for loop in loops for item in loop.children if state.step(item).is_tolerated)
     if bad := [item for item in tolerated if not _is_covered(state, item)]:
         in_doubt = [item for item in bad if state.step(item).status == StepStatus.INTERRUPTED]
-        failed = [item for item in bad if state.step(item).status != StepStatus.INTERRUPTED]
-        kinds = {"In doubt": in_doubt, "Failed": failed}
+        late = [item for item in bad if state.step(item).status == StepStatus.COMPLETED]
+        others = {*in_doubt, *late}
+        failed = [item for item in bad if item not in others]
+        kinds = {"In doubt": in_doubt, "Failed": failed, "Completed too late": late}
         lists = "".join(f" {kind}: {listed(items)}." for kind, items in kinds.items() if items)
         message = f"Its loops went on past bad items.{lists}"
         return Ending(Status.FAILED, "items_failed", message)
@@ -102,6 +104,8 @@ def _ending_when_done(state: ExecutionState) -> Ending:
 
 def _is_covered(state: ExecutionState, item: Node) -> bool:
     """Tells whether `continueOnFailure` around a bad item lets the execution complete."""
+    if state.step(item).status == StepStatus.COMPLETED:
+        return False  # by a late receipt, so later steps have gone without its result
     steps = map(state.step, item.with_descendants())
     is_in_doubt = any(step.status == StepStatus.INTERRUPTED or step.doubt for step in steps)
     around = (node.continues_on_failure or state.step(node).is_final for node in item.ancestors())

@@ -159,7 +159,11 @@ def _by_value(state: ExecutionState, loop: Node, values: list[str]) -> dict[str,
     for old in loop.children:
         names[state.step(old).item].append(old.name)
     taken = {old.name for old in loop.children}
-    unused = (name for name in map(str, count()) if name not in taken)
+    unsettled, wanted = _dropped_in_doubt(state, loop), set(values)
+    returning = {name: value for name, value in unsettled.items() if value in wanted}
+    for name, value in returning.items():
+        names[value].append(name)
+    unused = (name for name in map(str, count()) if name not in taken and name not in returning)
     items = {names[v].popleft() if names.get(v) else next(unused): v for v in values}
     if items.keys() - taken:
         for old in loop.children:
@@ -171,6 +175,21 @@ def _by_value(state: ExecutionState, loop: Node, values: list[str]) -> dict[str,
                     f"--latest --from {loop.path}, which runs all the others"
                 )
     return items
+
+
+def _dropped_in_doubt(state: ExecutionState, loop: Node) -> dict[str, str | None]:
+    """Returns the values of items that a retry took off the list, and that may have had an effect.
+
+    Only under its old number does such an item keep its idempotency key, and its `verify`.
+    """
+    inside = (step for step in state.window.records_within(loop.path) if step.path != loop.path)
+    names = {
+        step.path.removeprefix(f"{loop.path}[").partition("]")[0]
+        for step in inside
+        if step.doubt or step.is_unclear
+    }
+    items = {name: state.window.record_at(f"{loop.path}[{name}]") for name in sorted(names)}
+    return {name: item.item for name, item in items.items() if item and item.position is None}
 
 
 def has_had_effect(state: ExecutionState, node: Node) -> bool:

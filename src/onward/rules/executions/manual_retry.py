@@ -36,9 +36,12 @@ from onward.rules.executions.verify import doubt_about, may_ask
 from onward.rules.executions.went_back import may_repeat
 from onward.rules.executions.wording import listed, listed_paths
 from onward.rules.records import Ending, PendingRetry, StepRecord
-from onward.rules.transitions import DONE, Status, StepStatus
+from onward.rules.transitions import DONE, STOPPED_SHORT, Status, StepStatus
 
 _KEPT = DONE | {StepStatus.RUNNING, StepStatus.AWAITING_APPROVAL}
+
+Unconfirmed = Collection[tuple[str, AttemptNumber]]
+"""The attempts that were given up on a host out of reach, each with its step."""
 
 
 class RetryPlan(NamedTuple):
@@ -210,18 +213,29 @@ def _may_have_run(step: StepRecord) -> bool:
     return step.attempts > could_not_start
 
 
-def may_still_run(
-    state: ExecutionState, planned: RetryPlan, unconfirmed: Collection[tuple[str, AttemptNumber]]
-) -> list[str]:
-    """Returns the steps that the retry would start beside an attempt on a lost host.
+def out_of_reach(state: ExecutionState, unconfirmed: Unconfirmed) -> list[str]:
+    """Returns the steps in doubt whose last attempt may still run on a lost host.
 
     That host's keeper has stopped the ones that are idempotent or have a `verify`.
     """
-    runs = set(planned.runs)
-    # Marks that `--latest` would add did not stop the attempts that have run.
-    nodes = (state.plan.nodes.get(path) for path, _ in sorted(unconfirmed) if path in runs)
     return [
         node.path
+        for node in _unfenced(state, unconfirmed)
+        if state.step(node).status in STOPPED_SHORT
+    ]
+
+
+def may_still_run(state: ExecutionState, planned: RetryPlan, unconfirmed: Unconfirmed) -> list[str]:
+    """Returns the steps that the retry would start beside an attempt on a lost host."""
+    runs = set(planned.runs)
+    return [node.path for node in _unfenced(state, unconfirmed) if node.path in runs]
+
+
+def _unfenced(state: ExecutionState, unconfirmed: Unconfirmed) -> list[Node]:
+    # Marks that `--latest` would add did not stop the attempts that have run.
+    nodes = (state.plan.nodes.get(path) for path, _ in sorted(unconfirmed))
+    return [
+        node
         for node in nodes
         if node and node.is_unsafe and not node.verify
         if (node.path, state.step(node).last_attempt) in unconfirmed

@@ -15,7 +15,7 @@ from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.undo import ending_to_go_back_to
 from onward.rules.executions.verify import doubt_about, note_inputs
 from onward.rules.executions.went_back import may_be_forgotten_finally
-from onward.rules.records import StepRecord
+from onward.rules.records import STANDS, StepRecord
 from onward.rules.transitions import DONE, STOPPED_SHORT, Status, StepStatus
 
 
@@ -45,15 +45,18 @@ def _clear(state: ExecutionState, nodes: list[Node], *, new_keys: bool) -> None:
         old = state.step(node)
         if old.status == StepStatus.PENDING and old.started_at is None:
             continue
-        if node.parking is Parking.FOR_EVENT and old.status in DONE and not new_keys:
+        has_completed = old.status == StepStatus.COMPLETED
+        if node.parking is Parking.FOR_EVENT and has_completed and not new_keys:
             continue  # nobody would send its event again
-        is_new_effect = new_keys and old.status == StepStatus.COMPLETED
+        is_new_effect = new_keys and has_completed
+        stands = has_completed and not new_keys and node.undo and (node.is_process or node.module)
         reopen(state, node)
         state.changes.steps[node.path] = state.steps[node.path] = StepRecord(
             path=old.path,
             attempts=old.attempts,
             resets=old.resets + 1,
             generation=old.generation + is_new_effect,
+            message=STANDS if stands or old.message == STANDS else None,
             item=old.item,
             position=old.position,
             questions=old.questions,
@@ -153,8 +156,9 @@ def outdated(state: ExecutionState, plan: Plan, *, spares_steps: bool) -> set[st
     def is_spared(node: Node) -> bool:
         if node.is_call and node.parent:
             return spares_steps and node.rank <= last_effect_in(node.parent)
-        is_whole = node.is_process or node.is_flow
-        return (node.is_item or (spares_steps and is_whole)) and has_had_effect(state, node)
+        is_whole = node.is_process or node.is_flow or node.is_round
+        is_listed = node.is_item and not node.is_round
+        return (is_listed or (spares_steps and is_whole)) and has_had_effect(state, node)
 
     @cache
     def last_effect_in(flow: Node) -> int:

@@ -10,7 +10,7 @@ from onward.definitions.workflows.paths import MAIN, UNDO, undo_of
 from onward.rules.executions.added_steps import set_undos
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.wording import listed
-from onward.rules.records import Ending, StepRecord
+from onward.rules.records import STANDS, Ending, StepRecord
 from onward.rules.transitions import DONE, Status, StepStatus
 
 _UNDOING_REASONS = ("step_failed", "timed_out", "requested")
@@ -22,7 +22,7 @@ def calls_for_undos(state: ExecutionState, ending: Ending) -> bool:
         return False
     state.unfold()
     may_complete = any(n.undo for node in state.running for n in (node, *node.ancestors()))
-    return bool(may_complete or state.undos or _not_lined_up(state))
+    return bool(may_complete or state.undos or _not_lined_up(state) or _forgotten(state))
 
 
 def line_up_undos(state: ExecutionState, *, past_doubt: bool = False) -> None:
@@ -86,6 +86,11 @@ def with_word_of_undos(state: ExecutionState, ending: Ending, now: float) -> End
         message = f"Undoing stopped, as {why}. It needs a person. Not undone: {listed(left)}."
         state.audit(now, "undo.stopped", reason, message, step=at)
         said += f"\n{message}"
+    if forgotten := _forgotten(state):
+        why = "Undoing left out steps that were due to run again, as their results are gone"
+        message = f"{why}. It needs a person. Not undone: {listed(forgotten)}."
+        state.audit(now, "undo.stopped", "result_gone", message, step=forgotten[0])
+        said += f"\n{message}"
     return ending._replace(message=ending.message + said)
 
 
@@ -96,6 +101,11 @@ def ending_to_go_back_to(state: ExecutionState) -> Ending:
     if record.status in (Status.FAILED, Status.CANCELLED):
         ending = Ending(record.status, record.reason or "", record.message or "", ending.actor)
     return ending._replace(message=ending.message.partition("\n")[0])
+
+
+def _forgotten(state: ExecutionState) -> list[Node]:
+    """Returns the steps that had their effect, but lost the result which their undo would need."""
+    return [node for node in state.plan.in_order() if state.step(node).message == STANDS]
 
 
 def _not_lined_up(state: ExecutionState) -> list[Node]:
