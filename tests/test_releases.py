@@ -17,7 +17,8 @@ from onward.ledger import migrate
 from onward.ledger.backends import connect
 from onward.ledger.migrate import MIGRATIONS
 
-FORMATS = sorted(folder.name for folder in RELEASES.glob("format-*"))
+FORMATS = sorted(folder.name for folder in RELEASES.glob("format-*[0-9]"))
+WEEKS = sorted(folder.name for folder in RELEASES.glob("format-*-week"))
 
 
 def as_far_as(now, then):
@@ -67,6 +68,23 @@ def test_it_opens_whole_and_goes_on(project, format, moves, request, monkeypatch
         assert ledger.totals.executions() == Counter(e.status for e in api.list())
     api.assets.reconcile()
     assert not list(project.folder.glob("made-*")), "a Ready asset was synced again"
+
+
+@pytest.mark.parametrize("format", WEEKS)
+def test_its_flows_undos_events_and_rounds_open_whole_and_go_on(project, format):
+    for folder in ("week", format):
+        shutil.copytree(RELEASES / folder, project.folder, dirs_exist_ok=True)
+    api, then = project.api, json.loads((project.folder / "read.json").read_text())
+    assert as_far_as(everything_in(project), then) == then
+    before = len(project.lines("charges"))
+    assert api.approve("bill").outputs == {"charged": ["ANN", "BERT"]}
+    assert api.approve("await").outputs == {"reference": "tx-1"}
+    assert api.retry("order", start="@undo").status == "FAILED"
+    assert api.retry("poll").status == "COMPLETED"
+    assert project.lines("charges")[before:] == ["charge bert", "refund", "release", "page 3"]
+    planned = api.backfill("nightly", "2026-03-01", "2026-03-01", dry_run=True)
+    assert [tick.execution for tick in planned.ticks] == ["tick"]
+    assert [one.name for one in api.workflows() if one.pause] == ["nightly"]
 
 
 @pytest.fixture(scope="module")

@@ -442,6 +442,21 @@ SABOTAGES = [
         ]
     ),
     Sabotage(
+        "follow an end anew after the ledger has forgotten that",
+        LONG_SIMULATOR,
+        "a follower's step ran twice",
+        [("engine/triggers/after.py", "if confirms and ", "if False and ")],
+    ),
+    Sabotage(
+        "let a repair take in a change upstream",
+        LONG_SIMULATOR,
+        "stuck",
+        [
+            ("rules/assets/state.py", "None if must_build else ", ""),
+            ("rules/assets/reconcile.py", "if asset.pays_by_sync and self", "if False and self"),
+        ],
+    ),
+    Sabotage(
         "sync again after an unsafe workflow stopped short",
         LONG_SIMULATOR,
         "2: a sync repeated an unsafe workflow",

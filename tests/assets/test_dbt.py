@@ -269,6 +269,18 @@ def test_postgres_is_built_by_dbt_and_asked_by_onward(shop, postgres):
     assert set(shop.new_calls()) <= {"parse", "build", "test"}
 
 
+@pytest.mark.long
+def test_an_edit_is_built_by_dbt_even_if_an_entry_of_the_user_comes_first(shop):
+    own = {
+        "conditions": [{"type": "Command", "run": ["true"]}],
+        "sync": {"run": {"args": ["true"]}},
+    }
+    for number in (1, 2):
+        shop.models(orders=f"select {number} as id")
+        shop.declare(orders={"onDrift": [own]})
+        assert (shop.reconcile(), shop.new_builds()) == ({}, ["orders"])
+
+
 def follow_loads(shop, run, schema, ago):
     """A new load, a missing table and a SQL condition each have their effect."""
     fresh = {"error_after": {"count": 1, "period": "hour"}}

@@ -335,3 +335,65 @@ def test_a_server_reloads_its_assets_only_for_a_workflow_that_a_sync_names(proje
     assert reloads() == 0
     project.workflow({"id": "a", "run": "touch made"})
     until(reloads, "the mended sync")
+
+
+def mailing(site, project, *check):
+    """Declares an asset whose sync is a workflow that is not idempotent."""
+    project.workflow({"id": "mail", "run": "echo sent >> sent"}, name="send")
+    project.write("src", "1")
+    mailed = asset("a", "src", onDrift=[entry(*check, sync={"workflow": "send"})])
+    site.declare(source("src"), mailed, cooldownInitialSecs=1)
+
+
+def test_mending_a_check_after_a_sync_does_not_repeat_the_sync(site, project):
+    mailing(site, project, "./misspelt")
+    site.api.reconcile()
+    mailing(site, project, "test", "-s", "sent")
+    site.converge()
+    assert project.lines("sent") == ["sent"]
+
+
+def test_ending_a_halt_allows_no_repeat_of_a_sync_that_is_yet_to_be_judged(site, project):
+    mailing(site, project, "sh", "-c", "test -e up || exit 127; false")
+    site.api.reconcile()
+    site.api.halt()
+    site.api.resume()
+    site.touch("up")
+    site.api.evaluate(["a"])
+    assert "not idempotent" in site.status("a").reason
+
+
+def test_a_halt_of_everything_covers_an_asset_that_has_left_the_files(site, project):
+    mailing(site, project, "true")
+    site.converge()
+    site.declare(source("src"))
+    assert site.api.halt() == ["src"]
+    project.write("src", "2")
+    site.api.evaluate()
+    mailing(site, project, "true")
+    site.api.reconcile()
+    assert project.lines("sent") == ["sent"]
+
+
+@pytest.mark.parametrize("build_needs_repair", [False, True])
+def test_the_sync_of_another_entry_takes_in_no_change(site, project, build_needs_repair):
+    build = "test -e granted && " * build_needs_repair + "cp src out"
+    entries = [
+        entry("test", "-e", "out", sync={"run": {"args": ["sh", "-c", build]}}),
+        entry("test", "-e", "granted", sync={"run": {"args": ["touch", "granted"]}}),
+    ]
+    below = asset(
+        "b", "a", onDrift=[entry("true", sync={"run": {"args": ["sh", "-c", "cat out >> copies"]}})]
+    )
+    site.declare(source("src"), asset("a", "src", onDrift=entries), below, cooldownInitialSecs=1)
+    project.write("src", "1\n")
+    site.touch("granted")
+    site.converge()
+    site.api.halt(["a"])
+    site.remove("granted")
+    project.write("src", "2\n")
+    site.api.evaluate(["a"])
+    site.api.evaluate(["src"])
+    site.api.resume()
+    until(lambda: {status.state for status in site.api.reconcile()} == {"READY"})
+    assert project.lines("copies") == ["1", "2"]

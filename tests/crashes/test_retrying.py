@@ -1,11 +1,13 @@
 """`retry` and `resolve`: a person decides."""
 
 import signal
+from unittest.mock import patch
 
 import pytest
 from harness import approval, module, resuming, step, until
 
 from onward import Refused
+from onward.engine.interventions import Interventions
 
 pytestmark = pytest.mark.both_ledgers
 
@@ -138,6 +140,21 @@ def test_of_two_retries_at_once_one_wins(project):
     project.release("a")
     assert sorted(retry.code for retry in retries) == [0, 2]
     assert project.effects == ["a", "a"]
+
+
+@pytest.mark.both_ledgers
+def test_a_commit_by_another_while_a_retry_is_planned_is_no_sign_of_a_restore(project):
+    project.workflow(step("a"))
+    failed_at(project, "a")
+    retries = Interventions._retries
+
+    def count_and_be_overtaken(self, id):
+        count = retries(self, id)
+        project.cli("run", "flow", "--detach")
+        return count
+
+    with patch.object(Interventions, "_retries", count_and_be_overtaken):
+        assert project.api.retry("x", detach=True).status == "QUEUED"
 
 
 def test_a_retry_is_handed_to_a_live_server_and_ctrl_c_only_stops_following(project):

@@ -196,3 +196,28 @@ def test_the_record_begins_at_an_upgrade_and_is_copied(project, postgres, monkey
     project.cli(*march(3, "--yes"))
     project.cli("unpause", "flow")
     assert project.lines("days") == MARCH[:3]
+
+
+@pytest.mark.parametrize(
+    ("cron", "at", "tick"),
+    [
+        ("30 0 * * *", "2026-03-02T00:30", "2026-03-02T00:30:00+01:00"),
+        ("30 0 * * *", "2026-03-01T23:30Z", "2026-03-02T00:30:00+01:00"),
+        ("30 2 * * *", "2026-03-29T02:30", "2026-03-29T03:00:00+02:00"),
+    ],
+)
+def test_a_run_at_a_tick_is_the_one_that_a_backfill_would_start(project, cron, at, tick):
+    schedule = {"schedule": cron, "timezone": "Europe/Berlin"}
+    schedule["with"] = {"tick": "{{ trigger.scheduledAt }}"}
+    project.workflow(step("a"), timezone="UTC", inputs={"tick": {}}, triggers=[schedule])
+    assert project.api.run("flow", id="x", at=at, detach=True).inputs == {"tick": tick}
+    planned = project.api.backfill("flow", tick, tick, dry_run=True)
+    assert [one.execution for one in planned.ticks] == ["x"]
+
+
+def test_a_second_schedule_with_the_same_inputs_does_not_run_a_tick_again(project):
+    triggers = [{"schedule": "0 2 * * *"}, {"schedule": "0 2 1 * *", "with": {"day": "x"}}]
+    project.workflow(step("a"), inputs={"day": {"default": "x"}}, triggers=triggers)
+    project.api.run("flow", id="x", at="2026-03-01T02:00", detach=True)
+    planned = project.api.backfill("flow", "2026-03-01", "2026-03-01", dry_run=True)
+    assert [one.execution for one in planned.ticks] == ["x"]

@@ -1,8 +1,11 @@
 """Pruning, backups, and ledgers from earlier releases."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from harness import approval, step, until
@@ -26,7 +29,8 @@ def file_of(project):
 
 
 def artifacts(project):
-    return list(project.folder.glob(".onward/**/file"))
+    walked = os.walk(project.folder / ".onward")  # unlike a glob, it minds no folder going away
+    return [Path(folder, "file") for folder, _, names in walked if "file" in names]
 
 
 def statuses(project):
@@ -187,3 +191,29 @@ def test_a_ledger_of_an_earlier_format_is_carried_on(project, format):
     assert project.api.retry("x", force=True).status == "COMPLETED"
     assert project.effects == ["a", "b", "b"]
     assert project.api.prune(older_than="0") == ["x"]
+
+
+def test_a_short_chosen_id_is_remembered_even_if_its_uid_begins_with_it(project):
+    project.workflow(step("a"))
+    with patch("os.urandom", lambda count: b"\x55" * count):
+        project.api.run("flow", id="5", detach=True)
+    project.api.cancel("5")
+    project.api.prune(older_than="0")
+    project.api.prune(older_than="0")
+    with pytest.raises(Refused, match="pruned"):
+        project.api.run("flow", id="5")
+
+
+def test_a_follower_that_a_restore_may_have_forgotten_waits_for_a_person(project):
+    project.workflow(step("a"))
+    project.workflow(step("b"), name="next", triggers=[{"after": "flow"}])
+    api = project.api
+    api.run("flow", id="x", detach=True)
+    api.backup(backup := project.folder / "backup.db")
+    api.run("flow", id="x")
+    api.restore(backup)
+    api.confirm_ledger()
+    api.resolve("x", "a")
+    api.run("flow", id="later")
+    followers = [(one.status, one.reason) for one in api.list(workflow="next")]
+    assert followers == [("QUEUED", None), ("INTERRUPTED", "ledger_went_back")]

@@ -1,6 +1,7 @@
 """`python tests/support/released.py NAME` keeps what this release stores, in tests/releases/NAME.
 
-Run it once for each new format of the ledger. What it has written is never changed.
+Run it once for each new format of the ledger. What it has written is never changed. It also writes
+NAME-week, for the features that came after the first project: flows, undos, events and rounds.
 """
 
 import json
@@ -22,12 +23,13 @@ RELEASES = Path(__file__).parents[1] / "releases"
 def everything_in(project):
     api = project.api
     ids = [execution.id for execution in api.list()]
+    assets = api.assets.status() if (project.folder / "resources").exists() else ()
     read = {
         "executions": [api.show(id).to_json() for id in ids],
         "logs": [[b"".join(chunk.data for chunk in api.logs(id)).decode()] for id in ids],
         "audit": [event.to_json() for event in api.audit()],
         "inbox": [note.to_json() for note in api.inbox()],
-        "assets": [status.to_json() for status in api.assets.status()],
+        "assets": [status.to_json() for status in assets],
         "tokens": project.cli("tokens", "list", "--json").json,
     }
     return json.loads(json.dumps(read).replace(str(project.folder), "PROJECT"))
@@ -78,12 +80,26 @@ def _live_through_everything(project):
     return before
 
 
-def main(name):
+def _live_through_a_week(project):
+    project.write("fail", "")
+    for name, code in [("bill", 3), ("order", 1), ("await", 3)]:
+        project.cli("run", name, "--id", name, code=code)
+    project.api.send("await", "paid", "tx-1", key="tx-1")
+    project.api.run("nightly", id="tick", at="2026-03-01T02:00")
+    project.api.pause("nightly", reason="for the record")
+    project.write("hold-2", "")
+    engine = project.start("run", "poll", "--id", "poll")
+    until(lambda: "page 2" in project.lines("charges"))
+    engine.kill_everything()
+    project.api.recover()
+    return everything_in(project)
+
+
+def keep(name, source, live):
     os.environ["LOGNAME"] = "operator"
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(RELEASES / "project", folder, dirs_exist_ok=True)
-        project = Scratch(folder)
-        read = _live_through_everything(project)
+        shutil.copytree(RELEASES / source, folder, dirs_exist_ok=True)
+        read = live(Scratch(folder))
         with closing(apsw.Connection(f"{folder}/state/ledger.db")) as ledger:
             ledger.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         ignored = shutil.ignore_patterns(".gitignore", "*-engines", "*.spares", "*-wal", "*-shm")
@@ -93,4 +109,5 @@ def main(name):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    keep(sys.argv[1], "project", _live_through_everything)
+    keep(f"{sys.argv[1]}-week", "week", _live_through_a_week)

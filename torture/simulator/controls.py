@@ -22,6 +22,7 @@ class Controls:
         )
         self._events = Counter()  # by execution: those sent, less those taken
         self._taken, self._occasions, self._noted = set(), set(), set()
+        self._ends = {}  # by follower: the execution and the status that it follows
         self._is_paused = False
 
     def note_backup(self):
@@ -35,14 +36,15 @@ class Controls:
 
     def on_start(self, launch, running):
         if launch.step == NOTE:  # nobody retries those
-            hold(launch.execution not in self._noted, "2: a follower's step ran twice")
-            self._noted.add(launch.execution)
+            work = self._ends.get(launch.execution, launch.execution)
+            hold(work not in self._noted, "2: a follower's step ran twice")
+            self._noted.add(work)
         if self._is_in_pool(launch):
             size = self._project.settings.pools[POOL]
             hold(sum(map(self._is_in_pool, running)) < size, "a pool is over its size")
 
     def on_commit(self, rows):
-        for _, _, *rest in (row for row in rows if row[0] == "created"):
+        for _, *rest in (row for row in rows if row[0] == "created"):
             self._note_new(*rest)
         for _, id, path, type, reason in (row for row in rows if row[0] == "event"):
             self._events[id] += type == "event.sent"
@@ -66,12 +68,13 @@ class Controls:
             kept = len(self._ledger.sent_events.not_taken(id))
             hold(kept >= self._events[id], "an event was lost")
 
-    def _note_new(self, workflow, scheduled_at, payload):
+    def _note_new(self, id, workflow, scheduled_at, payload):
         if workflow == "next":
             ended = json.loads(payload or "{}").get("execution")
             occasion = (ended["id"], ended["status"]) if ended else scheduled_at
             hold(occasion not in self._occasions, f"{'an end' if ended else 'a tick'} ran twice")
             self._occasions.add(occasion)
+            self._ends |= {id: occasion} if ended else {}
 
     def _note_taken(self, id, path):
         for step in self._ledger.steps_of(id).at([path]):

@@ -189,6 +189,7 @@ class History:
 
     def _change_sources(self):
         sources = self._world.warehouse.sources
+        self._world.warehouse.granted.clear()
         for name in sources:
             sources[name] += self._dice.randrange(2)
             self._fleet.let_pass(30)

@@ -198,6 +198,8 @@ def _graph(dice, together):
     """With `together`, its syncs and tests go into batches, as those of a dbt project do."""
     version, holds = (Check(name, Job([name]), Asks.EXIT_CODE, 1) for name in ("version", "holds"))
     entry = Entry([holds], Sync("build", [Stage(id, [id], {}, 60) for id in ("run", "post")]))
+    granted = Check("granted", Job(["granted"]), Asks.EXIT_CODE, 1)
+    repair = Entry([granted], Sync("grant", [Stage("grant", ["grant"], {}, 60)]))
     if together:
         job = {"argv": ["build"], "together": together}
         sync = Sync("build", [Stage("run", ["build"], {}, 60, json.dumps(job))], together=together)
@@ -210,6 +212,7 @@ def _graph(dice, together):
         upstreams = dice.sample([a.name for a in assets], min(len(assets), dice.randint(1, 2)))
         loads = not together and dice.random() < 0.5
         entries = [Entry([holds], Sync("load", workflow="load")) if loads else entry]
+        entries += [repair] * (not together and dice.random() < 0.5)
         entries *= dice.random() < 0.8
         assets.append(Asset(f"a{n}", upstreams, entries=entries, interval_seconds=30))
         assets[-1].origin, assets[-1].recipe = together, "sql+" if entries else None

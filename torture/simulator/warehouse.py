@@ -13,6 +13,7 @@ class Warehouse:
         self.sources = {asset.name: 0 for asset in assets if asset.version}
         self.built = [asset.name for asset in assets if asset.entries]
         self.tables, self.being_read = {}, {}
+        self.granted = set()  # the tables that a second entry's sync has given their rights
 
     def edit_recipe(self, name):
         assets = self.graph.assets.values()

@@ -111,6 +111,8 @@ class Work:
                 return None
         if goes_wrong:
             return Outcome.FAILED, None, self._dice.choice(["exit code 1", _TIMED_OUT]), 1
+        if launch.asset and launch.step == "grant":
+            warehouse.granted.add(launch.asset)
         if launch.asset and (launch.step == "post" or launch.job.together):
             warehouse.tables[launch.asset] = warehouse.being_read[launch.asset]
         return Outcome.COMPLETED, json.dumps(launch.attempt), None
@@ -129,6 +131,7 @@ class Work:
             return Outcome.FAILED, None, "could not start"
         if launch.job.argv == ["version"]:
             return Outcome.COMPLETED, f'"{self._warehouse.sources[launch.asset]}"', None
-        if launch.asset in self._warehouse.tables:
+        is_grant = launch.job.argv == ["granted"]
+        if launch.asset in (self._warehouse.granted if is_grant else self._warehouse.tables):
             return Outcome.COMPLETED, '""', None
         return Outcome.FAILED, None, "exit code 1", 1

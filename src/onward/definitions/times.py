@@ -3,7 +3,7 @@
 import errno
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -104,7 +104,14 @@ def parse_time(time: Time, zone: str = "UTC") -> float:
     try:
         at = with_zone(time, here) if isinstance(time, datetime) else read_time(time.strip(), here)
         if 1900 < at.year < 9000:
-            return at.timestamp()
+            return _past_any_gap(at).timestamp()
     except (AttributeError, ValueError):
         pass
     raise Refused(f"{time!r} is not a time such as 2026-03-01 or 2026-03-01T06:30+01:00")
+
+
+def _past_any_gap(at: datetime) -> datetime:
+    """Moves a local time that the clocks skip to the end of that gap, as a schedule does."""
+    while at.replace(fold=0).timestamp() > at.replace(fold=1).timestamp():
+        at = at.replace(second=0, microsecond=0) + timedelta(minutes=1)
+    return at

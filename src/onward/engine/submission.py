@@ -28,7 +28,7 @@ from onward.ledger.ledger import Ledger
 from onward.rules.executions.start import claim
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import execution_key
-from onward.rules.records import ExecutionRecord, TriggerInfo
+from onward.rules.records import ExecutionRecord, TriggerInfo, generated_id
 from onward.rules.triggers import inputs_from, trigger_scope
 
 
@@ -92,7 +92,7 @@ def by_hand(
     if at is None:
         return bind(plan, given, trigger_info, time.time())
     chosen = schedules[(schedule or 1) - 1] if schedules else None
-    zone = chosen.timezone if chosen and schedule else workflow.zone
+    zone = chosen.timezone if chosen else workflow.zone
     trigger_info = trigger_info._replace(scheduled_at=in_zone(parse_time(at, zone), zone))
     return bind(plan, given, trigger_info, time.time(), chosen)
 
@@ -155,7 +155,7 @@ class Submitter:
         require_workers_and_pools(wanted.plan, self.settings)
         uid, now = os.urandom(12).hex(), self.clock.now()
         record = ExecutionRecord(
-            id=id or uid[:12],
+            id=id or generated_id(uid),
             uid=uid,
             workflow=wanted.workflow,
             file=wanted.file,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from onward.ledger.backends.base import Database
 from onward.ledger.places import HOLDS_PLACE
 from onward.ledger.totals import Totals
-from onward.rules.records import ExecutionRecord
+from onward.rules.records import ExecutionRecord, generated_id
 from onward.rules.totals import KEPT, Total
 
 _PRUNABLE = (
@@ -44,7 +44,7 @@ class Pruning:
             self._database.run(f"DELETE FROM {table} WHERE execution = ?", [record.id])
         self._database.run("DELETE FROM executions WHERE id = ?", [record.id])
         self._totals.add([Total(KEPT, record.status, times=-1)])
-        is_named = record.key is not None or not record.uid.startswith(record.id)
+        is_named = record.key is not None or record.id != generated_id(record.uid)
         self._database.run(
             'INSERT INTO pruned (id, workflow, "key", status, is_named, uid)'
             " VALUES (?, ?, ?, ?, ?, ?)",

@@ -75,7 +75,7 @@ def _below(state: AssetsState, names: Iterable[str]) -> list[str]:
 
 
 def _preview(state: AssetsState, name: str) -> SyncPreview | None:
-    sync = state.graph.assets[name].sync_for(state.records[name].drifted_entry)
+    sync = state.sync_of(name)
     if sync is None:
         return None
     return SyncPreview(name, sync.name, tuple(tuple(s.args) for s in sync.stages), sync.workflow)

@@ -164,10 +164,12 @@ class Assets:
                 names = selected(self._graph(launches=False), select, exclude)
         else:
             names = selected(graph, select, exclude)
-        if not select and not exclude and ALL_ASSETS not in names:
-            names.append(ALL_ASSETS)
         with self._workspace.open(create=True) as services, _writing_through(services):
-            return [name for name in _edit(services, names, rule) if name != ALL_ASSETS]
+            # An asset that has left the files may come back, with the record that it has.
+            others = () if select or exclude else (*services.ledger.assets.all(), ALL_ASSETS)
+            changed = _edit(services, [*dict.fromkeys([*names, *others])], rule)
+        shown = set(names) - {ALL_ASSETS}
+        return [name for name in changed if name in shown]
 
     def _request(
         self,

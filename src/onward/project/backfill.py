@@ -16,7 +16,8 @@ from onward.engine.bucket_access import verify_bucket
 from onward.engine.services import Services
 from onward.engine.signals import noting_signals
 from onward.engine.submission import Submission
-from onward.engine.triggers.ticks import executions_at
+from onward.engine.triggers.fire import work_of
+from onward.engine.triggers.ticks import by_work, executions_at
 from onward.errors import Conflict, Refused
 from onward.ledger.ledger import Ledger
 from onward.project.views import Backfill, Tick, moment
@@ -150,7 +151,8 @@ def _work_at(
     ledger: Ledger, request: BackfillRequest, at: float, now: float
 ) -> Iterator[Submission | str]:
     """Yields, for each schedule with that tick, the id of its execution or else what to submit."""
-    for trigger, id in executions_at(ledger, request.plan.workflow, at):
+    made = by_work(ledger, fired := executions_at(ledger, request.plan.workflow, at))
+    for trigger, id in fired:
         if id:
             yield id
             continue
@@ -159,7 +161,7 @@ def _work_at(
             ledger.executions.with_key(name, wanted.key)
             or ledger.pruning.with_key(name, wanted.key)
         )
-        yield keyed.id if keyed else wanted
+        yield keyed.id if keyed else made.get(work_of(wanted.inputs), wanted)
 
 
 def _wanted(request: BackfillRequest, trigger: Trigger, at: float, now: float) -> Submission:
@@ -173,7 +175,7 @@ def _wanted(request: BackfillRequest, trigger: Trigger, at: float, now: float) -
 
 def _distinct(work: Iterator[Submission | str]) -> list[Submission | str]:
     """Leaves one of those with the same inputs, as a live tick does."""
-    return [*{repr(getattr(one, "inputs", one)): one for one in work}.values()]
+    return [*{one if isinstance(one, str) else work_of(one.inputs): one for one in work}.values()]
 
 
 def _queue_tick(services: Services, request: BackfillRequest, at: float, now: float) -> list[Tick]:
@@ -181,13 +183,13 @@ def _queue_tick(services: Services, request: BackfillRequest, at: float, now: fl
     for wanted in _work_at(ledger, request, at, now):
         if isinstance(wanted, str):
             id, is_new = wanted, False
-        elif id := made.get(repr(wanted.inputs), ""):
+        elif id := made.get(work_of(wanted.inputs), ""):
             assert wanted.tick
             ledger.ticks.add(wanted.workflow, *wanted.tick, id)
             continue
         else:
             record, is_new = services.submitter.submit(wanted, None, None, request.actor)
-            id = made[repr(wanted.inputs)] = record.id
+            id = made[work_of(wanted.inputs)] = record.id
         ticks.setdefault(id, _tick(ledger, at, id, is_new))
     return [*ticks.values()]
 

@@ -27,6 +27,11 @@ STANDS = "it had completed before it was due again, and that effect has not been
 """The message of a step with a `compensate`, from a reset until it completes once more."""
 
 
+def generated_id(uid: str) -> str:
+    """Returns the id of an execution for which nobody has chosen one."""
+    return uid[:12]
+
+
 class TriggerInfo(NamedTuple):
     trigger: str
     scheduled_at: str | None = None  # with the offset of its schedule's zone

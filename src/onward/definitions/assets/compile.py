@@ -231,8 +231,10 @@ class _Compiler:
             sync = self._sync(default.sync, using, place.at("sync"), generated)
         own = Entry(project.checks(node, binding, origin.place), sync)
         sides = list(zip(entries, stated.spec.on_drift, strict=True))
+        before = [entry for entry, said in sides if said.merge_position == "beforeOrigin"]
+        asset.generated_entry = len(before) if own.sync else None
         asset.entries = [
-            *(entry for entry, said in sides if said.merge_position == "beforeOrigin"),
+            *before,
             *([own] if own.checks or own.sync else []),
             *(entry for entry, said in sides if said.merge_position == "afterOrigin"),
         ]

@@ -82,6 +82,7 @@ class Asset:
     tested_with: Sequence[str] = ()  # what its tests read, besides itself and its ancestors
     may_follow: bool = True  # in a batch, all tests of its upstreams come before it
     flaw: str | None = None  # why none of its checks can run
+    generated_entry: int | None = None
 
     def checks(self) -> Iterator[tuple[int | None, str, Check]]:
         """Yields each check with its entry and its key, and last the version, which has neither."""
@@ -109,9 +110,13 @@ class Asset:
         return self.auto_sync and self.has_sync
 
     def sync_for(self, drifted_entry: int | None) -> Sync | None:
-        """Returns the sync of the entry that drifted, or else of the first entry that has one."""
-        drifted = self.entries[drifted_entry : drifted_entry + 1] if drifted_entry else ()
-        return next((entry.sync for entry in (*drifted, *self.entries) if entry.sync), None)
+        """Returns the sync of the entry that drifted, or else the one that builds the asset.
+
+        That is the one which dbt's origin has generated, or else the first.
+        """
+        places = (place for place in (drifted_entry, self.generated_entry) if place is not None)
+        chosen = [entry for place in places for entry in self.entries[place : place + 1]]
+        return next((entry.sync for entry in (*chosen, *self.entries) if entry.sync), None)
 
     @property
     def pool(self) -> str | None:

@@ -13,7 +13,10 @@ from onward.engine.submission import Submitter
 from onward.engine.triggers.fire import Triggers
 from onward.ledger.hold import HELD
 from onward.ledger.ledger import Ledger
+from onward.ledger.sql import Paging
+from onward.rules.executions.went_back import doubt_unfinished
 from onward.rules.records import ONWARD, Event, ExecutionRecord, TriggerInfo
+from onward.rules.transitions import Status
 
 _FOLLOWED = "execution.followed"
 
@@ -34,6 +37,16 @@ def start_followers(
                 message = f"Started '{name}', as execution {id}."
                 event = Event(clock.now(), _FOLLOWED, ended.id, None, ONWARD, occasion, message)
                 ledger.audit.add(event._replace(workflow=ended.workflow))
+                _doubt_if_forgotten(ledger, ended, id, clock.now())
+
+
+def _doubt_if_forgotten(ledger: Ledger, ended: ExecutionRecord, follower: str, now: float) -> None:
+    """An execution that has gone back in time may have ended before, and been followed then."""
+    confirms = ledger.audit.events(Paging(1, newest_first=True), type="ledger.confirmed").items
+    if confirms and confirms[0].at >= ended.created_at:
+        with ledger.editing(follower) as state:
+            if state.record.started_at is None and state.record.status == Status.QUEUED:
+                doubt_unfinished(state, ONWARD, now)
 
 
 def _fire(triggers: Triggers, listed: Listed, ended: ExecutionRecord) -> list[str]:

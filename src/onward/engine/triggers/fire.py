@@ -1,8 +1,9 @@
 """Queueing the executions that triggers ask for."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from onward.core.clock import Clock
 from onward.definitions.problems import InvalidDefinition
@@ -13,6 +14,11 @@ from onward.engine.submission import Submission, Submitter
 from onward.errors import Refused
 from onward.ledger.ledger import Ledger
 from onward.rules.records import ONWARD, Event, TriggerInfo
+
+
+def work_of(inputs: Mapping[str, Any]) -> str:
+    """Returns the same text for equal inputs, of which one occasion gets only one execution."""
+    return json.dumps(inputs, sort_keys=True)
 
 
 def _wanted_by(
@@ -43,7 +49,7 @@ class Triggers:
         """
         try:
             wanted = _wanted_by(listed, trigger, trigger_info, self.clock.now())
-            if (inputs := json.dumps(wanted.inputs, sort_keys=True)) not in made:
+            if (inputs := work_of(wanted.inputs)) not in made:
                 made[inputs] = self._submit(wanted, ONWARD)[0]
             elif wanted.tick:
                 self.ledger.ticks.add(wanted.workflow, *wanted.tick, made[inputs])

@@ -1,5 +1,6 @@
 """Serving one workflow's schedules over a span of time: its ticks, and then their deadlines."""
 
+import json
 import math
 from collections import defaultdict, deque
 from itertools import islice
@@ -9,7 +10,7 @@ from onward.definitions.times import in_zone
 from onward.definitions.workflows.listing import Listed
 from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.triggers import Trigger
-from onward.engine.triggers.fire import Triggers
+from onward.engine.triggers.fire import Triggers, work_of
 from onward.ledger.ledger import Ledger
 from onward.rules import schedule_ticks as rules
 from onward.rules.records import ONWARD, Event, TriggerInfo
@@ -44,6 +45,13 @@ def executions_at(
     return list(zip(due, rules.executions_of(due, recorded, schedules), strict=True))
 
 
+def by_work(ledger: Ledger, fired: list[tuple[Trigger, str | None]]) -> dict[str, str]:
+    """Returns a tick's executions by their inputs, if another schedule may yet ask for the same."""
+    ids = [id for _, id in fired if id]
+    records = filter(None, map(ledger.executions.get, ids if len(ids) < len(fired) else ()))
+    return {work_of(json.loads(record.inputs)): record.id for record in records}
+
+
 def serve_ticks(
     triggers: Triggers, listed: Listed, after: float, now: float, up_since: float
 ) -> None:
@@ -72,9 +80,10 @@ def serve_ticks(
 def _fire_tick(
     triggers: Triggers, listed: Listed, at: float, due: list[tuple[Trigger, bool]]
 ) -> None:
-    name, made = listed.workflow.name, dict[str, str]()
+    name = listed.workflow.name
     live = any(not is_late for _, is_late in due) and triggers.ledger.queue.first_live(name)
     fired = executions_at(triggers.ledger, listed.workflow, at)
+    made = by_work(triggers.ledger, fired)
     for trigger, is_late in due:
         time = in_zone(at, trigger.timezone)
         if before := next(id for one, id in fired if one is trigger):

@@ -89,21 +89,17 @@ class Sqlite(Database):
         return self._connection.changes()
 
     def insert(self, table: str, columns: Names, rows: Rows, on_conflict: str = "") -> None:
-        if rows:
-            self._run_each(_insert(table, columns, on_conflict), rows)
+        try:
+            if rows:
+                self._connection.executemany(_insert(table, columns, on_conflict), rows)
+        except apsw.Error as error:
+            raise self._explained(error) from error
 
     def update(
         self, table: str, columns: Names, keys: Names, rows: Rows, also: str = "TRUE"
     ) -> int:
-        return self._run_each(_update(table, columns, keys, also), rows) if rows else 0
-
-    def _run_each(self, sql: str, rows: Rows) -> int:
-        before = self._connection.total_changes()
-        try:
-            self._connection.executemany(sql, rows)
-        except apsw.Error as error:
-            raise self._explained(error) from error
-        return self._connection.total_changes() - before
+        # `total_changes` would also count what the search index writes meanwhile.
+        return sum(self.run(_update(table, columns, keys, also), row) for row in rows)
 
     def each_row(self, sql: str) -> Iterator[Any]:
         try:

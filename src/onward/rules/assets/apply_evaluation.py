@@ -57,7 +57,8 @@ def _take_verdict(state: AssetsState, record: AssetRecord, result: Evaluation, n
         if has_new_value and result.value is not None:
             _publish(state, record, None, "version_changed", now)
         return
-    has_caught_up = record.owed is None or paid is not None or sync_end == SyncEnd.COMPLETED
+    owes_only_later = sync_end == SyncEnd.COMPLETED and (record.owed or 0) > record.covered
+    has_caught_up = record.owed is None or paid is not None or owes_only_later
     if has_caught_up and not record.half_done and record.paying is None:
         _turn_ready(state, record, paid, now)
 

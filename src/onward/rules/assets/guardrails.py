@@ -133,10 +133,11 @@ def resume(record: AssetRecord, now: float, actor: str) -> list[Event]:
     if not (record.suspension or record.failures):
         return []
     is_unsafe = record.sync_is_unsafe and record.failure and not record.is_syncing
-    was_halted = record.suspension == Suspension.HALT
+    was = record.suspension
     events = lift(record, now, "requested", f"{actor} asked", actor)
-    if was_halted and is_unsafe:
+    if was == Suspension.HALT and is_unsafe:
         # Ending a halt is no permission to repeat an effect; that takes a resume of its own.
         return events + _suspend_as_unsafe(record, now)
-    record.failures, record.cooldown_until, record.sync_is_unsafe = 0, None, False
+    record.failures, record.cooldown_until = 0, None
+    record.sync_is_unsafe &= was != Suspension.UNSAFE  # its last sync may be yet to be judged
     return events

@@ -34,7 +34,7 @@ def choose_members(
     leading: dict[str, int] = {}  # the members that can be built on, each with its change
     affected: set[str] = set()  # the members, and all below them
     for name, asset in state.graph.assets.items():
-        sync, change = asset.sync_for(state.records[name].drifted_entry), None
+        sync, change = state.sync_of(name), None
         above = affected.intersection(asset.upstreams)
         if above and not (asset in due and members.keys().isdisjoint(above)):
             affected.add(name)
@@ -77,7 +77,7 @@ def _may_follow(
     beside = (upstream for upstream in asset.upstreams if upstream not in above)
     if is_asked and any(state.requests_above[up] or state.records[up].request for up in beside):
         return False
-    if (sync := asset.sync_for(record.drifted_entry)) is None:
+    if (sync := state.sync_of(name)) is None:
         checks = (check for _, _, check in asset.checks())
         return asset.origin == together and all(check.together == together for check in checks)
     is_wanted = is_asked or (asset.auto_sync and (record.cooldown_until or now) <= now)

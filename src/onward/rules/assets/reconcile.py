@@ -15,7 +15,7 @@ from onward.rules.assets.evaluation import Evaluation
 from onward.rules.assets.guardrails import count_failure, follow_sync
 from onward.rules.assets.next_action import NextAction, Start, Work, asked_of, next_action
 from onward.rules.assets.ready_holds import is_coming, is_taken_up
-from onward.rules.assets.records import AssetRecord, Request, SyncEnd, SyncFacts, event
+from onward.rules.assets.records import AssetRecord, Request, SyncEnd, SyncFacts, earliest, event
 from onward.rules.assets.restart import restart
 from onward.rules.assets.slots import Claim, Slots
 from onward.rules.assets.state import AssetsState
@@ -144,8 +144,13 @@ class Reconciliation:
         reason = "requested" if record.request else "drifted" if record.debt is None else "upstream"
         started = event(record, now, "sync", reason, f"Its sync is execution {execution}.")
         self.state.events.append(started._replace(execution=execution, workflow=workflow))
-        begin_paying(record)
-        record.definition = record.definition or self._assets[name].definition
+        asset = self._assets[name]
+        if asset.pays_by_sync and self.state.sync_of(name) != asset.sync_for(None):
+            record.owed, record.paying = earliest(record.owed, record.paying), None  # a mere repair
+        else:
+            begin_paying(record)
+        record.covered = self.state.last_change
+        record.definition = record.definition or asset.definition
         record.sync, record.settled_claim, record.sync_is_unsafe = execution, None, False
         record.ready, record.cooldown_until, record.sync_end = False, None, None
         record.error, record.errors = None, 0  # it was of what this sync replaces
@@ -217,9 +222,8 @@ class Reconciliation:
         return claim.work if claim else None
 
     def _sync_claim(self, name: str) -> Claim:
-        asset = self._assets[name]
-        sync = asset.sync_for(self.state.records[name].drifted_entry)
-        return Claim.of(asset, Work.SYNC, sync.together if sync else "")
+        sync = self.state.sync_of(name)
+        return Claim.of(self._assets[name], Work.SYNC, sync.together if sync else "")
 
     def _begin(self, asset: Asset, claim: Claim, now: float) -> Iterator[Start]:
         name = asset.name
@@ -236,7 +240,7 @@ class Reconciliation:
             if name not in self._evaluations:
                 self._start_evaluation(asset, now)
             yield from self._go_on(name, now)
-        elif sync := asset.sync_for(self.state.records[name].drifted_entry):
+        elif sync := self.state.sync_of(name):
             self.state.answers.drop(name)
             self.state.edit(name).batch = None
             yield Start(name, sync)

@@ -72,6 +72,7 @@ class AssetRecord:
     alerted: bool = False
     batch: int | None = None  # that it was built in, until that has failed or been evaluated
     checks: str | None = None  # JSON: the last result of each
+    covered: int = 0  # the last change that was made before its latest sync began
 
     @property
     def debt(self) -> int | None:

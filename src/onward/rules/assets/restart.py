@@ -28,7 +28,8 @@ def restart(state: AssetsState, stored: Mapping[str, AssetRecord], now: float) -
         newest = max((state.records[up].version for up in asset.upstreams), default=0)
         has_synced = record.sync or record.settled_claim is not None
         may_have_missed = record.ready or (has_synced and record.definition is None)
-        if may_have_missed and record.owed is None and newest > record.version:
+        is_newer = newest > max(record.version, record.covered)
+        if may_have_missed and record.owed is None and is_newer:
             state.owe(name, newest)
         is_in_doubt = not record.ready or record.definition is None
         if record.error or asset.flaw or (is_in_doubt and not _owes_a_build(record, asset)):

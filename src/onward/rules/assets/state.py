@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from onward.definitions.assets.graph import Graph
+from onward.definitions.assets.graph import Graph, Sync
 from onward.definitions.settings.model import Settings
 from onward.rules.assets.answers import Answers
 from onward.rules.assets.records import AssetRecord, earliest
@@ -45,8 +45,8 @@ class AssetsState:
         """The earliest change that any of an asset's ancestors still owes for."""
         self.requests_above: Counter[str] = Counter()
         self._owing_above: dict[str, dict[int, int]] = {name: {} for name in graph.assets}
-        changes = (max(r.version, r.debt or 0, r.batch or 0) for r in stored.values())
-        self._last_change = max(changes, default=0)
+        changes = (max(r.version, r.debt or 0, r.batch or 0, r.covered) for r in stored.values())
+        self.last_change = max(changes, default=0)
         self._rank = {name: rank for rank, name in enumerate(graph.assets)}
         self._names = list(graph.assets)
         self._stale = list(range(len(self._names)))
@@ -118,9 +118,18 @@ class AssetsState:
             if not self.is_usable(upstream) or (debt is not None and debt <= change)
         ]
 
+    def sync_of(self, name: str) -> Sync | None:
+        """Returns the sync that the asset would run now.
+
+        A change is taken in by building, unless that has just failed and another entry has drifted.
+        """
+        record, asset = self.records[name], self.graph.assets[name]
+        must_build = asset.pays_by_sync and record.owed is not None and record.paying is None
+        return asset.sync_for(None if must_build else record.drifted_entry)
+
     def next_change(self) -> int:
-        self._last_change += 1
-        return self._last_change
+        self.last_change += 1
+        return self.last_change
 
     def owe(self, name: str, change: int) -> None:
         record = self.edit(name)

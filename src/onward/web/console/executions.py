@@ -137,7 +137,7 @@ def execution(
         changed_call=detail.changed_call,
         undo_count=detail.undo_count,
         may_go_on_undoing=bool(
-            detail.undo_stop
+            (detail.undo_stop and detail.undo_stop.reason != "result_gone")
             or (detail.is_undoing and detail.execution.status == Status.INTERRUPTED)
         ),
         interruption=detail.interruption,

@@ -1,0 +1,2 @@
+stateDir: state
+pools: {bank: 1}
