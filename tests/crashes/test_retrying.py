@@ -242,3 +242,17 @@ def test_latest_waits_for_a_running_step_that_has_become_a_module(project):
     assert project.api.preview_retry("x", latest=True).waits_for == ("a",)
     assert project.api.retry("x", latest=True, force=True).status == "COMPLETED"
     assert project.effects == ["a", "a/one", "b"]
+
+
+def test_a_step_that_is_skipped_the_second_time_passes_on_no_old_files(project):
+    export = 'echo old > "$ONWARD_ARTIFACTS/rows"'
+    files = "{{ steps.export.artifacts }}"
+    project.workflow(
+        {"id": "check", "run": "cat wanted"},
+        {"id": "export", "run": export, "when": "steps.check.output == 'yes'"},
+        {"id": "load", "run": 'cat "$FROM/rows" || :', "env": {"FROM": files}},
+    )
+    project.write("wanted", "yes")
+    assert project.api.run("flow", id="x").step("load").output == "old"
+    project.write("wanted", "no")
+    assert project.api.retry("x", start="check").step("load").output == ""

@@ -1,11 +1,18 @@
 """What a reset keeps and what it forgets, where it meets events, rounds, items and undos."""
 
 import pytest
-from harness import resuming, step
-from in_memory import Run
+from harness import module, resuming, step
+from in_memory import Run, plan_of
+
+from onward.rules.executions.events import send
+from onward.rules.executions.manual_retry import plan_retry
+from onward.rules.executions.resolution import resolve
 
 CHARGE = step("charge", forEach={"items": ["a"], "tolerateFailures": 1})
 IF_CHARGED = "steps.charge.output[0].status == 'COMPLETED'"
+
+EACH_CHARGE = {"items": "{{ steps.charge.output }}", "key": "key"}
+RECEIPT = step("receipt", forEach=EACH_CHARGE, when="item.status == 'COMPLETED'")
 
 
 def test_an_event_that_was_skipped_is_waited_for_once_it_is_wanted():
@@ -58,3 +65,67 @@ def test_a_step_that_started_over_is_undone_or_else_named(completes_again):
     assert run.record.status == "FAILED"
     assert (("undo.stopped", "result_gone") in run.events) != completes_again
     assert ("Not undone: 'reserve'" in run.record.message) != completes_again
+
+
+def test_rounds_that_started_over_are_named_though_they_have_left_the_plan():
+    rounds = step("reserve", compensate="undo", repeat={"until": "true", "max": 2}, idempotent=True)
+    first, last = (step(id, idempotent=True) for id in "ac")
+    run = Run(first, rounds, last, recovery=resuming("RESUME_FROM_START"))
+    run.end("a")
+    run.end("reserve[1]")
+    run.crash().resume()
+    run.fail("a")
+    assert "Not undone: 'reserve[1]'" in run.record.message
+
+
+@pytest.mark.parametrize(
+    ("keys", "status"),
+    [
+        ({}, "COMPLETED"),
+        ({"when": f"not ({IF_CHARGED})"}, "SKIPPED"),
+        ({"name": "{{ steps.charge.output[0].status }}"}, "RUNNING"),
+    ],
+)
+def test_an_event_is_kept_for_a_step_that_still_wants_it(keys, status):
+    run = Run(CHARGE, {"id": "ack", "type": "event", "name": "FAILED", **keys})
+    run.fail("charge[0]")
+    send(run.state, "ann", run.now, "FAILED", "7", None)
+    run.advance()
+    run.retry()
+    run.end("charge[0]")
+    kept = "7" if status == "COMPLETED" else None
+    assert (run.statuses["ack"], run.state.steps["ack"].output) == (status, kept)
+
+
+@pytest.mark.parametrize(
+    ("later", "path"),
+    [(module("m", "inner"), "m/mail"), (step("mail", forEach=["x"]), "mail[0]")],
+)
+def test_a_resolve_repeats_no_step_of_an_optional_group_that_timed_out(later, path):
+    run = Run(CHARGE, later | {"continueOnFailure": True}, modules={"inner": [step("mail")]})
+    run.fail("charge[0]")
+    run.fail(path, is_cut_short=True)
+    resolve(run.state, "ann", run.now, "charge[0]", "1", False)
+    run.state.reindex()
+    run.take_up()
+    assert (run.record.status, run.launched) == ("COMPLETED", ["charge[0]", path])
+
+
+def test_an_item_that_stopped_the_undoing_reaches_later_steps_once_it_is_resolved():
+    run = Run(step("hold", compensate="undo"), CHARGE, RECEIPT, step("ship"))
+    run.end("hold")
+    run.fail("charge[0]", is_cut_short=True)
+    run.fail("ship")
+    resolve(run.state, "ann", run.now, "charge[0]", "1", False)
+    run.state.reindex()
+    assert "receipt[0]" in run.retry().runs
+
+
+def test_latest_keeps_the_items_of_a_later_loop():
+    charge = step("charge", forEach={"items": ["a", "b"], "tolerateFailures": 1})
+    run = Run(charge, RECEIPT)
+    run.end("charge[0]")
+    run.fail("charge[1]")
+    run.end("receipt[0]")
+    planned = plan_retry(run.state, None, plan_of(charge | {"timeout": "5m"}, RECEIPT))
+    assert planned.runs == ["charge[1]", "receipt[1]"]

@@ -156,6 +156,8 @@ class Witness:
                 for path, type, reason in seen["event"]:
                     if type == "step.resolved" or (type == "verify.answered" and reason[0] != "n"):
                         self.unsettled.discard((id, path))
+                        # This says that its effect stands, whatever undo the ledger has forgotten.
+                        self.suspect -= {(id, UNDO + path)} & self._forgotten
             if "execution.completed" in events:
                 hold(all(its != id for its, _ in self.undone), "it completed on an undone step")
             if "execution.retried" in events:

@@ -171,7 +171,7 @@ def skip_step(state: ExecutionState, outer: Node, now: float) -> None:
     state.unfold(outer)
     for node in outer.with_descendants():
         if state.step(node).status == StepStatus.PENDING:
-            end_step(state, node, StepStatus.SKIPPED, now)
+            end_step(state, node, StepStatus.SKIPPED, now).output = None
 
 
 def end_control_steps(state: ExecutionState, now: float) -> None:

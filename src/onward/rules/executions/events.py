@@ -49,6 +49,12 @@ def _is_past(state: ExecutionState, planned: Node) -> bool:
     return any(state.step(n).status in DONE or state.index.is_excused(n) for n in nodes if n)
 
 
+def take_kept_event(state: ExecutionState, now: float, node: Node) -> None:
+    """Completes a step that has just started over, and that has kept the event which it took."""
+    if node in state.parked(Parking.FOR_EVENT) and state.step(node).output is not None:
+        end_step(state, node, StepStatus.COMPLETED, now).message = None
+
+
 def take_events(state: ExecutionState, now: float, nodes: Collection[Node]) -> None:
     """Completes each of these steps whose event has come in time, the oldest with the oldest."""
     if not (state.mail and nodes):

@@ -10,9 +10,7 @@ from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import is_within
 from onward.definitions.workflows.plan import Plan
 from onward.errors import Conflict
-from onward.rules.executions.reset import (
-    reset,
-)
+from onward.rules.executions.reset import reset
 from onward.rules.executions.state import ExecutionState
 from onward.rules.transitions import DONE
 
@@ -50,10 +48,11 @@ def refuse_stale_results(state: ExecutionState, latest: Plan, kept: dict[Node, N
     }
     for node in kept:
         for part in (*reversed(list(node.ancestors())), node):
-            before = _essence(state.plan.nodes[part.path], part in kept)
-            if before != _essence(part, part in kept):
+            old = state.plan.nodes[part.path]
+            if _essence(old, part in kept) != _essence(part, part in kept):
                 raise _stale(part, f"the definition of step '{part.path}' has changed")
-            if new := [need for need in part.needs if need not in done]:
+            known = {need.path for need in old.needs}
+            if new := [need for need in part.needs if not (need in done or need.path in known)]:
                 raise _stale(new[0], f"step '{part.path}' now follows '{new[0].path}'")
         if new := [child for child in node.children if child not in kept]:
             raise _stale(new[0], f"step '{node.path}' now includes '{new[0].path}'")

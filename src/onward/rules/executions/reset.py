@@ -44,10 +44,12 @@ def _clear(state: ExecutionState, nodes: list[Node], *, new_keys: bool) -> None:
     for node in nodes:
         old = state.step(node)
         if old.status == StepStatus.PENDING and old.started_at is None:
+            if new_keys and old.output:
+                state.edit(node).output = None
             continue
         has_completed = old.status == StepStatus.COMPLETED
-        if node.parking is Parking.FOR_EVENT and has_completed and not new_keys:
-            continue  # nobody would send its event again
+        # Nobody would send its event again, so the step keeps that until it is reached.
+        keeps_event = node.parking is Parking.FOR_EVENT and has_completed and not new_keys
         is_new_effect = new_keys and has_completed
         stands = has_completed and not new_keys and node.undo and (node.is_process or node.module)
         reopen(state, node)
@@ -56,6 +58,8 @@ def _clear(state: ExecutionState, nodes: list[Node], *, new_keys: bool) -> None:
             attempts=old.attempts,
             resets=old.resets + 1,
             generation=old.generation + is_new_effect,
+            inputs=old.inputs if keeps_event else None,
+            output=old.output_text if keeps_event else None,
             message=STANDS if stands or old.message == STANDS else None,
             item=old.item,
             position=old.position,
@@ -146,7 +150,7 @@ def outdated(state: ExecutionState, plan: Plan, *, spares_steps: bool) -> set[st
     """Returns the steps that have to run again, once the items that a loop gave up do.
 
     An item of a later loop is spared if it may have had an effect, so that loop only takes up what
-    is new in its list. With `spares_steps`, so is any step.
+    is new in its list. With `spares_steps`, so is any step, and any group that was gone past.
 
     To reset a call takes it off its flow's record, with all later ones, and what the body asks for
     instead is new work. So a flow and a call are spared whole or not at all, and with a call that
@@ -156,7 +160,8 @@ def outdated(state: ExecutionState, plan: Plan, *, spares_steps: bool) -> set[st
     def is_spared(node: Node) -> bool:
         if node.is_call and node.parent:
             return spares_steps and node.rank <= last_effect_in(node.parent)
-        is_whole = node.is_process or node.is_flow or node.is_round
+        is_excused = spares_steps and state.index.is_excused(node)
+        is_whole = node.is_process or node.is_flow or node.is_round or is_excused
         is_listed = node.is_item and not node.is_round
         return (is_listed or (spares_steps and is_whole)) and has_had_effect(state, node)
 

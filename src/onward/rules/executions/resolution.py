@@ -74,7 +74,7 @@ def resolve(
     step.output = None if skip else output or "null"
     step.error = step.message = step.doubt = None
     step.resolved_by = actor
-    step.is_tolerated = step.is_tolerated and not stops_undoing
+    step.is_tolerated = step.is_tolerated and (node.is_item or not stops_undoing)
     state.changes.freed.append(path)
     step.lacks_output, step.skips_dependents = False, skip and node.skips_dependents
     said = "gave up" if skip else "confirmed the effect of"

@@ -27,7 +27,7 @@ from onward.rules.executions.end_step import (
     fail_step,
     skip_if_unwanted,
 )
-from onward.rules.executions.events import take_events
+from onward.rules.executions.events import take_events, take_kept_event
 from onward.rules.executions.flows import hear_bodies, tend_bodies
 from onward.rules.executions.launch import launch
 from onward.rules.executions.loop_items import go_on_listing, list_items
@@ -92,6 +92,7 @@ def advance(
                 except (TemplateError, Refused) as error:
                     fail_step(state, node, now, str(error))
             if node.parking is Parking.FOR_EVENT:
+                take_kept_event(state, now, node)
                 take_events(state, now, [node])
             close_finished(state, now)
         if _is_held_back(state):
@@ -157,7 +158,8 @@ def _start_control(
     match node.control.start(StartContext(scope, now, deadline, zone, describe)):
         case Park(until, message, event):
             step.message = f"waits for the event '{event}'" if event else message
-            step.inputs = event and json.dumps(event)
+            kept_for, step.inputs = step.inputs, event and json.dumps(event)
+            step.output = step.output if event and kept_for == step.inputs else None
             if node.parking is Parking.FOR_PERSON:
                 asks = f"Step '{node.path}' asks: {message}"
                 state.audit(now, "approval.requested", "manual_approval", asks, step=node)

@@ -34,6 +34,7 @@ Uses = Collection[Reference]
 
 MAX_KEY_CHARACTERS = 500
 _RESULT_BYTES = 60  # at least, around an item and its output
+_NO_FILES = "@none"  # no step has that id
 _READ_AT_ONCE_BYTES = 8_000_000  # of a loop's outputs; any more are read only if they are used
 _parsed = lru_cache(maxsize=16)(json.loads)  # each of many items may read one large value
 
@@ -120,7 +121,10 @@ def _show_step(state: ExecutionState, node: Node, member: str | None, view: Scop
     step = state.step(node)
     view["status"], view["error"] = step.status.value, step.error
     step = (last_round(state, node) if node.repeat else None) or step
-    view["artifacts"] = f"{state.folder}/artifacts/{step_folder(step.path)}"
+    # Only an attempt empties a folder, so one that has had none since a reset holds old files.
+    is_stale = step.resets and step.started_at is None and step.status != StepStatus.COMPLETED
+    folder = _NO_FILES if is_stale else step_folder(step.path)
+    view["artifacts"] = f"{state.folder}/artifacts/{folder}"
     if member in ("output", None) and "output" not in view:
         if not (node.for_each and step.is_listed):
             view["output"] = _output(step)

@@ -9,7 +9,7 @@ from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import MAIN, UNDO, undo_of
 from onward.rules.executions.added_steps import set_undos
 from onward.rules.executions.state import ExecutionState
-from onward.rules.executions.wording import listed
+from onward.rules.executions.wording import listed, listed_paths
 from onward.rules.records import STANDS, Ending, StepRecord
 from onward.rules.transitions import DONE, Status, StepStatus
 
@@ -88,8 +88,8 @@ def with_word_of_undos(state: ExecutionState, ending: Ending, now: float) -> End
         said += f"\n{message}"
     if forgotten := _forgotten(state):
         why = "Undoing left out steps that were due to run again, as their results are gone"
-        message = f"{why}. It needs a person. Not undone: {listed(forgotten)}."
-        state.audit(now, "undo.stopped", "result_gone", message, step=forgotten[0])
+        message = f"{why}. It needs a person. Not undone: {listed_paths(forgotten)}."
+        state.audit(now, "undo.stopped", "result_gone", message)
         said += f"\n{message}"
     return ending._replace(message=ending.message + said)
 
@@ -103,9 +103,9 @@ def ending_to_go_back_to(state: ExecutionState) -> Ending:
     return ending._replace(message=ending.message.partition("\n")[0])
 
 
-def _forgotten(state: ExecutionState) -> list[Node]:
+def _forgotten(state: ExecutionState) -> list[str]:
     """Returns the steps that had their effect, but lost the result which their undo would need."""
-    return [node for node in state.plan.in_order() if state.step(node).message == STANDS]
+    return sorted(s.path for s in state.window.records_within(None) if s.message == STANDS)
 
 
 def _not_lined_up(state: ExecutionState) -> list[Node]:
