@@ -108,6 +108,12 @@ def test_only_a_no_is_a_refusal(web):
     assert "sign match fail" in str(error := failure("feishu://abc123")) and error.is_refusal
 
 
+@pytest.mark.parametrize(("status", "causes"), [(403, []), (504, ["NoReply"])])
+def test_a_message_that_was_not_clearly_refused_may_have_had_its_effect(act, web, status, causes):
+    web.answer = lambda path, body: (status, "")
+    assert list(act.failure("notify", url=f"json://{web.address}", body="b").causes) == causes
+
+
 def test_mail_goes_through_starttls_and_fails_in_the_servers_words(act, mailbox, monkeypatch):
     url = f"{mailbox.url}&to=ann@example.com"
     act("notify", url=url, body="b")

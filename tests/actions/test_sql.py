@@ -262,6 +262,14 @@ def test_a_value_that_duckdb_cannot_load_is_named(db):
     assert 'column "id"' in why and '"300"' in why
 
 
+@pytest.mark.parametrize("db", ["duckdb"], indirect=True)
+def test_lists_and_structs_are_loaded_as_they_are_or_refused(db):
+    before = 'create table "Paid" (words text[], pair struct(n text), counts int[])'
+    row = {"words": ["a\nb", 'c\t"\\n'], "pair": {"n": "d\re"}, "counts": [1, 2]}
+    assert load(db, "a.jsonl", json.dumps(row), 'from "Paid"', before)["rows"] == [row]
+    assert "whole numbers" in load(db, "a.jsonl", '{"counts": [1.5]}', refused=True)
+
+
 def test_json_values_keep_their_types_in_sqlite(act):
     db, content = Db(act, "sqlite", "a.db"), '{"a": 7, "b": "7", "c": true}'
     output = load(
@@ -326,7 +334,7 @@ def test_a_connection_lost_in_the_commit_is_not_harmless(pg):
     failure = pg.act.failure("sql", connection="db", query="insert into t values (1)")
     assert not failure.is_harmless
     assert str(failure).startswith("it may or may not have committed: ")
-    assert "OperationalError" in failure.causes
+    assert list(failure.causes) == ["NoReply"]
 
 
 def test_a_step_killed_in_its_transaction_commits_nothing_and_frees_its_locks(pg, project):

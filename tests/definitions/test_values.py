@@ -162,6 +162,8 @@ def test_templates(template, value):
         ("{{ inputs.row }}", "did you mean 'rows'"),
         ("x {{ inputs.rows[0].b }}", "has no 'b'"),
         ("{{ [inputs.nope] }}", "has no 'nope'"),
+        ("{{ ['%d in May', inputs.nope] }}", "has no 'nope'"),
+        ("{% for r in inputs.rows | rejectattr('piad') %}x{% endfor %}", "has no 'piad'"),
         ("{{ inputs.nope | tojson }}", "has no 'nope'"),
         ("{{ inputs.rows[5] }}", "no value"),
         ("{{ inputs.keys }}", "not text"),

@@ -52,7 +52,9 @@ def run(
     except NotSent as error:
         why = conceal(str(error), [stated], os.environ)
         fate = "arrived only in part" if error.reached else "may not have arrived"
-        raise StepFailed(f"{field}: the message {fate}: {why}") from None
+        is_sure = isinstance(error, Unsendable) or (error.is_refusal and not error.reached)
+        causes = [] if is_sure else ["NoReply"]
+        raise StepFailed(f"{field}: the message {fate}: {why}", causes=causes) from None
     return {"attached": [file.name for file in files]}
 
 

@@ -124,7 +124,8 @@ def _failure(
 ) -> StepFailed:
     # Later lines quote the query, or the values of a row.
     says = first_line(error) if source else str(error)
-    causes = [kind.__name__ for kind in type(error).__mro__[:-1]]
+    # A driver's classes do not tell an unknown commit from a database that is down.
+    causes = [kind.__name__ for kind in type(error).__mro__[:-1]] if is_harmless else ["NoReply"]
     says = conceal(refusal_in(says) or says, [json.dumps(source)], os.environ)
     return StepFailed(f"{what}: {says}", causes=causes, is_harmless=is_harmless)
 

@@ -32,10 +32,14 @@ _KINDS = {
     "time": r"datetime|timestamp(_\w+| without time zone)?",
     "json": r"jsonb?",
     "text": r"text|clob|n?(var|bp)?char(acter)?( varying)?",
+    "list of whole": r"u?(tiny|small|big|huge)?int(eger)?(\[\d*\])+",
+    "nested": r".*\]|struct|map",
     "any": r"|any",  # SQLite converts nothing for such a column
 }
 _WHOLE = re.compile(r"([-+]?[0-9]+)(\.0*)?")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_FRACTION = re.compile(r"\.0*[1-9]|e-")
+_ESCAPE = re.compile(r"\\u....|\\.")
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), "1") | dict.fromkeys(
     ("false", "f", "no", "n", "0"), "0"
 )
@@ -142,10 +146,19 @@ def _fitter(kind: str, is_text: bool) -> Callable[[Any], str | float]:
     def fit_json(value: Any) -> str | float:
         if kind == "any" and isinstance(value, int | float):
             return value
-        is_plain = isinstance(value, str) and kind != "json"
-        return fit(value if is_plain else json.dumps(value, ensure_ascii=False))
+        if isinstance(value, str) and kind != "json":
+            return fit(value)
+        text = json.dumps(value, ensure_ascii=False)
+        if kind == "list of whole" and _FRACTION.search(text):
+            raise ValueError("a list of whole numbers")
+        # DuckDB would read a line break's escape as the letter n.
+        return _ESCAPE.sub(_unescaped, text) if kind == "nested" else fit(text)
 
     return fit_json
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return escape[0] if escape[0][1] in '"\\' else str(json.loads(f'"{escape[0]}"'))
 
 
 def _whole(text: str) -> str:

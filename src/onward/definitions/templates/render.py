@@ -36,7 +36,8 @@ _OPERATOR = r"\s*(?:[<>]=?|[=!]=|\*)\s*"
 _BESIDE_NUMBER = re.compile(
     rf"{_STRING}|({_PATH}){_OPERATOR}-?\d|(?<![\w.])[\d.]+{_OPERATOR}({_PATH})(?!\s*[|(])", re.S
 )
-_EXPECTS_ABSENCE = re.compile(r"\b(default|d|defined|undefined|in)\b")
+_EXPECTS_ABSENCE = re.compile(r"\b(default|defined|undefined|in)\b|\|\s*d\b")
+_NAMES_A_TEST = re.compile(r".(default|defined|undefined|in).")  # as in selectattr('a', 'defined')
 _SCOPE_NAMES = {"inputs", "steps", "execution", "trigger", "item", "secrets", "vars"}
 _BUILT_IN = {"range", "dict", "namespace", "loop"}
 
@@ -198,10 +199,17 @@ def render_escaped(template: str, scope: Mapping[str, Any], escape: Callable[[An
     with _explained(template, absent):
         text = _environment(escape).render_str(template, **names)
         # Strict mode lets a misspelt name through filters such as `map` and `selectattr`.
-        code = re.sub(r"\bfor\b[^%]*?\bin\b", "", " ".join(_TAG.findall(template)))
-        if absent and not _EXPECTS_ABSENCE.search(code):
+        if absent and not _expects_absence(template):
             raise TemplateError(absent[-1])
     return text
+
+
+@lru_cache(maxsize=256)
+def _expects_absence(template: str) -> bool:
+    """Tells whether a template asks if a name is there. A loop's `in` and mere text do not."""
+    code = " ".join(_TAG.findall(template))
+    code = re.sub(_STRING, lambda text: text[0] if _NAMES_A_TEST.fullmatch(text[0]) else "", code)
+    return bool(_EXPECTS_ABSENCE.search(re.sub(r"\bfor\b[^%]*?\bin\b", "", code)))
 
 
 def _render(value: Any, scope: Mapping[str, Any]) -> Any:
@@ -252,7 +260,7 @@ def _expand(template: str, scope: Mapping[str, Any]) -> Any:
             text = _to_json(value)
             result = json.loads(text)
         # Strict mode lets an undefined name through a list, a mapping or `tojson` as null.
-        if absent and not _EXPECTS_ABSENCE.search(" ".join(_TAG.findall(template))):
+        if absent and not _expects_absence(template):
             raise TemplateError(absent[-1])
         if len(text) > MAX_RESULT_CHARACTERS:
             raise TemplateError(_TOO_LARGE)
