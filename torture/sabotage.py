@@ -445,7 +445,7 @@ SABOTAGES = [
         "follow an end anew after the ledger has forgotten that",
         LONG_SIMULATOR,
         "a follower's step ran twice",
-        [("engine/triggers/after.py", "if confirms and ", "if False and ")],
+        [("engine/triggers/after.py", "if _has_gone_back(ledger, ended):", "if False:")],
     ),
     Sabotage(
         "let a repair take in a change upstream",

@@ -397,3 +397,32 @@ def test_the_sync_of_another_entry_takes_in_no_change(site, project, build_needs
     site.api.resume()
     until(lambda: {status.state for status in site.api.reconcile()} == {"READY"})
     assert project.lines("copies") == ["1", "2"]
+
+
+def test_a_repair_does_not_finish_a_build_that_failed(site, project):
+    build = "touch out; echo >> builds; test -e granted"
+    entries = [
+        entry("test", "-e", "out", sync={"run": {"args": ["sh", "-c", build]}}),
+        entry("test", "-e", "granted", sync={"run": {"args": ["touch", "granted"]}}),
+    ]
+    site.declare(asset("a", onDrift=entries), cooldownInitialSecs=1)
+    until(lambda: site.api.reconcile()[0].state == "READY")
+    assert len(project.lines("builds")) == 2
+
+
+def test_a_build_is_not_blamed_for_a_drift_that_was_there_before(site, project):
+    project.workflow({"id": "mail", "run": "echo sent >> sent"}, name="send")
+    repair = entry("test", "-e", "granted", sync={"run": {"args": ["touch", "granted"]}})
+    entries = [entry("true", sync={"workflow": "send"}), repair]
+    site.declare(source("src"), asset("a", "src", onDrift=entries))
+    project.write("src", "1")
+    site.touch("granted")
+    site.converge()
+    site.api.halt(["a"])
+    site.remove("granted")
+    site.api.evaluate(["a"])
+    project.write("src", "2")
+    site.api.evaluate(["src"])
+    site.api.resume()
+    site.converge()
+    assert project.lines("sent") == ["sent"] * 2

@@ -9,9 +9,12 @@ import yaml
 from harness import approval, module, resuming, step, until
 from s3_server import READ_ONLY
 
+from onward.core.attempts import ArtifactRef
 from onward.core.bucket import Bucket
 from onward.engine.workspace import Workspace
 from onward.rules.executions.artifact_deps import needs_in
+from onward.runners.keeper import download
+from onward.runners.keeper.rebase_paths import output_there
 
 MAKE = r"""
 cd "$ONWARD_ARTIFACTS"; echo "made on attempt $ONWARD_ATTEMPT"
@@ -224,7 +227,8 @@ def test_artifacts_that_are_nowhere_fail_their_user_before_it_starts(project, ho
 
 
 def test_a_cancel_gets_through_an_outage(project, hosts, s3):
-    project.workflow({"id": "send", "run": WRITE}, step("next"))
+    user = reading("next", "{{ steps.send.artifacts }}", 'cat "$FROM"/* || :')
+    project.workflow({"id": "send", "run": WRITE}, user)
     with s3.outage():
         engine = project.start("run", "flow", "--id", "x")
         hosts.wait_for_log("waiting to upload")
@@ -232,6 +236,38 @@ def test_a_cancel_gets_through_an_outage(project, hosts, s3):
         assert engine.code != 0
     assert project.statuses()["send"] == "COMPLETED"
     assert project.effects == ["send"]
+
+    project.cli("retry", "x", "--detach")
+    hosts.move_to("second")
+    assert (
+        "artifacts of 'send' are not in" in project.cli("run", "flow", "--id", "x", code=1).stderr
+    )
+    hosts.move_to("first")
+    project.cli("retry", "x")
+    assert outputs(project)["next"] == "kept"
+
+
+@pytest.mark.long
+def test_a_server_fetches_a_loops_files_again_once_its_copy_is_removed(project, hosts):
+    each = {"id": "each", "forEach": ["a", "b"], "run": 'echo 1 > "$ONWARD_ARTIFACTS/one"'}
+    project.workflow(each, reading("all", "{{ steps.each.artifacts }}", 'cat "$FROM"/*/one || :'))
+    project.serve()
+    project.api.run("flow", id="x", detach=True)
+    project.reach("COMPLETED")
+    shutil.rmtree(hosts.disk / "executions")
+    project.cli("retry", "x", "--from", "all")
+    assert outputs(project)["all"] == "1\n1"
+
+
+def test_an_empty_stand_in_does_not_pass_for_files_that_came_later(tmp_path):
+    folder, need = f"{tmp_path}/executions/uid", ArtifactRef("a", "mark-1", True)
+    list(download.fetch(None, folder, stand_in := need._replace(is_stored=False)))
+    assert download.is_here(folder, stand_in) and not download.is_here(folder, need)
+
+
+def test_a_path_of_the_first_host_stays_even_if_it_ends_in_that_of_this_one():
+    output = '["/srv/app/x/a", "/app/x/b"]'
+    assert output_there(output, "/srv/app/x", "/app/x") == '["/srv/app/x/a", "/srv/app/x/b"]'
 
 
 def test_an_outage_delays_the_decision_and_only_the_bucket_can_say_missing(project, hosts, s3):

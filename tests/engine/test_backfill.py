@@ -219,5 +219,10 @@ def test_a_second_schedule_with_the_same_inputs_does_not_run_a_tick_again(projec
     triggers = [{"schedule": "0 2 * * *"}, {"schedule": "0 2 1 * *", "with": {"day": "x"}}]
     project.workflow(step("a"), inputs={"day": {"default": "x"}}, triggers=triggers)
     project.api.run("flow", id="x", at="2026-03-01T02:00", detach=True)
+    for how in ("dry_run", "detach"):
+        planned = project.api.backfill("flow", "2026-03-01", "2026-03-01", **{how: True})
+        assert [one.execution for one in planned.ticks] == ["x"]
+    project.api.cancel("x")
+    project.api.prune(older_than="0")
     planned = project.api.backfill("flow", "2026-03-01", "2026-03-01", dry_run=True)
     assert [one.execution for one in planned.ticks] == ["x"]

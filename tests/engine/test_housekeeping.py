@@ -207,6 +207,7 @@ def test_a_short_chosen_id_is_remembered_even_if_its_uid_begins_with_it(project)
 def test_a_follower_that_a_restore_may_have_forgotten_waits_for_a_person(project):
     project.workflow(step("a"))
     project.workflow(step("b"), name="next", triggers=[{"after": "flow"}])
+    project.workflow(step("c"), name="last", triggers=[{"after": "next"}])
     api = project.api
     api.run("flow", id="x", detach=True)
     api.backup(backup := project.folder / "backup.db")
@@ -217,3 +218,5 @@ def test_a_follower_that_a_restore_may_have_forgotten_waits_for_a_person(project
     api.run("flow", id="later")
     followers = [(one.status, one.reason) for one in api.list(workflow="next")]
     assert followers == [("QUEUED", None), ("INTERRUPTED", "ledger_went_back")]
+    api.resolve(api.list(workflow="next")[-1].id, "b")
+    assert [one.reason for one in api.list(workflow="last")] == ["ledger_went_back"]

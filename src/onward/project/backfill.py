@@ -148,9 +148,16 @@ def _span(time: Time | date, zone: str) -> tuple[float, float]:
 
 
 def _work_at(
-    ledger: Ledger, request: BackfillRequest, at: float, now: float
+    ledger: Ledger,
+    request: BackfillRequest,
+    at: float,
+    now: float,
+    on_shared: Callable[..., None] | None = None,
 ) -> Iterator[Submission | str]:
-    """Yields, for each schedule with that tick, the id of its execution or else what to submit."""
+    """Yields, for each schedule with that tick, the id of its execution or else what to submit.
+
+    `on_shared` gets the tick of a schedule whose inputs another's execution already has.
+    """
     made = by_work(ledger, fired := executions_at(ledger, request.plan.workflow, at))
     for trigger, id in fired:
         if id:
@@ -161,7 +168,10 @@ def _work_at(
             ledger.executions.with_key(name, wanted.key)
             or ledger.pruning.with_key(name, wanted.key)
         )
-        yield keyed.id if keyed else made.get(work_of(wanted.inputs), wanted)
+        shared = made.get(work_of(wanted.inputs))
+        if shared and wanted.tick and on_shared:
+            on_shared(name, *wanted.tick, shared)
+        yield keyed.id if keyed else shared or wanted
 
 
 def _wanted(request: BackfillRequest, trigger: Trigger, at: float, now: float) -> Submission:
@@ -180,7 +190,7 @@ def _distinct(work: Iterator[Submission | str]) -> list[Submission | str]:
 
 def _queue_tick(services: Services, request: BackfillRequest, at: float, now: float) -> list[Tick]:
     ledger, made, ticks = services.ledger, dict[str, str](), dict[str, Tick]()
-    for wanted in _work_at(ledger, request, at, now):
+    for wanted in _work_at(ledger, request, at, now, ledger.ticks.add):
         if isinstance(wanted, str):
             id, is_new = wanted, False
         elif id := made.get(work_of(wanted.inputs), ""):

@@ -14,7 +14,7 @@ from onward.engine.triggers.fire import Triggers
 from onward.ledger.hold import HELD
 from onward.ledger.ledger import Ledger
 from onward.ledger.sql import Paging
-from onward.rules.executions.went_back import doubt_unfinished
+from onward.rules.executions.went_back import REASON, doubt_unfinished
 from onward.rules.records import ONWARD, Event, ExecutionRecord, TriggerInfo
 from onward.rules.transitions import Status
 
@@ -42,11 +42,19 @@ def start_followers(
 
 def _doubt_if_forgotten(ledger: Ledger, ended: ExecutionRecord, follower: str, now: float) -> None:
     """An execution that has gone back in time may have ended before, and been followed then."""
-    confirms = ledger.audit.events(Paging(1, newest_first=True), type="ledger.confirmed").items
-    if confirms and confirms[0].at >= ended.created_at:
+    if _has_gone_back(ledger, ended):
         with ledger.editing(follower) as state:
             if state.record.started_at is None and state.record.status == Status.QUEUED:
                 doubt_unfinished(state, ONWARD, now)
+
+
+def _has_gone_back(ledger: Ledger, ended: ExecutionRecord) -> bool:
+    """Tells whether it is from before a restore, or is itself a follower that began in doubt."""
+    confirms = ledger.audit.events(Paging(1, newest_first=True), type="ledger.confirmed").items
+    if not confirms:
+        return False
+    stops = ledger.audit.events(type="execution.interrupted", execution=ended.id).items
+    return confirms[0].at >= ended.created_at or any(stop.reason == REASON for stop in stops)
 
 
 def _fire(triggers: Triggers, listed: Listed, ended: ExecutionRecord) -> list[str]:

@@ -28,7 +28,7 @@ def _take_verdict(state: AssetsState, record: AssetRecord, result: Evaluation, n
     if record.error:
         state.events.append(event(record, now, "recovered", "checked", "Its checks run again."))
     was_ready, held_before, had_drifted = record.ready, record.held, record.drift is not None
-    sync_end, record.sync_end = record.sync_end, None
+    sync_end, record.sync_end, entry_before = record.sync_end, None, record.drifted_entry
     record.error, record.errors, record.passes = None, 0, result.passes
     record.definition = state.graph.assets[name].definition
     record.drift, record.drifted_entry, record.held = (
@@ -46,7 +46,15 @@ def _take_verdict(state: AssetsState, record: AssetRecord, result: Evaluation, n
         record.ready = False
         state.held_ready.pop(name, None)
         did_harm = held_before is not None and result.held < held_before
-        _judge_sync(state, record, sync_end, did_harm, now)
+        asset = state.graph.assets[name]
+        build = asset.sync_for(None)
+        needs_repair = asset.pays_by_sync and asset.sync_for(result.drifted_entry) != build
+        # A build that a change has called for is not to blame for a drift that was there before.
+        if not (needs_repair and paid is not None and entry_before == result.drifted_entry):
+            _judge_sync(state, record, sync_end, did_harm, now)
+        has_stopped_short = sync_end in (SyncEnd.FAILED, SyncEnd.INTERRUPTED)
+        if needs_repair and has_stopped_short and asset.sync_for(entry_before) == build:
+            record.paying = record.paying or state.next_change()  # no repair finishes a build
         return
     if record.suspension == Suspension.GUARDRAIL and had_drifted and sync_end is None:
         state.events += lift(record, now, "conditions_hold", "its conditions hold")

@@ -54,15 +54,23 @@ def _owner(state: ExecutionState, text: str) -> str | None:
     return path if node else None
 
 
+def _need_of(state: ExecutionState, step: StepRecord) -> ArtifactRef | None:
+    if step.stored_by or (step.attempts and step.artifacts == "[]"):
+        return artifact_ref_of(state.record.uid, step)
+    # Files that never reached the bucket are only where they were made. Other hosts must say so.
+    if state.record.folder and step.attempts and step.status == StepStatus.COMPLETED:
+        return artifact_ref_of(state.record.uid, step)._replace(is_stored=True)
+    return None
+
+
 def _needs_of(state: ExecutionState, owner: str) -> tuple[str, Sequence[ArtifactRef]]:
     if owner in state.artifact_lists:
         return state.artifact_lists[owner]
     window = state.window
     needs = sorted(
-        artifact_ref_of(state.record.uid, step)
+        need
         for step in window.records_within(owner)
-        # Files that never reached the bucket are only where they were made.
-        if step.stored_by or (step.attempts and step.artifacts == "[]")
+        if (need := _need_of(state, step))
         if (node := window.like(step.path)) and node.is_process
     )
     named = hashlib.sha256(json.dumps(needs).encode()).hexdigest()[:24], needs

@@ -78,11 +78,14 @@ class BucketAttemptRun(AttemptRun):
     def _fetch(self) -> Iterator[None]:
         launch, shared = self._launch, self._shared
         for name in launch.needs:
-            if needs := shared.needs[name]:
-                for need in needs:
-                    yield from download.fetch(self._stored, self._folder, ArtifactRef(*need))
-                if len(needs) > 1:
-                    shared.needs[name] = ()  # or each item of a loop would look at them all
+            needs = shared.needs[name]
+            # Or each item of a loop would look at them all. A person removes all of a copy or none.
+            if name in shared.fetched and download.is_here(self._folder, ArtifactRef(*needs[-1])):
+                continue
+            shared.fetched.discard(name)
+            for need in needs:
+                yield from download.fetch(self._stored, self._folder, ArtifactRef(*need))
+            shared.fetched.add(name)
         if launch.is_question:  # it goes on in the folder of the attempt that it asks about
             asked_about = AttemptNumber(Kind.ATTEMPT, launch.attempts_before)
             own = ArtifactRef(launch.step, attempt_id(launch.mark, asked_about), True)

@@ -30,7 +30,8 @@ def forget_holder(folder: str, attempt: str) -> None:
 
 def is_here(folder: str, need: ArtifactRef) -> bool:
     holders = _holders(folder, need.attempt)
-    is_right = need.attempt in holders or not (holders or need.is_stored)
+    is_held = need.attempt in holders or _name_of(need) in holders
+    is_right = is_held or not (holders or need.is_stored)
     return is_right and os.path.isdir(paths.artifacts_folder(folder, need.step))
 
 
@@ -59,7 +60,12 @@ def fetch(stored: ExecutionObjects, folder: str, need: ArtifactRef) -> Iterator[
         finally:
             remove_tree(partial)
         flush_parents(target, folder)
-        note_holder(folder, need.attempt)
+        note_holder(folder, _name_of(need))
+
+
+def _name_of(need: ArtifactRef) -> str:
+    """An empty folder must not pass for files that a lost host may yet upload."""
+    return need.attempt if need.is_stored else f"{need.attempt}:empty"
 
 
 def _fill(

@@ -30,9 +30,8 @@ def output_there(output: str, theirs: str, ours: str) -> str:
     """Rewrites the paths in an output's JSON, even those whose links the step has resolved."""
     if not theirs or f"/{os.path.basename(ours)}" not in output:
         return output
-    return _replaced(
-        output, {_in_json(f): _in_json(theirs) for f in (ours, os.path.realpath(ours))}
-    )
+    forms = (theirs, ours, os.path.realpath(ours))  # a flow has `theirs`, which may end in `ours`
+    return _replaced(output, {_in_json(form): _in_json(theirs) for form in forms})
 
 
 def _in_json(text: str) -> str:
