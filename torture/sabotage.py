@@ -452,8 +452,12 @@ SABOTAGES = [
         LONG_SIMULATOR,
         "stuck",
         [
-            ("rules/assets/state.py", "None if must_build else ", ""),
-            ("rules/assets/reconcile.py", "if asset.pays_by_sync and self", "if False and self"),
+            (
+                "rules/assets/state.py",
+                "if asset.pays_by_sync and record.owed",
+                "if False and record.owed",
+            ),
+            ("rules/assets/reconcile.py", "if asset.pays_by_sync and entry", "if False and entry"),
         ],
     ),
     Sabotage(

@@ -399,15 +399,19 @@ def test_the_sync_of_another_entry_takes_in_no_change(site, project, build_needs
     assert project.lines("copies") == ["1", "2"]
 
 
-def test_a_repair_does_not_finish_a_build_that_failed(site, project):
-    build = "touch out; echo >> builds; test -e granted"
-    entries = [
-        entry("test", "-e", "out", sync={"run": {"args": ["sh", "-c", build]}}),
-        entry("test", "-e", "granted", sync={"run": {"args": ["touch", "granted"]}}),
-    ]
-    site.declare(asset("a", onDrift=entries), cooldownInitialSecs=1)
-    until(lambda: site.api.reconcile()[0].state == "READY")
-    assert len(project.lines("builds")) == 2
+@pytest.mark.parametrize(
+    ("failing", "syncs"), [("build", "build repair build"), ("repair", "build repair repair")]
+)
+def test_only_the_sync_that_stopped_short_can_finish_its_work(site, project, failing, syncs):
+    def writing(name):
+        script = f"touch {name}; echo {name} >> syncs; ! rm fail-{name}"
+        return entry("test", "-e", name, sync={"run": {"args": ["sh", "-c", script]}})
+
+    site.declare(asset("a", onDrift=[writing("build"), writing("repair")], autoSync=False))
+    site.touch(f"fail-{failing}")
+    site.api.evaluate()
+    states = [site.api.sync()[0].state for _ in range(3)]
+    assert (states, project.lines("syncs")) == (["DRIFTED", "DRIFTED", "READY"], syncs.split())
 
 
 def test_a_build_is_not_blamed_for_a_drift_that_was_there_before(site, project):

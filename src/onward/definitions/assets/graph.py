@@ -109,14 +109,17 @@ class Asset:
         """Tells whether it takes in a change upstream by a sync, and not by an evaluation."""
         return self.auto_sync and self.has_sync
 
-    def sync_for(self, drifted_entry: int | None) -> Sync | None:
-        """Returns the sync of the entry that drifted, or else the one that builds the asset.
+    def entry_for(self, wanted: int | None) -> int | None:
+        """Returns that entry if it has a sync, or else the entry whose sync builds the asset.
 
-        That is the one which dbt's origin has generated, or else the first.
+        That is the one which dbt's origin has generated, or else the first. Of entries with the
+        same sync, the first stands for all.
         """
-        places = (place for place in (drifted_entry, self.generated_entry) if place is not None)
-        chosen = [entry for place in places for entry in self.entries[place : place + 1]]
-        return next((entry.sync for entry in (*chosen, *self.entries) if entry.sync), None)
+        syncs = [entry.sync for entry in self.entries]
+        for place in (wanted, self.generated_entry, *range(len(syncs))):
+            if place is not None and place < len(syncs) and syncs[place]:
+                return syncs.index(syncs[place])
+        return None
 
     @property
     def pool(self) -> str | None:

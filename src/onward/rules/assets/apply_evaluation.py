@@ -47,14 +47,10 @@ def _take_verdict(state: AssetsState, record: AssetRecord, result: Evaluation, n
         state.held_ready.pop(name, None)
         did_harm = held_before is not None and result.held < held_before
         asset = state.graph.assets[name]
-        build = asset.sync_for(None)
-        needs_repair = asset.pays_by_sync and asset.sync_for(result.drifted_entry) != build
+        needs_repair = asset.entry_for(result.drifted_entry) != record.sync_entry
         # A build that a change has called for is not to blame for a drift that was there before.
-        if not (needs_repair and paid is not None and entry_before == result.drifted_entry):
+        if not (paid is not None and needs_repair and entry_before == result.drifted_entry):
             _judge_sync(state, record, sync_end, did_harm, now)
-        has_stopped_short = sync_end in (SyncEnd.FAILED, SyncEnd.INTERRUPTED)
-        if needs_repair and has_stopped_short and asset.sync_for(entry_before) == build:
-            record.paying = record.paying or state.next_change()  # no repair finishes a build
         return
     if record.suspension == Suspension.GUARDRAIL and had_drifted and sync_end is None:
         state.events += lift(record, now, "conditions_hold", "its conditions hold")
@@ -91,7 +87,7 @@ def _judge_sync(
 
 
 def _turn_ready(state: AssetsState, record: AssetRecord, paid: int | None, now: float) -> None:
-    record.failures, record.cooldown_until = 0, None
+    record.failures, record.cooldown_until, record.unfinished = 0, None, None
     if record.suspension != Suspension.UNSAFE:
         record.failure, record.sync_is_unsafe = None, False
     record.unready_since, record.alerted = None, False

@@ -51,7 +51,8 @@ def follow_sync(
     record.passes = None
     if sync.end == SyncEnd.COMPLETED:
         record.paid, record.paying = earliest(record.paid, record.paying), None
-        record.half_done = False
+        record.unfinished_entries = [e for e in record.unfinished_entries if e != record.sync_entry]
+        record.half_done = record.unfinished is not None
         return events
     record.batch = None
     if sync.end == SyncEnd.LEFT_OUT:

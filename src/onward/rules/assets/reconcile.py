@@ -144,8 +144,10 @@ class Reconciliation:
         reason = "requested" if record.request else "drifted" if record.debt is None else "upstream"
         started = event(record, now, "sync", reason, f"Its sync is execution {execution}.")
         self.state.events.append(started._replace(execution=execution, workflow=workflow))
-        asset = self._assets[name]
-        if asset.pays_by_sync and self.state.sync_of(name) != asset.sync_for(None):
+        asset, entry = self._assets[name], self.state.entry_of(name)
+        assert entry is not None
+        record.sync_entry, record.unfinished_entries = entry, [*record.unfinished_entries, entry]
+        if asset.pays_by_sync and entry != asset.entry_for(None):
             record.owed, record.paying = earliest(record.owed, record.paying), None  # a mere repair
         else:
             begin_paying(record)

@@ -5,6 +5,7 @@ in. A sync covers the changes made before it started; if it fails, they stay pen
 `owed` at first, `paying` once a sync exists, and `paid` until the evaluation after that sync.
 """
 
+import json
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -56,7 +57,7 @@ class AssetRecord:
     owed: int | None = None
     paying: int | None = None
     paid: int | None = None
-    half_done: bool = False  # a sync stopped short, and none has completed since
+    half_done: bool = False  # a sync stopped short, and has not completed since
     sync: str | None = None  # the id of its latest one
     settled_claim: int | None = None  # of that execution, once its end has been counted
     sync_end: str | None = None  # until the evaluation that follows
@@ -73,6 +74,16 @@ class AssetRecord:
     batch: int | None = None  # that it was built in, until that has failed or been evaluated
     checks: str | None = None  # JSON: the last result of each
     covered: int = 0  # the last change that was made before its latest sync began
+    sync_entry: int | None = None  # the entry that its latest sync is of
+    unfinished: str | None = None  # JSON: the entries whose syncs began, and have not completed
+
+    @property
+    def unfinished_entries(self) -> list[int]:
+        return json.loads(self.unfinished) if self.unfinished else []
+
+    @unfinished_entries.setter
+    def unfinished_entries(self, entries: list[int]) -> None:
+        self.unfinished = json.dumps(sorted(set(entries))) if entries else None
 
     @property
     def debt(self) -> int | None:

@@ -19,6 +19,8 @@ def restart(state: AssetsState, stored: Mapping[str, AssetRecord], now: float) -
             record.suspended_at = everything.suspended_at
         if record.definition is not None and record.definition != asset.definition:
             _forget_evaluation(state.edit(name))
+        if gone := [e for e in record.unfinished_entries if asset.entry_for(e) != e]:
+            state.edit(name).unfinished_entries = [*{*record.unfinished_entries} - {*gone}]
         if record.recipe != asset.recipe:
             if asset.recipe and not _is_same_file(record, asset.recipe):
                 state.owe(name, state.next_change())

@@ -118,14 +118,21 @@ class AssetsState:
             if not self.is_usable(upstream) or (debt is not None and debt <= change)
         ]
 
-    def sync_of(self, name: str) -> Sync | None:
-        """Returns the sync that the asset would run now.
+    def entry_of(self, name: str) -> int | None:
+        """Returns the entry whose sync the asset would run now.
 
         A change is taken in by building, unless that has just failed and another entry has drifted.
         """
         record, asset = self.records[name], self.graph.assets[name]
-        must_build = asset.pays_by_sync and record.owed is not None and record.paying is None
-        return asset.sync_for(None if must_build else record.drifted_entry)
+        if asset.pays_by_sync and record.owed is not None and record.paying is None:
+            return asset.entry_for(None)
+        if record.drifted_entry is None and record.half_done:
+            return asset.entry_for(next(iter(record.unfinished_entries), None))
+        return asset.entry_for(record.drifted_entry)
+
+    def sync_of(self, name: str) -> Sync | None:
+        entry = self.entry_of(name)
+        return None if entry is None else self.graph.assets[name].entries[entry].sync
 
     def next_change(self) -> int:
         self.last_change += 1
