@@ -264,8 +264,9 @@ def test_a_value_that_duckdb_cannot_load_is_named(db):
 
 @pytest.mark.parametrize("db", ["duckdb"], indirect=True)
 def test_lists_and_structs_are_loaded_as_they_are_or_refused(db):
-    before = 'create table "Paid" (words text[], pair struct(n text), counts int[])'
-    row = {"words": ["a\nb", 'c\t"\\n'], "pair": {"n": "d\re"}, "counts": [1, 2]}
+    columns = "words text[], pair struct(d decimal(2,1), n text), counts int[]"
+    before = f'create table "Paid" ({columns})'
+    row = {"words": ["a\nb", 'c\t"\\n'], "pair": {"d": 1.5, "n": "d\re"}, "counts": [1, 2]}
     assert load(db, "a.jsonl", json.dumps(row), 'from "Paid"', before)["rows"] == [row]
     assert "whole numbers" in load(db, "a.jsonl", '{"counts": [1.5]}', refused=True)
 

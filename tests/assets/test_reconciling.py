@@ -1,5 +1,7 @@
 """The loop, with real checks and syncs."""
 
+import signal
+
 import psutil
 import pytest
 from harness import approval, until
@@ -430,3 +432,11 @@ def test_a_build_is_not_blamed_for_a_drift_that_was_there_before(site, project):
     site.api.resume()
     site.converge()
     assert project.lines("sent") == ["sent"] * 2
+
+
+def test_an_evaluation_that_a_signal_cuts_short_is_no_success(site):
+    site.declare(asset("a"), terminationGracePeriodSeconds=0)
+    site.converge()
+    command = site.run_into("evaluate a", "assets", "evaluate")
+    command.send(signal.SIGTERM)
+    assert command.code == 1 and "stopped by a signal" in command.stderr

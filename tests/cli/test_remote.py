@@ -418,6 +418,28 @@ def test_a_retry_waits_for_a_step_that_still_runs(project, alone):
 
 
 @pytest.mark.long
+def test_a_retry_that_waited_is_refused_if_another_came_first(project, alone):
+    project.workflow(step("a"))
+    project.run_into("a").kill_engine()
+    served = alone()
+    until(lambda: project.api.show("x").reason)
+
+    def look_and_be_overtaken():
+        yield
+        project.release("a")
+        project.cli("retry", "x", "--from", "a")
+        yield
+
+    remote = RemoteProject(Connection(served.server.address, served.token), None)
+    with (
+        patch("onward.cli.remote.project.looks", look_and_be_overtaken),
+        pytest.raises(Refused, match="somebody else"),
+    ):
+        remote.retry("x", start="a", latest=False, force=False, new_key=False, detach=True)
+    assert project.effects == ["a", "a"]
+
+
+@pytest.mark.long
 def test_assets_are_synced_halted_and_shown(project, alone):
     project.write("resources/made.yaml", ASSET)
     served = alone()

@@ -129,3 +129,21 @@ def test_latest_keeps_the_items_of_a_later_loop():
     run.end("receipt[0]")
     planned = plan_retry(run.state, None, plan_of(charge | {"timeout": "5m"}, RECEIPT))
     assert planned.runs == ["charge[1]", "receipt[1]"]
+
+
+@pytest.mark.parametrize("keys", [{}, {"repeat": {"until": "true", "max": 2}}])
+def test_a_retry_from_the_top_is_new_work_even_after_a_plain_retry(keys):
+    event = {"id": "ack", "type": "event", "name": "ack"}
+    run = Run(CHARGE, step("post", idempotent=True, **keys), event | keys)
+    post, ack = (name + "[1]" * bool(keys) for name in ("post", "ack"))
+    run.fail("charge[0]")
+    run.end(post)
+    send(run.state, "ann", run.now, "ack", "7", None)
+    run.advance()
+    old = run.launches[post].idempotency_key
+    run.retry()
+    run.crash().retry("charge")
+    run.end("charge[0]")
+    assert run.launches[post].idempotency_key != old
+    run.end(post)
+    assert run.statuses[ack] == "RUNNING"

@@ -11,9 +11,9 @@ from onward.definitions.assets.selectors import select as selected
 from onward.engine import run_modes
 from onward.engine.assets.syncs import facts_of_sync, withdraw_halted, withdraw_unstarted
 from onward.engine.services import Services
-from onward.engine.signals import noting_signals
+from onward.engine.signals import Signals, noting_signals
 from onward.engine.workspace import Workspace
-from onward.errors import NotFound, Refused, StillLoading, Unsyncable
+from onward.errors import NotFound, OnwardError, Refused, StillLoading, Unsyncable
 from onward.project.asset_reader import (
     GLANCE_SECONDS,
     AssetReader,
@@ -78,7 +78,7 @@ class Assets:
                 limits = Limits(set(names), services.clock.now())
                 run_modes.reconcile(services, owner, graph, limits, set(names), signals, report)
                 report()
-            return list(survey_of(services, graph, names).assets)
+            return _outcome(services, graph, names, signals)
 
     def evaluate(
         self,
@@ -217,7 +217,18 @@ class Assets:
                     services.clock.pause(LOOK_SECONDS)
                     report()
                 report()
-            return list(survey_of(services, graph, names).assets)
+            return _outcome(services, graph, names, signals)
+
+
+def _outcome(
+    services: Services, graph: Graph, names: Sequence[str], signals: Signals
+) -> list[AssetStatus]:
+    """Raises OnwardError if a signal has cut the work short, and no asset would show that."""
+    assets = list(survey_of(services, graph, names).assets)
+    is_cut_short = signals.told_to_stop or signals.interrupts
+    if is_cut_short and all(asset.state == "READY" for asset in assets):
+        raise OnwardError("it was stopped by a signal, so the assets may not be up to date")
+    return assets
 
 
 def _require_syncable(services: Services, graph: Graph, names: Sequence[str]) -> None:

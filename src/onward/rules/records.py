@@ -23,8 +23,10 @@ FUNCTION = "function:"
 STILL_TO_RESOLVE = "is resolved. Still to resolve or retry:"
 """The words of a resolve's remark, by which it is found again in a stored message."""
 
-STANDS = "it had completed before it was due again, and that effect has not been undone"
-"""The message of a step with a `compensate`, from a reset until it completes once more."""
+RAN_BEFORE = "it had completed before it was due again"
+"""The message of a step that a reset has left its old key, until it completes once more."""
+STANDS = f"{RAN_BEFORE}, and that effect has not been undone"
+"""The same, for a step with a `compensate`."""
 
 
 def generated_id(uid: str) -> str:

@@ -33,7 +33,7 @@ _KINDS = {
     "json": r"jsonb?",
     "text": r"text|clob|n?(var|bp)?char(acter)?( varying)?",
     "list of whole": r"u?(tiny|small|big|huge)?int(eger)?(\[\d*\])+",
-    "nested": r".*\]|struct|map",
+    "nested": r"(?!json).*\]|struct|map",
     "any": r"|any",  # SQLite converts nothing for such a column
 }
 _WHOLE = re.compile(r"([-+]?[0-9]+)(\.0*)?")
@@ -99,7 +99,7 @@ def load(transaction: Transaction, stated: Mapping[str, Any]) -> int:
 
 
 def _kind(declared: str) -> str:
-    name = re.sub(r"\s*\(.*?\)", "", declared.lower())
+    name = re.sub(r"\s*\(.*\)", "", declared.lower())
     return next((kind for kind, names in _KINDS.items() if re.fullmatch(names, name)), "other")
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from onward.cli.remote.connection import Connection, looks, path_of
 from onward.cli.remote.decoding import view_from
 from onward.cli.remote.following import follow_backfill, follow_execution, read_logs
+from onward.errors import Conflict
 from onward.project.filters import filters_of, require_limit
 from onward.project.text import Scalar
 from onward.project.views import (
@@ -118,11 +119,18 @@ class RemoteProject:
     def retry(
         self, id: str, *, start: str | None, latest: bool, force: bool, new_key: bool, detach: bool
     ) -> Execution:
+        retries = None
         for _ in looks():  # the route does not wait for a step that still runs
             if force or not self.preview_retry(id, start=start, latest=latest).waits_for:
                 break
+            retries = self._retries(id) if retries is None else retries
+        if retries is not None and retries != self._retries(id):
+            raise Conflict(f"execution {id} was retried by somebody else just now")
         body = {"from": start, "latest": latest, "force": force, "newKey": new_key}
         return self._request(id, "retry", body, detach)
+
+    def _retries(self, id: str) -> int:
+        return len(self.audit(execution=id, type="execution.retried"))
 
     def resolve(
         self, id: str, step: str, *, output: Any = ..., skip: bool = False, detach: bool = False

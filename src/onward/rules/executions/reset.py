@@ -15,7 +15,7 @@ from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.undo import ending_to_go_back_to
 from onward.rules.executions.verify import doubt_about, note_inputs
 from onward.rules.executions.went_back import may_be_forgotten_finally
-from onward.rules.records import STANDS, StepRecord
+from onward.rules.records import RAN_BEFORE, STANDS, StepRecord
 from onward.rules.transitions import DONE, STOPPED_SHORT, Status, StepStatus
 
 
@@ -42,16 +42,18 @@ def reset(
 
 def _clear(state: ExecutionState, nodes: list[Node], *, new_keys: bool) -> None:
     for node in nodes:
+        if new_keys:
+            _forget_earlier_reset(state, node)
         old = state.step(node)
         if old.status == StepStatus.PENDING and old.started_at is None:
-            if new_keys and old.output:
-                state.edit(node).output = None
             continue
         has_completed = old.status == StepStatus.COMPLETED
         # Nobody would send its event again, so the step keeps that until it is reached.
         keeps_event = node.parking is Parking.FOR_EVENT and has_completed and not new_keys
         is_new_effect = new_keys and has_completed
-        stands = has_completed and not new_keys and node.undo and (node.is_process or node.module)
+        message = old.message if old.message in (RAN_BEFORE, STANDS) else None
+        if has_completed and not new_keys and (node.is_process or node.module):
+            message = STANDS if node.undo else RAN_BEFORE
         reopen(state, node)
         state.changes.steps[node.path] = state.steps[node.path] = StepRecord(
             path=old.path,
@@ -60,7 +62,7 @@ def _clear(state: ExecutionState, nodes: list[Node], *, new_keys: bool) -> None:
             generation=old.generation + is_new_effect,
             inputs=old.inputs if keeps_event else None,
             output=old.output_text if keeps_event else None,
-            message=STANDS if stands or old.message == STANDS else None,
+            message=message,
             item=old.item,
             position=old.position,
             questions=old.questions,
@@ -70,6 +72,17 @@ def _clear(state: ExecutionState, nodes: list[Node], *, new_keys: bool) -> None:
             digest=old.digest,
             doubt=old.doubt,
         )
+
+
+def _forget_earlier_reset(state: ExecutionState, node: Node) -> None:
+    """Takes away the keys and events that a reset has left, even to steps that it has dropped."""
+    has_dropped = node.is_open_ended and not node.children
+    for step in list(state.window.records_within(node.path)) if has_dropped else [state.step(node)]:
+        is_spent = step.message in (RAN_BEFORE, STANDS) and not (step.is_unclear or step.doubt)
+        if is_spent or (step.output and step.status == StepStatus.PENDING):
+            state.changes.steps[step.path] = state.steps[step.path] = step
+            step.generation, step.output = step.generation + is_spent, None
+            step.message = STANDS if step.message == STANDS else None
 
 
 def _drop_added_steps(

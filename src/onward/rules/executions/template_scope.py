@@ -122,7 +122,7 @@ def _show_step(state: ExecutionState, node: Node, member: str | None, view: Scop
     view["status"], view["error"] = step.status.value, step.error
     step = (last_round(state, node) if node.repeat else None) or step
     # Only an attempt empties a folder, so one that has had none since a reset holds old files.
-    is_stale = step.resets and step.started_at is None and step.status != StepStatus.COMPLETED
+    is_stale = step.attempts and step.started_at is None and step.status != StepStatus.COMPLETED
     folder = _NO_FILES if is_stale else step_folder(step.path)
     view["artifacts"] = f"{state.folder}/artifacts/{folder}"
     if member in ("output", None) and "output" not in view:
