@@ -1,7 +1,10 @@
 """Command and Python steps: their data, files and processes."""
 
+import json
 import os
 import resource
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -212,3 +215,17 @@ def test_a_keepers_spare_folders_do_not_grow_with_its_executions(project):
     project.serve()
     project.reach("COMPLETED", ids[-1])
     assert 1 <= len(list(project.folder.glob(".onward/*-keepers/*.spares/*"))) <= 2
+
+
+def test_steps_run_on_a_python_whose_posix_spawn_makes_no_session(project, monkeypatch):
+    refusing = "import os\ndef refuse(*_, **__): raise NotImplementedError\nos.posix_spawn = refuse"
+    site = project.write("site/sitecustomize.py", refusing).parent
+    project.write("jobs.py", "import os\ndef leads(): return os.getsid(0) == os.getpid()")
+    project.workflow(
+        {"id": "a", "type": "python", "call": "jobs:leads"}, {"id": "b", "run": "exit 7"}
+    )
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    argv = [sys.executable, "-m", "onward", "run", "flow", "--json"]
+    said = subprocess.run(argv, cwd=project.folder, capture_output=True, check=False).stdout
+    a, b = json.loads(said)["steps"]
+    assert (a["output"], b["error"]) == (True, "exit code 7")

@@ -6,10 +6,11 @@ This file imports next to nothing, so that it can come first.
 import os
 import sys
 
+from onward.runners.new_session import start_session
+
 # `signal` and `socket`, which wrap these, take 8 ms to import.
 _signal, _socket = __import__("_signal"), __import__("_socket")
 
-_NEVER_IGNORED = (_signal.SIGCHLD, _signal.SIGHUP, _signal.SIGINT, _signal.SIGTERM)
 _NOT_FOR_STEPS = (b"ONWARD_DATABASE_URL", b"ONWARD_MARK", b"ONWARD_SERVER", b"ONWARD_TOKEN")
 
 _early: "list[KeeperProcess]" = []
@@ -26,19 +27,11 @@ class KeeperProcess:
         self.made_for = project, environment_for_steps(), os.getpid()
         ours, theirs = _socket.socketpair()
         when = "early" if is_early else "due"
+        argv = [sys.executable, "-P", "-m", "onward.runners.keeper", project, when]
         try:
-            self.pid = os.posix_spawn(
-                sys.executable,
-                [sys.executable, "-P", "-m", "onward.runners.keeper", project, when],
-                self.made_for[1],
-                file_actions=[
-                    (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0),
-                    (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_RDWR, 0),
-                    (os.POSIX_SPAWN_DUP2, 1, 2),
-                ],
-                setsid=True,
-                setsigdef=_NEVER_IGNORED,
-            )
+            with open(os.devnull, "r+b", buffering=0) as null:
+                streams = theirs.fileno(), null.fileno(), null.fileno()
+                self.pid = start_session(sys.executable, argv, self.made_for[1], streams)
             self.socket: int = ours.detach()
         finally:
             ours.close()

@@ -7,10 +7,15 @@ from contextlib import suppress
 
 from onward.runners.keeper.spawn import Spawned, own_python, spawn_interpreter
 
+_signal = __import__("_signal")  # `signal`, which wraps it, takes 8 ms to import
+_NEVER_IGNORED = (_signal.SIGCHLD, _signal.SIGHUP, _signal.SIGINT, _signal.SIGTERM)
+
 
 def main(project: str, *, is_early: bool) -> None:
     gc.disable()  # imports make no garbage
     _close_inherited()
+    for number in _NEVER_IGNORED:
+        _signal.signal(number, _signal.SIG_DFL)
     engine, first = os.dup(0), None
     os.dup2(1, 0)  # now the null device, which steps inherit
     if is_early:

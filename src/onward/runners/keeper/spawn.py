@@ -6,11 +6,11 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 
-# `signal` and `socket`, which wrap these, take 8 ms to import.
-_signal, _socket = __import__("_signal"), __import__("_socket")
+from onward.runners.new_session import start_session
+
+_socket = __import__("_socket")  # `socket`, which wraps it, takes 8 ms to import
 
 MARK = "ONWARD_MARK"
-_IGNORED_BY_PYTHON = (_signal.SIGPIPE, _signal.SIGXFSZ)
 _INTERPRETER = os.path.realpath(f"{os.path.dirname(__file__)}/../interpreter/start.py")
 
 
@@ -18,9 +18,9 @@ class Spawned:
     """A new process in a session of its own, and the keeper's ends of what connects the two."""
 
     def __init__(
-        self, argv: Sequence[str], env: Mapping[bytes, bytes], folder: str, *, talks: bool = False
+        self, argv: Sequence[str], env: dict[bytes, bytes], folder: str, *, talks: bool = False
     ) -> None:
-        """Raises OSError or ValueError. One that `talks` gets a socket as its descriptor 3."""
+        """Raises OSError or ValueError. One that `talks` gets a socket, and its number."""
         ends: list[int] = []  # ours and theirs in turn
         try:
             ends += os.pipe()
@@ -49,17 +49,15 @@ def spawn_interpreter(
 ) -> Spawned:
     # The step's own mark comes too late to be seen from outside, so this has one too.
     marked = {**env, MARK.encode(): b"%s@" % os.urandom(12).hex().encode()}
-    return Spawned([python, "-u", "-P", _INTERPRETER, project, "3"], marked, folder, talks=True)
+    return Spawned([python, "-u", "-P", _INTERPRETER, project], marked, folder, talks=True)
 
 
-def _spawn(argv: Sequence[str], env: Mapping[bytes, bytes], folder: str, passed: list[int]) -> int:
+def _spawn(argv: Sequence[str], env: dict[bytes, bytes], folder: str, passed: list[int]) -> int:
     """Its standard input is the keeper's own, which is empty."""
     os.chdir(folder)  # `posix_spawn` cannot, and the keeper itself names no relative path
-    copies = [(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in enumerate(passed, 1)]
     program = argv[0] if "/" in argv[0] else _on_path(argv[0], env)
-    return os.posix_spawn(
-        program, [*argv], env, file_actions=copies, setsid=True, setsigdef=_IGNORED_BY_PYTHON
-    )
+    stdout, stderr, *channel = passed
+    return start_session(program, [*argv], env, (0, stdout, stderr), *channel)
 
 
 def _on_path(name: str, env: Mapping[bytes, bytes]) -> str:
