@@ -39,11 +39,22 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
-def s3():
+def seaweed():
     from s3_server import s3_server
 
     with s3_server() as server:
         yield server
+
+
+@pytest.fixture
+def s3(seaweed, monkeypatch):
+    """A test that was the first to ask for the server may have undone its credentials since."""
+    from s3_server import CREDENTIALS
+
+    for name, value in CREDENTIALS.items():
+        monkeypatch.setenv(name, value)
+    seaweed.start()
+    return seaweed
 
 
 @pytest.fixture(scope="session")

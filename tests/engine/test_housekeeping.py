@@ -204,6 +204,7 @@ def test_a_short_chosen_id_is_remembered_even_if_its_uid_begins_with_it(project)
         project.api.run("flow", id="5")
 
 
+@pytest.mark.sqlite
 def test_a_follower_that_a_restore_may_have_forgotten_waits_for_a_person(project):
     project.workflow(step("a"))
     project.workflow(step("b"), name="next", triggers=[{"after": "flow"}])

@@ -46,6 +46,8 @@ def test_a_step_that_waits_says_what_for_and_its_forms_keep_what_was_typed(proje
     page.goto("/executions/x")
     expect(page.locator("#pool-db")).to_contain_text("held, by hog of h")
     project.release("hog")
+    until(lambda: project.statuses()["paid"] == "RUNNING")
+    page.reload()  # a page takes no click just after it has moved
 
     page.get_by_label("Data").fill("{sum")
     click(page, "Send the event")

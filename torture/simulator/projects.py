@@ -65,7 +65,7 @@ class Project:
         self.plan, self.follower = self.catalog.plan("w2"), self.listing.find("next")
         self.modules = {name: self.catalog.plan(name).workflow for name in ("w0", "pair")}
         self.plans = {plan.definition.hash: plan for plan in (self.plan, self.follower.plan)}
-        self.graph = _graph(dice, "all" if seed % 2 else "") if dice.random() < 0.2 else None
+        self.graph = _graph(dice, ["", "all", "load"][seed // 5 % 3]) if seed % 5 == 1 else None
         self.settings = Settings(
             maxConcurrentSteps=dice.choice([1, 2, 16]),
             pools={POOL: dice.choice([1, 1, 2])},
@@ -194,8 +194,9 @@ def _process(dice):
     return step
 
 
-def _graph(dice, together):
-    """With `together`, its syncs and tests go into batches, as those of a dbt project do."""
+def _graph(dice, kind):
+    """Its syncs are commands, or else `all` go into batches as dbt's do, or most are to `load`."""
+    together = kind * (kind == "all")
     version, holds = (Check(name, Job([name]), Asks.EXIT_CODE, 1) for name in ("version", "holds"))
     entry = Entry([holds], Sync("build", [Stage(id, [id], {}, 60) for id in ("run", "post")]))
     granted = Check("granted", Job(["granted"]), Asks.EXIT_CODE, 1)
@@ -210,7 +211,7 @@ def _graph(dice, together):
     ]
     for n in range(dice.randint(1, 4)):
         upstreams = dice.sample([a.name for a in assets], min(len(assets), dice.randint(1, 2)))
-        loads = not together and dice.random() < 0.5
+        loads = kind == "load" and dice.random() < 0.8
         entries = [Entry([holds], Sync("load", workflow="load")) if loads else entry]
         entries += [repair] * (not together and dice.random() < 0.5)
         entries *= dice.random() < 0.8
