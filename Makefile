@@ -20,7 +20,8 @@ COMPILE := $(BIN)/python -m compileall -q src
 	touch $@
 
 # dbt has an environment of its own, since its requirements conflict with mypy's. The pins are
-# complete, and --no-deps lets dbt-sqlite run on a newer dbt-adapters than it asks for.
+# complete. With --no-deps, dbt-sqlite can run on a newer dbt-adapters than it asks for, and dbt on
+# the newer mashumaro that Python 3.14 needs.
 .venv/.dbt: tests/dbt-pins.txt
 	$(PYTHON) -m venv .venv/dbt
 	.venv/dbt/bin/pip install --quiet --no-deps --requirement $<

@@ -45,7 +45,7 @@ def test_a_filter(value, filters, expected):
         ("2026-03-01", "shift(day=1)", "did you mean 'days'"),
         ("2026-03-01", "shift(-1)", "as in shift(days=-1)"),
         ("2026-03-01", "shift(days=0.5)", "whole numbers"),
-        ("2026-03-01", "shift(years=9000)", "out of range"),
+        ("2026-03-01", "shift(years=9000)", "11026"),
         ("2026-03-01", "shift(days=9000000)", "out of range"),
         ("2026-03-01", "start_of('months')", "did you mean 'month'"),
         ("2026-03-01", "in_zone('Mars')", "unknown time zone 'Mars'"),

@@ -62,7 +62,7 @@ LEAKS = {
     "variable": ("WHO.set('ann')", "WHO.get()"),
     "event loop": (
         "asyncio.run(asyncio.sleep(0))",
-        "asyncio.get_event_loop_policy()._local._set_called",
+        "vars(asyncio.events).get('_event_loop_policy') is None",
     ),
     "before an import": ("gc.disable(); import wave", "gc.isenabled()"),
 }
@@ -197,7 +197,7 @@ def test_onward_runs_no_stray_script_of_the_project(project, env):
     jobs = """
         import onward
         async def later(): return onward.context().artifacts
-        def api(): return onward.Project.__name__
+        def api(): return __import__("importlib.metadata") and onward.Project.__name__
         def fail(): raise KeyError("k")
     """
     project.write("jobs.py", jobs)

@@ -236,7 +236,7 @@ BAD_RUNS = {
     "cut off": ('{"workflow":', 400, "not JSON"),
     "not UTF-8": (b"\xff", 400, "body"),
     "far too deep": (with_data("[" * 100_000 + "]" * 100_000), 400, "too deeply"),
-    "too deep to convert": (with_data("[" * 600 + "]" * 600), 422, "too deeply"),
+    "too deep to convert": (with_data("[" * 600 + "]" * 600), 422, "nested"),
     "too deep to keep": (with_data("[" * 150 + "]" * 150), 422, "100 levels"),
     "huge integer": (with_data("9" * 5000), 400, "body"),
     "not a number": (with_data("NaN"), 422, "'data'"),

@@ -9,6 +9,11 @@ _CLOCK_TICK_NANOSECONDS = 10_000_000  # file times lag the clock by up to this m
 _STANDARD = os.path.dirname(os.__file__) + "/"
 _ONWARD = __file__.rsplit("/", 3)[0] + "/"
 _LIBRARIES = (_STANDARD, os.path.realpath(_STANDARD) + "/", _ONWARD, "<", "built-in", "frozen")
+# Other parts of `importlib`, such as `metadata`, are libraries like any other.
+_MACHINERY = (
+    *("importlib._bootstrap", "importlib.util", "_frozen_importlib"),
+    "onward.runners.interpreter.imports",
+)
 
 
 def is_library(file: str) -> bool:
@@ -46,9 +51,7 @@ class ProjectFinder(machinery.FileFinder):
 
 def _is_import_machinery(frame: FrameType) -> bool:
     module = str(frame.f_globals.get("__name__"))
-    return module.startswith(
-        ("importlib", "_frozen_importlib", "onward.runners.interpreter.imports")
-    )
+    return module == "importlib" or module.startswith(_MACHINERY)
 
 
 class Sources:
