@@ -1,7 +1,6 @@
 """A `Project` that lives long: its batches, and the connections and files that it keeps."""
 
 import multiprocessing
-import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
@@ -204,9 +203,7 @@ def test_closing_leaves_one_whole_file(project):
     project.workflow(step("a"))
     with onward.Project(project.folder) as api:
         api.run("flow", detach=True)
-    assert [name for name in os.listdir(project.folder / ".onward") if "db" in name] == [
-        "ledger.db"
-    ]
+    assert [file.name for file in project.folder.glob(".onward/ledger*")] == ["ledger.db"]
 
 
 @pytest.mark.both_ledgers

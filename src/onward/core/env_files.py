@@ -13,13 +13,14 @@ from collections.abc import Iterator, Mapping
 
 _MAX_BYTES = 1 << 20
 _USUAL_NAME = re.compile("[A-Z][A-Z_]*[A-Z0-9]")
-_BLANK = re.compile(r"(?:\s+|(?:export[^\S\n]+)?#.*)*+")
+# Before Python 3.11.5, a possessive repeat of a group can match wrongly. An atomic group does not.
+_BLANK = re.compile(r"(?>(?:\s+|(?:export[^\S\n]+)?#.*)*)")
 _ENTRY = re.compile(
     r"""
-    (?:export[^\S\n]+)?+ (?: '(?P<quoted_name>[^']+)' | (?!')(?P<name>[^=\#\s]++) ) [^\S\n]*
+    (?>(?:export[^\S\n]+)?) (?: '(?P<quoted_name>[^']+)' | (?!')(?P<name>[^=\#\s]++) ) [^\S\n]*
     (?: =[^\S\n]*+ (?:
-        '(?P<single>(?:\\[\s\S]|[^'\\])*+)' | "(?P<double>(?:\\[\s\S]|[^"\\])*+)"
-        | (?!['"]) (?P<plain>(?:(?<!\s)\#|[^\#\n])*+)
+        '(?P<single>(?>(?:\\[\s\S]|[^'\\]++)*))' | "(?P<double>(?>(?:\\[\s\S]|[^"\\]++)*))"
+        | (?!['"]) (?P<plain>(?>(?:(?<!\s)\#|[^\#\n]++)*))
     ) )?
     [^\S\n]* (?:\#.*)? (?:\n|\Z)
     """,

@@ -8,7 +8,7 @@ _TOKEN = r"""(?P<blank>\s+|--[^\n]*)|(?P<comment>/\*)|{quoted}|'[^']*'|"[^"]*"
     |(?<![\w:\])'"]):(?P<parameter>[^\W\d]\w*)|(?P<word>\w[\w$]*)|."""
 _QUOTED = {
     "sqlite": r"`[^`]*`|\[[^\]]*\]",
-    "postgres": r"[eE]'(?:[^'\\]|\\.|'')*+'|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)",
+    "postgres": r"[eE]'(?>(?:[^'\\]++|\\.|'')*)'|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)",
 }
 _COMMENT_DELIMITER = re.compile(r"/\*|\*/")
 _READING = {"select", "with", "values", "table", "from"}

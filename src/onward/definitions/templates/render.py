@@ -20,9 +20,10 @@ MAPPING_METHODS = ("get", "items", "keys", "values")  # which `inputs.NAME` or `
 _TOO_LARGE = "the result is over the limit of 10 MB"
 _FUEL = 2_000_000
 
-_STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_STRING = r""""(?>(?:[^"\\]++|\\.)*)"|'(?>(?:[^'\\]++|\\.)*)'"""
 _RAW = re.compile(r"\{%[-+]?\s*raw\s*[-+]?%\}.*?(?:\{%[-+]?\s*endraw\s*[-+]?%\}|\Z)", re.S)
-_TAG = re.compile(rf"\{{[{{%](?:{_STRING}|\{{[^{{}}]*+\}}|(?![%}}]\}}).)*+(?:[%}}]\}})?", re.S)
+_IN_TAG = rf"[\w\s]++|{_STRING}|\{{[^{{}}]*+\}}|(?![%}}]\}})."
+_TAG = re.compile(rf"\{{[{{%](?>(?:{_IN_TAG})*)(?:[%}}]\}})?", re.S)
 _MEMBER = r"""\s*(?:\.\s*(\w+)|\[\s*["']([^"']*)["']\s*\])"""
 _REFERENCE = re.compile(
     rf"{_STRING}|(?<![\w.])([^\W\d]\w*)(?!\w|\s*=[^=])(?:{_MEMBER})?(?:{_MEMBER})?", re.S
@@ -31,7 +32,7 @@ _INSERTION = re.compile(rf"\{{\{{-?\s*\w+{_MEMBER}\s*(?:\|\s*urlencode\s*)?-?\}}
 _END_OF_CAPTURE = re.compile(r"\{%[-+]?\s*end(?:set|filter|macro|call|block)")
 _FILTER = re.compile(rf"{_STRING}|\|\s*(\w+)", re.S)
 _PART = r"""(?:\.\w+|\[["'][^"']*["']\]|\[\d+\])"""
-_PATH = rf"(?<![\w.])(?:(?:inputs|steps|item){_PART}++|(?:output|previous)\b{_PART}*+)"
+_PATH = rf"(?<![\w.])(?:(?:inputs|steps|item)(?>{_PART}+)|(?:output|previous)\b(?>{_PART}*))"
 _OPERATOR = r"\s*(?:[<>]=?|[=!]=|\*)\s*"
 _BESIDE_NUMBER = re.compile(
     rf"{_STRING}|({_PATH}){_OPERATOR}-?\d|(?<![\w.])[\d.]+{_OPERATOR}({_PATH})(?!\s*[|(])", re.S
