@@ -1,12 +1,13 @@
 """How long the commands that only look take, against the last release."""
 
 import json
-import os
 import subprocess
 import time
 from functools import partial
 
-from bench.tools import HERE, ONWARD, alternate, report, scratch
+from released import install_release
+
+from bench.tools import ONWARD, alternate, report, scratch
 
 RELEASE = "744f3e6"
 _FILES = {
@@ -17,9 +18,7 @@ _FILES = {
 
 def looking():
     with scratch() as old, scratch(_FILES) as theirs, scratch(_FILES) as ours:
-        source = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=HERE.parent)
-        subprocess.run(["tar", "-x"], input=source, cwd=old, check=True)
-        sides = [(ours, os.environ), (theirs, os.environ | {"PYTHONPATH": str(old / "src")})]
+        sides = [(ours, ONWARD), (theirs, install_release(RELEASE, old))]
         for side in sides:
             _seconds(["run", "w", "--id", "x"], *side)
         met = True
@@ -30,7 +29,7 @@ def looking():
     return met
 
 
-def _seconds(words, folder, env):
+def _seconds(words, folder, command):
     began = time.perf_counter()
-    subprocess.run([*ONWARD, *words], cwd=folder, env=env, check=True, capture_output=True)
+    subprocess.run([*command, *words], cwd=folder, check=True, capture_output=True)
     return time.perf_counter() - began
