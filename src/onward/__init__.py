@@ -12,16 +12,13 @@ if TYPE_CHECKING:
     from onward.project.asset_views import AssetDetail, AssetStatus
     from onward.project.explain import Forecast
     from onward.project.project import Project
+    from onward.project.rare_views import Backfill, Bulk, Pool, Rehearsal
     from onward.project.views import (
         AuditEvent,
-        Backfill,
-        Bulk,
         Execution,
         LogChunk,
         Notification,
         Pause,
-        Pool,
-        Rehearsal,
         RetryPreview,
         Step,
     )
@@ -72,6 +69,7 @@ _HOMES = (
     "project.views",
     "definitions.steps.action",
     "project.project",
+    "project.rare_views",
     "project.workflows",
     "project.explain",
     "project.asset_views",

@@ -8,7 +8,7 @@ from onward.cli.output import first_few, one_line, print_table, print_views, say
 from onward.cli.parser import Parameter
 from onward.errors import Refused
 from onward.project.bulk import Action
-from onward.project.views import Bulk, BulkItem
+from onward.project.rare_views import Bulk, BulkItem
 
 IdOrAll = Annotated[str | None, Parameter(help="An execution's id, or a unique start of it.")]
 All = Annotated[bool, Parameter(help="In place of an id: all that match the filters below.")]

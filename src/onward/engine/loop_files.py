@@ -13,7 +13,6 @@ from typing import Any
 from onward.core.attempts import ArtifactRef
 from onward.core.bucket_layout import ExecutionObjects
 from onward.core.paths import execution_folder
-from onward.core.rows.files import is_workbook, read_rows
 from onward.core.rows.reading import BadRows
 from onward.definitions.settings.model import Settings
 from onward.errors import BucketError, NotFound, Refused
@@ -47,6 +46,8 @@ class LoopFiles:
 
     def rows(self, file: ReadRows) -> Iterator[Any]:
         """Raises NotYet until the file is here, and Refused if it cannot be had or read."""
+        from onward.core.rows.files import is_workbook, read_rows  # most runs read no file
+
         folder = execution_folder(self._state_dir, file.uid)
         self._require(file, folder)
         top = folder if file.is_artifact else self._project

@@ -20,7 +20,8 @@ from onward.engine.triggers.fire import work_of
 from onward.engine.triggers.ticks import by_work, executions_at
 from onward.errors import Conflict, Refused
 from onward.ledger.ledger import Ledger
-from onward.project.views import Backfill, Tick, moment
+from onward.project.rare_views import Backfill, Tick
+from onward.project.views import moment
 from onward.rules.records import Event, TriggerInfo
 from onward.rules.schedule_ticks import ticks_between
 

@@ -9,8 +9,8 @@ from onward.errors import Refused
 from onward.ledger.search import Filters, find
 from onward.ledger.sql import Paging
 from onward.project.foreground import go_on_with, verify_workers
+from onward.project.rare_views import Bulk, BulkItem
 from onward.project.retry_preview import preview_retry
-from onward.project.views import Bulk, BulkItem
 from onward.rules.executions.cancellation import stops_clean_up
 from onward.rules.executions.dismissal import why_not_dismissed
 from onward.rules.executions.wording import listed_paths

@@ -12,7 +12,7 @@ from onward.ledger.ledger import Ledger
 from onward.ledger.search import count_interrupted
 from onward.project.asset_reader import GLANCE_SECONDS, AssetReader
 from onward.project.pools import read_pools
-from onward.project.views import Pool
+from onward.project.rare_views import Pool
 from onward.rules.totals import (
     COMMAND_SYNCS,
     DURATION_BOUNDS,

@@ -7,7 +7,7 @@ from onward.definitions.settings.pools import unknown_pool
 from onward.definitions.workflows.plan import Plan
 from onward.engine.workspace import Workspace
 from onward.ledger.ledger import Ledger
-from onward.project.views import Pool, PoolHolder
+from onward.project.rare_views import Pool, PoolHolder
 
 
 def require_pools(workspace: Workspace, plan: Plan) -> None:

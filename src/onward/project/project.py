@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from onward.core.outputs import encode_output
 from onward.definitions.problems import Problem
-from onward.definitions.steps.event import validate_event_name
 from onward.definitions.times import Time
 from onward.definitions.workflows.live_catalog import workflows_of
 from onward.engine import submission
@@ -27,23 +26,11 @@ from onward.project import pausing
 from onward.project.filters import Filters, When, filters_of, require_limit
 from onward.project.foreground import drive, recover, verify_workers
 from onward.project.logs import read_logs
-from onward.project.pools import read_pools
 from onward.project.reader import Detail, ExecutionReader
 from onward.project.retry_preview import preview_retry
 from onward.project.start import StartRequest, batch_of, drive_execution, queue_executions
 from onward.project.viewer import Viewer
-from onward.project.views import (
-    AuditEvent,
-    Backfill,
-    Bulk,
-    Execution,
-    LogChunk,
-    Pause,
-    Pool,
-    Rehearsal,
-    RetryPreview,
-    pause_view,
-)
+from onward.project.views import AuditEvent, Execution, LogChunk, Pause, RetryPreview, pause_view
 from onward.rules.executions import answers, resolution
 from onward.rules.executions.template_scope import MAX_KEY_CHARACTERS
 from onward.rules.records import TriggerInfo
@@ -53,6 +40,7 @@ from onward.runners.keeper_process import EarlyKeeper
 if TYPE_CHECKING:  # what `run` does not need is imported where it is used
     from onward.project.assets import Assets
     from onward.project.explain import Forecast
+    from onward.project.rare_views import Backfill, Bulk, Pool, Rehearsal
     from onward.project.workflows import Workflow
 
 __all__ = ["DEFAULT_PORT", "Project", "has_server", "lean_project", "login_name"]
@@ -131,7 +119,7 @@ class Project(Viewer):
         at: Time | None = None,
         allow: Collection[str] = (),
         stubs: Mapping[str, Any] | None = None,
-    ) -> Iterator[Rehearsal]:
+    ) -> "Iterator[Rehearsal]":
         """Really runs the workflow and kills it, again and again, as the result is iterated."""
         from onward.project.drill.drill import Drill
 
@@ -186,8 +174,8 @@ class Project(Viewer):
         dry_run: bool = False,
         yes: bool = False,
         detach: bool = False,
-        on_progress: Callable[[Backfill], None] | None = None,
-    ) -> Backfill:
+        on_progress: "Callable[[Backfill], None] | None" = None,
+    ) -> "Backfill":
         """Runs each tick from `start` to `end`, both included, that has had no execution.
 
         A date is that whole day. Ticks from before the ledger's record of them need `yes`.
@@ -229,7 +217,9 @@ class Project(Viewer):
         with self._open() as services:
             return Workflows(self._workspace, services.address, services.ledger).all()
 
-    def pools(self) -> Sequence[Pool]:
+    def pools(self) -> "Sequence[Pool]":
+        from onward.project.pools import read_pools
+
         with self._open() as services:
             return read_pools(services.ledger, services.settings.pools)
 
@@ -342,6 +332,8 @@ class Project(Viewer):
 
     def send(self, id: str, name: str, data: Any = None, *, key: str | None = None) -> Execution:
         """Sends an event, for a step to take now or later. A `key` that came before sends none."""
+        from onward.definitions.steps.event import validate_event_name
+
         text = _output_text(data, "data")
         if key is not None and len(key) > MAX_KEY_CHARACTERS:
             raise Refused(f"the key is over the limit of {MAX_KEY_CHARACTERS} characters")
@@ -392,7 +384,7 @@ class Project(Viewer):
         comment: str | None = None,
         yes: bool = False,
         detach: bool = False,
-    ) -> Bulk:
+    ) -> "Bulk":
         """Says what the action would do to all that match `list`'s filters, and with `yes` does it.
 
         In place of filters, `revisions` names the executions, each as a preview showed it.

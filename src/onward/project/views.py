@@ -29,7 +29,6 @@ __all__ = [
     "AuditEvent",
     "Execution",
     "Notification",
-    "Rehearsal",
     "RetryPreview",
     "Status",
     "Step",
@@ -189,74 +188,12 @@ class RetryPreview(View):
 
 
 @dataclass(frozen=True)
-class BulkItem(View):
-    execution: str
-    workflow: str
-    status: str
-    revision: int
-    repeats: tuple[str, ...] = ()
-    why_not: str | None = None
-    handled: tuple[str, ...] = ()  # the handlers that have run since the steps that a retry keeps
-
-
-@dataclass(frozen=True)
-class Bulk(View):
-    action: str
-    is_done: bool
-    taken: tuple[BulkItem, ...]
-    left_out: tuple[BulkItem, ...]
-    has_more: bool
-
-
-@dataclass(frozen=True)
 class Pause(View):
     workflow: str
     since: datetime
     until: datetime | None
     reason: str | None
     by: str
-
-
-@dataclass(frozen=True)
-class PoolHolder(View):
-    execution: str
-    step: str
-    unconfirmed: bool
-
-
-@dataclass(frozen=True)
-class Pool(View):
-    name: str
-    size: int
-    holders: tuple[PoolHolder, ...]
-    waiting: int
-
-
-@dataclass(frozen=True)
-class Tick(View):
-    at: datetime
-    execution: str | None
-    status: str | None
-    is_new: bool
-
-
-@dataclass(frozen=True)
-class Backfill(View):
-    workflow: str
-    ticks: tuple[Tick, ...]
-    unknown: int
-
-
-@dataclass(frozen=True)
-class Rehearsal(View):
-    step: str
-    killed: str | None
-    outcome: str
-    reason: str | None = None
-    answer: str | None = None
-    ran_twice: tuple[str, ...] = ()
-    findings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
 
 
 class LogChunk(NamedTuple):

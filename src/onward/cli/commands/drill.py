@@ -8,7 +8,8 @@ from onward.cli.output import print_table, print_text, print_views, say
 from onward.cli.parser import Parameter
 from onward.errors import Refused
 from onward.project.project import Project
-from onward.project.views import UNDOS, Rehearsal
+from onward.project.rare_views import Rehearsal
+from onward.project.views import UNDOS
 
 
 def explain(workflow: Workflow, /, *, project: Folder = HERE, as_json: AsJson = False) -> None:

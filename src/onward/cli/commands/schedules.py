@@ -14,7 +14,7 @@ from onward.cli.output import (
     say,
 )
 from onward.cli.parser import Parameter
-from onward.project.views import Backfill, Tick
+from onward.project.rare_views import Backfill, Tick
 from onward.project.workflows import Workflow
 
 Name = Annotated[str, Parameter(help="A workflow's name.")]

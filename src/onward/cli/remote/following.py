@@ -9,7 +9,8 @@ from onward.cli.output import say
 from onward.cli.remote.connection import Connection, looks, path_of
 from onward.cli.remote.decoding import view_from
 from onward.errors import LedgerUnavailable, NotFound, OnwardError
-from onward.project.views import Backfill, Execution, LogChunk, LogIndex
+from onward.project.rare_views import Backfill
+from onward.project.views import Execution, LogChunk, LogIndex
 
 _UNDER_WAY = ("QUEUED", "RUNNING")
 _UNFINISHED = (*_UNDER_WAY, "AWAITING_APPROVAL", "INTERRUPTED")

@@ -10,16 +10,14 @@ from onward.cli.remote.decoding import view_from
 from onward.cli.remote.following import follow_backfill, follow_execution, read_logs
 from onward.errors import Conflict
 from onward.project.filters import filters_of, require_limit
+from onward.project.rare_views import Backfill, Bulk, Pool
 from onward.project.text import Scalar
 from onward.project.views import (
     AuditEvent,
-    Backfill,
-    Bulk,
     Execution,
     LogChunk,
     Notification,
     Pause,
-    Pool,
     RetryPreview,
     moment,
 )

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from onward.core.rows.cells import iso_date
 from onward.core.rows.reading import Reading
 from onward.definitions.fields import Integer, Model, Text, between
 from onward.definitions.scalars import as_typed, describe
@@ -44,6 +43,8 @@ def _mark(text: Any) -> None:
 
 
 def _date_format(text: Any) -> None:
+    from onward.core.rows.cells import iso_date
+
     try:
         day = iso_date(_SOME_DAY.strftime(text), text) or ""
     except Exception:  # which one depends on the mistake, and on the C library

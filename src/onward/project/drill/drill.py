@@ -28,7 +28,7 @@ from onward.project.drill.findings import (
 )
 from onward.project.drill.stand_ins import ACTOR
 from onward.project.drill.stubs import ID, DrillSetup, Point, drive, opened
-from onward.project.views import Rehearsal
+from onward.project.rare_views import Rehearsal
 from onward.rules.executions.manual_retry import plan_retry
 from onward.rules.executions.sample import hides_its_calls, sample_run
 from onward.rules.executions.state import ExecutionState

@@ -5,7 +5,6 @@ from collections import defaultdict, deque
 from collections.abc import Collection
 
 from onward.definitions.steps.control import Parking
-from onward.definitions.steps.event import Event
 from onward.definitions.workflows.node import Node
 from onward.errors import Conflict, Refused, did_you_mean
 from onward.rules.executions.end_step import end_step
@@ -33,6 +32,8 @@ def send(
 
 
 def _require_taker(state: ExecutionState, name: str) -> None:
+    from onward.definitions.steps.event import Event  # a model takes time to make
+
     nodes = (node for node in state.plan.sample.nodes.values() if not node.loop)
     events = {node: node.step for node in nodes if isinstance(node.step, Event)}
     takers = [node for node, step in events.items() if step.may_take(name)]

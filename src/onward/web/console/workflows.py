@@ -11,9 +11,9 @@ from fastapi import APIRouter, Request, Response
 from onward.errors import BadInputs, Refused
 from onward.project.outline import Outline
 from onward.project.paging import page_of
+from onward.project.rare_views import Backfill
 from onward.project.start import StartRequest
 from onward.project.text import as_text
-from onward.project.views import Backfill
 from onward.web.api.replies import Cursor, next_url
 from onward.web.auth import Caller, Form, Operator, Viewer
 from onward.web.console.forms import fields_of, inputs_in
