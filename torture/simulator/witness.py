@@ -229,7 +229,7 @@ class Witness:
                 hold(step in self.had_effect, "completed, with no effect")
             is_asked_for = is_retry or (is_resolve and not path.startswith("s"))  # or a handler
             if new == "PENDING" and is_asked_for and step in self.suspect:
-                is_verified_first = self.node(path)[1] and old != "COMPLETED"
+                is_verified_first = self.node(path)[1] and old not in ("COMPLETED", "SKIPPED")
                 if not is_verified_first:
                     self.suspect.discard(step)
         if is_retry or is_resolve:
