@@ -258,3 +258,22 @@ def test_an_engine_on_another_host_adopts_the_step(project, workers, monkeypatch
     project.release("a")
     assert (engine.code, project.effects) == (0, ["a", "b"])
     assert project.cli("logs", "x", "a").stdout == "a-1\n"
+
+
+@long
+def test_a_restored_ledger_takes_no_answer_that_it_has_forgotten(project, workers):
+    pay = {
+        "id": "pay",
+        "queue": workers.queue,
+        "verify": "test -e effects && echo true || echo false",
+    }
+    project.workflow(pay | {"run": "test -e open && echo pay >> effects"})
+    workers.add()
+    project.cli("run", "flow", "--id", "x", code=1)
+    project.cli("backup", "backup.db")
+    project.write("open", "")
+    project.cli("retry", "x")
+    project.cli("restore", "backup.db")
+    project.cli("ledger", "confirm")
+    project.cli("retry", "x")
+    assert project.effects == ["pay"]

@@ -14,7 +14,7 @@ from datetime import timedelta
 from typing import Any
 
 from google.protobuf.duration_pb2 import Duration
-from temporalio.api.common.v1 import ActivityType, Payload, Payloads, RetryPolicy
+from temporalio.api.common.v1 import ActivityType, Header, Payload, Payloads, RetryPolicy
 from temporalio.api.enums.v1 import ActivityIdReusePolicy
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.taskqueue.v1 import TaskQueue
@@ -24,6 +24,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from onward.runners.temporal.connection import Connection, Trouble
 
 ATTEMPT, SEQUEL, VOID = "onward.attempt", "onward.sequel", "onward.void"
+_TICKET = "onward-ticket"
 _LONG_POLL_SECONDS = 70  # the server answers within 60
 _UNLIMITED_SECONDS = 3650 * 86400  # Temporal needs a limit, but timeouts are the keeper's
 
@@ -39,6 +40,10 @@ def activity_id(attempt: str, sequel: int) -> str:
     return f"{attempt}+{sequel}" if sequel else attempt
 
 
+def ticket_of(found: Description) -> str:
+    return str(found.info.header.fields[_TICKET].data.decode())
+
+
 def content_of(payloads: Payloads) -> bytes:
     return b"".join(payload.data for payload in payloads.payloads)
 
@@ -50,8 +55,13 @@ class Activities:
         self.connection = connection
         self._identity = f"{os.getpid()}@{socket.gethostname()}"
 
-    async def start(self, id: str, queue: str, launch: bytes, lease: timedelta) -> None:
-        await self._take(id, ATTEMPT, queue, input=_payloads(launch), heartbeat_timeout=lease)
+    async def start(
+        self, id: str, ticket: str, queue: str, launch: bytes, lease: timedelta
+    ) -> None:
+        header = Header(fields={_TICKET: _payloads(ticket.encode()).payloads[0]})
+        await self._take(
+            id, ATTEMPT, queue, input=_payloads(launch), header=header, heartbeat_timeout=lease
+        )
 
     async def start_sequel(self, id: str, lease: timedelta) -> str:
         """Returns its queue, which only its worker knows to ask."""

@@ -15,9 +15,11 @@ from onward.runners.temporal.activities import (
     Rejected,
     activity_id,
     content_of,
+    ticket_of,
 )
 from onward.runners.temporal.connection import CALL_SECONDS, Trouble, Unsupported
 from onward.runners.temporal.payloads import MAX_BYTES, Result, pack_launch, unpack_result
+from onward.runners.temporal.tickets import ticket_in
 
 _PATIENCE_SECONDS = 3.0  # with a queue, before its want of a worker is mentioned
 _GRACE_SECONDS = 3.0  # for whoever should take an id, before it is voided
@@ -28,6 +30,7 @@ _COMEBACK_SECONDS = 2 * CALL_SECONDS  # for a worker to find that an outage is o
 class ResultWaiter:
     def __init__(self, activities: Activities, attempt: Attempt, lease_seconds: float) -> None:
         self.attempt = attempt
+        self._ticket = ticket_in(attempt.keeper)
         self.is_unwanted = asyncio.Event()
         self.is_seen_open = False
         self.waits_on: str | None = None
@@ -51,7 +54,8 @@ class ResultWaiter:
             try:
                 await connection.open()
                 is_sent = True
-                await self._activities.start(launch.attempt, launch.queue or "", payload, lease)
+                queue = launch.queue or ""
+                await self._activities.start(launch.attempt, self._ticket, queue, payload, lease)
                 return await self.follow(is_known=True)
             except Rejected as error:
                 if may_have_arrived:
@@ -77,6 +81,8 @@ class ResultWaiter:
                     return lost
                 sequel = 1  # Temporal may have forgotten the first, while a worker goes on
                 continue
+            if found and not sequel and self._ticket not in ("", ticket_of(found)):
+                return await self._give_way(id, found)
             if found and not found.HasField("outcome"):
                 found = await self._await_end(id, found)
             if found is None:  # Temporal has lost its data, and the worker may not have
@@ -94,6 +100,13 @@ class ResultWaiter:
             if not lost.receipt.is_unconfirmed:
                 lost = self._ended(Outcome.IN_DOUBT, f"lost its worker ({cause})", unconfirmed=True)
             sequel += 1
+
+    async def _give_way(self, id: str, forgotten: Description) -> Result:
+        """Stops the activity that has its id, so that it does not run beside the next attempt."""
+        self.is_unwanted.set()
+        await self._await_end(id, forgotten)
+        why = "was not started, as an attempt that the ledger has forgotten had the same number"
+        return Result(Receipt.of_early_stop(self.attempt.id, why))
 
     @property
     def _has_waited(self) -> bool:

@@ -10,6 +10,7 @@ from onward.core.attempts import Attempt, Launch, Receipt
 from onward.definitions.settings.model import Settings
 from onward.definitions.settings.temporal import why_no_queues
 from onward.errors import Refused
+from onward.runners.temporal.tickets import with_new_ticket
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -50,7 +51,7 @@ class QueueRunner:
         return keeper.startswith(_PREFIX)
 
     def assign(self, launch: Launch) -> Launch:
-        return launch._replace(keeper=f"{_PREFIX}{launch.queue}")
+        return launch._replace(keeper=with_new_ticket(f"{_PREFIX}{launch.queue}"))
 
     def launch(self, launch: Launch) -> None:
         if self._why_not:  # the setting was there when the execution began
