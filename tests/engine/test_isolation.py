@@ -114,10 +114,10 @@ def test_no_setting_of_the_process_reaches_the_next_step(project):
 
 def test_ordinary_work_keeps_an_interpreter_warm_for_its_own_module_only(project):
     work = """
-        import decimal, logging, os
+        import decimal, logging, os, urllib.request
         logging.basicConfig(level="INFO")
         decimal.getcontext().prec = 5
-        SETTINGS = dict(os.environ)
+        PROXIES = urllib.request.getproxies_environment(), os.environ.get("HOME")
         async def work():
             import concurrent.futures, random, subprocess, tempfile, warnings, httpx2, onward
             logging.getLogger("new").info("%s %s", random.random(), onward.context().step_id)
@@ -259,9 +259,11 @@ def test_each_attempt_runs_wholly_from_the_release_that_the_link_names(project, 
     assert project.api.show("y").step("a").output == [2, 2, "2"]
 
 
-def test_a_key_that_is_read_at_import_is_each_steps_own(project):
-    source = "import os\nENV = os.environ.copy()\nKEY = os.environ['ONWARD_IDEMPOTENCY_KEY']\n"
-    project.write("keyed.py", f"{source}def key(): return KEY")
+@pytest.mark.parametrize("variables", ["os.environ", "os.environ.copy()", "{**os.environ}"])
+@pytest.mark.parametrize("early", ["import keys", ""])
+def test_a_key_that_is_read_at_import_is_each_steps_own(project, variables, early):
+    project.write("keys.py", f"import os\nKEY = {variables}['ONWARD_IDEMPOTENCY_KEY']")
+    project.write("keyed.py", f"{early}\ndef key():\n    import keys\n    return keys.KEY")
     project.workflow({"id": "a", "type": "python", "call": "keyed:key", "forEach": [1, 2]})
     items = project.api.run("flow").steps[1:]
     assert [item.output for item in items] == [item.idempotency_key for item in items]
@@ -318,3 +320,22 @@ def test_a_handler_of_the_steps_own_gets_no_more_than_it_would_elsewhere(project
     project.workflow({"id": "a", "type": "python", "call": "paging:work"})
     project.api.run("flow")
     assert project.lines("pages") == ["bad"]
+
+
+@pytest.mark.parametrize("is_package", [False, True])
+def test_a_link_that_a_deploy_moves_gives_the_next_step_new_code(project, is_package):
+    for number in (1, 2):
+        project.write(f"{number}/part.py", f"VERSION = {number}")
+    (project.folder / "current").symlink_to("1")
+    (project.folder / "next").symlink_to("2")
+    jobs = f"""
+        import os, {"current.part as " * is_package}part
+        def version():
+            if os.path.exists("next"):
+                os.rename("next", "current")
+            return part.VERSION
+    """
+    project.write("jobs.py", jobs)
+    env = {} if is_package else {"PYTHONPATH": f"{project.folder}/current"}
+    steps = [call(id, "jobs:version", env=env) for id in "ab"]
+    assert outputs_of(project, {"id": "first", "run": "true"}, *steps)[1:] == [1, 2]

@@ -3,7 +3,6 @@
 import importlib
 import os
 import sys
-import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +23,7 @@ _MAX_ERROR_CHARACTERS = 100_000  # the keeper cuts it further, once secrets are 
 _OWN_FRAMES = (os.path.dirname(__file__), os.path.dirname(current.__file__), "<frozen importlib")
 
 
-def serve(channel: int, project: str) -> None:
+def serve(channel: int, project: str, links: dict[str, str]) -> None:
     """Answers requests until the keeper closes the channel. All are for one module."""
     os.set_inheritable(channel, False)
     homes = (os.environ.get(current.IMPORT_PATH), os.getcwd(), project)
@@ -38,18 +37,20 @@ def serve(channel: int, project: str) -> None:
     package = request[0].partition(":")[0].partition(".")[0] if request else "onward"
     if package != "onward":
         sys.path[:0] = folders
-    sources, state, is_first = Sources(), ProcessState(InfoLogging(package).set_up), True
+    sources, is_first = Sources(links), True
+    state = ProcessState(InfoLogging(package).set_up, sources.note_imports)
     while request:
         if sources.have_changed():
             reply: dict[str, Any] = {"stale": True, "spent": True}
         else:
-            (target, arguments, variables, history), began = request, time.time_ns()
+            target, arguments, variables, history = request
+            sources.begin()
             state.begin(variables)
             body = None if history is None else _body(history, channel)
             reply = _call(target, arguments, body, state if is_first else None)
             if os.getpid() != pid:
                 os._exit(0)  # a fork of the step has come back here
-            sources.note_imports(began)
+            sources.note_imports()
             if body and not body.has_begun and "details" in reply:
                 reply["details"]["could_not_start"] = True
             # What a body leaves in a global or a cache would keep the next from making its calls.

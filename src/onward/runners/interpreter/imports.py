@@ -8,11 +8,11 @@ from typing import Any
 
 from onward.runners.interpreter.sources import is_library
 
+Wrapper = Callable[[], AbstractContextManager[None]]
 
-def watch_imports(
-    around_library: Callable[[], AbstractContextManager[None]], before_own: Callable[[], None]
-) -> None:
-    """Wraps each first import of a library by this thread, and tells of each of the user's own."""
+
+def watch_imports(around_library: Wrapper, around_own: Wrapper) -> None:
+    """Wraps each first import by this thread, of a library or of a module of the user's own."""
     # No public hook sees both the start and the end of an import.
     machinery: Any = sys.modules["_frozen_importlib"]
     load, thread, is_within = machinery._find_and_load, get_ident(), False
@@ -26,8 +26,8 @@ def watch_imports(
         if spec is None:
             return load(name, importer)
         if not is_library(spec.origin or next(iter(spec.submodule_search_locations or ()), "")):
-            before_own()
-            return load(name, importer)
+            with around_own():
+                return load(name, importer)
         with around_library():
             is_within = True
             try:

@@ -15,8 +15,8 @@ from typing import Any
 
 from onward.runners.interpreter.imports import watch_imports
 from onward.runners.interpreter.settings import environment, settings
+from onward.runners.interpreter.variable_reads import noting_reads
 
-_MARK = b"ONWARD_MARK"
 _SET_ON_FIRST_USE = (
     ("tempfile", "tempdir"),
     ("asyncio.events", "_event_loop_policy"),
@@ -29,9 +29,9 @@ _GENERATORS: dict[str, Callable[[Any], Any]] = {
 
 
 class ProcessState:
-    def __init__(self, set_up: Callable[[], None]) -> None:
+    def __init__(self, set_up: Callable[[], None], after_own_import: Callable[[], None]) -> None:
         """`set_up` is called now and after each library's import. What it changes is accepted."""
-        self._set_up = set_up
+        self._set_up, self._after_own_import = set_up, after_own_import
         set_up()
         self._is_spent = self._has_imported_late = False
         self._variables: dict[bytes, bytes] = {}
@@ -42,7 +42,7 @@ class ProcessState:
         self._seeded: set[str] = set()
         del sys.modules["resource"]  # so that limits are read only if a step imports it too
         self._accept()
-        watch_imports(self._importing_library, self._note_own_import)
+        watch_imports(self._importing_library, self._importing_own)
 
     def begin(self, variables: dict[bytes, bytes]) -> None:
         """Puts an attempt's variables in the environment, in place of the last one's."""
@@ -61,23 +61,9 @@ class ProcessState:
     @contextmanager
     def importing_step(self) -> Iterator[None]:
         """Accepts what the step's module sets up, unless that is for this attempt alone."""
-        reads: list[bytes] = []
-
-        class Watched(dict[bytes, bytes]):
-            def __getitem__(self, name: bytes) -> bytes:
-                reads.append(name)
-                return super().__getitem__(name)
-
-        plain = environment()
-        vars(os.environ)["_data"] = vars(os.environb)["_data"] = watched = Watched(plain)
-        try:
+        with noting_reads() as reads:
             yield
-        finally:
-            plain.clear()
-            plain.update(watched)
-            vars(os.environ)["_data"] = vars(os.environb)["_data"] = plain
-        # Each read of the mark is a copy of the whole environment, and any more are by name.
-        self._is_spent = any(reads.count(name) > reads.count(_MARK) for name in self._variables)
+        self._is_spent = any(map(reads.include, self._variables))
         self._has_imported_late = False
         self._first_values = {place: _value_at(place) for place in _SET_ON_FIRST_USE}
         self._seeded = set(self._used_generators())
@@ -120,8 +106,13 @@ class ProcessState:
             except Exception:
                 self._is_spent = True
 
-    def _note_own_import(self) -> None:
+    @contextmanager
+    def _importing_own(self) -> Iterator[None]:
         self._has_imported_late = True
+        with noting_reads() as reads:
+            yield
+        self._is_spent |= any(map(reads.include, self._variables))
+        self._after_own_import()
 
     def _has_left(self) -> bool:
         """Tells whether there are exit handlers, threads or processes, which end with a step."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from importlib import machinery
 from types import CodeType, FrameType, ModuleType
 
@@ -57,11 +58,18 @@ def _is_import_machinery(frame: FrameType) -> bool:
 class Sources:
     """The files of the user's own modules, so that edited code never runs from memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, links: dict[str, str]) -> None:
+        """`links` has the folders of `sys.path` that lie behind a link, with where that led."""
+        self._links = links
+        self._began_at = 0
         self._seen = set(sys.modules)
         self._versions: dict[str, tuple[int, int] | None] = {}
 
-    def note_imports(self, since_nanoseconds: int) -> None:
+    def begin(self) -> None:
+        self._began_at = time.time_ns()
+
+    def note_imports(self) -> None:
+        """Call it soon after an import, since a deploy may move a link in the file's path."""
         if len(sys.modules) == len(self._seen) and next(reversed(sys.modules)) in self._seen:
             return
         for name in sys.modules.keys() - self._seen:
@@ -69,11 +77,13 @@ class Sources:
             if isinstance(file, str) and not is_library(file):
                 version = _version_of(file)
                 # A file that changed while the step ran may be newer than what was imported.
-                is_sure = version[0] < since_nanoseconds - _CLOCK_TICK_NANOSECONDS
+                is_sure = version[0] < self._began_at - _CLOCK_TICK_NANOSECONDS
                 self._versions[file] = version if is_sure else None
         self._seen = set(sys.modules)
 
     def have_changed(self) -> bool:
+        if any(os.path.realpath(link) != target for link, target in self._links.items()):
+            return True
         return any(_version_of(file) != version for file, version in self._versions.items())
 
 

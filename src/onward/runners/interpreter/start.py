@@ -18,9 +18,10 @@ def _load_onward() -> None:
 if __name__ == "__main__":
     # PYTHONPATH may name the project, and links in it may be moved to another release.
     _paths = [os.path.realpath(path) for path in sys.path]
+    _links = {path: real for path, real in zip(sys.path, _paths, strict=True) if path != real}
     sys.path[:] = [path for path in sys.path if path.startswith(os.path.dirname(os.__file__))]
     _load_onward()
     from onward.runners.interpreter.calls import serve
 
     sys.path[:] = _paths
-    serve(int(sys.argv.pop()), sys.argv.pop())
+    serve(int(sys.argv.pop()), sys.argv.pop(), _links)
