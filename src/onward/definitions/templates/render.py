@@ -12,7 +12,7 @@ import minijinja
 from onward.definitions.problems import Location
 from onward.definitions.scalars import Scalar, describe
 from onward.definitions.templates import date_filters
-from onward.definitions.templates.undefined_names import Absent, unwatched, watched
+from onward.definitions.templates.undefined_names import Absent, misspelt, unwatched, watched
 
 MAX_CODE_CHARACTERS = 4000  # the compiler recurses, and a long enough chain overflows its stack
 MAX_RESULT_CHARACTERS = 10_000_000
@@ -37,8 +37,9 @@ _OPERATOR = r"\s*(?:[<>]=?|[=!]=|\*)\s*"
 _BESIDE_NUMBER = re.compile(
     rf"{_STRING}|({_PATH}){_OPERATOR}-?\d|(?<![\w.])[\d.]+{_OPERATOR}({_PATH})(?!\s*[|(])", re.S
 )
-_EXPECTS_ABSENCE = re.compile(r"\b(default|defined|undefined|in)\b|\|\s*d\b")
-_NAMES_A_TEST = re.compile(r".(default|defined|undefined|in).")  # as in selectattr('a', 'defined')
+_EXPECTS_ABSENCE = re.compile(r"\b(default|defined|undefined|in)\b|\|\s*d\b|(['\"])d\2")
+_LOOP = re.compile(r"\bfor\b[^%]*?\bin\b")
+_NAMES_A_TEST = re.compile(r".(d|default|(un)?defined|in).")  # as in selectattr('a', 'defined')
 _SCOPE_NAMES = {"inputs", "steps", "execution", "trigger", "item", "secrets", "vars"}
 _BUILT_IN = {"range", "dict", "namespace", "loop"}
 
@@ -210,7 +211,7 @@ def _expects_absence(template: str) -> bool:
     """Tells whether a template asks if a name is there. A loop's `in` and mere text do not."""
     code = " ".join(_TAG.findall(template))
     code = re.sub(_STRING, lambda text: text[0] if _NAMES_A_TEST.fullmatch(text[0]) else "", code)
-    return bool(_EXPECTS_ABSENCE.search(re.sub(r"\bfor\b[^%]*?\bin\b", "", code)))
+    return bool(_EXPECTS_ABSENCE.search(_LOOP.sub("", code)))
 
 
 def _render(value: Any, scope: Mapping[str, Any]) -> Any:
@@ -262,7 +263,9 @@ def _expand(template: str, scope: Mapping[str, Any]) -> Any:
             result = json.loads(text)
         # Strict mode lets an undefined name through a list, a mapping or `tojson` as null.
         if absent and not _expects_absence(template):
-            raise TemplateError(absent[-1])
+            is_loop = _LOOP.search(" ".join(_TAG.findall(template)))  # rows may lack a key
+            if wrong := misspelt(absent) if is_loop else absent[-1]:
+                raise TemplateError(wrong)
         if len(text) > MAX_RESULT_CHARACTERS:
             raise TemplateError(_TOO_LARGE)
     return result

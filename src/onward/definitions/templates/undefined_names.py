@@ -21,6 +21,16 @@ class Absent(NamedTuple):
         return f"{self.owner._name} has no '{self.key}'{hint}"
 
 
+def misspelt(absent: list[Absent]) -> Absent | None:
+    """Finds a missing key that has the very letters of one that is there, as `piad` and `Paid`."""
+    distinct = {(one.owner._name, one.key): one for one in absent}.values()
+    return next((one for one in distinct if _letters(one.key) in map(_letters, one.owner)), None)
+
+
+def _letters(key: Any) -> list[str]:
+    return sorted(filter(str.isalnum, str(key).casefold()))
+
+
 def watched(value: Any, name: str, absent: list[Absent]) -> Any:
     """Wraps a value so that each key which is looked for in vain is added to `absent`."""
     if isinstance(value, dict | Mapping):
