@@ -206,3 +206,10 @@ def test_one_from_an_env_file_is_masked_in_every_step_and_gives_way_to_its_own_f
     assert project.api.run("flow").step("b").output == "KEPT=***\nROTATED=***"
     (project.folder / "vault").rename(project.folder / "gone")
     assert "could not start: secretsDir" in project.api.run("flow").message
+
+
+def test_one_that_an_env_file_puts_together_is_masked_in_every_step(project):
+    project.write(".env", "PART=half-of-it\nTOKEN=${PART}-and-the-rest")
+    first = {"id": "a", "envFile": ".env", "run": 'echo "$TOKEN" > kept'}
+    project.workflow(first, {"id": "b", "run": "cat kept"}, secrets=["TOKEN"])
+    assert project.api.run("flow").step("b").output == "***"

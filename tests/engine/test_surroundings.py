@@ -244,6 +244,8 @@ def test_a_server_isolates_the_secret_of_a_new_workflow(project, monkeypatch):
         return project.reach("COMPLETED", id).step("a").output == "none"
 
     until(is_withheld)
+    project.workflow(step("a"), name="late")
+    until(lambda: not is_withheld())
 
 
 def test_a_script_is_run_by_the_program_that_it_names(project):

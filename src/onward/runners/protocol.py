@@ -24,7 +24,7 @@ class Runner(Protocol):
         """Keeps these variables, which hold Onward's own credentials, from all later steps."""
 
     def isolate(self, secrets: Iterable[str]) -> None:
-        """Keeps these variables from all later steps, but for those whose workflow lists them."""
+        """Keeps just these variables from later steps, but for those whose workflow lists them."""
 
     def wait(self, seconds: float) -> list[Receipt]:
         """Returns as soon as there are receipts for this runner's own launches, or other news."""

@@ -50,7 +50,7 @@ class Router:
         self.report_waits = queues.report_waits
 
     def isolate(self, secrets: Iterable[str]) -> None:
-        self._isolated = sorted({*self._isolated, *secrets})
+        self._isolated = sorted(secrets)
 
     def assign(self, launch: Launch) -> Launch:
         launch = launch._replace(

@@ -62,13 +62,14 @@ def _secrets_in(text: bytes, file: str) -> list[str]:
 class WorkflowSource:
     def __init__(self, project: Path, isolate: Callable[[set[str]], None] | None = None) -> None:
         """`isolate` is told of the workflows' secrets whenever they are loaded."""
-        self._workflows = workflows_of(project)
+        self._project, self._workflows = project, workflows_of(project)
         self._isolate = isolate
 
     def load(self) -> Listing:
         listing = self._workflows.listing()
         if self._isolate:
-            self._isolate({name for w in listing.by_name.values() for name in w.workflow.secrets})
+            names = {name for w in listing.by_name.values() for name in w.workflow.secrets}
+            self._isolate(names | listed_secrets(self._project) if listing.errors else names)
         return listing
 
     def signature(self) -> object:

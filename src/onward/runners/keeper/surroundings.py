@@ -84,6 +84,8 @@ class ProjectFolder:
             with suppress(OSError, ValueError):  # the step that reads it hears of that
                 path = places.path_from(places.path_from(around.project, cwd), file)
                 yield from (v for _, name, v in entries_of(path) if v and name in launch.secrets)
+                expanded = read_env_file(path, self.env)
+                yield from filter(None, map(expanded.get, launch.secrets))
 
     def with_own(self, around: Surroundings, own: Mapping[str, str], python: str) -> Surroundings:
         """Adds the step's own variables, and those that activating its `python` would set."""
