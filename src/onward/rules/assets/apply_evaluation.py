@@ -47,7 +47,8 @@ def _take_verdict(state: AssetsState, record: AssetRecord, result: Evaluation, n
         state.held_ready.pop(name, None)
         did_harm = held_before is not None and result.held < held_before
         asset = state.graph.assets[name]
-        needs_repair = asset.entry_for(result.drifted_entry) != record.sync_entry
+        # A sync that an earlier release began has no entry on record.
+        needs_repair = record.sync_entry not in (None, asset.entry_for(result.drifted_entry))
         # A build that a change has called for is not to blame for a drift that was there before.
         if not (paid is not None and needs_repair and entry_before == result.drifted_entry):
             _judge_sync(state, record, sync_end, did_harm, now)
