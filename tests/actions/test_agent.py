@@ -218,3 +218,18 @@ def test_a_secret_in_what_a_tool_returns_or_complains_of_does_not_reach_the_mode
     assert run(project).status == "COMPLETED"
     request = model.seen[1].body
     assert (request.count(b"***"), request.count(b"hush")) == (2, 0)
+
+
+@pytest.mark.long
+def test_two_calls_that_give_a_tool_the_same_inputs_are_the_same_call(project, model, agent):
+    agent(asks(("refund", {"order": "17"}), ("refund", {"order": 17})), says("Done"))
+    assert (run(project).status, project.effects) == ("COMPLETED", [PAID])
+
+
+@pytest.mark.long
+def test_a_turn_that_failed_is_sent_with_the_latest_settings(project, model, agent):
+    agent(Reply(b"no such model", 400))
+    assert run(project).status == "FAILED"
+    agent(says("Done"), model="other")
+    assert project.api.retry("x", latest=True).status == "COMPLETED"
+    assert [json.loads(seen.body)["model"] for seen in model.seen] == ["m", "other"]

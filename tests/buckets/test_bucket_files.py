@@ -261,7 +261,7 @@ def test_a_server_fetches_a_loops_files_again_once_its_copy_is_removed(project, 
 
 def test_an_empty_stand_in_does_not_pass_for_files_that_came_later(tmp_path):
     folder, need = f"{tmp_path}/executions/uid", ArtifactRef("a", "mark-1", True)
-    list(download.fetch(None, folder, stand_in := need._replace(is_stored=False)))
+    list(download.fetch(None, folder, stand_in := need._replace(has_files=False)))
     assert download.is_here(folder, stand_in) and not download.is_here(folder, need)
 
 

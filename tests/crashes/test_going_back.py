@@ -283,3 +283,18 @@ def test_a_cancel_on_a_held_ledger_stands(project):
     project.cli("ledger", "confirm")
     project.cli("recover")
     assert (project.api.show("x").status, project.effects) == ("CANCELLED", [])
+
+
+def test_a_follower_begins_in_doubt_however_much_is_pruned_after_a_restore(project):
+    project.workflow(approval("ok"))
+    project.workflow(step("pay"), name="next", triggers=[{"after": "flow"}])
+    project.api.run("flow", id="x")
+    project.cli("backup", "backup.db")
+    restore(project, "backup.db")
+    project.cli("ledger", "confirm")
+    project.api.retry("x")
+    project.query("UPDATE audit SET at = at - 100")
+    project.query("UPDATE executions SET created_at = created_at - 100")
+    project.cli("prune", "--older-than", "1m")
+    project.api.approve("x")
+    assert [one.reason for one in project.api.list(workflow="next")] == ["ledger_went_back"]

@@ -1,6 +1,7 @@
 """Pruning, backups, and ledgers from earlier releases."""
 
 import os
+import shlex
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,7 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from harness import approval, step, until
+from harness import ONWARD, approval, resuming, step, until
 
 from onward.engine import pruner
 from onward.errors import OnwardError, Refused
@@ -221,3 +222,30 @@ def test_a_follower_that_a_restore_may_have_forgotten_waits_for_a_person(project
     assert followers == [("QUEUED", None), ("INTERRUPTED", "ledger_went_back")]
     api.resolve(api.list(workflow="next")[-1].id, "b")
     assert [one.reason for one in api.list(workflow="last")] == ["ledger_went_back"]
+
+
+@pytest.mark.long
+def test_a_definition_that_is_pruned_between_two_calls_of_it_is_stored_again(project):
+    shop = """
+        import os, signal, onward
+        @onward.step(idempotent=True)
+        def look():
+            if not os.path.exists("again"):
+                open("again", "w").close()
+                os.kill(os.getpid(), signal.SIGTERM)
+        @onward.flow
+        def main():
+            look()
+            onward.approval("Go on?")
+    """
+    project.write("shop.py", shop)
+    prune = f"test ! -e again || {shlex.join(ONWARD)} prune --older-than 90d"
+    project.workflow(
+        {"id": "first", "idempotent": True, "run": prune},
+        {"id": "f", "type": "flow", "call": "shop:main"},
+        recovery=resuming("RESUME_FROM_START"),
+    )
+    project.start("run", "flow", "--id", "x").code  # noqa: B018
+    project.start("recover").code  # noqa: B018
+    project.cli("approve", "x")
+    assert len(project.events("execution.auto_resume")) == 1

@@ -25,3 +25,13 @@ def test_a_lack_of_output_is_stored_as_its_sentence():
     assert read.message == (
         "its verify gave no output; if a later step needs one, resolve it with that"
     )
+
+
+def test_an_earlier_effect_is_stored_as_its_sentence_for_as_long_as_it_lasts():
+    read = step_from(step_row(StepRecord("a", key_is_spent=True, owes_undo=True)))
+    assert read.key_is_spent and read.owes_undo
+    assert read.message == (
+        "it had completed before it was due again, and that effect has not been undone"
+    )
+    read.key_is_spent = read.owes_undo = False
+    assert step_from(step_row(read)) == StepRecord("a")

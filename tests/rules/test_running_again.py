@@ -4,8 +4,9 @@ import pytest
 from harness import module, resuming, step
 from in_memory import Run, plan_of
 
+from onward.errors import Conflict
 from onward.rules.executions.events import send
-from onward.rules.executions.manual_retry import plan_retry
+from onward.rules.executions.manual_retry import plan_retry, retry
 from onward.rules.executions.resolution import resolve
 
 CHARGE = step("charge", forEach={"items": ["a"], "tolerateFailures": 1})
@@ -147,3 +148,34 @@ def test_a_retry_from_the_top_is_new_work_even_after_a_plain_retry(keys):
     assert run.launches[post].idempotency_key != old
     run.end(post)
     assert run.statuses[ack] == "RUNNING"
+
+
+def test_latest_lists_a_loop_anew_if_its_module_gets_other_inputs():
+    each = step("send", forEach="{{ inputs.ids }}", env={"ID": "{{ item }}"})
+    modules = {"all": {"inputs": {"ids": {"type": "json"}}, "steps": [each]}}
+    old, new = (module("m", "all", **{"with": {"ids": [id]}}) for id in ("old", "new"))
+    run = Run(old | {"idempotent": True}, modules=modules)
+    run.fail(run.launched[-1])
+    latest = plan_of(new | {"idempotent": True}, modules=modules)
+    retry(run.state, plan_retry(run.state, None, latest), "ann", run.now, False)
+    run.take_up()
+    assert run.launches[run.launched[-1]].job.env["ID"] == "new"
+
+
+def test_latest_refuses_to_keep_a_step_skipped_whose_gate_is_gone():
+    gate, other = step("gate", when="false", skipDependents=True), step("other", dependsOn=[])
+    run = Run(gate, step("work"), other)
+    run.fail("other")
+    with pytest.raises(Conflict, match="--from work"):
+        plan_retry(run.state, None, plan_of(step("work"), other))
+
+
+def test_latest_refuses_to_keep_a_date_from_another_zone():
+    steps = step("a"), step("b", env={"DAY": "{{ execution.createdAt | date }}"}), step("c")
+    run, latest = Run(*steps), plan_of(*steps, timezone="Asia/Tokyo")
+    run.end("a")
+    run.end("b")
+    run.fail("c")
+    with pytest.raises(Conflict, match="--from b"):
+        plan_retry(run.state, None, latest)
+    assert plan_retry(run.state, "b", latest).keeps == ["a"]

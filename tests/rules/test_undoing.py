@@ -4,10 +4,11 @@ import pytest
 from harness import module, resuming, step
 from in_memory import Run
 
-from onward.core.attempts import Outcome
+from onward.core.attempts import Outcome, Receipt
 from onward.errors import Conflict
 from onward.rules.executions import cancellation, manual_retry, resolution
 from onward.rules.executions.interruption import take_news
+from onward.rules.executions.receipts import take_receipt
 
 UNDO = {"compensate": "undo"}
 
@@ -263,3 +264,50 @@ def test_going_on_with_the_undos_alone_drops_an_earlier_retry():
     run.end("@undo/charge")
     run.end("@undo/reserve")
     assert run.record.status == "FAILED"
+
+
+def test_the_clock_of_another_machine_does_not_change_the_order_of_undos():
+    run = Run(step("reserve", **UNDO), step("charge", **UNDO), step("ship"))
+    for path, error in (("reserve", 60), ("charge", -60)):
+        run.now += 1
+        receipt = Receipt("", Outcome.COMPLETED, run.now + error, "null")
+        take_receipt(run.state, run.state.plan.find(path), receipt, run.now)
+        run.advance()
+    run.fail("ship")
+    assert run.launched[-1] == "@undo/charge"
+
+
+def started_over(first, **keys):
+    """Its charge has had its effect. It has started over since, and `b` has failed."""
+    steps = [step("a", **first), step("b"), step("charge", **UNDO, **keys), step("last")]
+    run = Run(*(s | {"idempotent": True} for s in steps), recovery=resuming("RESUME_FROM_START"))
+    for _ in range(3):
+        run.end(run.launched[-1])
+    run.crash().resume()
+    run.end("a")
+    run.fail("b")
+    return run
+
+
+@pytest.mark.parametrize("keys", [{}, {"repeat": {"until": "true", "max": 2}}])
+def test_a_step_that_could_not_be_undone_keeps_its_key_in_a_retry(keys):
+    run = started_over(UNDO, **keys)
+    old = run.launches.pop(charge := "charge" + "[1]" * bool(keys)).idempotency_key
+    run.end("@undo/a")
+    assert f"Not undone: '{charge}'" in run.record.message
+    run.retry()
+    run.end("a")
+    run.end("b")
+    assert run.launches[charge].idempotency_key == old
+
+
+def test_such_a_step_gets_one_new_key_from_a_person_and_keeps_that_after_a_failure():
+    run = started_over({})
+    keys = [run.launches["charge"].idempotency_key]
+    for _ in range(2):
+        run.retry("b")
+        run.end("b")
+        keys.append(run.launches["charge"].idempotency_key)
+        run.fail("charge")
+    assert keys[0] != keys[1] == keys[2]
+    assert "Not undone: 'charge'" in run.record.message

@@ -12,7 +12,8 @@ from typing import Any
 
 from onward.actions import llm
 from onward.actions.http import replies
-from onward.errors import OnwardError, StepFailed
+from onward.definitions.inputs import Input, bind_inputs
+from onward.errors import OnwardError, Refused, StepFailed
 from onward.flows import controls
 from onward.flows.values import as_json
 
@@ -113,11 +114,12 @@ def _use(tools: dict[str, dict[str, Any]], name: str, text: str, made: set[str])
     if name not in tools:
         raise StepFailed(f"there is no tool named {name!r:.100}; use one of {', '.join(tools)}")
     try:
-        work = name + as_json(arguments := json.loads(text), "the object")
+        as_json(arguments := json.loads(text), "the object")
     except (ValueError, RecursionError, OnwardError) as error:
         raise StepFailed(f"the arguments are not valid JSON: {error}") from None
     if not isinstance(arguments, dict):
         raise StepFailed("the arguments must be a JSON object")
+    work = name + json.dumps(_as_inputs(tools[name], arguments), sort_keys=True)
     if work in made and not tools[name]["idempotent"]:
         raise StepFailed(
             "you made this very call earlier in this turn, so it was not made again; "
@@ -130,6 +132,18 @@ def _use(tools: dict[str, dict[str, Any]], name: str, text: str, made: set[str])
         controls.call("approval", controls.APPROVAL, asks, identity=[module, arguments])
     step = {"type": "sub_workflow", "module": module, "idempotent": tools[name]["idempotent"]}
     return controls.call(module, step, arguments)
+
+
+def _as_inputs(tool: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Returns the inputs that a tool would get, so that `17` and `"17"` count as one order."""
+    declared = {
+        one["name"]: Input.model_validate({"type": one["type"], "default": one["default"]})
+        for one in tool["inputs"]
+    }
+    try:
+        return bind_inputs(declared, arguments)
+    except Refused:  # the call will say why
+        return arguments
 
 
 def _output(answers: list[dict[str, Any]], schema: dict[str, Any] | None) -> dict[str, Any]:

@@ -68,7 +68,7 @@ class ArtifactRef(NamedTuple):
 
     step: str
     attempt: str
-    is_stored: bool  # if not, it left none, and its folder is empty
+    has_files: bool  # if so, a host that lacks them has to get them from the bucket
 
 
 class Launch(NamedTuple):

@@ -37,7 +37,8 @@ class Body:
         self._answers: list[Answer | None] = []
         self._told: set[int] = set()  # the calls whose failure the body has been given
         self._caught: list[int] = []  # the failures that it has been given since its last new call
-        self._again: list[tuple[int, Mapping[str, Any]]] = []  # unanswered calls, as they are now
+        self._again: list[tuple[int, Mapping[str, Any], Any]] = []
+        """Unanswered calls as they are now, with their arguments if those may have changed."""
         self._thread, self._process = get_ident(), os.getpid()
         self.has_begun = False
         self._misuse: OnwardError | None = None
@@ -85,7 +86,7 @@ class Body:
                 shown = json.dumps(arguments, ensure_ascii=False)[:_SHOWN_CHARACTERS]
                 self._stop_as_changed(f"it calls {runs} with {shown}")
             if answer is None and step["type"] == "python":
-                self._again.append((number, step))
+                self._again.append((number, step, None if identity is None else arguments))
             self._answers.append(answer)
             return number
         if identity is not None:

@@ -17,7 +17,7 @@ _PRUNABLE = (
 )
 # The newest row of each stays, since SQLite would give its number out again.
 _OLD_ROWS = {
-    "audit": "execution IS NULL",
+    "audit": "execution IS NULL AND type <> 'ledger.confirmed'",  # which guards later followers
     "notifications": "number NOT IN (SELECT notification FROM outbox)",
 }
 

@@ -23,7 +23,8 @@ from onward.rules.records import (
 )
 from onward.rules.transitions import Status, StepStatus
 
-_DECODED = {"is_command_sync", "before_remark", "lacks_output"}  # fields that have no column
+# These fields have no column.
+_DECODED = {"is_command_sync", "before_remark", "lacks_output", "key_is_spent", "owes_undo"}
 EXECUTION = Columns(f.name for f in fields(ExecutionRecord) if f.name not in _DECODED)
 STEP = Columns(f.name for f in fields(StepRecord) if f.name not in _DECODED)
 ATTEMPT = Columns(Attempt._fields)
@@ -31,6 +32,13 @@ ATTEMPT = Columns(Attempt._fields)
 UNCHANGED = ""
 """Written as an output, it leaves the one that is there. No JSON is empty."""
 _LACKS_OUTPUT = "its verify gave no output; if a later step needs one, resolve it with that"
+_RAN_BEFORE = "it had completed before it was due again"
+_MESSAGES = {  # by `key_is_spent` and `owes_undo`
+    (True, False): _RAN_BEFORE,
+    (True, True): f"{_RAN_BEFORE}, and that effect has not been undone",
+    (False, True): "it had completed under an earlier key, and that effect has not been undone",
+}
+_MEANINGS = {message: flags for flags, message in _MESSAGES.items()}
 _REMARK = re.compile(rf"\nStep '.*' {re.escape(STILL_TO_RESOLVE)} ")
 
 
@@ -59,6 +67,8 @@ def execution_from(row: Sequence[Any]) -> ExecutionRecord:
 def step_row(step: StepRecord) -> Sequence[Any]:
     if step.lacks_output:
         step = replace(step, message=_LACKS_OUTPUT)
+    elif step.key_is_spent or step.owes_undo or step.message in _MEANINGS:
+        step = replace(step, message=_MESSAGES.get((step.key_is_spent, step.owes_undo)))
     if isinstance(step.output, StoredOutput):
         step = replace(step, output=UNCHANGED)
     *values, stored_by, doubt, sizes = STEP.values_of(step)
@@ -70,6 +80,7 @@ def step_from(row: Sequence[Any]) -> StepRecord:
     step = StepRecord(*values)
     step.sizes, step.is_unclear = sizes, bool(step.is_unclear)
     step.status, step.lacks_output = StepStatus(step.status), step.message == _LACKS_OUTPUT
+    step.key_is_spent, step.owes_undo = _MEANINGS.get(step.message or "", (False, False))
     if stored_by is not None:
         step.stored_by = AttemptNumber.from_stored(stored_by)
     if doubt:

@@ -1,7 +1,7 @@
 """A backfill: one execution for each past tick in a span of time that has none yet."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import date, timedelta
 from itertools import islice
@@ -65,7 +65,7 @@ def preview(ledger: Ledger, request: BackfillRequest, ticks: list[float], now: f
     found, unknown, known_since = list[Tick](), 0, ledger.ticks.known_since
     with ledger.transaction(writes=False):
         for at in ticks:
-            for wanted in _distinct(_work_at(ledger, request, at, now)):
+            for wanted in _distinct(*_work_at(ledger, request, at, now)):
                 is_new = isinstance(wanted, Submission)
                 found.append(_tick(ledger, at, None if is_new else str(wanted), is_new))
                 unknown += is_new and at <= known_since
@@ -149,30 +149,22 @@ def _span(time: Time | date, zone: str) -> tuple[float, float]:
 
 
 def _work_at(
-    ledger: Ledger,
-    request: BackfillRequest,
-    at: float,
-    now: float,
-    on_shared: Callable[..., None] | None = None,
-) -> Iterator[Submission | str]:
-    """Yields, for each schedule with that tick, the id of its execution or else what to submit.
+    ledger: Ledger, request: BackfillRequest, at: float, now: float
+) -> tuple[list[Submission | str], dict[str, str]]:
+    """Returns, for each schedule with that tick, the id of its execution or else what to submit.
 
-    `on_shared` gets the tick of a schedule whose inputs another's execution already has.
+    With that come the tick's executions by their inputs, which other schedules may share.
     """
-    made = by_work(ledger, fired := executions_at(ledger, request.plan.workflow, at))
-    for trigger, id in fired:
-        if id:
-            yield id
-            continue
-        wanted, name = _wanted(request, trigger, at, now), request.plan.workflow.name
-        keyed = wanted.key and (
-            ledger.executions.with_key(name, wanted.key)
-            or ledger.pruning.with_key(name, wanted.key)
+    fired, name = executions_at(ledger, request.plan.workflow, at), request.plan.workflow.name
+
+    def work_for(trigger: Trigger) -> Submission | str:
+        key = (wanted := _wanted(request, trigger, at, now)).key
+        keyed = key and (
+            ledger.executions.with_key(name, key) or ledger.pruning.with_key(name, key)
         )
-        shared = made.get(work_of(wanted.inputs))
-        if shared and wanted.tick and on_shared:
-            on_shared(name, *wanted.tick, shared)
-        yield keyed.id if keyed else shared or wanted
+        return keyed.id if keyed else wanted
+
+    return [id or work_for(trigger) for trigger, id in fired], by_work(ledger, fired)
 
 
 def _wanted(request: BackfillRequest, trigger: Trigger, at: float, now: float) -> Submission:
@@ -184,25 +176,21 @@ def _wanted(request: BackfillRequest, trigger: Trigger, at: float, now: float) -
         raise Refused(f"the tick at {time} cannot start: {error}") from None
 
 
-def _distinct(work: Iterator[Submission | str]) -> list[Submission | str]:
+def _distinct(work: list[Submission | str], made: dict[str, str]) -> list[Submission | str]:
     """Leaves one of those with the same inputs, as a live tick does."""
+    work = [one if isinstance(one, str) else made.get(work_of(one.inputs), one) for one in work]
     return [*{one if isinstance(one, str) else work_of(one.inputs): one for one in work}.values()]
 
 
 def _queue_tick(services: Services, request: BackfillRequest, at: float, now: float) -> list[Tick]:
-    ledger, made, ticks = services.ledger, dict[str, str](), dict[str, Tick]()
-    for wanted in _work_at(ledger, request, at, now, ledger.ticks.add):
-        if isinstance(wanted, str):
-            id, is_new = wanted, False
-        elif id := made.get(work_of(wanted.inputs), ""):
-            assert wanted.tick
-            ledger.ticks.add(wanted.workflow, *wanted.tick, id)
-            continue
+    work, made = _work_at(services.ledger, request, at, now)
+    are_new = dict[str, bool]()
+    for one in work:
+        if isinstance(one, str):
+            are_new.setdefault(one, False)
         else:
-            record, is_new = services.submitter.submit(wanted, None, None, request.actor)
-            id = made[work_of(wanted.inputs)] = record.id
-        ticks.setdefault(id, _tick(ledger, at, id, is_new))
-    return [*ticks.values()]
+            are_new.setdefault(*services.triggers.submit_or_share(one, made, request.actor))
+    return [_tick(services.ledger, at, id, is_new) for id, is_new in are_new.items()]
 
 
 def _tick(ledger: Ledger, at: float, id: str | None, is_new: bool) -> Tick:

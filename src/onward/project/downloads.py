@@ -98,7 +98,7 @@ class Downloads:
 
     def _read_artifact(self, uid: str, step: StepRecord, file: str) -> Content:
         folder, need = self._folder_of(uid), artifact_ref_of(uid, step)
-        stored = self._stored(uid) if need.is_stored else None
+        stored = self._stored(uid) if need.has_files else None
         if stored is None or is_here(folder, need):
             with suppress(NotFound):
                 path = f"{artifacts_folder(folder, step.path)}/{file}"

@@ -23,11 +23,6 @@ FUNCTION = "function:"
 STILL_TO_RESOLVE = "is resolved. Still to resolve or retry:"
 """The words of a resolve's remark, by which it is found again in a stored message."""
 
-RAN_BEFORE = "it had completed before it was due again"
-"""The message of a step that a reset has left its old key, until it completes once more."""
-STANDS = f"{RAN_BEFORE}, and that effect has not been undone"
-"""The same, for a step with a `compensate`."""
-
 
 def generated_id(uid: str) -> str:
     """Returns the id of an execution for which nobody has chosen one."""
@@ -210,6 +205,8 @@ class StepRecord:
     doubt: Doubt | None = None
     sizes: str | None = None  # JSON, of its artifacts in bytes
     lacks_output: bool = False  # its verify completed it without the output that others use
+    key_is_spent: bool = False  # it had completed with that key, and a reset has made it due again
+    owes_undo: bool = False  # a reset has taken away the result that its `compensate` would need
 
     @property
     def output_text(self) -> str:

@@ -30,6 +30,7 @@ def start_followers(
         return
     triggers = Triggers(ledger, Submitter(ledger, settings, clock), clock)
     before = {e.reason for e in ledger.audit.events(type=_FOLLOWED, execution=ended.id).items}
+    may_have_ended_before = _has_gone_back(ledger, ended)
     for listed in followers:
         name = listed.workflow.name
         if (occasion := f"{ended.status} {name}") not in before:
@@ -37,15 +38,15 @@ def start_followers(
                 message = f"Started '{name}', as execution {id}."
                 event = Event(clock.now(), _FOLLOWED, ended.id, None, ONWARD, occasion, message)
                 ledger.audit.add(event._replace(workflow=ended.workflow))
-                _doubt_if_forgotten(ledger, ended, id, clock.now())
+                if may_have_ended_before:
+                    _doubt(ledger, id, clock.now())
 
 
-def _doubt_if_forgotten(ledger: Ledger, ended: ExecutionRecord, follower: str, now: float) -> None:
-    """An execution that has gone back in time may have ended before, and been followed then."""
-    if _has_gone_back(ledger, ended):
-        with ledger.editing(follower) as state:
-            if state.record.started_at is None and state.record.status == Status.QUEUED:
-                doubt_unfinished(state, ONWARD, now)
+def _doubt(ledger: Ledger, follower: str, now: float) -> None:
+    """Puts a new follower in doubt, since the ledger may have forgotten one like it."""
+    with ledger.editing(follower) as state:
+        if state.record.started_at is None and state.record.status == Status.QUEUED:
+            doubt_unfinished(state, ONWARD, now)
 
 
 def _has_gone_back(ledger: Ledger, ended: ExecutionRecord) -> bool:

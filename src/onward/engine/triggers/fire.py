@@ -49,14 +49,21 @@ class Triggers:
         """
         try:
             wanted = _wanted_by(listed, trigger, trigger_info, self.clock.now())
-            if (inputs := work_of(wanted.inputs)) not in made:
-                made[inputs] = self._submit(wanted, ONWARD)[0]
-            elif wanted.tick:
-                self.ledger.ticks.add(wanted.workflow, *wanted.tick, made[inputs])
-            return made[inputs]
+            return self.submit_or_share(wanted, made, ONWARD)[0]
         except Refused as error:
             self.note_failure(listed, trigger_info.trigger, error)
             return None
+
+    def submit_or_share(
+        self, wanted: Submission, made: dict[str, str], actor: str
+    ) -> tuple[str, bool]:
+        """Returns the id of the occasion's execution with those inputs, and whether it is new."""
+        if (inputs := work_of(wanted.inputs)) not in made:
+            made[inputs], is_new = self._submit(wanted, actor)
+            return made[inputs], is_new
+        if wanted.tick:
+            self.ledger.ticks.add(wanted.workflow, *wanted.tick, made[inputs])
+        return made[inputs], False
 
     def note_failure(self, listed: Listed, trigger: str, why: object) -> None:
         name = listed.workflow.name

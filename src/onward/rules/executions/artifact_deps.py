@@ -59,7 +59,7 @@ def _need_of(state: ExecutionState, step: StepRecord) -> ArtifactRef | None:
         return artifact_ref_of(state.record.uid, step)
     # Files that never reached the bucket are only where they were made. Other hosts must say so.
     if state.record.folder and step.attempts and step.status == StepStatus.COMPLETED:
-        return artifact_ref_of(state.record.uid, step)._replace(is_stored=True)
+        return artifact_ref_of(state.record.uid, step)._replace(has_files=True)
     return None
 
 

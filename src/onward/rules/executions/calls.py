@@ -48,13 +48,15 @@ def add_call(
 
 
 def take_new_keys(
-    state: ExecutionState, call: Node, keys: Mapping[str, Any], now: float
+    state: ExecutionState, call: Node, keys: Mapping[str, Any], arguments: Any, now: float
 ) -> Preparing[None]:
-    """Gives a call that is to run again the keys that its function has now. Raises Refused."""
+    """Gives a call that is to run again the keys and any arguments it has now. Raises Refused."""
     assert call.parent
     step = state.step(call)
     if step.status != StepStatus.PENDING or not call.is_process:
         return
+    if arguments is not None:
+        state.edit(call).item = json.dumps(arguments)
     plan = yield from _plan_of(state, call.parent, name_of_call(call.path), keys)
     like = plan.top[0]
     # Its retry was allowed on the understanding that its verify is asked first.
@@ -75,9 +77,8 @@ def _plan_of(
         plan = yield from MakeCall(_with_mark(flow, step), flow.definition, state.record)
     except Refused as error:
         raise Refused(f"{name}: {error}") from None
-    if plan.definition.hash not in state.plan.called:
-        state.changes.plans.append(plan)
-        state.changes.has_moved = True
+    state.changes.plans.append(plan)  # even one that it has called before may have been pruned
+    state.changes.has_moved |= plan.definition.hash not in state.plan.called
     return plan
 
 

@@ -86,11 +86,10 @@ def _ending_when_done(state: ExecutionState) -> Ending:
     loops = [loop for loop, count in state.index.tolerated.items() if count and loop.phase == phase]
     tolerated = (item for loop in loops for item in loop.children if state.step(item).is_tolerated)
     if bad := [item for item in tolerated if not _is_covered(state, item)]:
-        in_doubt = [item for item in bad if state.step(item).status == StepStatus.INTERRUPTED]
-        late = [item for item in bad if state.step(item).status == StepStatus.COMPLETED]
-        others = {*in_doubt, *late}
-        failed = [item for item in bad if item not in others]
-        kinds = {"In doubt": in_doubt, "Failed": failed, "Completed too late": late}
+        names = {StepStatus.INTERRUPTED: "In doubt", StepStatus.COMPLETED: "Completed too late"}
+        kinds: dict[str, list[Node]] = {"In doubt": [], "Failed": [], "Completed too late": []}
+        for item in bad:
+            kinds[names.get(state.step(item).status, "Failed")].append(item)
         lists = "".join(f" {kind}: {listed(items)}." for kind, items in kinds.items() if items)
         message = f"Its loops went on past bad items.{lists}"
         return Ending(Status.FAILED, "items_failed", message)

@@ -14,7 +14,7 @@ from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.telling import may_be_told, may_have_effects
 from onward.rules.executions.template_scope import is_wanted, kept, loop_output, outputs_of
 from onward.rules.executions.wording import listed
-from onward.rules.records import RAN_BEFORE, STANDS, StepRecord
+from onward.rules.records import StepRecord
 from onward.rules.transitions import DONE, Status, StepStatus
 
 
@@ -27,8 +27,8 @@ def end_step(state: ExecutionState, node: Node, status: StepStatus, at: float) -
     state.move_step(node, status)
     step.finished_at, step.due_at, step.pool = at, None, None
     step.is_unclear &= status not in DONE
-    if step.message in (RAN_BEFORE, STANDS) and status == StepStatus.COMPLETED:
-        step.message = None
+    if status == StepStatus.COMPLETED:
+        step.key_is_spent = step.owes_undo = False
     if node.undoes and status == StepStatus.COMPLETED:
         message = f"Step '{node.undoes.path}' was undone."
         state.audit(at, "step.undone", "compensated", message, step=node.undoes)

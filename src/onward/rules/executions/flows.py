@@ -67,9 +67,9 @@ def _hear(
     state: ExecutionState, flow: Node, talk: Conversation, said: dict[str, Any], now: float
 ) -> Preparing[None]:
     first = state.step(flow).unmatched_from
-    for number, keys in said["again"]:
+    for number, keys, arguments in said["again"]:
         if first is not None and number >= first:
-            yield from take_new_keys(state, flow.children[number], keys, now)
+            yield from take_new_keys(state, flow.children[number], keys, arguments, now)
     _note_matched(state, flow, said["matched"])
     if "changed" in said:
         call = flow.children[said["matched"]]

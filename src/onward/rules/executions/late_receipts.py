@@ -8,6 +8,7 @@ from onward.errors import NotFound
 from onward.rules.executions.end_execution import advance_idle
 from onward.rules.executions.end_step import close_given_up, end_step
 from onward.rules.executions.receipts import (
+    ended_at,
     is_unclear,
     note_artifacts,
     take_failure,
@@ -56,7 +57,7 @@ def take_late_receipt(
     step.error, step.is_unclear = receipt.error, is_unclear(receipt) or step.attempts > 1
     note_artifacts(step, receipt)
     if receipt.outcome == Outcome.COMPLETED:
-        end_step(state, node, StepStatus.COMPLETED, receipt.at or now)
+        end_step(state, node, StepStatus.COMPLETED, ended_at(step, receipt, now))
         step.output, step.doubt = receipt.output, None
     elif receipt.outcome == Outcome.FAILED and step.status == StepStatus.INTERRUPTED:
         _fail_as_if_on_time(state, node, receipt, now)
@@ -74,7 +75,7 @@ def _fail_as_if_on_time(state: ExecutionState, node: Node, receipt: Receipt, now
     step.doubt = step.finished_at = None
     state.move_step(node, StepStatus.PENDING)
     state.move_step(node, StepStatus.RUNNING)
-    take_failure(state, node, receipt, receipt.at or now, now)
+    take_failure(state, node, receipt, ended_at(step, receipt, now), now)
 
 
 def _clear_doubt(state: ExecutionState, node: Node, now: float) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from onward.core.attempts import AttemptNumber
 from onward.definitions.workflows.node import Node
-from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE, UNDO
+from onward.definitions.workflows.paths import FINALLY, MAIN, ON_FAILURE, UNDO, is_within
 from onward.definitions.workflows.plan import Plan
 from onward.errors import Conflict
 from onward.rules.executions.latest import (
@@ -28,6 +28,7 @@ from onward.rules.executions.undo import (
     has_begun_undoing,
     left_standing,
     line_up_undos,
+    past_undoing,
     unclear,
     undone,
     unfinished_undos,
@@ -118,7 +119,7 @@ def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
     renewed = _from(gone)
     resets = renewed | _from(starts)
     # Only its old key can keep a service from repeating an effect that stands, or may.
-    standing = {node.path for step in left_standing(state) for node in step.with_descendants()}
+    standing = _standing(state)
     renewed -= standing | {path for path, step in state.steps.items() if step.is_unclear}
     phase = FINALLY if _only_finally_is_left(state, plan, resets) else MAIN
     stale = outdated(state, plan, spares_steps=False) | (standing & resets)
@@ -126,6 +127,9 @@ def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
     if starts and starts[0].phase == UNDO:
         _require_undo_left(state, starts[0])
         phase, resets, renewed, stale = UNDO, set(), set(), set()
+    dropped = standing - plan.nodes.keys()  # rounds and calls, which may be added again
+    for top in _from(starts) if dropped else ():
+        dropped = {path for path in dropped if not is_within(path, top)}
     if phase == MAIN:
         resets |= handlers_in(state, plan)
     reopened = resets | stale | {loop.path for loop in tolerant_loops(state, plan)}
@@ -168,7 +172,7 @@ def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
         start=start,
         phase=phase,
         resets=resets,
-        outdated=stale,
+        outdated=stale | dropped,
         keeps=[node.path for node in kept if not node.children and node.phase != UNDO],
         runs=[node.path for node in runs],
         repeats=[
@@ -191,6 +195,13 @@ def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
         settles=settles,
         handled=handled if phase == MAIN and any(n.is_unsafe for n in kept) else [],
     )
+
+
+def _standing(state: ExecutionState) -> set[str]:
+    """Returns the steps whose effects were to be undone and were not, with those inside them."""
+    paths = [node.path for node in left_standing(state)]
+    paths += past_undoing(state) if state.undos else ()
+    return {*paths, *(step.path for path in paths for step in state.window.records_within(path))}
 
 
 def _from(starts: list[Node]) -> set[str]:

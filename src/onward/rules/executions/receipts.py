@@ -29,7 +29,7 @@ _KILLS: dict[str, str] = {
 
 def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float) -> None:
     step = state.edit(node)
-    at = receipt.at or now
+    at = ended_at(step, receipt, now)
     state.changes.ended.append((node.path, step.number, receipt._replace(at=at)))
     _tell_of_mishaps(state, node, receipt, now)
     if not step.is_asking:
@@ -57,6 +57,12 @@ def take_receipt(state: ExecutionState, node: Node, receipt: Receipt, now: float
         end_step(state, node, StepStatus.INTERRUPTED, at).error = receipt.error
     if node.parent:
         close_given_up(state, node, now)
+
+
+def ended_at(step: StepRecord, receipt: Receipt, now: float) -> float:
+    """Believes another machine's clock only as far as it can be right. Undos go by these times."""
+    at = receipt.at or now
+    return at if (step.started_at or 0) <= at <= now else now
 
 
 def take_failure(

@@ -15,7 +15,7 @@ from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.undo import ending_to_go_back_to
 from onward.rules.executions.verify import doubt_about, note_inputs
 from onward.rules.executions.went_back import may_be_forgotten_finally
-from onward.rules.records import RAN_BEFORE, STANDS, StepRecord
+from onward.rules.records import StepRecord
 from onward.rules.transitions import DONE, STOPPED_SHORT, Status, StepStatus
 
 
@@ -40,10 +40,12 @@ def reset(
     _drop_added_steps(state, nodes, set(nodes) if new_keys else set(), keeps_calls_of)
 
 
-def _clear(state: ExecutionState, nodes: list[Node], *, new_keys: bool) -> None:
+def _clear(
+    state: ExecutionState, nodes: list[Node], *, new_keys: bool, spared: Collection[str] = ()
+) -> None:
     for node in nodes:
         if new_keys:
-            _forget_earlier_reset(state, node)
+            _forget_earlier_reset(state, node, spared)
         old = state.step(node)
         if old.status == StepStatus.PENDING and old.started_at is None:
             continue
@@ -51,9 +53,7 @@ def _clear(state: ExecutionState, nodes: list[Node], *, new_keys: bool) -> None:
         # Nobody would send its event again, so the step keeps that until it is reached.
         keeps_event = node.parking is Parking.FOR_EVENT and has_completed and not new_keys
         is_new_effect = new_keys and has_completed
-        message = old.message if old.message in (RAN_BEFORE, STANDS) else None
-        if has_completed and not new_keys and (node.is_process or node.module):
-            message = STANDS if node.undo else RAN_BEFORE
+        is_repeat = has_completed and not new_keys and bool(node.is_process or node.module)
         reopen(state, node)
         state.changes.steps[node.path] = state.steps[node.path] = StepRecord(
             path=old.path,
@@ -62,7 +62,8 @@ def _clear(state: ExecutionState, nodes: list[Node], *, new_keys: bool) -> None:
             generation=old.generation + is_new_effect,
             inputs=old.inputs if keeps_event else None,
             output=old.output_text if keeps_event else None,
-            message=message,
+            key_is_spent=old.key_is_spent or is_repeat,
+            owes_undo=old.owes_undo or (is_repeat and node.undo is not None),
             item=old.item,
             position=old.position,
             questions=old.questions,
@@ -74,15 +75,15 @@ def _clear(state: ExecutionState, nodes: list[Node], *, new_keys: bool) -> None:
         )
 
 
-def _forget_earlier_reset(state: ExecutionState, node: Node) -> None:
+def _forget_earlier_reset(state: ExecutionState, node: Node, spared: Collection[str]) -> None:
     """Takes away the keys and events that a reset has left, even to steps that it has dropped."""
     has_dropped = node.is_open_ended and not node.children
     for step in list(state.window.records_within(node.path)) if has_dropped else [state.step(node)]:
-        is_spent = step.message in (RAN_BEFORE, STANDS) and not (step.is_unclear or step.doubt)
+        is_spent = step.key_is_spent and not (step.is_unclear or step.doubt or step.path in spared)
         if is_spent or (step.output and step.status == StepStatus.PENDING):
             state.changes.steps[step.path] = state.steps[step.path] = step
             step.generation, step.output = step.generation + is_spent, None
-            step.message = STANDS if step.message == STANDS else None
+            step.key_is_spent &= not is_spent
 
 
 def _drop_added_steps(
@@ -236,7 +237,7 @@ def requeue(
     _clear(state, stale, new_keys=False)
     for node in (node for node in fresh if node.path in renewed and state.step(node).attempts):
         state.edit(node).renewals += 1
-    _clear(state, fresh, new_keys=True)
+    _clear(state, fresh, new_keys=True, spared=with_old_keys - state.plan.nodes.keys())
     both = {*fresh, *stale}
     _drop_added_steps(state, [node for node in everything if node in both], set(fresh))
     for node in (node for node in fresh if node.path in renewed and state.step(node).doubt):

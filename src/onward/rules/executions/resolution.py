@@ -18,7 +18,7 @@ from onward.rules.executions.telling import has_no_result
 from onward.rules.executions.undo import has_begun_undoing, undone, unfinished_undos
 from onward.rules.executions.went_back import may_be_forgotten_finally, may_repeat
 from onward.rules.executions.wording import listed
-from onward.rules.records import STANDS, STILL_TO_RESOLVE
+from onward.rules.records import STILL_TO_RESOLVE
 from onward.rules.transitions import FINISHED, STOPPED_SHORT, Status, StepStatus
 
 
@@ -72,7 +72,7 @@ def resolve(
         end_step(state, node, StepStatus.SKIPPED if skip else StepStatus.COMPLETED, now)
     step = state.edit(node)
     step.output = None if skip else output or "null"
-    step.error, step.doubt, step.message = None, None, STANDS if step.message == STANDS else None
+    step.error = step.doubt = step.message = None
     step.resolved_by = actor
     step.is_tolerated = step.is_tolerated and (node.is_item or not stops_undoing)
     state.changes.freed.append(path)

@@ -154,7 +154,7 @@ def _start_control(
         yield from go_on_listing(state, node)
     if step.is_listed:  # a loop that starts again keeps the items that it has
         return deadline
-    zone, describe = zone_in(state, node.home), partial(_describe_module, node)
+    zone, describe = zone_in(state.plan, node.home), partial(_describe_module, node)
     match node.control.start(StartContext(scope, now, deadline, zone, describe)):
         case Park(until, message, event):
             step.message = f"waits for the event '{event}'" if event else message

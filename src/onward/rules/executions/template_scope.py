@@ -23,7 +23,7 @@ from onward.definitions.templates.render import (
 from onward.definitions.workflows.model import Workflow
 from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import split_item
-from onward.definitions.workflows.plan import output_references, path_in
+from onward.definitions.workflows.plan import Plan, output_references, path_in
 from onward.rules.executions.state import ExecutionState
 from onward.rules.records import StepRecord
 from onward.rules.transitions import Status, StepStatus
@@ -76,7 +76,7 @@ def until_holds(state: ExecutionState, loop: Node, last: StepRecord) -> bool:
 def _scope_in(state: ExecutionState, module: Node | None, uses: Iterable[Reference]) -> Scope:
     """Returns only what `uses` names, so that a template's cost does not grow with the workflow."""
     record, workflow = state.record, state.plan.workflow
-    scope: Scope = {ZONE: zone_in(state, module)}
+    scope: Scope = {ZONE: zone_in(state.plan, module)}
     for root, name, member in uses:
         if root == "steps" and name:
             view = scope.setdefault("steps", {}).setdefault(name, {})
@@ -102,11 +102,11 @@ def _scope_in(state: ExecutionState, module: Node | None, uses: Iterable[Referen
     return scope
 
 
-def zone_in(state: ExecutionState, module: Node | None) -> str:
+def zone_in(plan: Plan, module: Node | None) -> str:
     """Returns the `timezone` of the nearest module that states one, or else the workflow's zone."""
     while module and module.module and not module.module.timezone:
         module = module.home
-    return (module and module.module and module.module.timezone) or state.plan.workflow.zone
+    return (module and module.module and module.module.timezone) or plan.workflow.zone
 
 
 def stand_ins(state: ExecutionState) -> dict[str, str]:

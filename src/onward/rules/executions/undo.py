@@ -10,7 +10,7 @@ from onward.definitions.workflows.paths import MAIN, UNDO, undo_of
 from onward.rules.executions.added_steps import set_undos
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.wording import listed, listed_paths
-from onward.rules.records import STANDS, Ending, StepRecord
+from onward.rules.records import Ending, StepRecord
 from onward.rules.transitions import DONE, Status, StepStatus
 
 _UNDOING_REASONS = ("step_failed", "timed_out", "requested")
@@ -22,7 +22,7 @@ def calls_for_undos(state: ExecutionState, ending: Ending) -> bool:
         return False
     state.unfold()
     may_complete = any(n.undo for node in state.running for n in (node, *node.ancestors()))
-    return bool(may_complete or state.undos or _not_lined_up(state) or _forgotten(state))
+    return bool(may_complete or state.undos or _not_lined_up(state) or past_undoing(state))
 
 
 def line_up_undos(state: ExecutionState, *, past_doubt: bool = False) -> None:
@@ -86,7 +86,7 @@ def with_word_of_undos(state: ExecutionState, ending: Ending, now: float) -> End
         message = f"Undoing stopped, as {why}. It needs a person. Not undone: {listed(left)}."
         state.audit(now, "undo.stopped", reason, message, step=at)
         said += f"\n{message}"
-    if forgotten := _forgotten(state):
+    if forgotten := past_undoing(state):
         why = "Undoing left out steps that were due to run again, as their results are gone"
         message = f"{why}. It needs a person. Not undone: {listed_paths(forgotten)}."
         state.audit(now, "undo.stopped", "result_gone", message)
@@ -103,9 +103,9 @@ def ending_to_go_back_to(state: ExecutionState) -> Ending:
     return ending._replace(message=ending.message.partition("\n")[0])
 
 
-def _forgotten(state: ExecutionState) -> list[str]:
+def past_undoing(state: ExecutionState) -> list[str]:
     """Returns the steps that had their effect, but lost the result which their undo would need."""
-    return sorted(s.path for s in state.window.records_within(None) if s.message == STANDS)
+    return sorted(step.path for step in state.window.records_within(None) if step.owes_undo)
 
 
 def _not_lined_up(state: ExecutionState) -> list[Node]:

@@ -92,7 +92,7 @@ class BucketAttemptRun(AttemptRun):
             try:
                 yield from download.fetch(self._stored, self._folder, own)
             except NotFound:
-                yield from download.fetch(self._stored, self._folder, own._replace(is_stored=False))
+                yield from download.fetch(self._stored, self._folder, own._replace(has_files=False))
 
     def _persist(self, transfer: Transfer, purpose: str, grace_seconds: float) -> Waiting[bool]:
         """Tries until it is done, or the attempt is told to stop. Returns whether it is done."""

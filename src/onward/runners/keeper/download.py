@@ -31,7 +31,7 @@ def forget_holder(folder: str, attempt: str) -> None:
 def is_here(folder: str, need: ArtifactRef) -> bool:
     holders = _holders(folder, need.attempt)
     is_held = need.attempt in holders or _name_of(need) in holders
-    is_right = is_held or not (holders or need.is_stored)
+    is_right = is_held or not (holders or need.has_files)
     return is_right and os.path.isdir(paths.artifacts_folder(folder, need.step))
 
 
@@ -45,7 +45,7 @@ def fetch(stored: ExecutionObjects, folder: str, need: ArtifactRef) -> Iterator[
     with _locked(f"{note}.lock"):
         if is_here(folder, need):
             return
-        entries = stored.manifest(need.attempt) if need.is_stored else []
+        entries = stored.manifest(need.attempt) if need.has_files else []
         if entries is None:
             raise NotFound(f"the artifacts of '{need.step}' are not in {stored.bucket}")
         remove_tree(partial)
@@ -65,7 +65,7 @@ def fetch(stored: ExecutionObjects, folder: str, need: ArtifactRef) -> Iterator[
 
 def _name_of(need: ArtifactRef) -> str:
     """An empty folder must not pass for files that a lost host may yet upload."""
-    return need.attempt if need.is_stored else f"{need.attempt}:empty"
+    return need.attempt if need.has_files else f"{need.attempt}:empty"
 
 
 def _fill(

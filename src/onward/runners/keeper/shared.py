@@ -28,8 +28,8 @@ class KeeperState:
         self.interpreters = Interpreters(self.loop, self.project)
         self.has_engine = True
         self.needs: dict[str, Sequence[ArtifactRef]] = {}
-        self.fetched: set[str] = set()  # the lists of `needs` that have been brought here whole
         """An engine sends each list once, and after that only its name."""
+        self.fetched: set[str] = set()  # the lists of `needs` that have been brought here whole
         self.listeners: dict[str, Callable[[str], None]] = {}
         """For each flow's body, what takes its engine's answers."""
         self.say: Callable[[str, str], None] = lambda attempt, text: None
