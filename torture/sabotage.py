@@ -400,7 +400,7 @@ SABOTAGES = [
         [
             (
                 _LATE,
-                "take_failure(state, node, receipt, receipt.at or now,",
+                "take_failure(state, node, receipt, ended_at(step, receipt, now),",
                 "end_step(state, node, StepStatus.FAILED,",
             )
         ],
@@ -445,7 +445,7 @@ SABOTAGES = [
         "follow an end anew after the ledger has forgotten that",
         LONG_SIMULATOR,
         "a follower's step ran twice",
-        [("engine/triggers/after.py", "if _has_gone_back(ledger, ended):", "if False:")],
+        [("engine/triggers/after.py", "if may_have_ended_before:", "if False:")],
     ),
     Sabotage(
         "let a repair take in a change upstream",
@@ -519,6 +519,54 @@ SABOTAGES = [
                 "SyncEnd.COMPLETED if record.reason",
             )
         ],
+    ),
+    Sabotage(
+        "give a step the files of a first attempt",
+        LONG_SIMULATOR,
+        "a step got the files of another attempt",
+        [
+            (
+                "rules/executions/artifact_deps.py",
+                "step.stored_by or step.last_attempt)",
+                "step.last_attempt._replace(nth=1))",
+            )
+        ],
+    ),
+    Sabotage(
+        "take a bucket's word for files that it has lost",
+        LONG_SIMULATOR,
+        "it resumed without its files",
+        [("engine/recovery/facts.py", "if need.attempt not in in_bucket]", "if False]")],
+    ),
+    Sabotage(
+        "launch a step without its secrets",
+        SIMULATOR,
+        "a step got no value for its secret",
+        [("rules/executions/launch.py", "secrets=stand_ins(state),", "")],
+    ),
+    Sabotage(
+        "look for a worker's step on this host",
+        SIMULATOR,
+        "it read the journal of another host",
+        [("runners/router.py", "= [queues, *elsewhere]", "= [*elsewhere]")],
+    ),
+    Sabotage(
+        "let an agent's tool count as idempotent",
+        LONG_SIMULATOR,
+        "2: an unsafe repeat",
+        [("actions/agent.py", '"idempotent": tools[name]["idempotent"]}', '"idempotent": True}')],
+    ),
+    Sabotage(
+        "prune an execution whose step still runs",
+        LONG_SIMULATOR,
+        "it pruned an execution that still ran",
+        [("ledger/prune.py", "execution = id AND outcome IS NULL", "FALSE")],
+    ),
+    Sabotage(
+        "forget the ticks of a pruned execution",
+        LONG_SIMULATOR,
+        "a tick ran twice",
+        [("ledger/prune.py", '"sent_events", "audit"):', '"sent_events", "audit", "ticks"):')],
     ),
     Sabotage(
         "write a receipt before the artifacts are flushed",

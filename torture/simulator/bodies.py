@@ -1,8 +1,11 @@
 """The bodies of fake flows. Each is the real replay, run from the top whenever it has news."""
 
 import random
+from collections import Counter
 from contextlib import suppress
+from unittest.mock import patch
 
+from onward.actions import agent
 from onward.core.attempts import Outcome, Receipt
 from onward.errors import StepFailed
 from onward.flows.body import Body
@@ -31,7 +34,8 @@ class Bodies:
         body, receipt = Body(launch.job.arguments["history"], said.append, receive), None
         try:
             with suppress(_Blocked):
-                body.run(self._program, {"body": body, "process": process})
+                program = self._agent if "agent" in launch.job.call else self._program
+                body.run(program, {"body": body, "process": process})
                 receipt = Receipt(launch.attempt, Outcome.COMPLETED, self._fleet.time, "1")
         except StepFailed as error:
             receipt = Receipt(launch.attempt, Outcome.FAILED, self._fleet.time, error=str(error))
@@ -59,6 +63,20 @@ class Bodies:
         for call in started:
             self._collect(body, *call)
 
+    def _agent(self, body, process):
+        """Runs the real agent. Each attempt of a turn gets another answer from the model."""
+        launch, counts = process.launch, Counter()
+
+        def call(name, step, arguments, identity=None):
+            number = body.start(name, step, arguments, waits=True, identity=identity)
+            own = launch.execution, f"{launch.step}/{name}[{counts[name]}]"
+            counts[name] += 1
+            result = self._collect(body, number, own, arguments, catches=False)
+            return _reply(random.Random(str(result))) if name == "turn" else result
+
+        with patch.object(agent.controls, "call", call):
+            agent.run(**launch.job.arguments["arguments"])
+
     def _collect(self, body, number, step, arguments, catches):
         try:
             result = body.result(number)
@@ -70,3 +88,10 @@ class Bodies:
             self._witness.on_telling(*step)
             made_with = self._witness.arguments.get(str(result), arguments)
             hold(made_with == arguments, "a flow got the result of another call")
+            return result
+
+
+def _reply(dice):
+    calls = [{"id": "c", "name": "pair", "arguments": "{}"}] * dice.choice([0, 0, 0, 1, 2])
+    tokens = {"input": 1, "output": 1}
+    return {"text": "Done", "toolCalls": calls, "message": {}, "model": "m", "tokens": tokens}

@@ -64,7 +64,7 @@ class Controls:
         hold(open_attempts or not self._ledger.places.holders(POOL), "a pool has leaked a place")
         counted = self._ledger.database.rows("SELECT status, count(*) FROM executions GROUP BY 1")
         hold(self._ledger.totals.executions() == dict(counted), "the totals have drifted")
-        for id in ids:
+        for id in filter(self._ledger.executions.get, ids):
             kept = len(self._ledger.sent_events.not_taken(id))
             hold(kept >= self._events[id], "an event was lost")
 

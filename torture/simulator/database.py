@@ -26,6 +26,8 @@ CREATE TEMP TRIGGER h AFTER UPDATE OF is_unconfirmed ON attempts
     WHEN new.is_unconfirmed <> old.is_unconfirmed BEGIN SELECT seen(
         iif(new.is_unconfirmed, 'lost', 'heard'), new.execution, new.step, new.mark, new.number
     ); END;
+CREATE TEMP TRIGGER i AFTER DELETE ON executions
+    BEGIN SELECT seen('pruned', old.id, old.uid, old.status, NULL); END;
 CREATE TEMP TRIGGER d AFTER INSERT ON attempts
     BEGIN SELECT seen('attempt', new.execution, new.step, new.mark, new.number); END;
 """
@@ -57,7 +59,7 @@ class WatchedDatabase(Sqlite):
         return self._connection.serialize("main")
 
     def replace(self, contents):
-        self.run("".join(f"DROP TRIGGER {name};" for name in "abcdefgh"))
+        self.run("".join(f"DROP TRIGGER {name};" for name in "abcdefghi"))
         self._connection.deserialize("main", contents)
         self.run(_WATCHES)
 

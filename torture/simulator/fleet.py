@@ -79,7 +79,7 @@ class Fleet:
                     if process.launch.fence and (
                         process.launch.is_repeatable or process.launch.batch
                     ):
-                        self._fence_off(process)
+                        self.fence_off(process)
 
     def live_hosts(self):
         return {host.name for host in self.hosts if self.time < host.renewed_at + LEASE_SECONDS}
@@ -114,7 +114,7 @@ class Fleet:
         host.is_gone = True
         self.hosts.append(Host(f"@{self._new_name()}"))
 
-    def _fence_off(self, process):
+    def fence_off(self, process):
         self._on_kill(process)
         receipt = Receipt(process.launch.attempt, Outcome.STOPPED, self.time, error="was stopped")
         self.end(process, receipt._replace(killed=Kill.LEASE))

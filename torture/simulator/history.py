@@ -53,6 +53,8 @@ class History:
             (self._edit_flows,): plan.has_flows,
             (self._edit_workflow,): self._dice.random() < 0.2,
             (self._change_sources, self._change_sources, self._edit_recipe): 2 * has_assets,
+            (self._lose_worker,): 3 * bool(plan.step_on_queue),
+            (person.prune,): 2 * (self._dice.random() < 0.2),
             (person.look,): 2,
             (person.answer,): 2,
             (person.retry,): 2,
@@ -124,7 +126,10 @@ class History:
 
     def _disaster(self):
         world, dice = self._world, self._dice
-        kind, keepers = dice.randrange(3), list(self._fleet.keepers.values())
+        kind, keepers = (
+            dice.randrange(3),
+            [k for k in self._fleet.keepers.values() if not k.host.is_gone],
+        )
         if kind == 0 and world.engines:
             world.kill(dice.choice(list(world.engines)))
         elif kind == 1 and keepers:
@@ -134,6 +139,9 @@ class History:
             if self._fleet.is_shared and dice.random() < 0.3:
                 self.trace.append(f"{host.name} is gone")
                 self._fleet.replace(host)
+
+    def _lose_worker(self):
+        self._world.workers.lose_one(self._dice)
 
     def _drain(self):
         for engine, _ in list(self._world.engines.values())[:1]:
@@ -165,6 +173,7 @@ class History:
             world.lose_power(self._fleet.hosts)
             (contents, noted, counted), self._backup, self._person.room = self._backup, None, 0
             world.database.replace(contents)
+            world.workers.forget()
             witness.on_going_back(noted)
             world.controls.on_going_back(counted)
             for checker in (world.consent, world.outcomes, world.lost):
@@ -284,7 +293,8 @@ class History:
         witness, steps_of = self._world.witness, self._ledger.steps_of
         steps = {(id, s.path): s for id in self._world.ids for s in steps_of(id).within(None)}
         for key, output in witness.results.items():
-            hold(steps[key].output == output, "1: a result was lost")
+            if key[0] not in self._world.storage.pruned:
+                hold(steps[key].output == output, "1: a result was lost")
         for (id, path), step in steps.items():
             if step.position is not None and not witness.may_be_excused(path):
                 hold(step.status in DONE, "it completed without an item")

@@ -99,6 +99,10 @@ class Person:
         rule = partial(resolution.resolve, output=None if skip else "1", skip=skip)
         self._decide_step(id, STOPPED, rule)
 
+    def prune(self):
+        with self._command() as services:
+            services.pruner.prune(self._dice.choice([0, 5]), _ACTOR)
+
     def confirm_ledger(self):
         with self._command() as services:
             services.orphans.record()

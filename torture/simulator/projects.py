@@ -11,6 +11,7 @@ from onward.core.attempts import Job
 from onward.definitions.assets.graph import Asks, Asset, Check, Entry, Graph, Stage, Sync
 from onward.definitions.settings.model import Settings
 from onward.definitions.workflows.catalog import Catalog
+from torture.simulator.workers import QUEUE
 
 HARMLESS = 75
 POOL = "p"
@@ -34,6 +35,7 @@ CALLS = {
     "w0": {"type": "sub_workflow", "module": "w0"},
 }
 """The steps that flows call, by name."""
+TURN = _CALL | {"idempotent": True}  # an agent's call of its model
 _HIDE_AN_OUTPUT = {"verify", "forEach", "repeat", "when", "continueOnFailure"}
 _POLICIES = ["RESUME_FROM_LAST_INCOMPLETE", "RESUME_UNLESS_IN_DOUBT"] * 3
 _POLICIES += ["RESUME_FROM_START", "ABORT"]
@@ -59,6 +61,12 @@ class Project:
                 {"id": "s0", "run": "work", "compensate": {"run": "work"}},
                 {"id": "s1", "run": "work", "env": _taking("s0"), **keys},
             ]
+        more = random.Random(f"more {seed}")
+        has_bucket, has_workers = more.random() < 0.3, seed % 10 in (3, 8)
+        if seed % 10 == 5:  # an agent is the flow of Onward's own
+            flows[2]["steps"].append(_agent(more, f"s{len(flows[2]['steps'])}"))
+        for flow in flows:
+            _vary(more, flow, has_workers)
         flows[2]["recovery"]["onDefinitionChange"] = "stop" if seed % 3 else "continue"
         self._flows = [*flows, _follower(dice), {"name": "pair", "steps": _PAIR}, _LOAD]
         self.catalog, self.listing = _read(self._flows)
@@ -72,6 +80,8 @@ class Project:
             maxSyncConcurrency=dice.randint(1, 3),
             cooldownInitialSecs=1,
             cooldownMaxSecs=2,
+            temporal={"address": "localhost:1"},
+            backend={"type": "s3", "bucket": "b"} if has_bucket else None,
         )
 
     @cached_property
@@ -181,7 +191,24 @@ def _steps(dice, level, prefix, count):
 
 
 def _taking(source):
-    return {"SOURCE": source, "VALUE": f"{{{{ steps.{source}.output }}}}"}
+    value, files = (f"{{{{ steps.{source}.{part} }}}}" for part in ("output", "artifacts"))
+    return {"SOURCE": source, "VALUE": value, "FILES": files}
+
+
+def _agent(dice, id):
+    tools = [{"module": "pair", "approve": dice.random() < 0.3}]
+    keys = {"url": "http://localhost:1", "model": "m", "prompt": "Help", "tools": tools}
+    return {"id": id, "type": "agent", **keys}
+
+
+def _vary(dice, flow, has_workers):
+    """Puts some steps on a queue, and gives some a secret."""
+    for step in (step for step in flow["steps"] if "run" in step):
+        if has_workers and dice.random() < 0.6:
+            step["queue"] = QUEUE
+        if dice.random() < 0.2:
+            flow["secrets"] = ["TOKEN"]
+            step["env"] = step.get("env", {}) | {"TOKEN": "{{ secrets.TOKEN }}"}
 
 
 def _process(dice):

@@ -7,7 +7,7 @@ from onward.definitions.workflows.calls import tree_of
 from onward.definitions.workflows.model import parse_workflow
 from onward.definitions.workflows.paths import is_within
 from torture.simulator.new_keys import NewKeys
-from torture.simulator.projects import CALLS, NOTE
+from torture.simulator.projects import CALLS, NOTE, TURN
 from torture.verdict import hold
 
 UNDO = "@undo/"
@@ -19,7 +19,7 @@ _EVENTS["INTERRUPTED", "RUNNING"] = "execution.auto_resume"
 
 @cache
 def _call(name):
-    tree = tree_of({"name": "call", "steps": [{**CALLS[name], "id": name}]})
+    tree = tree_of({"name": "call", "steps": [{**CALLS.get(name, TURN), "id": name}]})
     return parse_workflow(tree, []).steps[0]
 
 
@@ -103,7 +103,9 @@ class Witness:
             self.undone[step] = self.keys.get(step)
 
     def may_be_excused(self, path):
-        return any(one.continue_on_failure_ or one.type == "flow" for one in self.steps_to(path))
+        return any(
+            one.continue_on_failure_ or one.type in ("flow", "agent") for one in self.steps_to(path)
+        )
 
     def on_start(self, launch, running, now):
         step = launch.execution, launch.step
@@ -154,6 +156,8 @@ class Witness:
                 self._follow_steps(id, seen["step"], events)
                 self._follow_keys(id, seen, events)
                 for path, type, reason in seen["event"]:
+                    if (type, reason) == ("step.resolved", "skipped") and path.startswith(UNDO):
+                        self.undone.pop((id, path.removeprefix(UNDO)), None)  # so a person says
                     if type == "step.resolved" or (type == "verify.answered" and reason[0] != "n"):
                         self.unsettled.discard((id, path))
                         # This says that its effect stands, whatever undo the ledger has forgotten.

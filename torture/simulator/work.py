@@ -16,9 +16,9 @@ def _is_step(launch):
 
 
 class Work:
-    def __init__(self, dice, fleet, witness, outcomes, warehouse):
+    def __init__(self, dice, fleet, witness, outcomes, warehouse, storage):
         self._dice, self._fleet, self._witness, self._warehouse = dice, fleet, witness, warehouse
-        self._outcomes = outcomes
+        self._outcomes, self._storage = outcomes, storage
         self.trouble = 0
         self.bodies = Bodies(dice, fleet, witness)
 
@@ -54,8 +54,8 @@ class Work:
         is_step = _is_step(launch)
         if is_step and error == _BROKE_OFF:
             receipt = receipt._replace(is_harmless=True, made_progress=True)
-        if is_step and outcome == Outcome.COMPLETED and dice.random() < 0.2:
-            receipt = receipt._replace(artifacts=["file"])
+        if is_step and outcome == Outcome.COMPLETED:
+            receipt = self._storage.leave_files(launch, receipt)
         if is_step and error == _TIMED_OUT:
             receipt = receipt._replace(is_cut_short=True)
         if is_step and process.has_had_effect and outcome != Outcome.COMPLETED:

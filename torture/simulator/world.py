@@ -23,7 +23,6 @@ from onward.ledger.ledger import Ledger
 from onward.ledger.notifications import Routing
 from onward.rules.assets.reconcile import Limits
 from onward.runners.router import Router
-from onward.runners.temporal.runner import QueueRunner
 from torture.simulator.consent import Consent
 from torture.simulator.controls import Controls
 from torture.simulator.database import WatchedDatabase
@@ -32,9 +31,11 @@ from torture.simulator.lost_attempts import LostAttempts
 from torture.simulator.outcomes import Outcomes
 from torture.simulator.projects import Files, project_of
 from torture.simulator.runner import Leader, LiveEngines, Runner
+from torture.simulator.storage import Storage
 from torture.simulator.warehouse import Warehouse
 from torture.simulator.witness import Witness
 from torture.simulator.work import Work
+from torture.simulator.workers import Queues, Workers
 
 HISTORIES_PER_PROJECT = 20
 
@@ -74,13 +75,20 @@ class World:
         self.clock = Clock(lambda: fleet.time, lambda: fleet.time, self._pause)
         self.database = WatchedDatabase(self._gap, self._mishap, self._on_commit)
         routing = Routing(has_quiet_restarts=dice.random() < 0.5)
-        self.ledger = ledger = Ledger(self.database, str, routing, _CountInMemory)
+        self.ledger = ledger = Ledger(
+            self.database,
+            "/{}".format,
+            routing,
+            _CountInMemory,
+            keeps_folders=project.settings.has_bucket,
+        )
         ledger.definitions._plans = project.plans
         ledger.on_finish = partial(start_followers, Path(), project.settings, ledger, self.clock)
         self.controls = Controls(project, self.witness, ledger)
         self.consent = Consent(self.files, fleet, ledger)
         self.outcomes = Outcomes(fleet, self.witness, ledger)
-        self.work = Work(dice, fleet, self.witness, self.outcomes, self.warehouse)
+        self.storage, self.workers = Storage(self), Workers(fleet)
+        self.work = Work(dice, fleet, self.witness, self.outcomes, self.warehouse, self.storage)
         self.lost = LostAttempts(fleet, self.witness, ledger)
 
     @contextmanager
@@ -93,6 +101,14 @@ class World:
             patch("onward.ledger.hosts.Leases.live_hosts", self.fleet.live_hosts),
             patch("os.urandom", self.dice.randbytes),
             patch("onward.definitions.workflows.live_catalog._kept_for", lambda _: self.files),
+            patch("onward.runners.router.has_lapsed", lambda _: False),  # `fence_for` has said
+            patch("onward.engine.recovery.facts.ExecutionObjects", lambda *_: self.storage),
+            patch.multiple(
+                "onward.engine.pruner",
+                ExecutionObjects=lambda *_: self.storage,
+                remove_tree=self.storage.remove_folder,
+                keep_reserve=str,
+            ),
             patch.object(logging.getLogger("onward"), "disabled", True),
         ):
             yield
@@ -158,13 +174,13 @@ class World:
         if fleet.is_shared:
             leader = RoleLeader(self.database, engines)
             elsewhere = [OtherHosts(ledger, local, engines, host.name)]
-        no_queues = QueueRunner("", "", settings, None)
+        queues = Queues(fleet, self.workers)
         return name, Services(
             project=Path(),
             state_dir="",
             settings=settings,
             ledger=ledger,
-            runner=Router(local, no_queues, elsewhere, local.fence_for, {}),
+            runner=Router(local, queues, elsewhere, local.fence_for, settings.bucket_values),
             pools=(pools := Pools(ledger, settings.pools, self.clock)),
             preparer=Preparer(self._rows, pools.take, partial(plan_of_call, Path(), settings)),
             courier=None,
@@ -196,11 +212,13 @@ class World:
             self.controls.on_start(launch, running)
             self.consent.on_start(launch)
             self.outcomes.on_start(launch)
+            self.storage.on_start(launch)
 
     def _on_commit(self, rows):
         self.trace += rows
         self.tally.update(row[3] for row in rows if row[0] == "event")
-        for checker in (self.witness, self.controls, self.consent, self.outcomes, self.lost):
+        checkers = self.witness, self.controls, self.consent, self.outcomes, self.lost, self.storage
+        for checker in checkers:
             checker.on_commit(rows)
 
     def _gap(self):
