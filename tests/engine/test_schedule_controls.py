@@ -173,9 +173,10 @@ def test_an_invalid_follower_is_told_and_does_not_fail_the_first(project):
     project.workflow(step("b", dependsOn=["nothing"]), name="broken", triggers=[{"after": "flow"}])
     unfit = {"after": "flow", "with": {"n": "{{ trigger.execution.outputs.missing }}"}}
     project.workflow(step("b"), name="unfit", inputs={"n": {"type": "integer"}}, triggers=[unfit])
+    project.write("workflows/torn.yaml", "name: torn\ntriggers:\n  - after: flow\nsteps: [")
     assert project.api.run("flow").status == "COMPLETED"
     told = sorted(note.message for note in project.api.inbox() if note.type == "trigger.failed")
-    assert [message.split("'")[1] for message in told] == ["broken", "unfit"]
+    assert [message.split("'")[1] for message in told] == ["broken", "torn", "unfit"]
 
 
 @long

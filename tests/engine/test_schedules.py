@@ -94,6 +94,7 @@ def test_a_time_that_clocks_skip_or_repeat_runs_once(project):
 
 
 @pytest.mark.postgres
+@pytest.mark.long
 def test_one_execution_for_each_instant_through_two_servers_an_edit_and_a_restart(project):
     scheduled(project, "flow", EACH_SECOND, catchUp="all", overlap="allow")
     first, second = project.serve(), project.serve()
@@ -205,6 +206,7 @@ def test_an_asset_starts_a_workflow_once_for_each_version(project, site):
         inputs={"what": {"type": "string"}},
         triggers=[{"asset": "orders", "with": given}],
     )
+    project.write("workflows/torn.yaml", "name: torn\ntriggers: [{asset: orders}\n")
     server = project.serve()
     until(lambda: runs(project, "flow", "COMPLETED"), "the first version")
     server.kill_everything()
@@ -215,6 +217,7 @@ def test_an_asset_starts_a_workflow_once_for_each_version(project, site):
     until(lambda: site.status("orders").evaluated_at != checked, "another check")
     assert project.lines("seen") == ["orders 1", "orders 2"]
     assert [e.trigger for e in project.api.list()] == ["asset", "asset"]
+    assert [event.workflow for event in project.api.audit(type="trigger.failed")] == ["torn"] * 2
 
 
 def test_run_at_stands_in_for_a_tick(project):
@@ -305,6 +308,7 @@ main()
 """
 
 
+@pytest.mark.long
 def test_a_schedule_that_raises_stops_no_other_and_loses_no_tick(project):
     for name, zone in {"early": "UTC", "faulty": "Asia/Tokyo", "late": "UTC"}.items():
         scheduled(project, name, EACH_SECOND, timezone=zone, overlap="allow")
@@ -333,3 +337,14 @@ def test_a_tick_touches_no_other_schedule(project):
     before = until(lambda: len(served := cursors(project)) == 61 and served, "all to be served")
     wait_for_more(project, "flow", 2)
     assert [name for name, at in cursors(project).items() if at != before[name]] == ["flow"]
+
+
+@pytest.mark.long
+def test_a_tick_runs_even_if_a_server_with_older_files_drops_its_schedule(project):
+    scheduled(project, "often", "*/3 * * * * *")
+    project.serve()
+    wait_for_more(project, "often", 1)
+    project.query("DELETE FROM schedules")
+    wait_for_more(project, "often", 1)
+    first, second, *_ = instants(project, "often")
+    assert second == first + 3

@@ -243,6 +243,7 @@ def test_a_function_of_another_module_is_another_call():
     run.retry()
     assert (run.record.reason, run.launched) == ("flow_changed", ["f/send[0]"])
     assert "to shop:send, is on record, but now it calls mail:send" in run.record.message
+    assert ("execution.auto_resume.skipped", "flow_changed") in run.events
 
 
 def test_a_call_with_a_very_long_name_is_replayed():

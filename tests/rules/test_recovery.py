@@ -5,7 +5,8 @@ from harness import approval, resuming, step
 from in_memory import Run
 
 from onward.core.attempts import Outcome
-from onward.rules.executions.recovery import Ask
+from onward.rules.executions.answers import answer
+from onward.rules.executions.recovery import Ask, skip
 
 SAFE, PLAIN, CHECKED = step("a", idempotent=True), step("a"), step("a", verify="true")
 LENIENT, FROM_START = resuming("RESUME_UNLESS_IN_DOUBT"), resuming("RESUME_FROM_START")
@@ -105,3 +106,11 @@ def test_an_item_in_doubt_is_left_behind_if_its_loop_has_room():
 
 def test_receipts_that_finish_it_leave_nothing_to_decide():
     assert Run(PLAIN).crash(a=Outcome.COMPLETED).record.status == "COMPLETED"
+
+
+def test_it_is_an_alarm_if_it_does_not_resume_once_its_approval_is_answered():
+    run = Run(SAFE, approval("ok", dependsOn=[]), recovery=resuming()).crash()
+    skip(run.state, run.decide(), run.now)
+    answer(run.state, "ann", run.now, None, True, None)
+    skip(run.state, run.decide("edited"), run.now)
+    assert (run.record.reason, run.state.changes.outlook.is_alarm) == ("definition_changed", True)

@@ -147,3 +147,11 @@ def test_none_is_acknowledged_once_the_ledger_is_gone(project):
     with suppress(httpx2.TransportError):  # it may have stopped already
         assert send(server).status_code == 503
     assert server.code == 75
+
+
+def test_a_delivery_to_a_held_ledger_is_audited(project):
+    project.workflow(step("a"), triggers=[HOOK])
+    project.api.run("flow")
+    project.query("INSERT INTO hold (since) VALUES (0)")
+    assert send(project.serve(), headers=signed("{}", "d-1")).status_code == 503
+    assert "'d-1'" in project.api.audit(type="trigger.failed")[0].message

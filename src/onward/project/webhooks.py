@@ -13,7 +13,7 @@ from onward.definitions.workflows.listing import Listed
 from onward.engine.triggers.fire import Triggers
 from onward.engine.triggers.intake import Intake
 from onward.engine.workspace import Workspace
-from onward.errors import NotFound, OnwardError, Refused
+from onward.errors import LedgerHeld, NotFound, OnwardError, Refused
 from onward.rules.records import TriggerInfo
 from onward.rules.webhook_schemes import SCHEMES, WINDOW_SECONDS, Delivery
 from onward.rules.webhook_schemes import Handshake as Handshake
@@ -108,7 +108,7 @@ class Webhooks:
             taken = self._intake.receive(
                 listed, TriggerInfo("webhook", None, payload, id and f"hook:{id}")
             )
-        except Refused as error:
+        except (Refused, LedgerHeld) as error:
             self._audit(name, [delivery], error)
             if isinstance(error, InvalidDefinition):
                 raise WebhookUnavailable(str(error)) from None

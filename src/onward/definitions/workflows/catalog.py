@@ -83,7 +83,9 @@ class Catalog:
 
     def followers(self, name: str) -> list[Listed]:
         """Returns the workflows, valid or not, that have an `after` trigger for that one."""
-        return [self.listed(follower) for follower in self._followers.get(name, ())]
+        broken = (file for file in self._nameless if file.seems_to_have("after", name))
+        unread = [listed for file in broken for listed in self._unread_in(file)[:1]]
+        return [*map(self.listed, self._followers.get(name, ())), *unread]
 
     def files_for(self, name: str) -> list[WorkflowFile]:
         """Returns the files that have that workflow or, if none does, broken ones that seem to."""
@@ -107,12 +109,7 @@ class Catalog:
     @cached_property
     def listing(self) -> Listing:
         by_name = {name: self.listed(name) for name in sorted(self._by_name)}
-        unread = {
-            name: Listed(Workflow.model_construct(name=name), file.name, None, problems)
-            for file, problems in self._nameless.items()
-            for name in file.seeming_names
-            if name not in by_name
-        }
+        unread = {w.workflow.name: w for file in self._nameless for w in self._unread_in(file)}
         return Listing(by_name, self.problems(), self._failed_reads, unread)
 
     def problems(self, assets: Collection[str] | None = None) -> list[Problem]:
@@ -273,6 +270,14 @@ class Catalog:
         unparsed = {file: file.problems for file in self._files if file.problems}
         unnamed = [entry for entry in self._entries if not entry.workflow.name]
         return unparsed | {entry.file: self._problems_of(entry) for entry in unnamed}
+
+    def _unread_in(self, file: WorkflowFile) -> list[Listed]:
+        names = (name for name in file.seeming_names if name not in self._by_name)
+        problems = self._nameless[file]
+        return [
+            Listed(Workflow.model_construct(name=name), file.name, None, problems, (file,))
+            for name in names
+        ]
 
     def _hiding(self, name: str) -> list[Problem]:
         """Returns the problems of files that seem to hold this workflow, or may for all we know."""

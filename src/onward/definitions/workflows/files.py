@@ -111,6 +111,10 @@ class WorkflowFile:
             re.search(rf"name:\s*[\"']?{re.escape(name)}(?![\w.-])", start)
         )
 
+    def seems_to_have(self, trigger: str, name: str) -> bool:
+        line = rf"""^[^#\n]*\b{trigger}["']?\s*:\s*["']?{re.escape(name)}(?![\w.-])"""
+        return bool(re.search(line, (self._content or b"").decode(errors="replace"), re.M))
+
     def _read_stamp(self) -> tuple[int, ...] | None:
         """Returns a value that any later edit changes, or None if there is none yet."""
         try:

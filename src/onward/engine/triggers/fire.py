@@ -73,6 +73,9 @@ class Triggers:
     def fire_for_assets(self, listing: Listing, versions: Iterable[tuple[str, int]]) -> None:
         for asset, version in versions:
             payload = json.dumps({"asset": asset, "version": version})
+            for listed in listing.unread.values():
+                if listed.sources[0].seems_to_have("asset", asset):
+                    self.note_failure(listed, "asset", InvalidDefinition(listed.errors))
             for listed in listing.triggered_by.get(asset, ()):
                 made: dict[str, str] = {}
                 for trigger in listed.workflow.triggers:

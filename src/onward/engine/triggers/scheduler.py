@@ -57,6 +57,7 @@ class Scheduler:
         self._timetable = Timetable()
         self._new: dict[str, None] = {}  # schedules that are yet to get their place in it
         self._next_ticks: dict[str, float] = {}  # or deadlines, up to which each is served
+        self._served_at: dict[str, float] = {}  # as a server with older files may drop the record
         self._failures: dict[str, int] = {}  # in a row
         self._looked_at = self._tidy_at = self._retry_at = -math.inf
 
@@ -105,7 +106,7 @@ class Scheduler:
         self._take_credentials(sorted(listing.credentials - before.credentials))
         for name in ended:
             self._timetable.remove(name)
-            for kept in (self._new, self._next_ticks, self._failures):
+            for kept in (self._new, self._next_ticks, self._served_at, self._failures):
                 kept.pop(name, None)
         self._new |= {n: None for n, w in scheduled.items() if before.scheduled.get(n) is not w}
         self._listing, self._tidy_at = listing, now
@@ -136,6 +137,9 @@ class Scheduler:
         schedules, ticks = self._ledger.schedules, {}
         with self._ledger.transaction():
             now, served = self._now(), schedules.served_until(names)
+            dropped = {n: self._served_at[n] for n in names - served.keys() if n in self._served_at}
+            schedules.advance(dropped)
+            served |= dropped
             for name in names:
                 listed = self._listing.scheduled[name]
                 try:
@@ -145,6 +149,7 @@ class Scheduler:
                     raise _ScheduleFailed(name, error) from error
             schedules.advance(dict.fromkeys(names, now))
         self._next_ticks |= ticks
+        self._served_at |= dict.fromkeys(names, now)
         for name, at in ticks.items():
             self._timetable.put(name, at)
             self._failures.pop(name, None)
@@ -171,7 +176,7 @@ class Scheduler:
             and (name in listing.by_name or served[name] + _ABSENCE_SECONDS <= now)
         ]
         stale = now - _ADVANCE_SECONDS / 2
-        idle = [n for n, at in self._next_ticks.items() if at > now and served.get(n, now) < stale]
+        idle = [n for n, at in self._next_ticks.items() if at > now and served.get(n, 0) < stale]
         if gone or idle:
             with self._ledger.transaction():
                 schedules.advance(dict.fromkeys(idle, now))

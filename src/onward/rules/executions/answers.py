@@ -46,6 +46,8 @@ def answer(
     record = state.record
     stop_awaiting(state)
     if record.status == Status.INTERRUPTED:
+        # Whoever heard that it only waits for this answer has to hear if it still does not resume.
+        record.is_expected_to_resume |= record.reason == "awaiting_approval" and not state.approvals
         state.move(Status.INTERRUPTED)  # with no reason, so the decision is taken anew
     if not record.owner:
         advance_idle(state, now)

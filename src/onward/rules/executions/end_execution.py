@@ -199,6 +199,7 @@ def stop_for_a_person(
     state.move(Status.INTERRUPTED, reason, message := f"Interrupted: {why}.")
     state.record.is_admitted = state.record.is_expected_to_resume = False
     state.audit(now, "execution.interrupted", reason, message, step=at)
+    state.audit(now, "execution.auto_resume.skipped", reason, message, step=at)
     state.changes.outlook = Outlook("It needs a person.")
 
 
