@@ -5,7 +5,6 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -28,6 +27,8 @@ _log = logging.getLogger("onward")
 
 class _Opening:
     def __init__(self, rows: Iterator[Any]) -> None:
+        from concurrent.futures import Future  # most runs open no workbook
+
         self.rows = rows
         self.first: Future[list[Any]] = Future()
         self.is_taken = threading.Event()

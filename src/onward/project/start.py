@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
+from onward.definitions.problems import InvalidDefinition
+from onward.definitions.settings.pools import unknown_pool
 from onward.definitions.times import Time
 from onward.definitions.workflows.catalog import is_file_name
 from onward.definitions.workflows.plan import Plan
@@ -18,7 +20,6 @@ from onward.engine.worker_queues import needs_worker
 from onward.engine.workspace import Workspace
 from onward.errors import Refused, did_you_mean
 from onward.ledger.ledger import Ledger
-from onward.project.pools import require_pools
 from onward.project.reader import Detail, ExecutionReader
 from onward.project.views import Execution, Step, execution_view
 from onward.rules.records import ExecutionRecord, TriggerInfo
@@ -153,7 +154,7 @@ def _wanted(workspace: Workspace, request: StartRequest) -> Submission | str:
             if repeated := _repeated_id(ledger, workspace.folder, request, delivery):
                 return repeated
     wanted = _prepare(workspace, request, TriggerInfo(request.trigger, delivery=delivery))
-    require_pools(workspace, wanted.plan)
+    _require_pools(workspace, wanted.plan)
     return wanted
 
 
@@ -213,3 +214,12 @@ def _prepare(workspace: Workspace, request: StartRequest, trigger: TriggerInfo) 
         return submission.prepare(workspace.folder, workflow, inputs, trigger, at, request.schedule)
     plan = workspace.workflows.for_name(workflow, is_watched=workspace.is_served).plan(workflow)
     return submission.by_hand(plan, inputs, trigger, at, request.schedule)
+
+
+def _require_pools(workspace: Workspace, plan: Plan) -> None:
+    """Refuses a plan that names an unknown pool, with the file and line of each mention."""
+    known = workspace.settings.pools if plan.pools else {}
+    if messages := {unknown_pool(pool, known) for pool in plan.pools if pool not in known}:
+        problems = workspace.workflows.now().problems_with_pools(known)
+        if own := [problem for problem in problems if problem.message in messages]:
+            raise InvalidDefinition(own)
