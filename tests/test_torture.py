@@ -23,6 +23,7 @@ def test_simulated_histories_keep_the_promises():
         assert any(history.tally[event] for history in histories)
 
 
+@pytest.mark.long
 def test_a_seed_replays_exactly_in_another_process():
     code = "from torture.simulator.history import History\n"
     code += "for seed in range(0, 200, 20): print(History(seed).play().trace)"

@@ -338,6 +338,7 @@ def test_metrics_are_what_prometheus_reads(shared, api):
 
 
 @pytest.mark.sqlite
+@pytest.mark.long
 def test_health_fails_while_the_ledger_is_locked(project):
     project.workflow(step("a"))
     server, file = project.serve(), project.folder / ".onward/ledger.db"

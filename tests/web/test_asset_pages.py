@@ -30,6 +30,7 @@ def billed(name, *upstreams):
 
 
 @pytest.mark.both_ledgers
+@long
 def test_assets_are_halted_resumed_synced_and_evaluated(project, site, console):
     site.declare(asset("raw"), asset("report", "raw"))
     site.api.halt(["raw"], reason="The source is down")
@@ -71,6 +72,7 @@ def test_assets_are_halted_resumed_synced_and_evaluated(project, site, console):
 
 
 @pytest.mark.both_ledgers
+@long
 def test_a_broken_file_hides_no_asset_and_resuming_all_repeats_no_charge(project, site, console):
     project.workflow(step("charge"))
     site.declare(asset("bill", onDrift=[entry(sync={"workflow": "flow"})]), asset("b", "bill"))

@@ -98,6 +98,7 @@ def test_a_long_flow_is_read_by_pages(project, console):
     assert [(s["id"], s["item"]) for s in steps] == [(f"f/send[{n}]", {"to": n}) for n in (7, 8)]
 
 
+@pytest.mark.long
 def test_an_agents_turns_are_read_as_text(project, console):
     project.workflow(step("look"), name="find", inputs={"order": {}}, outputs={"state": "lost"})
     with serving() as model:

@@ -123,6 +123,7 @@ def test_the_audit_log_and_the_executions_are_filtered(project, console):
     expect(page.locator(".what > a")).to_have_text(["safe resumed"])
 
 
+@pytest.mark.long
 def test_each_role_gets_its_pages_and_they_fit_a_phone(project, site, console):
     project.workflow(step("inner"), name="part", triggers=[{"schedule": "0 0 29 2 *"}])
     project.workflow(

@@ -72,6 +72,7 @@ def test_a_step_that_waits_says_what_for_and_its_forms_keep_what_was_typed(proje
     assert actors(project, "event.sent") == ["ada"]
 
 
+@pytest.mark.long
 def test_an_undoing_that_stopped_is_shown_and_taken_up_again(project, console):
     lint = {"id": "lint", "run": "false", "continueOnFailure": True}
     steps = lint, undoable("reserve"), undoable("charge"), undoable("pack")

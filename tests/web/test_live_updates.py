@@ -17,6 +17,7 @@ def centre(locator):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
+@long
 def test_a_colleagues_answer_puts_no_other_payment_under_the_pointer(project, console):
     project.workflow(pay("Ann"), pay("Ben"))
     project.api.run("flow", id="x")
@@ -44,6 +45,7 @@ def test_a_colleagues_answer_puts_no_other_payment_under_the_pointer(project, co
     expect(page.locator("#step-ben p").first).to_have_text("Approved by ada: checked\ntwice")
 
 
+@long
 def test_a_row_keeps_the_focus_when_others_come_before_it(project, console):
     project.workflow(approval("ask"))
     for id in ("old", "meant"):
@@ -104,6 +106,7 @@ def test_a_form_is_kept_over_a_syntax_error_and_an_ended_session(project, consol
     expect(page.get_by_label("note")).to_have_value("")
 
 
+@long
 def test_a_form_that_is_sent_twice_lands_where_one_click_does(project, console):
     project.workflow(step("a"), approval("ask"))
     project.flag("fail", "a").touch()

@@ -111,6 +111,7 @@ def test_a_retry_warns_of_a_verify_that_gave_no_answer(project, console):
     expect(page.locator(".card.completed")).to_have_count(0)
 
 
+@long
 def test_only_one_who_has_read_of_the_clean_up_can_stop_it(project, console):
     project.workflow(step("work"), **{"finally": [step("tidy")]})
     project.hold("work", "tidy")

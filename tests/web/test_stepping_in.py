@@ -47,6 +47,7 @@ def test_a_killed_run_is_retried_from_its_notification(project, console):
     assert actors(project, "execution.retried") == ["ada"]
 
 
+@pytest.mark.long
 def test_a_long_loop_shows_what_needs_a_person_and_its_retry_keeps_the_rest(project, console):
     loop = {"items": list(range(60)), "key": "{{ item }}", "tolerateFailures": 30}
     script = 'touch "$ONWARD_ARTIFACTS/bill"; [ $N != 59 ] || ./step; [ $N -ge 25 ]'
@@ -127,6 +128,7 @@ def test_a_stale_retry_is_refused_and_a_mended_file_is_offered(project, console)
     assert project.api.show("x").step("charge").output == "mended"
 
 
+@pytest.mark.long
 def test_approvals_are_answered_by_those_named(project, console):
     project.workflow(approval("ask", message="Ship it?", approvers=["ada"]), step("ship"))
     for id in ("yes", "no"):
@@ -157,6 +159,7 @@ def test_approvals_are_answered_by_those_named(project, console):
     assert project.effects == ["ship"]
 
 
+@pytest.mark.long
 def test_a_step_in_doubt_is_resolved_and_a_running_one_cancelled(project, console):
     project.workflow(step("charge"), step("mail", env={"PAID": "{{ steps.charge.output.paid }}"}))
     project.crash_in("charge")
