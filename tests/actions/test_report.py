@@ -246,6 +246,7 @@ def test_validate_finds(act, keys, message):
     assert message in act.problems("report", **keys)[0][1]
 
 
+@pytest.mark.long
 def test_a_workbook_is_whole_or_absent_after_a_kill_or_a_failed_write(project):
     project.write("in.jsonl", "".join(f'{{"n": {n}, "note": "a"}}\n' for n in range(12_000)))
     project.workflow({"id": "a", "type": "report", "file": "in.jsonl", "saveAs": "r.xlsx"})

@@ -168,6 +168,8 @@ def test_templates(template, value):
         ("{{ ['%d in May', inputs.nope] }}", "has no 'nope'"),
         ("{% for r in inputs.rows | rejectattr('A') %}x{% endfor %}", "has no 'A'"),
         ("{{ inputs.nope | tojson }}", "has no 'nope'"),
+        ("{% for r in inputs.rows %}{{ [r.nope] }}{% endfor %}", "has no 'nope'"),
+        ("{{ ['d', inputs.nope] }}", "has no 'nope'"),
         ("{{ inputs.rows[5] }}", "no value"),
         ("{{ inputs.keys }}", "not text"),
         ("{{ inputs.text > 1000 }}", "is text, not a number"),

@@ -50,6 +50,7 @@ def every_command_works_on(project, id):
     project.cli("cancel", id, code=2)
 
 
+@pytest.mark.long
 def test_a_faulty_plug_in_fails_its_own_execution(project, plug_ins):
     errors = {
         "raises": "KeyError: 'no such table'",

@@ -339,3 +339,15 @@ def test_a_link_that_a_deploy_moves_gives_the_next_step_new_code(project, is_pac
     env = {} if is_package else {"PYTHONPATH": f"{project.folder}/current"}
     steps = [call(id, "jobs:version", env=env) for id in "ab"]
     assert outputs_of(project, {"id": "first", "run": "true"}, *steps)[1:] == [1, 2]
+
+
+def test_a_key_that_a_thread_reads_at_import_is_each_steps_own(project):
+    project.write("keys.py", "import os\nKEY = os.environ['ONWARD_IDEMPOTENCY_KEY']")
+    jobs = """
+        from concurrent.futures import ThreadPoolExecutor
+        def key():
+            with ThreadPoolExecutor() as pool:
+                return pool.submit(lambda: __import__("keys").KEY).result()
+    """
+    project.write("jobs.py", jobs)
+    assert len(set(outputs_of(project, *(call(id, "jobs:key") for id in "abc")))) == 3

@@ -105,6 +105,7 @@ def test_json_in_pieces_is_the_same_text(project, indent):
 
 
 @pytest.mark.postgres
+@pytest.mark.long
 def test_the_api_gives_steps_by_pages_and_a_long_reply_whole(project):
     project.workflow(
         approval("ask", forEach=over_rows(project, 5000), when="item.n > 2"), step("b")

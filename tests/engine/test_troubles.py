@@ -22,6 +22,7 @@ def notes(project, type):
 
 
 @pytest.mark.both_ledgers
+@pytest.mark.long
 def test_a_clock_that_was_ahead_is_told_of_and_can_be_set_right(project, site):
     project.workflow(step("tick"), triggers=[{"schedule": "* * * * * *"}])
     site.declare(asset("a", interval="1s"))

@@ -171,7 +171,11 @@ def test_latest_refuses_to_keep_a_step_skipped_whose_gate_is_gone():
 
 
 def test_latest_refuses_to_keep_a_date_from_another_zone():
-    steps = step("a"), step("b", env={"DAY": "{{ execution.createdAt | date }}"}), step("c")
+    steps = (
+        step("a"),
+        step("b", env={"DAY": "{{ [execution.createdAt] | map('date') | first }}"}),
+        step("c"),
+    )
     run, latest = Run(*steps), plan_of(*steps, timezone="Asia/Tokyo")
     run.end("a")
     run.end("b")

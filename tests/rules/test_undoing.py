@@ -311,3 +311,18 @@ def test_such_a_step_gets_one_new_key_from_a_person_and_keeps_that_after_a_failu
         run.fail("charge")
     assert keys[0] != keys[1] == keys[2]
     assert "Not undone: 'charge'" in run.record.message
+
+
+def test_a_step_that_was_undone_gets_a_new_key_even_in_a_module_that_was_not():
+    steps = module("m", "order", idempotent=True, **UNDO), step("last", idempotent=True)
+    modules = {"order": [step("charge", **UNDO), step("b")]}
+    run = Run(*steps, modules=modules, recovery=resuming("RESUME_FROM_START"))
+    run.end("m/charge")
+    run.end("m/b")
+    run.crash().resume()
+    old = run.launches["m/charge"].idempotency_key
+    run.end("m/charge")
+    run.fail("m/b")
+    run.end("@undo/m/charge")
+    run.retry()
+    assert run.launches["m/charge"].idempotency_key != old

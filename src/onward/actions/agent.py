@@ -49,7 +49,7 @@ def run(
         messages.append(_as_message(answer))
         if answer["toolCalls"] and number == max_turns:
             break  # the model would never hear what came of them
-        made: set[str] = set()
+        made: list[Any] = []
         messages += (_result_of(call, by_name, made) for call in answer["toolCalls"])
         if not answer["toolCalls"]:
             try:
@@ -100,7 +100,7 @@ def _as_message(answer: dict[str, Any]) -> Message:
     return {"content": "", **message, "role": "assistant"}
 
 
-def _result_of(call: dict[str, str], tools: dict[str, dict[str, Any]], made: set[str]) -> Message:
+def _result_of(call: dict[str, str], tools: dict[str, dict[str, Any]], made: list[Any]) -> Message:
     try:
         result = _use(tools, call["name"], call["arguments"], made)
     except StepFailed as error:
@@ -109,7 +109,7 @@ def _result_of(call: dict[str, str], tools: dict[str, dict[str, Any]], made: set
     return {"role": "tool", "tool_call_id": call["id"], "content": content}
 
 
-def _use(tools: dict[str, dict[str, Any]], name: str, text: str, made: set[str]) -> Any:
+def _use(tools: dict[str, dict[str, Any]], name: str, text: str, made: list[Any]) -> Any:
     """Calls a tool, and returns its outputs. `made` has the calls of this turn so far."""
     if name not in tools:
         raise StepFailed(f"there is no tool named {name!r:.100}; use one of {', '.join(tools)}")
@@ -119,13 +119,13 @@ def _use(tools: dict[str, dict[str, Any]], name: str, text: str, made: set[str])
         raise StepFailed(f"the arguments are not valid JSON: {error}") from None
     if not isinstance(arguments, dict):
         raise StepFailed("the arguments must be a JSON object")
-    work = name + json.dumps(_as_inputs(tools[name], arguments), sort_keys=True)
+    work = name, _as_inputs(tools[name], arguments)  # compared as values, so that 20.0 is 20
     if work in made and not tools[name]["idempotent"]:
         raise StepFailed(
             "you made this very call earlier in this turn, so it was not made again; "
             "if you do need it twice, ask again"
         )
-    made.add(work)
+    made.append(work)
     module = tools[name]["module"]
     if tools[name]["approve"]:
         asks = {"message": f"May the agent call {module} with {json.dumps(arguments)}?"}

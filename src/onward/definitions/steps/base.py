@@ -78,6 +78,8 @@ class Step(Model):
     verify: Annotated[InstanceOf[Verify] | None, WithJsonSchema({})] = None
     compensate_: Annotated[InstanceOf[Model] | None, WithJsonSchema({})] = None
 
+    uses_zone: ClassVar[bool] = False
+    """Whether the workflow's `timezone` can bear on its result, even with no template."""
     hints: ClassVar[dict[str, str]] = {
         "name": "is not a key of a step; it has an 'id', and may have a 'description'",
         "needs": "is called 'dependsOn' here",

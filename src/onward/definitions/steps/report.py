@@ -66,7 +66,7 @@ class Report(FileKeys, Action):
     with_: dict[str, Any] = Field(default_factory=dict)
 
     function = "onward.actions.report:run"
-    can_fail_harmlessly = True
+    can_fail_harmlessly = uses_zone = True
     verbatim = ("template",)
     hints: ClassVar[dict[str, str]] = Action.hints | FILE_HINTS
 

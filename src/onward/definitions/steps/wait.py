@@ -23,6 +23,7 @@ class Wait(Step, Control):
     until: Text | None = None
 
     parking: ClassVar[Parking] = Parking.FOR_TIME
+    uses_zone = True
     hints: ClassVar[dict[str, str]] = Step.hints | {"for": "is called 'duration' here"}
 
     def templated(self) -> dict[str, Any]:

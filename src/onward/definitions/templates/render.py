@@ -12,7 +12,7 @@ import minijinja
 from onward.definitions.problems import Location
 from onward.definitions.scalars import Scalar, describe
 from onward.definitions.templates import date_filters
-from onward.definitions.templates.undefined_names import Absent, misspelt, unwatched, watched
+from onward.definitions.templates.undefined_names import Absent, unwatched, watched
 
 MAX_CODE_CHARACTERS = 4000  # the compiler recurses, and a long enough chain overflows its stack
 MAX_RESULT_CHARACTERS = 10_000_000
@@ -37,7 +37,7 @@ _OPERATOR = r"\s*(?:[<>]=?|[=!]=|\*)\s*"
 _BESIDE_NUMBER = re.compile(
     rf"{_STRING}|({_PATH}){_OPERATOR}-?\d|(?<![\w.])[\d.]+{_OPERATOR}({_PATH})(?!\s*[|(])", re.S
 )
-_EXPECTS_ABSENCE = re.compile(r"\b(default|defined|undefined|in)\b|\|\s*d\b|(['\"])d\2")
+_EXPECTS_ABSENCE = re.compile(r"\b(default|defined|undefined|in)\b|\|\s*d\b|map\(\s*.d.\s*[,)]")
 _LOOP = re.compile(r"\bfor\b[^%]*?\bin\b")
 _NAMES_A_TEST = re.compile(r".(d|default|(un)?defined|in).")  # as in selectattr('a', 'defined')
 _SCOPE_NAMES = {"inputs", "steps", "execution", "trigger", "item", "secrets", "vars"}
@@ -263,12 +263,20 @@ def _expand(template: str, scope: Mapping[str, Any]) -> Any:
             result = json.loads(text)
         # Strict mode lets an undefined name through a list, a mapping or `tojson` as null.
         if absent and not _expects_absence(template):
-            is_loop = _LOOP.search(" ".join(_TAG.findall(template)))  # rows may lack a key
-            if wrong := misspelt(absent) if is_loop else absent[-1]:
-                raise TemplateError(wrong)
+            distinct = {(one.place, one.key): one for one in reversed(absent)}.values()
+            for one in (one for one in distinct if not _is_optional(one, template)):
+                raise TemplateError(one)
         if len(text) > MAX_RESULT_CHARACTERS:
             raise TemplateError(_TOO_LARGE)
     return result
+
+
+def _is_optional(one: Absent, template: str) -> bool:
+    """Tells whether it is a key of rows that a loop picks, sorts or tests them by."""
+    code, key = " ".join(_TAG.findall(template)), re.escape(str(one.key))
+    in_filter = rf"""[(,=]\s*["'](\w+\.)*{key}(\.\w+)*["']\s*[,)]"""
+    is_asked = re.search(rf"""{in_filter}|\b{key}(["']\])?\s+is\b""", code)
+    return bool(is_asked and "[]" in one.place and _LOOP.search(code)) and not one.is_misspelt
 
 
 def _refuse_text_as_number(template: str, names: dict[str, Any]) -> None:

@@ -18,13 +18,16 @@ class Absent(NamedTuple):
 
     def __str__(self) -> str:
         hint = did_you_mean(str(self.key), self.owner)
-        return f"{self.owner._name} has no '{self.key}'{hint}"
+        return f"{self.place} has no '{self.key}'{hint}"
 
+    @property
+    def place(self) -> str:
+        return self.owner._name
 
-def misspelt(absent: list[Absent]) -> Absent | None:
-    """Finds a missing key that has the very letters of one that is there, as `piad` and `Paid`."""
-    distinct = {(one.owner._name, one.key): one for one in absent}.values()
-    return next((one for one in distinct if _letters(one.key) in map(_letters, one.owner)), None)
+    @property
+    def is_misspelt(self) -> bool:
+        """Tells whether a key that is there has the very same letters, as `paid` has of `piad`."""
+        return _letters(self.key) in map(_letters, self.owner)
 
 
 def _letters(key: Any) -> list[str]:

@@ -20,7 +20,7 @@ def needs_in(state: ExecutionState, value: Any, user: Node) -> Needs:
     mention = f"/{state.record.uid}/artifacts/"
     if mention not in repr(value):
         return {}
-    paths = (path for text in _texts(value) for path in text.split(mention)[1:])
+    paths = (path for text in texts_in(value) for path in text.split(mention)[1:])
     owners = dict.fromkeys(_owner(state, path) for path in paths)
     lists = (_needs_of(state, owner) for owner in owners if owner and owner != user.path)
     return {name: needs for name, needs in lists if needs}
@@ -31,12 +31,12 @@ def artifact_ref_of(uid: str, step: StepRecord) -> ArtifactRef:
     return ArtifactRef(step.path, attempt, step.stored_by is not None)
 
 
-def _texts(value: Any) -> Iterator[str]:
+def texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):
         for inner in value.items() if isinstance(value, dict) else value:
-            yield from _texts(inner)
+            yield from texts_in(inner)
 
 
 def _owner(state: ExecutionState, text: str) -> str | None:

@@ -12,6 +12,7 @@ from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import is_within
 from onward.definitions.workflows.plan import Plan
 from onward.errors import Conflict
+from onward.rules.executions.artifact_deps import texts_in
 from onward.rules.executions.reset import reset
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import zone_in
@@ -30,7 +31,7 @@ _NO_BEARING_ON_A_RESULT = {
     "maxTurns",
 }
 _CHECKED_BY_A_REPLAY = {"call", "with"}  # of a flow
-_DEPENDS_ON_ZONE = re.compile(rf"\|\s*({'|'.join(FILTERS)})\b|\bscheduledAt\b")
+_DEPENDS_ON_ZONE = re.compile(rf"""(\||map\(\s*["'])\s*({"|".join(FILTERS)})\b|\bscheduledAt\b""")
 
 
 def newer_calls(state: ExecutionState, start: str | None, latest: Plan) -> dict[str, Definition]:
@@ -80,6 +81,7 @@ def _essence(plan: Plan, node: Node, with_outputs: bool) -> Any:
     outputs = module.get("outputs") if with_outputs else None
     return (
         _with_zone(own, plan, node.home),
+        node.step.uses_zone and zone_in(plan, node.home),
         how_it_runs(node.step),
         _list_of(plan, node),
         module.get("inputs"),
@@ -93,7 +95,7 @@ def _list_of(plan: Plan, node: Node) -> Any:
 
 
 def _with_zone(part: Any, plan: Plan, module: Node | None) -> Any:
-    return part, _DEPENDS_ON_ZONE.search(repr(part)) and zone_in(plan, module)
+    return part, any(map(_DEPENDS_ON_ZONE.search, texts_in(part))) and zone_in(plan, module)
 
 
 def _source_of_items(plan: Plan, loop: Node) -> Any:

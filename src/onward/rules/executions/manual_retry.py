@@ -198,10 +198,16 @@ def _plan(state: ExecutionState, start: str | None, plan: Plan) -> RetryPlan:
 
 
 def _standing(state: ExecutionState) -> set[str]:
-    """Returns the steps whose effects were to be undone and were not, with those inside them."""
-    paths = [node.path for node in left_standing(state)]
-    paths += past_undoing(state) if state.undos else ()
-    return {*paths, *(step.path for path in paths for step in state.window.records_within(path))}
+    """Returns the steps that were not undone after all, with those inside that were not either."""
+    tops = [node.path for node in left_standing(state)]
+    tops += past_undoing(state) if state.undos else ()
+    gone, standing = set(undone(state, or_due=True) if tops else ()), set[str]()
+    for top in tops:
+        node = state.plan.nodes.get(top)
+        inner = (one for one in (node.with_descendants() if node else ()) if one in gone)
+        taken_back = {step.path for one in inner for step in one.with_descendants()}
+        standing |= {step.path for step in state.window.records_within(top)} - taken_back
+    return standing
 
 
 def _from(starts: list[Node]) -> set[str]:

@@ -11,21 +11,28 @@ from onward.runners.interpreter.sources import is_library
 Wrapper = Callable[[], AbstractContextManager[None]]
 
 
-def watch_imports(around_library: Wrapper, around_own: Wrapper) -> None:
-    """Wraps each first import by this thread, of a library or of a module of the user's own."""
+def watch_imports(around_library: Wrapper, around_own: Wrapper, missed: Callable[[], None]) -> None:
+    """Wraps each first import by this thread, and tells if another imports the user's own code."""
     # No public hook sees both the start and the end of an import.
     machinery: Any = sys.modules["_frozen_importlib"]
     load, thread, is_within = machinery._find_and_load, get_ident(), False
 
     def watched(name: str, importer: Any) -> Any:
         nonlocal is_within
-        if is_within or name in sys.modules or get_ident() != thread:
+        is_here = get_ident() == thread
+        if (is_within and is_here) or name in sys.modules:
             return load(name, importer)
         top = name.partition(".")[0]
         spec = getattr(sys.modules.get(top), "__spec__", None) or machinery._find_spec(top, None)
         if spec is None:
             return load(name, importer)
-        if not is_library(spec.origin or next(iter(spec.submodule_search_locations or ()), "")):
+        place = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
+        is_own = not is_library(place)
+        if not is_here:
+            if is_own:
+                missed()
+            return load(name, importer)
+        if is_own:
             with around_own():
                 return load(name, importer)
         with around_library():

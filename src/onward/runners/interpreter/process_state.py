@@ -42,7 +42,7 @@ class ProcessState:
         self._seeded: set[str] = set()
         del sys.modules["resource"]  # so that limits are read only if a step imports it too
         self._accept()
-        watch_imports(self._importing_library, self._importing_own)
+        watch_imports(self._importing_library, self._importing_own, self._spend)
 
     def begin(self, variables: dict[bytes, bytes]) -> None:
         """Puts an attempt's variables in the environment, in place of the last one's."""
@@ -113,6 +113,9 @@ class ProcessState:
             yield
         self._is_spent |= any(map(reads.include, self._variables))
         self._after_own_import()
+
+    def _spend(self) -> None:
+        self._is_spent = True
 
     def _has_left(self) -> bool:
         """Tells whether there are exit handlers, threads or processes, which end with a step."""

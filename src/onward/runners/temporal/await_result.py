@@ -31,6 +31,7 @@ class ResultWaiter:
     def __init__(self, activities: Activities, attempt: Attempt, lease_seconds: float) -> None:
         self.attempt = attempt
         self._ticket = ticket_in(attempt.keeper)
+        self._gives_way = False  # to an activity with its id, and another ticket
         self.is_unwanted = asyncio.Event()
         self.is_seen_open = False
         self.waits_on: str | None = None
@@ -69,6 +70,13 @@ class ResultWaiter:
         return Result(Receipt.of_early_stop(launch.attempt))
 
     async def follow(self, *, is_known: bool = False) -> Result:
+        result = await self._follow(is_known)
+        if not self._gives_way or result.receipt.is_unconfirmed:
+            return result
+        why = "was not started, as an attempt that the ledger has forgotten had the same number"
+        return Result(Receipt.of_early_stop(self.attempt.id, why))
+
+    async def _follow(self, is_known: bool) -> Result:
         # No engine owns a question's execution, so the one that asks may be alive and about to.
         void_at = time.time() + (_GRACE_SECONDS if self.attempt.number.kind is Kind.VERIFY else 0)
         lost = self._ended(Outcome.IN_DOUBT, "is not known to Temporal, and can no longer start")
@@ -82,7 +90,8 @@ class ResultWaiter:
                 sequel = 1  # Temporal may have forgotten the first, while a worker goes on
                 continue
             if found and not sequel and self._ticket not in ("", ticket_of(found)):
-                return await self._give_way(id, found)
+                self._gives_way = True
+                self.is_unwanted.set()  # or it might run beside the next attempt
             if found and not found.HasField("outcome"):
                 found = await self._await_end(id, found)
             if found is None:  # Temporal has lost its data, and the worker may not have
@@ -100,13 +109,6 @@ class ResultWaiter:
             if not lost.receipt.is_unconfirmed:
                 lost = self._ended(Outcome.IN_DOUBT, f"lost its worker ({cause})", unconfirmed=True)
             sequel += 1
-
-    async def _give_way(self, id: str, forgotten: Description) -> Result:
-        """Stops the activity that has its id, so that it does not run beside the next attempt."""
-        self.is_unwanted.set()
-        await self._await_end(id, forgotten)
-        why = "was not started, as an attempt that the ledger has forgotten had the same number"
-        return Result(Receipt.of_early_stop(self.attempt.id, why))
 
     @property
     def _has_waited(self) -> bool:
