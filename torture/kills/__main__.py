@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 from torture.kills.ordeal import Ordeal, count_kills
@@ -28,7 +29,7 @@ def outcome_of(seed):
 
 def main(count, first=0):
     tally, failures = Counter(), 0
-    with ProcessPoolExecutor(_LANES) as pool:
+    with ProcessPoolExecutor(_LANES, get_context("fork")) as pool:
         seeds = range(first, first + math.ceil(count / _KILLS_PER_PROJECT))
         for failed, seen in pool.map(outcome_of, seeds):
             tally, failures = tally + seen, failures + failed

@@ -4,16 +4,9 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-from torture.simulator.history import History
+from torture.simulator.history import History, outcome_of
 from torture.simulator.world import HISTORIES_PER_PROJECT
 from torture.verdict import print_tally
-
-
-def outcome_of(seed):
-    try:
-        return seed, None, History(seed).play().tally
-    except Exception as error:
-        return seed, repr(error), Counter()
 
 
 def main(first, count=None):

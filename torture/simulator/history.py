@@ -1,5 +1,7 @@
 """One history: a storm of crashes and requests, then a calm in which everything must finish."""
 
+from collections import Counter
+
 from onward.definitions.workflows.paths import items_in
 from onward.rules.transitions import DONE
 from torture.simulator.fleet import LEASE_SECONDS
@@ -303,3 +305,10 @@ class History:
                 is_passed = self._is_in_plan(id, path) and self._is_process(path)
                 hold(not is_passed, "it completed past a step in doubt")
         hold(all(p.launch.asset for p in self._fleet.processes.values()), "a process is left over")
+
+
+def outcome_of(seed):
+    try:
+        return seed, None, History(seed).play().tally
+    except Exception as error:
+        return seed, repr(error), Counter()
