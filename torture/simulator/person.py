@@ -120,7 +120,7 @@ class Person:
         }
 
     def _any_id(self):
-        return self._dice.choice(self._world.ids)
+        return self._dice.choice(self._world.ids or ["x0"])  # a backup may have none, if pruned
 
     def _decide_step(self, id, statuses, rule):
         with self._command() as services:
