@@ -34,6 +34,7 @@ def test_the_form_runs_a_workflow_and_its_text_stays_text(project, console):
     page.get_by_label("limits").fill('{"items": [1]}')
     click(page, "Run flow")
     expect(page.get_by_role("alert")).to_contain_text("count")
+    expect(page.get_by_role("alert")).to_be_focused()
     page.get_by_label("count").fill("")
     with page.expect_request(lambda request: request.method == "POST") as sent:
         click(page, "Run flow")
@@ -183,3 +184,23 @@ def test_a_link_opens_its_page_after_signing_in(project, console):
     expect(page.locator("main")).to_contain_text("No executions match")
     project.cli("users", "remove", "ada")
     expect(page.get_by_role("heading")).to_have_text("Sign in")
+
+
+def test_a_draft_does_not_replace_what_is_typed_while_the_page_loads(project, console):
+    inputs = {name: {"type": "string"} for name in ("payee", "note")}
+    inputs |= {name: {"type": "boolean", "default": False} for name in ("dry", "loud")}
+    project.workflow(step("a"), inputs=inputs)
+    page = console.open("/workflows/flow")
+    for name in ("payee", "note"):
+        page.get_by_label(name).fill("old")
+    for name in ("dry", "loud"):
+        page.get_by_label(name).select_option("false")
+    held = []
+    page.route("**/drafts.js", lambda route: held.append(route))
+    with page.expect_request("**/drafts.js"):
+        page.reload(wait_until="commit")
+    page.get_by_label("payee").fill("new")
+    page.get_by_label("dry").select_option("true")
+    held.pop().continue_()
+    for name, value in {"note": "old", "loud": "false", "payee": "new", "dry": "true"}.items():
+        expect(page.get_by_label(name)).to_have_value(value)

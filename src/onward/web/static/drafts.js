@@ -8,11 +8,15 @@ const keyOf = (form) => [user, form.getAttribute("action")?.split("?")[0] ?? loc
 const isDraft = (form) => user && form?.getAttribute("method") === "post";
 const restored = new WeakSet();
 
+// On a slow line a person can type before this script has come, and that is newer than any draft.
+const servedOption = (select) => select.querySelector("option[selected]") ?? select.options[0];
+const isUntouched = (field) => field.value === (field.options ? servedOption(field)?.value : field.defaultValue);
+
 export function restoreDrafts() {
   for (const form of [...document.forms].filter(isDraft)) {
     const draft = JSON.parse(sessionStorage.getItem(keyOf(form))) ?? {};
     for (const field of form.querySelectorAll(TYPED)) {
-      if (!restored.has(field) && Object.hasOwn(draft, field.name)) field.value = draft[field.name];
+      if (!restored.has(field) && isUntouched(field) && Object.hasOwn(draft, field.name)) field.value = draft[field.name];
       restored.add(field);
     }
   }
