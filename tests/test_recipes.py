@@ -84,6 +84,7 @@ class Reader:
 @pytest.fixture
 def reader(project, monkeypatch, tmp_path_factory):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # it would hide lines out of order
     (project.folder / "step").unlink()
     with subprocess.Popen(["sh"], cwd=project.folder, stdin=subprocess.PIPE, text=True) as shell:
         yield Reader(project, shell, tmp_path_factory.mktemp("screens"))

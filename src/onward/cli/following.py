@@ -45,7 +45,6 @@ def drive(folder: Path, as_json: bool, start: Callable[[AnyProject], Execution])
     else:
         for name, value in execution.outputs.items():
             print_text(f"{name}: {as_text(value)}")
-    sys.stdout.flush()
     say("\n".join(advice(execution, folder)))
     return exit_code(execution)
 

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TextIO
 
@@ -41,6 +42,8 @@ def first_few(names: Sequence[str], most: int) -> str:
 
 def say(text: str = "") -> None:
     """Progress and advice. A reader that has gone away must not take an engine with it."""
+    with suppress(OSError):
+        print(end="", flush=True)  # in a log of both streams, advice follows what it is about
     try:
         print(inert(text), file=sys.stderr, flush=True)
     except OSError:
