@@ -61,6 +61,9 @@ class Project:
                 {"id": "s0", "run": "work", "compensate": {"run": "work"}},
                 {"id": "s1", "run": "work", "env": _taking("s0"), **keys},
             ]
+        if is_crowded := seed % 20 == 2:  # nor do two executions often want the last place
+            flows[2]["steps"] = [{"id": f"s{n}", "run": "work", "pool": POOL} for n in range(4)]
+            flows[2]["concurrency"] = None
         more = random.Random(f"more {seed}")
         has_bucket, has_workers = more.random() < 0.3, seed % 10 in (3, 8)
         if seed % 10 == 5:  # an agent is the flow of Onward's own
@@ -76,7 +79,7 @@ class Project:
         self.graph = _graph(dice, ["", "all", "load"][seed // 5 % 3]) if seed % 5 == 1 else None
         self.settings = Settings(
             maxConcurrentSteps=dice.choice([1, 2, 16]),
-            pools={POOL: dice.choice([1, 1, 2])},
+            pools={POOL: 1 if is_crowded else dice.choice([1, 1, 2])},
             maxSyncConcurrency=dice.randint(1, 3),
             cooldownInitialSecs=1,
             cooldownMaxSecs=2,
