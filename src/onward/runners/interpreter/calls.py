@@ -28,12 +28,14 @@ def serve(channel: int, project: str, links: dict[str, str]) -> None:
     os.set_inheritable(channel, False)
     homes = (os.environ.get(current.IMPORT_PATH), os.getcwd(), project)
     folders, pid = [*dict.fromkeys(filter(None, homes))], os.getpid()
-    sys.path_importer_cache.update({f: ProjectFinder(f, _run.__code__) for f in folders})
     # Cached bytecode is checked to the second only, and would hide a quick edit.
     sys.dont_write_bytecode = True
     with suppress(OSError):
         os.write(channel, READY)
     request = _receive(channel)
+    # Folders may have changed in the wait. `invalidate_caches` would import `email`, and much else.
+    sys.path_importer_cache.clear()
+    sys.path_importer_cache.update({f: ProjectFinder(f, _run.__code__) for f in folders})
     package = request[0].partition(":")[0].partition(".")[0] if request else "onward"
     if package != "onward":
         sys.path[:0] = folders
@@ -127,7 +129,6 @@ def _run(
     """
     module, _, path = target.partition(":")
     if fresh:
-        importlib.invalidate_caches()
         with fresh.importing_step(), current.importing():
             try:
                 importlib.import_module(module)
