@@ -48,6 +48,16 @@ class Mishaps:
             return self._dice.sample(found["step"], min(1, len(found["step"])))
         return [p for kind in found if who == "all" or kind in who for p in found[kind]]
 
+    def has_half_started_child(self):
+        """Until its `exec`, a dead engine's child holds the lock that shows that engine alive."""
+        ours, locks = psutil.Process().cmdline(), f"{self._folder}/.onward/ledger.db-engines/"
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                is_copy = process.cmdline() == ours
+                if is_copy and any(file.path.startswith(locks) for file in process.open_files()):
+                    return True
+        return False
+
     def kill_all(self):
         while victims := self.processes("all"):
             _send(victims, signal.SIGSTOP)

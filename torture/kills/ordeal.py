@@ -90,6 +90,9 @@ class Ordeal:
 
     def _take_over(self, id):
         """As a careful person does: what had its effect is resolved, and the rest retried."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._mishaps.has_half_started_child() and time.monotonic() < deadline:
+            time.sleep(0.005)
         execution = self._api.show(id)
         hold(execution.status != "RUNNING", "4: RUNNING, with nobody")
         for step in (step for step in execution.steps if step.status == "COMPLETED"):
