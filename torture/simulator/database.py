@@ -1,6 +1,5 @@
 """A real ledger in memory, which tells of each commit and can fail at any."""
 
-import json
 from contextlib import contextmanager
 from functools import cache
 
@@ -51,8 +50,8 @@ class WatchedDatabase(Sqlite):
 
     def rows(self, sql, values=()):
         if sql.endswith(_ANY):  # the one query between hosts that only PostgreSQL understands
-            sql = sql.replace(_ANY, "IN (SELECT value FROM json_each(?))")
-            values = [json.dumps(*values)]
+            (values,) = values  # `json_each` would crash SQLite 3.51 after a `deserialize`
+            sql = sql.replace(_ANY, f"IN ({', '.join('?' * len(values))})")
         return super().rows(sql, values)
 
     def contents(self):
