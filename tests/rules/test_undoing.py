@@ -5,9 +5,11 @@ from harness import module, resuming, step
 from in_memory import Run
 
 from onward.core.attempts import Outcome, Receipt
+from onward.definitions.steps.control import Parking
 from onward.errors import Conflict
 from onward.rules.executions import cancellation, manual_retry, resolution
 from onward.rules.executions.interruption import take_news
+from onward.rules.executions.parking import park
 from onward.rules.executions.receipts import take_receipt
 
 UNDO = {"compensate": "undo"}
@@ -185,6 +187,22 @@ def test_a_retry_warns_that_handlers_have_run_since_the_steps_that_it_keeps():
     run.end("refund")
     assert manual_retry.plan_retry(run.state, None, None).handled == ["refund"]
     assert manual_retry.plan_retry(run.state, "charge", None).handled == []
+
+
+@pytest.mark.parametrize("phase", ["onFailure", "finally"])
+def test_a_handler_that_was_about_to_start_still_runs_when_a_retried_undo_fails_again(phase):
+    run = order(**{phase: [step("tell")]})
+    run.fail("ship")
+    run.slots = 0
+    run.fail("@undo/charge")
+    park(run.state, run.state.plan.find("tell"), Parking.BEFORE_START, run.now + 1)
+    run.crash().slots = 1
+    run.retry()
+    run.fail("@undo/charge")
+    run.advance(1)
+    run.end("tell")
+    assert run.launched == ["@undo/charge", "@undo/charge", "tell"]
+    assert run.record.status == "FAILED"
 
 
 def test_a_step_whose_effect_may_stand_keeps_its_key_in_a_retry():

@@ -124,7 +124,8 @@ def end_phase(state: ExecutionState, ending: Ending, now: float) -> None:
     if following is None:
         finish(state, ending, now)
         return
-    close(state, list(state.plan.in_order()), now)
+    # A handler may have been waiting to start when a retry took the undoing up again.
+    close(state, [n for n in state.plan.in_order() if n.phase not in (following, FINALLY)], now)
     _settle_notice(state, ending, now)
     state.enter(following, ending)
     if ending.status == Status.CANCELLED and record.owner:
