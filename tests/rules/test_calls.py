@@ -7,7 +7,7 @@ from flows_in_memory import FlowRun, flow
 from harness import module, resuming, step
 from in_memory import Run, plan_of
 
-from onward.core.attempts import Outcome
+from onward.core.attempts import Outcome, Receipt
 from onward.errors import StepFailed
 from onward.flows import controls
 from onward.rules.assets.mirror import uncounted
@@ -326,3 +326,15 @@ def test_a_call_waits_in_the_line_of_its_own_pool():
 def test_the_mirror_takes_a_flow_that_has_made_no_call_for_unsafe():
     assert uncounted(Run(flow()).state).is_unsafe
     assert not uncounted(Run(step("a", idempotent=True)).state).is_unsafe
+
+
+@pytest.mark.parametrize("around", ["loop", "module"])
+def test_what_waits_for_a_flow_goes_on_when_that_is_too_late_for_a_new_body(around):
+    inner = flow(timeout="1m", continueOnFailure=True)
+    loop = {"forEach": {"items": [1], "tolerateFailures": 1}}
+    first = inner | loop if around == "loop" else module("m", "inner")
+    run = FlowRun(None, first, step("next"), modules={"inner": [inner]})
+    for talk in run.state.conversations.values():
+        talk.receipt = Receipt("", Outcome.IN_DOUBT, error="was killed")
+    run.advance(61)
+    assert (run.record.status, run.launched) == ("RUNNING", ["next"])

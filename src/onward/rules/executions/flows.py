@@ -45,22 +45,29 @@ def hear_bodies(state: ExecutionState, now: float) -> Preparing[None]:
             _take_receipt(state, flow, talk.receipt, now)
 
 
-def tend_bodies(state: ExecutionState, now: float, most: float) -> None:
+def tend_bodies(state: ExecutionState, now: float, most: float) -> bool:
     """Answers the bodies whose calls have ended, lets go of idle ones, and starts up to `most`.
 
     A body that waits for a flow which has none is idle, so flows within flows get their turn.
+    Returns whether it has failed a flow that was too late for a body.
     """
     for flow, talk in list(state.conversations.items()):
         if flow not in state.index.flows:
             del state.conversations[flow]
         elif talk.awaited is not None:
             _answer_or_let_go(state, flow, talk, flow.children[talk.awaited], now)
+    has_failed = False
     for flow in list(state.index.flows):
         if len(state.conversations) >= most:
             break
-        has_body = flow in state.conversations
-        if flow in state.index.flows and not (has_body or state.is_waiting(flow)):
+        if flow not in state.index.flows or flow in state.conversations or state.is_waiting(flow):
+            continue
+        if (deadline := state.step(flow).due_at) is not None and deadline <= now:
+            fail_flow(state, flow, now, "timed out")
+            has_failed = True
+        else:
             _start_body(state, flow, now)
+    return has_failed
 
 
 def _hear(
@@ -119,9 +126,6 @@ def _answer_or_let_go(
 
 def _start_body(state: ExecutionState, flow: Node, now: float) -> None:
     record, step = state.record, state.edit(flow)
-    if step.due_at is not None and step.due_at <= now:
-        fail_flow(state, flow, now, "timed out")
-        return
     step.awaits, step.bodies = None, step.bodies + 1
     job, history = Job(*json.loads(step.inputs or "")), history_of(state, flow)
     given = {"arguments": job.arguments, "history": history}

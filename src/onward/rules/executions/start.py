@@ -97,8 +97,9 @@ def advance(
             close_finished(state, now)
         if _is_held_back(state):
             leave_lines(state)
-        elif state.plan.has_flows:
-            tend_bodies(state, now, bodies)
+        elif state.plan.has_flows and tend_bodies(state, now, bodies):
+            phase = None  # go round again, for the loop, module or body that waited for that flow
+            continue
         conclude(state, now)
         go_on_with_retry(state, now)
 
