@@ -169,3 +169,27 @@ def test_a_module_that_is_gone_past_has_failed_once_nothing_in_it_is_in_doubt():
     assert run.crash().decide() is None
     run.resume()
     assert (run.statuses["m"], run.statuses["mend"]) == ("FAILED", "RUNNING")
+
+
+@pytest.mark.parametrize("way_on", ["retry", "resolve"])
+def test_an_item_with_no_answer_can_be_settled_though_its_optional_loop_has_failed(way_on):
+    loop = {"items": [1, 2], "tolerateFailures": 1}
+    keys = {"verify": "check", "retry": {"maxAttempts": 2, "delay": 0}, "continueOnFailure": True}
+    run = Run(step("a", forEach=loop, **keys))
+    run.fail("a[0]")
+    run.advance(3600)
+    run.fail("a[0]")  # its verify
+    run.fail("a[1]")
+    run.advance(3600)
+    run.end("a[1]", output="false")
+    run.fail("a[1]")
+    assert run.record.reason == "items_failed"
+    if way_on == "retry":
+        assert "a[0]" in run.retry().verifies
+        run.end("a[0]", output="true")
+    else:
+        resolution.resolve(run.state, "ann", run.now, "a[0]", "1", False)
+        run.retry()
+    run.end("a[1]", output="false")
+    run.end("a[1]")
+    assert run.record.status == "COMPLETED"

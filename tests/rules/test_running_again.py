@@ -183,3 +183,16 @@ def test_latest_refuses_to_keep_a_date_from_another_zone():
     with pytest.raises(Conflict, match="--from b"):
         plan_retry(run.state, None, latest)
     assert plan_retry(run.state, "b", latest).keeps == ["a"]
+
+
+def test_a_wish_for_a_new_key_outlasts_a_resume_from_the_start():
+    run = Run(step("a", idempotent=True, verify="check"), recovery=resuming("RESUME_FROM_START"))
+    old = run.launches["a"].idempotency_key
+    run.fail("a")
+    planned = plan_retry(run.state, None, None, new_key=True)
+    retry(run.state, planned, "ann", run.now + 3600, False)
+    run.now += 3600
+    run.take_up()
+    run.crash().resume()
+    run.end("a", output="false")
+    assert (run.statuses["a"], run.launches["a"].idempotency_key) == ("RUNNING", f"{old}-renewed-1")

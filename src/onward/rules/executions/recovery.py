@@ -16,7 +16,7 @@ from onward.rules.executions.parking import take_place
 from onward.rules.executions.preparation import Preparing
 from onward.rules.executions.reset import forget_in_flight, reopen, replay_flows, reset
 from onward.rules.executions.state import ExecutionState
-from onward.rules.executions.verify import ask, may_ask, settles_at
+from onward.rules.executions.verify import ask, may_ask, note_inputs, settles_at
 from onward.rules.executions.wording import listed, listed_paths
 from onward.rules.records import Outlook
 from onward.rules.transitions import Status, StepStatus
@@ -226,9 +226,11 @@ def resume(state: ExecutionState, owner: str, now: float) -> None:
         what = "It starts" if record.phase == MAIN else f"Its {record.phase} steps start"
         message += f" {what} again from the beginning."
         state.unfold()
+        note_inputs(state, _in_phase(state))
         reset(state, _in_phase(state), new_keys=False)
-        for node in (node for node in _in_phase(state) if node.idempotent):
-            state.edit(node).doubt = None
+        for step in (state.edit(node) for node in _in_phase(state) if node.idempotent):
+            # A new key that a person has asked for comes only with the answer of the `verify`.
+            step.doubt = step.doubt if step.doubt and step.doubt.renews_key else None
         state.reindex()
     if given_up := to_give_up(state):
         message += f" Left in doubt, as tolerateFailures allows: {listed(given_up)}."

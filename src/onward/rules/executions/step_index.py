@@ -46,7 +46,7 @@ class StepIndex:
         # The only parking that has a status of its own.
         self._having[StepStatus.AWAITING_APPROVAL] = self.parked[Parking.FOR_PERSON]
         self._times: list[tuple[float, str]] = []  # a heap; entries that no longer apply stay
-        self._in_doubt: set[str] = set()  # even those that are set aside
+        self._unsettled: set[str] = set()  # even those that are set aside
         self._over: set[Node] = set()
         self._unmet: dict[Node, int] = {}
         self._left: dict[Node | str, int] = Counter(node.phase for node in self._plan.top)
@@ -75,13 +75,22 @@ class StepIndex:
     def is_excused(self, node: Node) -> bool:
         """Tells whether `continueOnFailure` has let the execution go on past it, for good.
 
-        That is not so while a step beside it, in the same module or loop, is in doubt.
+        That is not so while a step beside it, in the same module or loop, is unsettled.
         """
         return any(
-            not outer.is_item and not any(is_within(path, outer.path) for path in self._in_doubt)
+            not outer.is_item and not any(is_within(path, outer.path) for path in self._unsettled)
             for outer in self._given_up_around(node)
             if not outer.is_call or self._step(outer).is_final
         )
+
+    def _is_unsettled(self, node: Node) -> bool:
+        """Tells whether it is in doubt, or is an item that completed after its loop had gone on."""
+        step = self._step(node)
+        if step.status == StepStatus.COMPLETED:
+            return node.is_item and step.is_tolerated
+        if step.status == StepStatus.INTERRUPTED:
+            return not node.is_group
+        return bool(step.doubt) and any(outer.is_item for outer in self._given_up_around(node))
 
     def _given_up_around(self, node: Node) -> Iterator[Node]:
         around: Node | None = node
@@ -213,7 +222,7 @@ class StepIndex:
         return step.status in DONE or (step.is_tolerated and step.status in STOPPED_SHORT)
 
     def remove(self, node: Node) -> None:
-        self._in_doubt.discard(node.path)
+        self._unsettled.discard(node.path)
         for index in (self._having[self._step(node).status], self.ready, *self.parked.values()):
             index.pop(node, None)
         self.flows.pop(node, None)
@@ -237,8 +246,8 @@ class StepIndex:
                     delayed = self.parked[Parking.BEFORE_START]
                     self._put(node, delayed if step.pool or step.due_at is not None else self.ready)
             else:
-                if step.status == StepStatus.INTERRUPTED and not node.is_group:
-                    self._in_doubt.add(node.path)
+                if self._is_unsettled(node):
+                    self._unsettled.add(node.path)
                 if step.status not in STOPPED_SHORT or self._holds_back(node):
                     self._having[step.status][node] = None
                 # One that is kept while a step above it runs again holds its dependants until then.
