@@ -280,6 +280,7 @@ class History:
             all(record.status == "COMPLETED" for record in records)
             and not {"QUEUED", "RUNNING"} & counts.keys()
             and world.warehouse.is_up_to_date
+            and all(process.launch.asset for process in self._fleet.processes.values())
             and all(host.is_gone for _, host in world.lost.unconfirmed())
         )
 
@@ -304,7 +305,6 @@ class History:
             if "INTERRUPTED" in (step.status, owed) and path.startswith("s"):
                 is_passed = self._is_in_plan(id, path) and self._is_process(path)
                 hold(not is_passed, "it completed past a step in doubt")
-        hold(all(p.launch.asset for p in self._fleet.processes.values()), "a process is left over")
 
 
 def outcome_of(seed):
