@@ -139,7 +139,7 @@ SABOTAGES = [
         [
             (
                 "rules/executions/end_step.py",
-                "step.status == StepStatus.FAILED and not (step.doubt or is_late or is_refusal)",
+                "step.status == StepStatus.FAILED and not (is_open or is_late or is_refusal)",
                 "True",
             ),
             (
@@ -368,6 +368,18 @@ SABOTAGES = [
         LONG_SIMULATOR,
         "a pool is over its size",
         [("ledger/places.py", " OR is_unconfirmed)", ")")],
+    ),
+    Sabotage(
+        "take a late receipt for a pruned execution",
+        ["torture.simulator", "63506", "1"],  # very few histories have it
+        "no execution has the id",
+        [
+            (
+                "engine/hosts/remote_attempts.py",
+                "latest = ledger.executions.get",
+                "latest = ledger.record_of",
+            )
+        ],
     ),
     Sabotage(
         "let a late receipt end a later attempt",

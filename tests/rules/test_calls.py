@@ -11,7 +11,7 @@ from onward.core.attempts import Outcome, Receipt
 from onward.errors import StepFailed
 from onward.flows import controls
 from onward.rules.assets.mirror import uncounted
-from onward.rules.executions import manual_retry, recovery, resolution
+from onward.rules.executions import cancellation, manual_retry, recovery, resolution
 from onward.rules.executions.parking import awaited_pools
 from onward.rules.executions.template_scope import stand_ins
 
@@ -338,3 +338,11 @@ def test_what_waits_for_a_flow_goes_on_when_that_is_too_late_for_a_new_body(arou
         talk.receipt = Receipt("", Outcome.IN_DOUBT, error="was killed")
     run.advance(61)
     assert (run.record.status, run.launched) == ("RUNNING", ["next"])
+
+
+def test_an_optional_call_that_is_cut_short_after_a_cancel_is_not_passed_off_as_failed():
+    run = FlowRun(lambda: [call("charge", {"continueOnFailure": True}), call("ship")])
+    cancellation.cancel(run.state, "ann", run.now)
+    run.fail("f/charge[0]", **TIMED_OUT)
+    assert run.retry().repeats == ["f/charge[0]"]
+    assert run.launched == ["f/charge[0]", "f/charge[0]"]

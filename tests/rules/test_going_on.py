@@ -4,8 +4,9 @@ import pytest
 from harness import approval, module, resuming, step
 from in_memory import Run
 
+from onward.core.attempts import Outcome
 from onward.errors import Conflict
-from onward.rules.executions import answers, manual_retry, resolution
+from onward.rules.executions import answers, manual_retry, recovery, resolution
 from onward.rules.executions.start import claim
 
 EXCUSED = {"continueOnFailure": True}
@@ -193,3 +194,18 @@ def test_an_item_with_no_answer_can_be_settled_though_its_optional_loop_has_fail
     run.end("a[1]", output="false")
     run.end("a[1]")
     assert run.record.status == "COMPLETED"
+
+
+def test_no_module_stays_in_doubt_once_a_verify_has_answered_for_its_step():
+    inner = [step("a"), module("deep", "checked", dependsOn=[])]
+    modules = {"inner": inner, "checked": [step("b", verify="check")]}
+    keys = {"modules": modules, "recovery": resuming("RESUME_UNLESS_IN_DOUBT")}
+    run = Run(module("m", "inner", **EXCUSED), **keys)
+    run.fail("m/a")
+    run.end("m/deep/b", Outcome.IN_DOUBT)
+    assert run.statuses["m/deep"] == "INTERRUPTED"
+    run.preparer.run(recovery.ask_settled(run.state, run.decide(), run.now + 3600))
+    run.end("m/deep/b", output="true")
+    run.resume()
+    assert run.record.status == "COMPLETED"
+    assert (run.statuses["m"], run.statuses["m/deep"]) == ("FAILED", "FAILED")

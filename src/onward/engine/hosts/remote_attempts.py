@@ -67,9 +67,8 @@ class OtherHosts:
         if not (record and step) or waits_to_take(record, step, attempt.number):
             return
         with ledger.transaction():
-            state = ledger.load(record.id)
-            if state.record.revision == record.revision and self._relays.confirm_if_first(
-                attempt, receipt, text
-            ):
-                take_late_receipt(state, attempt, receipt, now)
+            latest = ledger.executions.get(record.id)  # there is none if it has just been pruned
+            is_unchanged = latest and latest.revision == record.revision
+            if is_unchanged and self._relays.confirm_if_first(attempt, receipt, text):
+                take_late_receipt(state := ledger.load(record.id), attempt, receipt, now)
                 ledger.save(state)

@@ -73,7 +73,8 @@ def _may_be_excused(state: ExecutionState, node: Node, by: Node) -> bool:
     step = state.step(node)
     is_late = state.is_overdue(step.finished_at or 0)
     is_refusal = node.parking is Parking.FOR_PERSON and by.step is not node.step and not by.is_call
-    return step.status == StepStatus.FAILED and not (step.doubt or is_late or is_refusal)
+    is_open = step.doubt or (step.is_unclear and node.is_unsafe and node.is_in_flow)
+    return step.status == StepStatus.FAILED and not (is_open or is_late or is_refusal)
 
 
 def give_up(state: ExecutionState, outer: Node, cause: Node, now: float) -> None:

@@ -236,8 +236,7 @@ def resume(state: ExecutionState, owner: str, now: float) -> None:
         message += f" Left in doubt, as tolerateFailures allows: {listed(given_up)}."
     for node, item in given_up.items():
         give_up(state, item, node, now)
-    for node in list(filter(state.index.is_set_aside, state.having(StepStatus.INTERRUPTED))):
-        _fail_with_its_module(state, node, now)
+    _settle_set_aside(state, now)
     if in_doubt := list(state.having(StepStatus.INTERRUPTED)):
         message += f" Runs again: {listed(in_doubt)}."
     if state.running:
@@ -261,10 +260,14 @@ def resume(state: ExecutionState, owner: str, now: float) -> None:
     state.audit(now, "execution.auto_resume", recovery.policy, message)
 
 
-def _fail_with_its_module(state: ExecutionState, node: Node, now: float) -> None:
-    """Fails an idempotent step that is needed no more, and the groups that it kept in doubt."""
-    end_step(state, node, StepStatus.FAILED, now)
-    for group in node.ancestors():
+def _settle_set_aside(state: ExecutionState, now: float) -> None:
+    """Fails the idempotent steps that are needed no more, and ends the groups left in doubt."""
+    for node in list(filter(state.index.is_set_aside, state.having(StepStatus.INTERRUPTED))):
+        end_step(state, node, StepStatus.FAILED, now)
+    for group in reversed([n for n in _in_phase(state) if n.is_group]):
         own, *inside = (state.step(n).status for n in (group, *group.children))
-        if own == StepStatus.INTERRUPTED and own not in inside:
-            end_step(state, group, StepStatus.FAILED, now).error = what_went_wrong(state, node)
+        if own == StepStatus.INTERRUPTED and own not in inside and state.index.is_set_aside(group):
+            steps = (n for n in group.with_descendants() if not n.is_group)
+            cause = next((n for n in steps if state.step(n).status == StepStatus.FAILED), None)
+            error = what_went_wrong(state, cause) if cause else "it was given up before its end"
+            end_step(state, group, StepStatus.FAILED, now).error = error
