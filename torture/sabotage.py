@@ -382,6 +382,12 @@ SABOTAGES = [
         ],
     ),
     Sabotage(
+        "let a resolve drop a round that still runs",
+        ["torture.simulator", "92469", "1"],
+        "stuck",
+        [("rules/executions/resolution.py", "(running, *rounds_of)", "(running,)")],
+    ),
+    Sabotage(
         "let a late receipt end a later attempt",
         LONG_SIMULATOR,
         "a late receipt ended a later attempt",

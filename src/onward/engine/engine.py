@@ -280,6 +280,8 @@ class Engine:
             for id in due:
                 with blaming(id):
                     self._take_receipts(id, now)
+            # If this turn claims the execution of any other, its attempt must not count as taken.
+            self._receipts = {id: r for id, r in self._receipts.items() if id in owned.attempts}
             slots = self._slots - owned.slots_in_use(self._receipts)
             self._let_go(now) if self.is_draining else self._start(slots, now)
             launches = self._save(self._touched.values())

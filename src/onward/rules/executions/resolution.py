@@ -66,8 +66,13 @@ def resolve(
     handlers -= set() if node.undoes else {path}
     stale = outdated(state, state.plan, spares_steps=True)
     stale = {other for other in stale if state.plan.nodes[other].phase == node.phase}
-    for running in (n.path for n in state.running if n.path in handlers or n.path in stale):
-        raise Conflict(f"step '{running}' still runs; resolve '{path}' once that has ended")
+    for running in state.running:
+        # A round may be dropped with its loop, though it is not itself reset.
+        rounds_of = (group for group in running.ancestors() if group.repeat)
+        if any(n.path in handlers or n.path in stale for n in (running, *rounds_of)):
+            raise Conflict(
+                f"step '{running.path}' still runs; resolve '{path}' once that has ended"
+            )
     if not only_gives_output:
         end_step(state, node, StepStatus.SKIPPED if skip else StepStatus.COMPLETED, now)
     step = state.edit(node)
