@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -76,6 +77,15 @@ def as_number(value: Any) -> int | float:
     if type(number) is int or (type(number) is float and math.isfinite(number)):
         return number
     raise ValueError(f"expected a number, not {describe(value)}")
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Yields every string in a tree of values, keys included."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for inner in value.items() if isinstance(value, dict) else value:
+            yield from texts_in(inner)
 
 
 def describe(value: Any) -> str:

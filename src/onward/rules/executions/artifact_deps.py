@@ -3,10 +3,11 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from onward.core.attempts import ArtifactRef, attempt_id
+from onward.definitions.scalars import texts_in
 from onward.definitions.workflows.node import Node
 from onward.rules.executions.state import ExecutionState, mark_of
 from onward.rules.records import StepRecord
@@ -29,14 +30,6 @@ def needs_in(state: ExecutionState, value: Any, user: Node) -> Needs:
 def artifact_ref_of(uid: str, step: StepRecord) -> ArtifactRef:
     attempt = attempt_id(mark_of(uid, step.path), step.stored_by or step.last_attempt)
     return ArtifactRef(step.path, attempt, step.stored_by is not None)
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for inner in value.items() if isinstance(value, dict) else value:
-            yield from texts_in(inner)
 
 
 def _owner(state: ExecutionState, text: str) -> str | None:

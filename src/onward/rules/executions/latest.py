@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from onward.definitions.inputs import bind_inputs
+from onward.definitions.scalars import texts_in
 from onward.definitions.steps.defaults import how_it_runs
 from onward.definitions.templates.date_filters import FILTERS
 from onward.definitions.workflows.definition import Definition
@@ -12,7 +13,6 @@ from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import is_within
 from onward.definitions.workflows.plan import Plan
 from onward.errors import Conflict
-from onward.rules.executions.artifact_deps import texts_in
 from onward.rules.executions.reset import reset
 from onward.rules.executions.state import ExecutionState
 from onward.rules.executions.template_scope import zone_in
