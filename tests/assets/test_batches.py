@@ -118,10 +118,10 @@ def test_the_gate_lets_no_member_start_until_all_may(project):
     sync = Sync("build", [Stage("run", ["true"], {}, 60)])
     with Workspace(project.folder).open(create=True) as services, services.ledger.transaction():
         syncs = Syncs(project.folder, services.ledger, services.submitter, Gate(), "engine")
-        a, b, alone, held = (
-            syncs.begin(name, sync, batch, None, 0).record.id
-            for name, batch in {"a": 1, "b": 1, "alone": None, "held": None}.items()
-        )
+        batches = {"a": 1, "b": 1, "alone": None, "held": None}
+        begun = [syncs.begin(name, sync, batch, None, 0) for name, batch in batches.items()]
+        services.ledger.save(*begun)
+        a, b, alone, held = (state.record.id for state in begun)
         known = {a, alone}
         assert [state.record.id for state in syncs.claim_released(0)] == [alone]
         known.add(b)

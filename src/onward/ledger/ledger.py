@@ -54,8 +54,8 @@ class Ledger(Tables):
         self.places = Places(database)
         self.ticks = Ticks(database)
         self.sent_events = SentEvents(database)
-        self.on_finish: Callable[[ExecutionRecord], None] = lambda _: None
-        """Is called in the transaction that saves an execution's end."""
+        self.on_finish: Callable[[list[ExecutionRecord]], None] = lambda _: None
+        """Is called with the executions that have ended, in the transaction that saves them."""
         self.accounts = Accounts(database)
         self.read_marks = ReadMarks(database)
         self.relays = Relays(database)
@@ -181,8 +181,9 @@ class Ledger(Tables):
             record, is_news = state.record, changes.has_moved and not changes.is_new
             if record.asset and (record.owner is None or is_news):
                 self.assets.note_news_of(record.id)
-            if changes.has_finished and record.status in FINISHED:
-                self.on_finish(record)
+        ended = (state.record for state, changes in changed if changes.has_finished)
+        if finished := [record for record in ended if record.status in FINISHED]:
+            self.on_finish(finished)
 
     def _save_events_and_places(self, id: str, changes: Changes) -> None:
         if changes.sent or changes.taken:

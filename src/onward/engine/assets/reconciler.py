@@ -127,13 +127,15 @@ class Reconciler:
         self._is_uncommitted, self._has_input = True, False
         self._syncs.drop_unqueued()
         rules = self._take_news(self._graph, news, now)
-        syncs = self._syncs.claim_released(now)
-        checks: list[Launch] = []
+        released = self._syncs.claim_released(now)
+        begun, checks = list[ExecutionState](), list[Launch]()
         for start in rules.starts(now):
             if isinstance(start.work, Check):
                 checks += self._checks.begin(start)
-            elif begun := self._begin_sync(rules, start, start.work, now):
-                syncs.append(begun)
+            elif sync := self._begin_sync(rules, start, start.work, now):
+                begun.append(sync)
+        self._ledger.save(*begun)  # before their assets, which refer to them
+        syncs = [*released, *(sync for sync in begun if sync.record.owner)]
         checks += self._checks.launch_batches(syncs, self._syncs.held, rules, now)
         state = rules.state
         self._ledger.save_assets(state.changed.values(), state.events, is_news=False)
@@ -199,4 +201,4 @@ class Reconciler:
             self._checks.add_sync(start.batch, begun.record.id if begun else "")
         if begun:
             rules.sync_began(name, begun.record.id, begun.record.workflow, now)
-        return begun if begun and begun.record.owner else None
+        return begun

@@ -48,7 +48,7 @@ class Syncs:
     def begin(
         self, asset: str, sync: Sync, batch: int | None, previous: str | None, now: float
     ) -> ExecutionState:
-        """Returns a new sync, which is owned unless the gate holds it.
+        """Returns a new sync, for the caller to save. It is owned unless the gate holds it.
 
         Raises Refused, having changed nothing, if its workflow cannot be run.
         """
@@ -62,7 +62,6 @@ class Syncs:
         begun = self._submitter.create(
             wanted._replace(asset=asset, pool=sync.pool), None, owner, ONWARD
         )
-        self._ledger.save(begun)  # before its asset, which refers to it
         if owner is None:
             self.held[begun.record.id] = batch or begun.record.id
         return begun

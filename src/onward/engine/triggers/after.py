@@ -1,6 +1,7 @@
 """The `after` trigger: starting workflows in the commit that ends another's execution."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 from onward.core.clock import Clock
@@ -22,13 +23,21 @@ _FOLLOWED = "execution.followed"
 
 
 def start_followers(
-    project: Path, settings: Settings, ledger: Ledger, clock: Clock, ended: ExecutionRecord
+    project: Path, settings: Settings, ledger: Ledger, clock: Clock, finished: list[ExecutionRecord]
+) -> None:
+    """Queues the workflows that follow these executions."""
+    followers_of = cache(workflows_of(project).followers)  # each call looks at the files
+    for ended in finished:
+        if not ended.is_command_sync and (followers := followers_of(ended.workflow)):
+            triggers = Triggers(ledger, Submitter(ledger, settings, clock), clock)
+            _follow(triggers, clock, ended, followers)
+
+
+def _follow(
+    triggers: Triggers, clock: Clock, ended: ExecutionRecord, followers: list[Listed]
 ) -> None:
     """Queues each follower, unless it has followed this execution's end in this status before."""
-    followers = [] if ended.is_command_sync else workflows_of(project).followers(ended.workflow)
-    if not followers:
-        return
-    triggers = Triggers(ledger, Submitter(ledger, settings, clock), clock)
+    ledger = triggers.ledger
     before = {e.reason for e in ledger.audit.events(type=_FOLLOWED, execution=ended.id).items}
     may_have_ended_before = _has_gone_back(ledger, ended)
     for listed in followers:
