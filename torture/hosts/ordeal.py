@@ -134,8 +134,13 @@ class Ordeal:
         for execution in self._api.list(status="INTERRUPTED"):
             id = execution.id
             self.tally[f"stopped for a person: {execution.reason}"] += 1
-            hold(self._api.show(id).step("plain").status == "INTERRUPTED", f"{id} need not stop")
-            if values := effects[id, "plain"]:
+            status, values = self._api.show(id).step("plain").status, effects[id, "plain"]
+            if status == "PENDING" and self._api.audit(type="step.late_receipt", execution=id):
+                self.tally["a late receipt said that the step in doubt had never started"] += 1
+                hold(not values, f"2: plain of {id} is due again, though it had its effect")
+            else:
+                hold(status == "INTERRUPTED", f"{id} need not stop")
+            if values:
                 self._api.resolve(id, "plain", output=values[0], detach=True)
             else:
                 self._api.retry(id, force=True, detach=True)
