@@ -10,7 +10,7 @@ import psutil
 import pytest
 import yaml
 from fleet import LEASE, Host
-from harness import is_alive, kill, resuming, step, until
+from harness import approval, is_alive, kill, resuming, step, until
 from site_of_assets import asset
 
 from onward import Project
@@ -105,7 +105,8 @@ def test_a_frozen_engine_has_its_step_stopped_and_its_writes_refused(project, ho
 
 def frozen_with_a_launch(project, host):
     """Returns a keeper that has been sent the step `two`, and has yet to read that."""
-    project.workflow(step("one"), {"id": "nap", "type": "manual_approval"}, step("two"))
+    project.workflow(step("one"), approval("nap"), step("two"))
+    project.workflow(approval("nap"), name="later")
     server = host.serve()
     project.api.run("flow", id="x", detach=True)
     project.reach("AWAITING_APPROVAL")
@@ -113,6 +114,9 @@ def frozen_with_a_launch(project, host):
     keeper.suspend()
     project.api.approve("x", detach=True)
     until(lambda: project.statuses()["two"] == "RUNNING")
+    # The launch is sent after that commit has been answered, and before the server's next turn.
+    project.api.run("later", id="later", detach=True)
+    project.reach("AWAITING_APPROVAL", id="later")
     return keeper
 
 
