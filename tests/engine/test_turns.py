@@ -10,7 +10,6 @@ from onward.engine.workspace import Workspace
 
 
 def test_a_step_that_ends_as_its_execution_leaves_the_queue_is_not_forgotten(project):
-
     project.workflow(step("slow"), {"id": "dies", "run": "kill $$", "dependsOn": []})
     project.hold("slow")
     project.api.run("flow", id="x", detach=True)
