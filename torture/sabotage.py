@@ -463,7 +463,7 @@ SABOTAGES = [
         "follow an end anew after the ledger has forgotten that",
         LONG_SIMULATOR,
         "a follower's step ran twice",
-        [("engine/triggers/after.py", "if may_have_ended_before:", "if False:")],
+        [("engine/triggers/after.py", "if may_have_finished_before:", "if False:")],
     ),
     Sabotage(
         "let a repair take in a change upstream",

@@ -42,7 +42,7 @@ class Table:
         self.count = 0
         self._names: dict[str, None] = {}
         self.columns = [
-            Column(**{**column, **{k: cell_text(column[k]) for k in _texts_in(column)}})
+            Column(**{**column, **{k: cell_text(column[k]) for k in _keys_to_make_text(column)}})
             for column in stated["columns"] or ()
         ]
         sheet = stated["sheet"]
@@ -136,6 +136,6 @@ class Table:
                 print(f"{self._where}column '{column.name}' {why}", file=sys.stderr)
 
 
-def _texts_in(column: Mapping[str, Any]) -> list[str]:
+def _keys_to_make_text(column: Mapping[str, Any]) -> list[str]:
     """Returns a column's keys that must be made text, since a template may give any type."""
     return [key for key in ("name", "title", "format") if column[key] is not None]

@@ -52,7 +52,7 @@ class Recipes:
         config = {k: v for k, v in node["config"].items() if v not in (None, [], {})}
         settings = {key: value for key, value in config.items() if key not in _ONLY_DESCRIBES}
         stated = [settings, node.get("test_metadata"), node.get("overrides")]
-        code = [node.get("raw_code", ""), *_texts_in(stated)]
+        code = [node.get("raw_code", ""), *_jinja_in(stated)]
         texts = [*code, *self._used_by(node, [*code, *self._on_run_start])]
         parents = node.get("depends_on", {}).get("nodes", [])
         parts = [
@@ -104,7 +104,7 @@ class Recipes:
             for key, value in scope.items() if isinstance(scope, dict) else ():
                 if name in (key, ""):
                     yield json.dumps([kind, key, place, value], default=str)
-                    yield from _texts_in(value)
+                    yield from _jinja_in(value)
 
 
 def digest(parts: object) -> str:
@@ -142,13 +142,13 @@ def _called_as(name: str) -> str:
     return name.partition("__")[2] or name
 
 
-def _texts_in(value: object) -> Iterator[str]:
+def _jinja_in(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield f"{{{{ {value} }}}}" if re.match(r"\s*(env_)?var\(", value) else value
     elif isinstance(value, dict | list):
         inner = [value[key] for key in sorted(value, key=str)] if isinstance(value, dict) else value
         for item in inner:
-            yield from _texts_in(item)
+            yield from _jinja_in(item)
 
 
 def _is_start_hook(node: Node) -> bool:
