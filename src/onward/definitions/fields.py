@@ -1,18 +1,22 @@
 """The model that all definitions build on, and the types of their fields."""
 
 import re
+from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar, cast
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    GetJsonSchemaHandler,
+    GetPydanticSchema,
     WithJsonSchema,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema, core_schema
 
 from onward.definitions.durations import parse_duration
 from onward.definitions.scalars import as_flag, as_integer, as_number, as_typed, describe, is_null
@@ -42,6 +46,38 @@ class Model(BaseModel):
             return data
         known = keys_of(cls)
         return {key: value for key, value in data.items() if not (key in known and is_null(value))}
+
+
+M = TypeVar("M", bound=Model)
+T = TypeVar("T")
+
+
+class _BuiltWhenUsed:
+    """Puts off making a model's validator until a file has its key, as each takes milliseconds."""
+
+    def __get_pydantic_core_schema__(self, model: type[Model], _: Any) -> CoreSchema:
+        def validate(tree: Any) -> Model:
+            return model.model_validate(tree)
+
+        return core_schema.no_info_plain_validator_function(validate, metadata={"model": model})
+
+    def __get_pydantic_json_schema__(self, own: CoreSchema, describe: GetJsonSchemaHandler) -> Any:
+        model: type[Model] = own["metadata"]["model"]
+        model.model_rebuild()
+        # Only inside another schema does it become a part of `$defs`.
+        return describe(core_schema.definitions_schema(model.__pydantic_core_schema__, []))
+
+
+Nested = Annotated[M, _BuiltWhenUsed()]
+"""A model inside another, which many files leave out."""
+Parsed = Annotated[T, GetPydanticSchema(lambda kind, _: core_schema.is_instance_schema(kind))]
+"""A value that is parsed before the model that holds it."""
+
+
+def blank(model: type[M]) -> Callable[[], M]:
+    """Returns a factory of the model with no keys given, which needs no validator."""
+    shared = cast(M, model.model_construct())
+    return lambda: shared
 
 
 @cache

@@ -1,17 +1,15 @@
 """Validating parsed YAML against a model, with every mistake put in the user's terms."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from onward.definitions.fields import Model, keys_of
+from onward.definitions.fields import M, Model, keys_of
 from onward.definitions.problems import Finding, Location
 from onward.definitions.scalars import describe
 from onward.errors import did_you_mean
-
-M = TypeVar("M", bound=Model)
 
 _EXPECTED = {
     "string_type": "text",

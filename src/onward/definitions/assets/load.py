@@ -7,9 +7,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from onward.definitions.assets import models
 from onward.definitions.assets.models import LACKED
-from onward.definitions.fields import Model
+from onward.definitions.fields import M, Model
 from onward.definitions.folders import list_folder
-from onward.definitions.model_errors import M, validate
+from onward.definitions.model_errors import validate
 from onward.definitions.problems import Finding, InvalidDefinition, Location, Problem
 from onward.definitions.scalars import as_typed, describe, is_null
 from onward.definitions.yaml_files import Document, read_documents, short_path

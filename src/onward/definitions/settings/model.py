@@ -9,7 +9,18 @@ from pydantic import AfterValidator, Field, model_validator
 
 from onward.core.bucket import Bucket, validate_endpoint, validate_prefix
 from onward.core.variables import names_in
-from onward.definitions.fields import Flag, Integer, Model, Number, Period, Text, between, matching
+from onward.definitions.fields import (
+    Flag,
+    Integer,
+    Model,
+    Nested,
+    Number,
+    Period,
+    Text,
+    between,
+    blank,
+    matching,
+)
 from onward.definitions.model_errors import validate
 from onward.definitions.problems import Finding, InvalidDefinition, Problem
 from onward.definitions.settings.location import (
@@ -80,9 +91,9 @@ class Settings(Model):
     cooldown_initial_secs: Seconds = 30
     cooldown_max_secs: Seconds = 1800
     alert_after: Period | None = None
-    backend: Backend | None = None
-    temporal: Temporal | None = None
-    notify: Notify = Field(default_factory=Notify)
+    backend: Nested[Backend] | None = None
+    temporal: Nested[Temporal] | None = None
+    notify: Nested[Notify] = Field(default_factory=blank(Notify))
     vars: Vars = Field(default_factory=dict)
     public_url: Address | None = None
     max_webhook_bytes: Annotated[Integer, between(1, 100_000_000)] = 1_000_000
@@ -154,7 +165,7 @@ def _settings_in(content: bytes, file: str, overrides: tuple[tuple[str, str], ..
     documents = parse_documents(content, file)
     for extra in documents[1:]:
         raise InvalidDefinition([Problem(extra.file, extra.line, "expected one document, not two")])
-    settings = _parse(documents[0]) if documents else Settings()
+    settings = _parse(documents[0]) if documents else Settings.model_construct()
     return settings.model_copy(update=dict(overrides))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from onward.core.attempts import Job
 from onward.core.backoff import backoff
@@ -14,8 +14,10 @@ from onward.definitions.fields import (
     Integer,
     Model,
     Name,
+    Nested,
     Number,
     OneOrMore,
+    Parsed,
     Period,
     Text,
     between,
@@ -70,13 +72,13 @@ class Step(Model):
     skip_dependents_: Flag | None = None
     continue_on_failure_: Flag | None = None
     timeout: Period | None = None
-    retry: Retry | None = None
+    retry: Nested[Retry] | None = None
     idempotent: Flag | None = None
     idempotency_key: Text | None = None
-    for_each: ForEach | None = None
-    repeat_: Repeat | None = None
-    verify: Annotated[InstanceOf[Verify] | None, WithJsonSchema({})] = None
-    compensate_: Annotated[InstanceOf[Model] | None, WithJsonSchema({})] = None
+    for_each: Nested[ForEach] | None = None
+    repeat_: Nested[Repeat] | None = None
+    verify: Annotated[Parsed[Verify] | None, WithJsonSchema({})] = None
+    compensate_: Annotated[Parsed[Model] | None, WithJsonSchema({})] = None
 
     uses_zone: ClassVar[bool] = False
     """Whether the workflow's `timezone` can bear on its result, even with no template."""
@@ -136,10 +138,11 @@ class Step(Model):
         return {}
 
     def list_templates(self) -> Iterator[tuple[Location, str]]:
-        loop = self.for_each
-        values = loop and {key: getattr(loop, key) for key in ("items", "file", "sheet", "key")}
-        yield from templates_in(values, ("forEach",))
-        yield from templates_in(self.repeat_ and self.repeat_.until, ("repeat", "until"))
+        if loop := self.for_each:
+            values = {key: getattr(loop, key) for key in ("items", "file", "sheet", "key")}
+            yield from templates_in(values, ("forEach",))
+        if self.repeat_:
+            yield from templates_in(self.repeat_.until, ("repeat", "until"))
 
     def templates(self) -> Iterator[tuple[Location, str]]:
         yield from templates_in(self.when, ("when",))

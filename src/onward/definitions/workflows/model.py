@@ -13,11 +13,13 @@ from onward.definitions.fields import (
     Integer,
     Model,
     Name,
+    Nested,
     OneOrMore,
     Period,
     Text,
     Variable,
     between,
+    blank,
     keys_of,
 )
 from onward.definitions.inputs import Input
@@ -64,18 +66,18 @@ class Workflow(Model):
     version: Text | None = None
     description: Text | None = None
     timezone: Zone | None = None
-    inputs: dict[str, Input] = Field(default_factory=dict)
+    inputs: dict[str, Nested[Input]] = Field(default_factory=dict)
     key: Text | None = None
-    triggers: tuple[Trigger, ...] = ()
+    triggers: tuple[Nested[Trigger], ...] = ()
     timeout: Period | None = None
     concurrency: Annotated[Integer, between(1, 1024)] | None = None
     fail_fast: Flag = True
-    recovery: Recovery = Field(default_factory=Recovery)
+    recovery: Nested[Recovery] = Field(default_factory=blank(Recovery))
     secrets: Annotated[tuple[Variable, ...], OneOrMore] = ()
-    defaults: Defaults = Field(default_factory=Defaults)
-    steps: tuple[Step, ...] = ()
-    on_failure: tuple[Step, ...] = ()
-    finally_: tuple[Step, ...] = ()
+    defaults: Nested[Defaults] = Field(default_factory=blank(Defaults))
+    steps: tuple[Nested[Step], ...] = ()
+    on_failure: tuple[Nested[Step], ...] = ()
+    finally_: tuple[Nested[Step], ...] = ()
     outputs: dict[str, Any] = Field(default_factory=dict)
 
     hints: ClassVar[dict[str, str]] = dict.fromkeys(
@@ -85,7 +87,8 @@ class Workflow(Model):
     def placed(self) -> Iterator[tuple[tuple[str, int], Step]]:
         """Yields every step, with its phase and its index in that phase."""
         for phase, steps in zip(PHASES, (self.steps, self.on_failure, self.finally_), strict=True):
-            yield from (((phase, index), step) for index, step in enumerate(steps))
+            for index, step in enumerate(steps):
+                yield (phase, index), step
 
     def bodies(self) -> Iterator[tuple[Location, Step]]:
         """Yields every step, `verify` and `compensate`, with its location."""
