@@ -12,16 +12,8 @@ if TYPE_CHECKING:
     from onward.project.asset_views import AssetDetail, AssetStatus
     from onward.project.explain import Forecast
     from onward.project.project import Project
-    from onward.project.rare_views import Backfill, Bulk, Pool, Rehearsal
-    from onward.project.views import (
-        AuditEvent,
-        Execution,
-        LogChunk,
-        Notification,
-        Pause,
-        RetryPreview,
-        Step,
-    )
+    from onward.project.rare_views import Backfill, Bulk, Pause, Pool, Rehearsal, RetryPreview
+    from onward.project.views import AuditEvent, Execution, LogChunk, Notification, Step
     from onward.project.workflows import Workflow
 
 __all__ = [

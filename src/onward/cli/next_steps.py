@@ -4,20 +4,16 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from onward.cli.options import command_line, is_remote, project_at
 from onward.cli.output import first_few, local_time
 from onward.cli.progress.loops import MAX_ITEMS_TOLD
 from onward.errors import OnwardError
-from onward.project.views import (
-    STOPPED_SHORT,
-    UNDOS,
-    Execution,
-    RetryPreview,
-    Step,
-    innermost,
-    runs_processes,
-)
+from onward.project.views import STOPPED_SHORT, UNDOS, Execution, Step, innermost, runs_processes
+
+if TYPE_CHECKING:
+    from onward.project.rare_views import RetryPreview
 
 _REPLAYED = re.compile(r"answered 402\b|only a retry with a new key")
 _CHANGED_CALL = re.compile("its call '([^']+)' with")
@@ -90,7 +86,7 @@ def _ways_on(execution: Execution) -> list[tuple[str, ...]]:
     return ways
 
 
-def _ways_past_a_stop(execution: Execution, preview: RetryPreview) -> list[tuple[str, ...]]:
+def _ways_past_a_stop(execution: Execution, preview: "RetryPreview") -> list[tuple[str, ...]]:
     id, repeats, ways = execution.id, preview.repeats, list[tuple[str, ...]]()
     stopped = [s for status in sorted(STOPPED_SHORT) for s in innermost(execution.steps, status)]
     kept = set(preview.keeps)  # as `continueOnFailure` has made their failure final

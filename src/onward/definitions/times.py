@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
-from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator
 
 from onward.core.iso_times import read_time, with_zone, write_time
@@ -28,6 +27,8 @@ _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT",
 
 
 def _cron(text: str) -> str:
+    from cronsim import CronSim, CronSimError  # which only a schedule should pay for
+
     cron = _NAMED.get(text.strip().lower()) or _without_wraps(text)
     try:
         next(CronSim(cron, datetime(2000, 1, 1, tzinfo=UTC)))
@@ -78,6 +79,8 @@ Zone = Annotated[Text, AfterValidator(_zone)]
 
 
 def ticks_after(cron: str, zone: str, seconds: float) -> Iterator[float]:
+    from cronsim import CronSim
+
     # The library heeds clock changes only with five fields, so seconds are added here.
     start = datetime.fromtimestamp(seconds - 60, ZoneInfo(zone))
     offsets = sorted(CronSim(cron, start).seconds)

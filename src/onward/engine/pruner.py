@@ -1,14 +1,11 @@
 """Pruning old history."""
 
 import logging
-import os
-import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 from onward.core.bucket_layout import ExecutionObjects
 from onward.core.clock import Clock
@@ -16,12 +13,12 @@ from onward.core.disk import remove_tree
 from onward.core.paths import execution_folder
 from onward.definitions.durations import format_duration
 from onward.definitions.settings.model import Settings
+from onward.engine.reserve import is_full, keep_reserve
 from onward.errors import OnwardError
 from onward.ledger.ledger import Ledger
 from onward.rules.records import Event
 
 _BATCH = 200  # small, since engines wait for each transaction
-_RESERVE_BYTES = 1 << 20
 _YIELD_SECONDS = 0.02
 _PRUNE_EVERY_SECONDS = 3600
 
@@ -42,7 +39,7 @@ class Pruner:
         ledger, before, pruned = self.ledger, self.clock.now() - age_seconds, list[str]()
         ids = iter(ledger.pruning.prunable(before))
         # On a full disk, the files of each have to make room for the commit that removes the next.
-        while some := list(islice(ids, 1 if (is_full := _is_full(self.state_dir)) else _BATCH)):
+        while some := list(islice(ids, 1 if (was_full := is_full(self.state_dir)) else _BATCH)):
             with ledger.transaction():
                 # Asked again, since one may have been retried.
                 batch = [id for id in some if ledger.pruning.is_prunable(id, before)]
@@ -56,7 +53,7 @@ class Pruner:
                 for record in filter(None, map(ledger.executions.get, batch)):
                     ledger.pruning.remove(record)
             pruned += batch
-            self._remove_files() if is_full else self.clock.pause(_YIELD_SECONDS)
+            self._remove_files() if was_full else self.clock.pause(_YIELD_SECONDS)
         ledger.pruning.remove_unsendable(before, self.settings.notify.by_name())
         while ledger.pruning.remove_events(before, 10 * _BATCH):
             self.clock.pause(_YIELD_SECONDS)
@@ -86,24 +83,6 @@ class Pruner:
         if stuck:
             first, *others = stuck.values()
             raise OnwardError(first + (f" (and {len(others)} more)" if others else ""))
-
-
-def keep_reserve(state_dir: str) -> None:
-    """Sets some space aside, since a ledger on a full disk can be neither opened nor pruned."""
-    reserve = Path(state_dir, "reserve")
-    with suppress(OSError):
-        if not (reserve.exists() or _is_full(state_dir)):
-            reserve.write_bytes(bytes(_RESERVE_BYTES))
-
-
-def use_reserve_if_full(state_dir: str) -> None:
-    with suppress(OSError):
-        if _is_full(state_dir):
-            os.unlink(f"{state_dir}/reserve")
-
-
-def _is_full(folder: str) -> bool:
-    return os.path.isdir(folder) and shutil.disk_usage(folder).free < 4 * _RESERVE_BYTES
 
 
 @contextmanager

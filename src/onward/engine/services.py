@@ -21,11 +21,11 @@ from onward.engine.interventions import Interventions
 from onward.engine.notifications.outbox import Outbox
 from onward.engine.pools import Pools
 from onward.engine.preparer import Preparer
-from onward.engine.pruner import Pruner, keep_reserve
 from onward.engine.recovery.facts import FactFinder
 from onward.engine.recovery.orphans import Orphans
 from onward.engine.recovery.undecided import Decisions
 from onward.engine.reload.sources import WorkflowSource, listed_secrets, webhook_credentials
+from onward.engine.reserve import keep_reserve
 from onward.engine.submission import Submitter
 from onward.engine.work_source import WorkSource
 from onward.engine.worker_queues import tell_of_wait
@@ -40,6 +40,7 @@ if TYPE_CHECKING:  # to drive one execution on one host takes none of these
     from onward.engine.assets.outliner import Outliner
     from onward.engine.assets.reconciler import Reconciler
     from onward.engine.hosts.remote_attempts import OtherHosts
+    from onward.engine.pruner import Pruner
     from onward.engine.reload.watcher import Watcher
     from onward.engine.triggers.fire import Triggers
     from onward.rules.assets.reconcile import Limits
@@ -97,7 +98,9 @@ class Services:
         return Triggers(self.ledger, self.submitter, self.clock)
 
     @cached_property
-    def pruner(self) -> Pruner:
+    def pruner(self) -> "Pruner":
+        from onward.engine.pruner import Pruner
+
         return Pruner(self.ledger, self.settings, self.state_dir, self.clock)
 
     def tell_of_queue(self) -> None:

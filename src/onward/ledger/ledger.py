@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from onward.definitions.workflows.plan import Plan
 from onward.errors import LedgerGone, LedgerHeld, Overtaken
 from onward.ledger.accounts import Accounts
 from onward.ledger.asset_outline import AssetOutline
-from onward.ledger.assets import Assets
 from onward.ledger.backends.base import Database
 from onward.ledger.hold import HELD, Count, CountFile, no_count_file
 from onward.ledger.hosts import Relays
@@ -21,11 +22,14 @@ from onward.ledger.sent_events import SentEvents
 from onward.ledger.steps import SHORT_OUTPUT, Steps, put_steps
 from onward.ledger.tables import Tables
 from onward.ledger.ticks import Ticks
-from onward.rules.assets.records import AssetRecord
 from onward.rules.executions.state import Changes, ExecutionState
 from onward.rules.records import ONWARD, Event, ExecutionRecord
 from onward.rules.totals import additions
 from onward.rules.transitions import FINISHED, Status
+
+if TYPE_CHECKING:  # to run a workflow takes neither
+    from onward.ledger.assets import Assets
+    from onward.rules.assets.records import AssetRecord
 
 
 class Ledger(Tables):
@@ -46,7 +50,6 @@ class Ledger(Tables):
     ) -> None:
         """If it `keeps_folders`, an execution's folder has one name, on whichever host it runs."""
         super().__init__(database, folder_of, routing, count_file_for)
-        self.assets = Assets(database)
         self.asset_outline = AssetOutline(database)
         self.mirroring = Mirroring(database)
         self.schedules = Schedules(database)
@@ -55,13 +58,19 @@ class Ledger(Tables):
         self.ticks = Ticks(database)
         self.sent_events = SentEvents(database)
         self.on_finish: Callable[[list[ExecutionRecord]], None] = lambda _: None
-        """Is called with the executions that have ended, in the transaction that saves them."""
+        """Is called with the executions that have finished, in the transaction that saves them."""
         self.accounts = Accounts(database)
         self.read_marks = ReadMarks(database)
         self.relays = Relays(database)
         self._keeps_folders = keeps_folders
         self._has_saved = self._has_started = False  # in the open transaction
         self._first_id: str | None = None
+
+    @cached_property
+    def assets(self) -> "Assets":
+        from onward.ledger.assets import Assets
+
+        return Assets(self.database)
 
     @contextmanager
     def transaction(self, *, writes: bool = True, is_shared: bool = False) -> Iterator[None]:
@@ -181,8 +190,8 @@ class Ledger(Tables):
             record, is_news = state.record, changes.has_moved and not changes.is_new
             if record.asset and (record.owner is None or is_news):
                 self.assets.note_news_of(record.id)
-        ended = (state.record for state, changes in changed if changes.has_finished)
-        if finished := [record for record in ended if record.status in FINISHED]:
+        finished = [s.record for s, c in changed if c.has_finished and s.record.status in FINISHED]
+        if finished:
             self.on_finish(finished)
 
     def _save_events_and_places(self, id: str, changes: Changes) -> None:
@@ -209,7 +218,7 @@ class Ledger(Tables):
         self.executions.add(state.record for state, changes in changed if changes.is_new)
 
     def save_assets(
-        self, records: Iterable[AssetRecord], events: Iterable[Event], *, is_news: bool
+        self, records: Iterable["AssetRecord"], events: Iterable[Event], *, is_news: bool
     ) -> None:
         """Writes assets, in the caller's transaction. They are news unless the leader writes."""
         self.assets.put(records, is_news=is_news)

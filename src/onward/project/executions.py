@@ -12,18 +12,11 @@ from onward.project.downloads import Downloads
 from onward.project.execution_detail import ExecutionDetail, undo_stop
 from onward.project.outline import PlannedStep
 from onward.project.paging import page_of
+from onward.project.rare_views import Pause, pause_view
 from onward.project.reader import Detail, ExecutionReader
 from onward.project.step_views import StepViews
 from onward.project.timeline import Moment, timeline_page
-from onward.project.views import (
-    AuditEvent,
-    Execution,
-    Pause,
-    Step,
-    StepStatus,
-    execution_view,
-    pause_view,
-)
+from onward.project.views import AuditEvent, Execution, Step, StepStatus, execution_view
 from onward.rules.executions.cancellation import stops_clean_up
 from onward.rules.records import ExecutionRecord
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from onward.definitions.durations import parse_duration
 from onward.engine import backup, submission, time_repairs
 from onward.engine.ledger_setup import make_private
-from onward.engine.pruner import use_reserve_if_full
+from onward.engine.reserve import use_reserve_if_full
 from onward.engine.workspace import Workspace
 from onward.errors import Refused
 from onward.ledger.hold import CountFile

@@ -12,8 +12,9 @@ from onward.core.paths import execution_folder, log_file
 from onward.definitions.workflows.paths import is_within
 from onward.engine.services import Services
 from onward.errors import BucketError, BucketUnavailable
+from onward.project.rare_views import LogEntry, LogIndex
 from onward.project.step_views import StepViews
-from onward.project.views import LogChunk, LogEntry, LogIndex
+from onward.project.views import LogChunk
 from onward.rules.executions.state import mark_of
 from onward.rules.records import ExecutionRecord
 from onward.rules.transitions import Status

@@ -19,10 +19,9 @@ from onward.project.metrics import Metrics, read_metrics
 from onward.project.overview import Overview, read_overview
 from onward.project.pools import read_pools
 from onward.project.project import Project
-from onward.project.rare_views import Pool
+from onward.project.rare_views import LogIndex, Pool
 from onward.project.reader import Detail
 from onward.project.start import Started, StartRequest, queue_executions
-from onward.project.views import LogIndex
 from onward.project.workflows import Workflows
 
 

@@ -13,8 +13,9 @@ from onward.ledger.sql import Paging
 from onward.project.asset_reader import GLANCE_SECONDS, AssetReader, Survey
 from onward.project.asset_views import AssetStatus, Suspended
 from onward.project.execution_detail import undo_stop
+from onward.project.rare_views import Pause, pause_view
 from onward.project.step_views import StepViews
-from onward.project.views import Execution, Pause, Step, execution_view, pause_view
+from onward.project.views import Execution, Step, execution_view
 from onward.project.workflows import Workflow, workflow_view
 from onward.rules.records import ExecutionRecord
 from onward.rules.transitions import Status, StepStatus

@@ -22,15 +22,12 @@ from onward.engine.services import Services
 from onward.engine.workspace import Workspace
 from onward.errors import Refused, did_you_mean
 from onward.ledger.tables import Tables
-from onward.project import pausing
 from onward.project.filters import Filters, When, filters_of, require_limit
 from onward.project.foreground import drive, recover, verify_workers
-from onward.project.logs import read_logs
 from onward.project.reader import Detail, ExecutionReader
-from onward.project.retry_preview import preview_retry
 from onward.project.start import StartRequest, batch_of, drive_execution, queue_executions
 from onward.project.viewer import Viewer
-from onward.project.views import AuditEvent, Execution, LogChunk, Pause, RetryPreview, pause_view
+from onward.project.views import AuditEvent, Execution, LogChunk
 from onward.rules.executions import answers, resolution
 from onward.rules.executions.template_scope import MAX_KEY_CHARACTERS
 from onward.rules.records import TriggerInfo
@@ -40,7 +37,7 @@ from onward.runners.keeper_process import EarlyKeeper
 if TYPE_CHECKING:  # what `run` does not need is imported where it is used
     from onward.project.assets import Assets
     from onward.project.explain import Forecast
-    from onward.project.rare_views import Backfill, Bulk, Pool, Rehearsal
+    from onward.project.rare_views import Backfill, Bulk, Pause, Pool, Rehearsal, RetryPreview
     from onward.project.workflows import Workflow
 
 __all__ = ["DEFAULT_PORT", "Project", "has_server", "lean_project", "login_name"]
@@ -195,8 +192,11 @@ class Project(Viewer):
 
     def pause(
         self, workflow: str, *, reason: str | None = None, until: Time | None = None
-    ) -> Pause:
+    ) -> "Pause":
         """Skips its ticks and holds what its other triggers start. `until` may be a duration."""
+        from onward.project import pausing
+        from onward.project.rare_views import pause_view
+
         named = self._workspace.workflows.for_name(workflow).listed(workflow).workflow
         with self._open(create=True) as services:
             now = services.clock.now()
@@ -205,6 +205,8 @@ class Project(Viewer):
             )
 
     def unpause(self, workflow: str) -> None:
+        from onward.project import pausing
+
         with self._open() as services:
             if workflow not in services.ledger.pauses.current(now := services.clock.now()):
                 self._workspace.workflows.for_name(workflow).listed(workflow)  # it may be misspelt
@@ -280,7 +282,9 @@ class Project(Viewer):
 
     def preview_retry(
         self, id: str, *, start: str | None = None, latest: bool = False, new_key: bool = False
-    ) -> RetryPreview:
+    ) -> "RetryPreview":
+        from onward.project.retry_preview import preview_retry
+
         with self._open() as services:
             id = services.ledger.full_id(id)
             return preview_retry(services, id, start=start, latest=latest, new_key=new_key)
@@ -408,6 +412,8 @@ class Project(Viewer):
 
     def logs(self, id: str, step: str | None = None, *, follow: bool = False) -> Iterator[LogChunk]:
         """Yields what each attempt printed, oldest first. A module's path gives all its steps."""
+        from onward.project.logs import read_logs
+
         with self._open() as services:
             yield from read_logs(services, services.ledger.full_id(id), step, follow)
 

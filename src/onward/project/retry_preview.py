@@ -1,7 +1,7 @@
 """What a retry would do, told before anything is changed."""
 
 from onward.engine.services import Services
-from onward.project.views import RetryPreview
+from onward.project.rare_views import RetryPreview
 from onward.rules.executions.manual_retry import in_doubt, may_still_run, plan_retry, unanswered
 
 

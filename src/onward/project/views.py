@@ -15,7 +15,6 @@ from typing import Any, ClassVar, NamedTuple
 
 from onward.core.iso_times import iso_time, read_time
 from onward.definitions.workflows.paths import MAIN, ON_FAILURE, UNDO, UNDOS
-from onward.rules import records
 from onward.rules.records import Event, ExecutionRecord, NotificationRecord
 from onward.rules.transitions import FINISHED, STOPPED_SHORT, Status, StepStatus
 
@@ -29,7 +28,6 @@ __all__ = [
     "AuditEvent",
     "Execution",
     "Notification",
-    "RetryPreview",
     "Status",
     "Step",
     "StepStatus",
@@ -169,53 +167,10 @@ class Notification(View):
     link: str
 
 
-@dataclass(frozen=True)
-class RetryPreview(View):
-    keeps: tuple[str, ...]
-    runs: tuple[str, ...]
-    repeats: tuple[str, ...]
-    verifies: tuple[str, ...]
-    waits_for: tuple[str, ...]
-    missing_artifacts: tuple[str, ...]
-    definition_changed: bool
-    revision: int
-    unconfirmed: tuple[str, ...] = ()
-    unanswered: tuple[str, ...] = ()
-    undos: tuple[str, ...] = ()
-    handled: tuple[str, ...] = ()
-    in_doubt: tuple[str, ...] = ()
-    new_keys: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Pause(View):
-    workflow: str
-    since: datetime
-    until: datetime | None
-    reason: str | None
-    by: str
-
-
 class LogChunk(NamedTuple):
     step: str
     attempt: int
     data: bytes
-
-
-@dataclass(frozen=True)
-class LogEntry(View):
-    step: str
-    attempt: int
-    size: int | None  # unknown for one in a bucket
-    may_grow: bool
-
-
-@dataclass(frozen=True)
-class LogIndex(View):
-    execution: str
-    logs: tuple[LogEntry, ...]
-    may_grow: bool
-    notes: tuple[str, ...]
 
 
 def moment(seconds: float) -> datetime:
@@ -228,11 +183,6 @@ def moment_or_none(seconds: float | None) -> datetime | None:
 
 def input_views(described: Iterable[Mapping[str, Any]]) -> tuple[WorkflowInput, ...]:
     return tuple(WorkflowInput(**{**one, "choices": tuple(one["choices"])}) for one in described)
-
-
-def pause_view(pause: records.Pause) -> Pause:
-    until = moment_or_none(pause.until)
-    return Pause(pause.workflow, moment(pause.since), until, pause.reason, pause.actor)
 
 
 def event_view(event: Event) -> AuditEvent:

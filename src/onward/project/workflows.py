@@ -21,7 +21,8 @@ from onward.ledger.tables import Tables
 from onward.project.explain import Forecast, explain
 from onward.project.outline import Outline
 from onward.project.paging import Page, page_of
-from onward.project.views import Pause, View, WorkflowInput, input_views, moment, pause_view
+from onward.project.rare_views import Pause, pause_view
+from onward.project.views import View, WorkflowInput, input_views, moment
 from onward.rules import records
 
 _TICKS = 5

@@ -28,7 +28,8 @@ from onward.cli.output import print_table, print_views, say
 from onward.cli.parser import Parameter
 from onward.cli.progress.loops import MAX_ITEMS_TOLD, stem_of
 from onward.errors import Refused
-from onward.project.views import Execution, RetryPreview
+from onward.project.rare_views import RetryPreview
+from onward.project.views import Execution
 
 Approval = Annotated[str | None, Parameter(help="The approval, if several are open.")]
 Comment = Annotated[str | None, Parameter(help="Kept with the answer.")]

@@ -9,8 +9,8 @@ from onward.cli.output import say
 from onward.cli.remote.connection import Connection, looks, path_of
 from onward.cli.remote.decoding import view_from
 from onward.errors import LedgerUnavailable, NotFound, OnwardError
-from onward.project.rare_views import Backfill
-from onward.project.views import Execution, LogChunk, LogIndex
+from onward.project.rare_views import Backfill, LogIndex
+from onward.project.views import Execution, LogChunk
 
 _UNDER_WAY = ("QUEUED", "RUNNING")
 _UNFINISHED = (*_UNDER_WAY, "AWAITING_APPROVAL", "INTERRUPTED")

@@ -10,17 +10,9 @@ from onward.cli.remote.decoding import view_from
 from onward.cli.remote.following import follow_backfill, follow_execution, read_logs
 from onward.errors import Conflict
 from onward.project.filters import filters_of, require_limit
-from onward.project.rare_views import Backfill, Bulk, Pool
+from onward.project.rare_views import Backfill, Bulk, Pause, Pool, RetryPreview
 from onward.project.text import Scalar
-from onward.project.views import (
-    AuditEvent,
-    Execution,
-    LogChunk,
-    Notification,
-    Pause,
-    RetryPreview,
-    moment,
-)
+from onward.project.views import AuditEvent, Execution, LogChunk, Notification, moment
 
 if TYPE_CHECKING:  # these load the engine
     from onward.cli.remote.assets import RemoteAssets

@@ -9,20 +9,12 @@ from pydantic import Field
 
 from onward.project.bulk import Action
 from onward.project.filters import Trigger, filters_of
-from onward.project.rare_views import Bulk
+from onward.project.rare_views import Bulk, LogIndex, RetryPreview
 from onward.project.retry import retry_at_once
 from onward.project.start import MAX_BATCH, StartRequest, batch_of
 from onward.project.text import Scalar
 from onward.project.timeline import Moment
-from onward.project.views import (
-    Execution,
-    LogIndex,
-    RetryPreview,
-    Status,
-    Step,
-    StepStatus,
-    moment_or_none,
-)
+from onward.project.views import Execution, Status, Step, StepStatus, moment_or_none
 from onward.web.api.replies import (
     BYTES,
     LIMIT,

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from onward.project.paging import page_of
-from onward.project.rare_views import Backfill, Pool
-from onward.project.views import Pause, View
+from onward.project.rare_views import Backfill, Pause, Pool
+from onward.project.views import View
 from onward.project.workflows import Workflow
 from onward.web.api.replies import LIMIT, Body, Cursor, Limit, paged, reply
 from onward.web.auth import ApiOperator, ApiViewer
