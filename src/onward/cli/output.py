@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -45,7 +46,7 @@ def say(text: str = "") -> None:
     with suppress(OSError):
         print(end="", flush=True)  # in a log of both streams, advice follows what it is about
     try:
-        print(inert(text), file=sys.stderr, flush=True)
+        print(f"{inert(text)}\n", end="", file=sys.stderr, flush=True)  # in one write
     except OSError:
         silence(sys.stderr)
 
@@ -84,7 +85,7 @@ def _coloured(cell: str) -> str:
 
 
 def local_time(at: datetime | None) -> str:
-    return at.astimezone().strftime("%Y-%m-%d %H:%M:%S") if at else ""
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at.timestamp())) if at else ""
 
 
 def took(started: datetime | None, finished: datetime | None, status: str) -> str:

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Container, Iterable
 
 from onward.core.attempts import Attempt, Kind
+from onward.core.earliest import earliest
 from onward.core.timetable import Timetable
 from onward.ledger.ledger import Ledger
 from onward.rules.executions.parking import awaited_pools
@@ -96,7 +97,7 @@ class OwnedExecutions:
             for talk in state.conversations.values()
             if talk.let_go_at and talk.let_go_at > now
         )
-        if (at := min((at for at in times if at is not None), default=None)) is None:
+        if (at := earliest(*times)) is None:
             self.timers.remove(id)
         else:
             self.timers.put(id, at)

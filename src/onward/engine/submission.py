@@ -173,7 +173,8 @@ class Submitter:
         state = self.ledger.create(record, wanted.plan)
         message = f"Created from '{wanted.workflow}'."
         state.audit(now, "execution.created", record.trigger, message, actor=actor)
-        is_paused = wanted.asset and self.ledger.pauses.of(wanted.workflow, now)
+        syncs_by_workflow = wanted.asset and not wanted.is_command_sync
+        is_paused = syncs_by_workflow and self.ledger.pauses.of(wanted.workflow, now)
         if owner and not (record.is_limited or is_paused):
             claim(state, owner, now)
         return state

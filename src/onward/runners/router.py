@@ -53,11 +53,12 @@ class Router:
         self._isolated = sorted(secrets)
 
     def assign(self, launch: Launch) -> Launch:
-        launch = launch._replace(
-            bucket=self._bucket,
-            needs=launch.needs if self._bucket else {},
-            isolated=() if launch.is_check else self._isolated,
-        )
+        if self._bucket:
+            launch = launch._replace(bucket=self._bucket)
+        elif launch.needs:
+            launch = launch._replace(needs={})
+        if self._isolated and not launch.is_check:
+            launch = launch._replace(isolated=self._isolated)
         fence = self._fence_for(launch) if launch.is_recorded else ()  # the others have no effects
         if launch.queue and has_lapsed(fence):
             fence = fence[0], ENDED_TERM  # a keeper here refuses it

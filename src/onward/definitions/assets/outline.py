@@ -10,6 +10,7 @@ from onward.core.attempts import Job
 from onward.definitions.assets.graph import Asks, Asset, Check, Entry, Graph, Stage, Sync
 
 _MAY_HOLD_SECRETS = {"env", "inputs", "exclusive_file"}
+_SCALARS = (str, int, float, type(None))
 _OF_ASSET = [field.name for field in dataclasses.fields(Asset)]
 
 
@@ -56,14 +57,18 @@ def graph_from(outline: str) -> Graph:
 
 
 def _plain(record: object, fields: Iterable[str]) -> dict[str, Any]:
-    values = ((name, getattr(record, name)) for name in fields if name not in _MAY_HOLD_SECRETS)
-    return {name: value for name, value in values if _is_plain(value)}
+    return {
+        name: value
+        for name in fields
+        if name not in _MAY_HOLD_SECRETS and _is_plain(value := getattr(record, name))
+    }
 
 
 def _is_plain(value: Any) -> bool:
-    if type(value) in (list, tuple, dict):
-        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
-    return value is None or isinstance(value, str | int | float)
+    if isinstance(value, _SCALARS):
+        return True
+    inside = value.values() if isinstance(value, dict) else value
+    return type(value) in (list, tuple, dict) and all(map(_is_plain, inside))
 
 
 def _known(tree: dict[str, Any], fields: Iterable[str], **others: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ the rest: they park it, enter its module, or add the steps that are inside it.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import Any, ClassVar, NamedTuple
 
 from onward.core.attempts import Job
@@ -13,7 +13,7 @@ from onward.core.rows.reading import Reading
 from onward.definitions.inputs import Input
 
 
-class Parking(Enum):
+class Parking(StrEnum):
     """What a parked step waits for. It holds no process and no slot meanwhile."""
 
     BEFORE_START = auto()  # it starts at its time, as after a retry's delay

@@ -118,7 +118,8 @@ def is_template(value: Any) -> bool:
 def templates_in(value: Any, at: Location) -> Iterator[tuple[Location, str]]:
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from templates_in(item, (*at, key))
+            if item:  # most keys of a step are not given
+                yield from templates_in(item, (*at, key))
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
             yield from templates_in(item, (*at, index))

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -99,7 +99,7 @@ class Sqlite(Database):
         self, table: str, columns: Names, keys: Names, rows: Rows, also: str = "TRUE"
     ) -> int:
         # `total_changes` would also count what the search index writes meanwhile.
-        return sum(self.run(_update(table, columns, keys, also), row) for row in rows)
+        return sum(map(partial(self.run, _update(table, columns, keys, also)), rows)) if rows else 0
 
     def each_row(self, sql: str) -> Iterator[Any]:
         try:

@@ -1,8 +1,9 @@
 """What an evaluation does to an asset, and to those below it."""
 
+from onward.core.earliest import earliest
 from onward.rules.assets.evaluation import Evaluation
 from onward.rules.assets.guardrails import count_failure, lift, suspend_as_degraded
-from onward.rules.assets.records import AssetRecord, Request, Suspension, SyncEnd, earliest, event
+from onward.rules.assets.records import AssetRecord, Request, Suspension, SyncEnd, event
 from onward.rules.assets.state import AssetsState
 
 

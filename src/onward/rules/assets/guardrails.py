@@ -1,5 +1,6 @@
 """When an asset is suspended, by the end of a sync or by a person, and when that is lifted."""
 
+from onward.core.earliest import earliest
 from onward.definitions.settings.model import Settings
 from onward.rules.assets.cooldown import cool_down
 from onward.rules.assets.records import (
@@ -8,7 +9,6 @@ from onward.rules.assets.records import (
     Suspension,
     SyncEnd,
     SyncFacts,
-    earliest,
     event,
 )
 from onward.rules.executions.state import ExecutionState

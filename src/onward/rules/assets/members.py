@@ -7,8 +7,9 @@ that it knows of readiness, so it ends wherever more than that could hold an ass
 from collections.abc import Callable, Container
 from typing import NamedTuple
 
+from onward.core.earliest import earliest
 from onward.definitions.assets.graph import Asset, Check, Sync
-from onward.rules.assets.records import Request, SyncEnd, earliest
+from onward.rules.assets.records import Request, SyncEnd
 from onward.rules.assets.state import AssetsState
 
 MAX_MEMBERS = 2000  # their selectors are the arguments of one command

@@ -1,7 +1,7 @@
 """What one asset should do next, or when to ask again."""
 
 import math
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from onward.core.backoff import backoff
@@ -13,7 +13,7 @@ from onward.rules.assets.state import AssetsState
 _LONGEST_BACKOFF_SECONDS = 300
 
 
-class Work(Enum):
+class Work(StrEnum):
     EVALUATE = auto()
     SYNC = auto()
     AWAIT = auto()  # an evaluation waits for an answer from a batch

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from onward.core.attempts import Receipt
+from onward.core.earliest import earliest
 from onward.definitions.assets.graph import Asset, Graph
 from onward.definitions.settings.model import Settings
 from onward.rules.assets.alerts import alert_if_late
@@ -15,7 +16,7 @@ from onward.rules.assets.evaluation import Evaluation
 from onward.rules.assets.guardrails import count_failure, follow_sync
 from onward.rules.assets.next_action import NextAction, Start, Work, asked_of, next_action
 from onward.rules.assets.ready_holds import is_coming, is_taken_up
-from onward.rules.assets.records import AssetRecord, Request, SyncEnd, SyncFacts, earliest, event
+from onward.rules.assets.records import AssetRecord, Request, SyncEnd, SyncFacts, event
 from onward.rules.assets.restart import restart
 from onward.rules.assets.slots import Claim, Slots
 from onward.rules.assets.state import AssetsState

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from onward.core.earliest import earliest
 from onward.rules.records import ONWARD, Event
 
 ALL_ASSETS = "*"
@@ -101,10 +102,6 @@ class AssetRecord:
     @property
     def status(self) -> str:
         return "ERROR" if self.error else "READY" if self.ready else "DRIFTED"
-
-
-def earliest(*changes: int | None) -> int | None:
-    return min((change for change in changes if change is not None), default=None)
 
 
 class SyncFacts(NamedTuple):

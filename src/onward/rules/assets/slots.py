@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from onward.definitions.assets.graph import Asset
@@ -26,12 +27,13 @@ class Claim(NamedTuple):
         pool = asset.pool if work is Work.SYNC and not together else None
         return cls(work, together, asset.exclusive_file, pool)
 
-    @property
-    def limits(self) -> list[Limit]:
-        if self.work is Work.AWAIT:
-            return []
-        named = (self.work.name, self.together), ("file", self.file), ("pool", self.pool)
-        return [self.work, *((kind, name) for kind, name in named if name)]
+
+@lru_cache(maxsize=1024)
+def _limits_of(claim: Claim) -> tuple[Limit, ...]:
+    if claim.work is Work.AWAIT:
+        return ()
+    named = (claim.work.name, claim.together), ("file", claim.file), ("pool", claim.pool)
+    return claim.work, *((kind, name) for kind, name in named if name)
 
 
 class Slots:
@@ -70,7 +72,7 @@ class Slots:
         heads = [
             next(iter(line.items()))
             for claim, line in self._lines.items()
-            if all(self._in_use[limit] < self._sizes.get(limit, 1) for limit in claim.limits)
+            if all(self._in_use[limit] < self._sizes.get(limit, 1) for limit in _limits_of(claim))
             if may_start(claim)
         ]
         if not heads:
@@ -88,10 +90,12 @@ class Slots:
 
     def take(self, claim: Claim) -> None:
         if not (claim.together and self._holders[claim]):
-            self._in_use.update(claim.limits)
+            for limit in _limits_of(claim):
+                self._in_use[limit] += 1
         self._holders[claim] += 1
 
     def release(self, claim: Claim) -> None:
         self._holders[claim] -= 1
         if not (claim.together and self._holders[claim]):
-            self._in_use.subtract(claim.limits)
+            for limit in _limits_of(claim):
+                self._in_use[limit] -= 1

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from onward.core.earliest import earliest
 from onward.definitions.assets.graph import Graph, Sync
 from onward.definitions.settings.model import Settings
 from onward.rules.assets.answers import Answers
-from onward.rules.assets.records import AssetRecord, earliest
+from onward.rules.assets.records import AssetRecord
 from onward.rules.records import Event
 
 _OUTDATED = "outdated"  # no definition has this hash

@@ -5,6 +5,7 @@ import math
 from functools import partial
 from typing import Any
 
+from onward.core.earliest import earliest
 from onward.definitions.inputs import bind_inputs, described
 from onward.definitions.steps.base import ProcessStep
 from onward.definitions.steps.control import (
@@ -190,7 +191,7 @@ def _deadline(state: ExecutionState, node: Node, now: float) -> float | None:
     own = now + node.step.timeout if node.step.timeout and not node.loop else None
     limits = [own, state.step(node.parent).due_at if node.parent else None]
     limits.append(state.deadline if node.is_process else None)  # `time_out` ends the others
-    deadline = min((limit for limit in limits if limit is not None), default=None)
+    deadline = earliest(*limits)
     if deadline is not None and deadline <= now:
         raise Refused("its module had timed out before it could start")
     return deadline

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from onward.core.attempts import ArtifactRef, AttemptNumber, Launch, Receipt, attempt_id
+from onward.core.earliest import earliest
 from onward.definitions.steps.control import Parking
 from onward.definitions.steps.sync_stage import SyncStage
 from onward.definitions.workflows.node import Node
@@ -239,8 +240,7 @@ class ExecutionState:
     def due_at(self) -> float | None:
         """When it has to be looked at, if no engine does that."""
         is_timed = self.record.status == Status.AWAITING_APPROVAL and self.deadline
-        times = (self.index.first_deadline, self.deadline if is_timed else None)
-        return min((at for at in times if at is not None), default=None)
+        return earliest(self.index.first_deadline, self.deadline if is_timed else None)
 
     @property
     def deadline(self) -> float | None:

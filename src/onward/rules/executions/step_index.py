@@ -8,6 +8,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from onward.core.earliest import earliest
 from onward.definitions.steps.control import WAITS, Parking
 from onward.definitions.workflows.node import Node
 from onward.definitions.workflows.paths import is_within
@@ -135,13 +136,11 @@ class StepIndex:
 
     @property
     def first_deadline(self) -> float | None:
-        deadlines = (self._step(node).due_at for node in self.parked[Parking.FOR_PERSON])
-        return min((at for at in deadlines if at is not None), default=None)
+        return earliest(*[self._step(node).due_at for node in self.parked[Parking.FOR_PERSON]])
 
     @property
     def next_timer(self) -> float | None:
-        times = (self.first_deadline, self._times[0][0] if self._times else None)
-        return min((at for at in times if at is not None), default=None)
+        return earliest(self.first_deadline, self._times[0][0] if self._times else None)
 
     def wake(self, now: float) -> None:
         """Makes the parked steps whose time has come ready to start, or to complete."""
