@@ -98,5 +98,4 @@ def main() -> None:
     except BrokenPipeError:
         silence(sys.stdout)
         code = 141
-    gc.freeze()  # or Python searches all that is left for garbage, several times
     sys.exit(code)

@@ -53,7 +53,10 @@ T = TypeVar("T")
 
 
 class _BuiltWhenUsed:
-    """Puts off making a model's validator until a file has its key, as each takes milliseconds."""
+    """Puts off making a model's validator until a file has its key, as each takes milliseconds.
+
+    Threads may then make one at the same time, which is safe from Pydantic 2.14 on.
+    """
 
     def __get_pydantic_core_schema__(self, model: type[Model], _: Any) -> CoreSchema:
         def validate(tree: Any) -> Model:
@@ -61,21 +64,21 @@ class _BuiltWhenUsed:
 
         return core_schema.no_info_plain_validator_function(validate, metadata={"model": model})
 
-    def __get_pydantic_json_schema__(self, own: CoreSchema, describe: GetJsonSchemaHandler) -> Any:
+    def __get_pydantic_json_schema__(self, own: CoreSchema, handler: GetJsonSchemaHandler) -> Any:
         model: type[Model] = own["metadata"]["model"]
         model.model_rebuild()
         # Only inside another schema does it become a part of `$defs`.
-        return describe(core_schema.definitions_schema(model.__pydantic_core_schema__, []))
+        return handler(core_schema.definitions_schema(model.__pydantic_core_schema__, []))
 
 
 Nested = Annotated[M, _BuiltWhenUsed()]
-"""A model inside another, which many files leave out."""
+"""A model inside another, which costs nothing unless a file gives it to that one."""
 Parsed = Annotated[T, GetPydanticSchema(lambda kind, _: core_schema.is_instance_schema(kind))]
-"""A value that is parsed before the model that holds it."""
+"""A value that is parsed before the model that holds it. `InstanceOf` would make its validator."""
 
 
 def blank(model: type[M]) -> Callable[[], M]:
-    """Returns a factory of the model with no keys given, which needs no validator."""
+    """Returns a factory of one shared model with no keys given, which needs no validator."""
     shared = cast(M, model.model_construct())
     return lambda: shared
 

@@ -56,7 +56,9 @@ _LINE_AFTER = (
     f" ORDER BY {_LINE} LIMIT 1)"
 ).format
 _FIRST_LINE = _LINE_AFTER("''")
-_WHAT_WAITS = f"SELECT EXISTS (SELECT 1 FROM executions WHERE status = 'QUEUED'), {_FIRST_LINE}"
+_WHAT_WAITS = (
+    f"SELECT EXISTS (SELECT 1 FROM executions WHERE status = 'QUEUED'), {_FIRST_LINE} IS NOT NULL"
+)
 _LINES_WITH_ROOM = (
     f"WITH RECURSIVE lines (line) AS (SELECT {_FIRST_LINE}"
     f" UNION ALL SELECT {_LINE_AFTER('line')} FROM lines WHERE line IS NOT NULL)"
@@ -75,8 +77,11 @@ class Queue:
         if only_begun:
             return [id for *_, id in self._oldest("", "started_at IS NOT NULL", limit, now)]
         ((has_any, has_lines),) = self._database.rows(_WHAT_WAITS)  # far cheaper than the rest
-        found = self._oldest("", _HAS_ITS_TURN, limit, now) if has_any else []
-        for *first, line in sorted(self._database.rows(_LINES_WITH_ROOM)) if has_lines else ():
+        if not has_any:
+            return []
+        found = self._oldest("", _HAS_ITS_TURN, limit, now)
+        lines = self._database.rows(_LINES_WITH_ROOM) if has_lines else []
+        for *first, line in sorted(lines):
             if len(found) == limit and found[-1][:2] < tuple(first):
                 break
             found = sorted(found + self._oldest(line, _HAS_ITS_TURN, limit, now))[:limit]

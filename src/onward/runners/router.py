@@ -53,6 +53,7 @@ class Router:
         self._isolated = sorted(secrets)
 
     def assign(self, launch: Launch) -> Launch:
+        # Each copy of a launch takes time, and most need none of these.
         if self._bucket:
             launch = launch._replace(bucket=self._bucket)
         elif launch.needs:

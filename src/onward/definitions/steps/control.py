@@ -13,7 +13,7 @@ from onward.core.rows.reading import Reading
 from onward.definitions.inputs import Input
 
 
-class Parking(StrEnum):
+class Parking(StrEnum):  # whose members are far quicker to hash than an Enum's
     """What a parked step waits for. It holds no process and no slot meanwhile."""
 
     BEFORE_START = auto()  # it starts at its time, as after a retry's delay

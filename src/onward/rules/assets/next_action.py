@@ -13,7 +13,7 @@ from onward.rules.assets.state import AssetsState
 _LONGEST_BACKOFF_SECONDS = 300
 
 
-class Work(StrEnum):
+class Work(StrEnum):  # whose members are far quicker to hash than an Enum's
     EVALUATE = auto()
     SYNC = auto()
     AWAIT = auto()  # an evaluation waits for an answer from a batch
