@@ -204,3 +204,37 @@ def test_a_draft_does_not_replace_what_is_typed_while_the_page_loads(project, co
     held.pop().continue_()
     for name, value in {"note": "old", "loud": "false", "payee": "new", "dry": "true"}.items():
         expect(page.get_by_label(name)).to_have_value(value)
+
+
+@pytest.mark.parametrize("typed", ["new", ""])
+def test_a_draft_does_not_replace_what_a_refused_form_comes_back_with(project, console, typed):
+    project.workflow(step("a"), inputs={"payee": {}, "data": {"type": "json"}})
+    page = console.open("/workflows/flow")
+    page.get_by_label("payee").fill("old")
+    page.route("**/drafts.js", lambda route: route.abort(), times=1)  # as if it came too late
+    page.reload()
+    page.get_by_label("payee").fill(typed)
+    page.get_by_label("data").fill("{")
+    click(page, "Run flow")
+    expect(page.get_by_label("data")).to_have_attribute("aria-invalid", "true")  # scripts have run
+    expect(page.get_by_label("payee")).to_have_value(typed)
+
+    page.goto("/workflows/flow")
+    expect(page.get_by_label("data")).to_have_value("{")
+    expect(page.get_by_label("payee")).to_have_value(typed)
+
+
+def test_what_is_typed_while_the_page_loads_becomes_the_draft(project, console):
+    project.workflow(step("a"), inputs={"payee": {}, "note": {}})
+    page = console.open("/workflows/flow")
+    for name in ("payee", "note"):
+        page.get_by_label(name).fill("old")
+    held = []
+    page.route("**/drafts.js", lambda route: held.append(route), times=1)
+    with page.expect_request("**/drafts.js"):
+        page.reload(wait_until="commit")
+    page.get_by_label("payee").fill("new")
+    held.pop().continue_()
+    expect(page.get_by_label("note")).to_have_value("old")
+    page.reload()
+    expect(page.get_by_label("payee")).to_have_value("new")

@@ -12,21 +12,28 @@ const restored = new WeakSet();
 const servedOption = (select) => select.querySelector("option[selected]") ?? select.options[0];
 const isUntouched = (field) => field.value === (field.options ? servedOption(field)?.value : field.defaultValue);
 
+// So is what a refused form comes back with. That page has the address that the form was sent to.
+const buttonTargets = (form) => [...form.querySelectorAll("[formaction]")].map((button) => button.getAttribute("formaction"));
+const isHere = (target) => new URL(target ?? "", location).pathname === location.pathname;
+const isRefused = (form) => document.getElementById("error") && [form.getAttribute("action"), ...buttonTargets(form)].some(isHere);
+
+function saveDraft(form) {
+  const fields = [...form.querySelectorAll(TYPED)].map((field) => [field.name, field.value]);
+  sessionStorage.setItem(keyOf(form), JSON.stringify(Object.fromEntries(fields)));
+}
+
 export function restoreDrafts() {
   for (const form of [...document.forms].filter(isDraft)) {
     const draft = JSON.parse(sessionStorage.getItem(keyOf(form))) ?? {};
-    for (const field of form.querySelectorAll(TYPED)) {
-      if (!restored.has(field) && isUntouched(field) && Object.hasOwn(draft, field.name)) field.value = draft[field.name];
-      restored.add(field);
-    }
+    const fields = [...form.querySelectorAll(TYPED)].filter((field) => !restored.has(field));
+    const stale = isRefused(form) ? [] : fields.filter(isUntouched);
+    for (const field of stale) if (Object.hasOwn(draft, field.name)) field.value = draft[field.name];
+    for (const field of fields) restored.add(field);
+    if (stale.length < fields.length) saveDraft(form);
   }
 }
 
-addEventListener("input", ({ target: { form } }) => {
-  if (!isDraft(form)) return;
-  const fields = [...form.querySelectorAll(TYPED)].map((field) => [field.name, field.value]);
-  sessionStorage.setItem(keyOf(form), JSON.stringify(Object.fromEntries(fields)));
-});
+addEventListener("input", ({ target: { form } }) => isDraft(form) && saveDraft(form));
 addEventListener("submit", ({ target }) => isDraft(target) && sessionStorage.setItem(SENT, keyOf(target)));
 
 if (document.querySelector("#notice.completed")) sessionStorage.removeItem(sessionStorage.getItem(SENT));
