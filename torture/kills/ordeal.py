@@ -100,9 +100,9 @@ class Ordeal:
             hold(self._results.setdefault(step.id, result) == result, f"1: {step.id} was not kept")
         hold(all(execution.step(path).status == "COMPLETED" for path in self._results), "1: lost")
         if execution.status in _STOPPED_SHORT and execution.reason:
-            self.tally[f"stopped for a person: {execution.reason}"] += 1
             if any(step.status == "RUNNING" and not step.is_group for step in execution.steps):
                 return True  # nobody can know yet
+            self.tally[f"stopped for a person: {execution.reason}"] += 1
             effects = project.effects_of(self._folder, id)
             for step in execution.steps:
                 is_plain = step.id in project.PLAIN
