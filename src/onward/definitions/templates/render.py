@@ -12,6 +12,9 @@ import minijinja
 from onward.definitions.problems import Location
 from onward.definitions.scalars import Scalar, describe
 from onward.definitions.templates import date_filters
+from onward.definitions.templates.mistaken_text import TESTS, MistakenText, judge_of
+from onward.definitions.templates.operands import REPORT, reporting_copy
+from onward.definitions.templates.tags import STRING, TAG, tags_in
 from onward.definitions.templates.undefined_names import Absent, unwatched, watched
 
 MAX_CODE_CHARACTERS = 4000  # the compiler recurses, and a long enough chain overflows its stack
@@ -20,26 +23,18 @@ MAPPING_METHODS = ("get", "items", "keys", "values")  # which `inputs.NAME` or `
 _TOO_LARGE = "the result is over the limit of 10 MB"
 _FUEL = 2_000_000
 
-_STRING = r""""(?>(?:[^"\\]++|\\.)*)"|'(?>(?:[^'\\]++|\\.)*)'"""
-_RAW = re.compile(r"\{%[-+]?\s*raw\s*[-+]?%\}.*?(?:\{%[-+]?\s*endraw\s*[-+]?%\}|\Z)", re.S)
-_IN_TAG = rf"[\w\s]++|{_STRING}|\{{[^{{}}]*+\}}|(?![%}}]\}})."
-_TAG = re.compile(rf"\{{[{{%](?>(?:{_IN_TAG})*)(?:[%}}]\}})?", re.S)
 _MEMBER = r"""\s*(?:\.\s*(\w+)|\[\s*["']([^"']*)["']\s*\])"""
 _REFERENCE = re.compile(
-    rf"{_STRING}|(?<![\w.])([^\W\d]\w*)(?!\w|\s*=[^=])(?:{_MEMBER})?(?:{_MEMBER})?", re.S
+    rf"{STRING}|(?<![\w.])([^\W\d]\w*)(?!\w|\s*=[^=])(?:{_MEMBER})?(?:{_MEMBER})?", re.S
 )
 _INSERTION = re.compile(rf"\{{\{{-?\s*\w+{_MEMBER}\s*(?:\|\s*urlencode\s*)?-?\}}\}}")
 _END_OF_CAPTURE = re.compile(r"\{%[-+]?\s*end(?:set|filter|macro|call|block)")
-_FILTER = re.compile(rf"{_STRING}|\|\s*(\w+)", re.S)
-_PART = r"""(?:\.\w+|\[["'][^"']*["']\]|\[\d+\])"""
-_PATH = rf"(?<![\w.])(?:(?:inputs|steps|item)(?>{_PART}+)|(?:output|previous)\b(?>{_PART}*))"
-_OPERATOR = r"\s*(?:[<>]=?|[=!]=|\*)\s*"
-_BESIDE_NUMBER = re.compile(
-    rf"{_STRING}|({_PATH}){_OPERATOR}-?\d|(?<![\w.])[\d.]+{_OPERATOR}({_PATH})(?!\s*[|(])", re.S
-)
+_FILTER = re.compile(rf"{STRING}|\|\s*(\w+)", re.S)
+_MAY_TEST = re.compile(r"\b(is|select|reject)")
 _EXPECTS_ABSENCE = re.compile(r"\b(default|defined|undefined|in)\b|\|\s*d\b|map\(\s*.d.\s*[,)]")
 _LOOP = re.compile(r"\bfor\b[^%]*?\bin\b")
 _NAMES_A_TEST = re.compile(r".(d|default|(un)?defined|in).")  # as in selectattr('a', 'defined')
+_NO_NUMBER = re.compile("invalid float literal|cannot parse float from empty string")
 _SCOPE_NAMES = {"inputs", "steps", "execution", "trigger", "item", "secrets", "vars"}
 _BUILT_IN = {"range", "dict", "namespace", "loop"}
 
@@ -94,14 +89,17 @@ def _from_json(text: Any) -> Any:
         raise ValueError(f"fromjson: {describe(text)} is not JSON ({error})") from None
 
 
-def _environment(write: Callable[[Any], str]) -> minijinja.Environment:
+def _environment(
+    write: Callable[[Any], str], fuel: int = _FUEL, tests: Mapping[str, Any] | None = None
+) -> minijinja.Environment:
     return minijinja.Environment(
         undefined_behavior="strict",
-        fuel=_FUEL,
+        fuel=fuel,
         debug=False,
         keep_trailing_newline=True,
         finalizer=lambda value: write(unwatched(value)),
         filters=date_filters.FILTERS | {"fromjson": _from_json},
+        tests=tests,
         # Templates have no comments, so that the shell's ${#name} is only text.
         comment_start_string="{\0",
         comment_end_string="\0}",
@@ -109,6 +107,7 @@ def _environment(write: Callable[[Any], str]) -> minijinja.Environment:
 
 
 _ENVIRONMENT = _environment(as_text)
+_JUDGING = _environment(as_text, 4 * _FUEL, TESTS)  # a report of an operand takes fuel too
 
 
 def is_template(value: Any) -> bool:
@@ -127,15 +126,10 @@ def templates_in(value: Any, at: Location) -> Iterator[tuple[Location, str]]:
         yield at, value
 
 
-def _tags_in(template: str) -> list[str]:
-    """Returns a template's tags, with their braces, less those in a `raw` block."""
-    return _TAG.findall(_RAW.sub("", template))
-
-
 @lru_cache(maxsize=4096)
 def references(template: str) -> tuple[Reference, ...]:
     """Returns the outside names that a template uses. Raises TemplateError if it is invalid."""
-    code = " ".join(_tags_in(template))
+    code = " ".join(tags_in(template))
     if len(code) > MAX_CODE_CHARACTERS:
         raise TemplateError(f"over the limit of {MAX_CODE_CHARACTERS} characters inside its braces")
     try:
@@ -158,7 +152,7 @@ def tags_using(template: str, wanted: Reference) -> list[str]:
     """Returns the tags of a template, with their braces, that use those three names."""
     return [
         tag
-        for tag in _tags_in(template)
+        for tag in tags_in(template)
         if any((m[0], m[1] + m[2], m[3] + m[4]) == wanted for m in _REFERENCE.findall(tag))
     ]
 
@@ -177,7 +171,7 @@ def only_inserts(template: str, root: str, name: str | None = None) -> bool:
 
     With no `name`, this must hold of every name under `root`.
     """
-    tags = _tags_in(template)
+    tags = tags_in(template)
     for tag in tags:
         found = (m for m in _REFERENCE.findall(tag) if m[0] == root)
         is_used = any(name is None or m[1] + m[2] in (name, "") for m in found)
@@ -204,14 +198,15 @@ def render_escaped(template: str, scope: Mapping[str, Any], escape: Callable[[An
         # Strict mode lets a misspelt name through filters such as `map` and `selectattr`.
         if absent and not _expects_absence(template):
             raise TemplateError(absent[-1])
+        _refuse_mistaken_text(template, names)
     return text
 
 
 @lru_cache(maxsize=256)
 def _expects_absence(template: str) -> bool:
     """Tells whether a template asks if a name is there. A loop's `in` and mere text do not."""
-    code = " ".join(_TAG.findall(template))
-    code = re.sub(_STRING, lambda text: text[0] if _NAMES_A_TEST.fullmatch(text[0]) else "", code)
+    code = " ".join(TAG.findall(template))
+    code = re.sub(STRING, lambda text: text[0] if _NAMES_A_TEST.fullmatch(text[0]) else "", code)
     return bool(_EXPECTS_ABSENCE.search(_LOOP.sub("", code)))
 
 
@@ -237,7 +232,7 @@ def as_expression(text: str) -> str:
 def whole_expression(template: str) -> str | None:
     """Returns the code inside a template that is one whole `{{ }}`, or None for any other."""
     text = template.strip() if template.endswith("\n") else template
-    if text.startswith("{{") and text.endswith("}}") and _TAG.fullmatch(text):
+    if text.startswith("{{") and text.endswith("}}") and TAG.fullmatch(text):
         return text[2:-2].removeprefix("-").removesuffix("-")
     return None
 
@@ -250,8 +245,6 @@ def _expand(template: str, scope: Mapping[str, Any]) -> Any:
         if root in scope
     } | {date_filters.ZONE: scope.get(date_filters.ZONE)}
     with _explained(template, absent):
-        _refuse_text_as_number(template, names)
-        absent.clear()
         if (expression := whole_expression(template)) is None:
             result = text = _ENVIRONMENT.render_str(template, **names)
         else:
@@ -269,22 +262,29 @@ def _expand(template: str, scope: Mapping[str, Any]) -> Any:
                 raise TemplateError(one)
         if len(text) > MAX_RESULT_CHARACTERS:
             raise TemplateError(_TOO_LARGE)
+        _refuse_mistaken_text(template, names)
     return result
 
 
 def _is_optional(one: Absent, template: str) -> bool:
     """Tells whether it is a key of rows that a loop picks, sorts or tests them by."""
-    code, key = " ".join(_TAG.findall(template)), re.escape(str(one.key))
+    code, key = " ".join(TAG.findall(template)), re.escape(str(one.key))
     in_filter = rf"""[(,=]\s*["'](\w+\.)*{key}(\.\w+)*["']\s*[,)]"""
     is_asked = re.search(rf"""{in_filter}|\b{key}(["']\])?\s+is\b""", code)
     return bool(is_asked and "[]" in one.place and _LOOP.search(code)) and not one.is_misspelt
 
 
-def _refuse_text_as_number(template: str, names: dict[str, Any]) -> None:
-    """Raises TemplateError for text used as a number: `"120" > 1000` would quietly be true."""
-    for match in _BESIDE_NUMBER.findall(" ".join(_TAG.findall(template))):
-        if (path := "".join(match)) and isinstance(_peek(path, names), str):
-            raise TemplateError(f"{path} is text, not a number; write ({path} | float)")
+def _refuse_mistaken_text(template: str, names: dict[str, Any]) -> None:
+    """Judges what a template compares, by expanding a copy of it whose result is dropped."""
+    copy, operands = reporting_copy(template)
+    if not operands and not any(map(_MAY_TEST.search, tags_in(template))):
+        return
+    try:
+        _JUDGING.render_str(copy, **names, **{REPORT: judge_of(operands)})
+    except MistakenText:
+        raise
+    except Exception:  # a report turns an undefined value into null, which a filter may refuse
+        return
 
 
 def _why_undefined(expression: str, names: dict[str, Any]) -> str:
@@ -313,6 +313,8 @@ def _explained(template: str, absent: list[Absent]) -> Iterator[None]:
             cause = "it is over the limit on the work that a template may do"
         elif error.kind == "UndefinedError" and absent:
             cause = str(absent[-1])
+        elif _NO_NUMBER.fullmatch(error.detail or ""):
+            cause = "the text is not a number; if it only has spaces around it, put | trim first"
         else:
             cause = error.detail or error.message.partition(" (in <")[0]
     except Exception as error:  # whatever a method that it calls may raise
