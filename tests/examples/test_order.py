@@ -59,3 +59,16 @@ def test_a_drill_of_it_finds_nothing(project, books):
     rehearsals = list(project.api.drill("order", {"order": "1"}, allow=["charge", "ship", "@undo"]))
     assert {one.step for one in rehearsals if one.killed == "after"} == set(STEPS)
     assert [finding for one in rehearsals for finding in one.findings] == []
+
+
+@pytest.mark.parametrize("kill", ["kill_engine", "kill_everything"])
+def test_a_crash_in_an_undo_is_told_how_to_finish_only_the_undoing(project, kill):
+    project.workflow(step("charge", compensate="./step"), {"id": "ship", "run": "false"})
+    getattr(project.run_into("@undo/charge"), kill)()
+    said = project.cli("show", "x").stdout
+    assert "retry x --from @undo" in said
+    assert "only go on undoing; may run '@undo/charge' again, so check first" in said
+    project.release("@undo/charge")
+    project.cli("retry", "x", "--from", "@undo", code=1)
+    assert project.statuses()["@undo"] == "COMPLETED"
+    assert project.api.show("x").step("charge").attempts == 1

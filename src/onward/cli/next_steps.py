@@ -49,6 +49,7 @@ def advice(execution: Execution, project: Path) -> list[str]:
                 for path in preview.unconfirmed[:MAX_ITEMS_TOLD]
             ]
             ways += _ways_past_a_stop(execution, preview)
+            ways += _ways_to_go_on_undoing(execution, preview)
     commands = [(command_line(project, *words), purpose) for purpose, *words in ways]
     width = max((len(command) for command, _ in commands), default=0)
     return lines + [f"  {command:{width}}  # {purpose}" for command, purpose in commands]
@@ -129,15 +130,23 @@ def _ways_past_a_stop(execution: Execution, preview: "RetryPreview") -> list[tup
             ways.append(("the same, as a new request to the service", *retry, "--new-key"))
         if failed or execution.reason == "definition_changed":
             ways.append(("the same, with the workflow's file as it is now", *retry, "--latest"))
-    if "Undoing stopped" in (execution.message or "") and execution.status != "INTERRUPTED":
-        force = [] if preview.undos else ["--force"]
-        purpose = "only go on undoing" + (", once you know that is safe" if force else "")
-        if again := [undo for undo in preview.undos if undo in repeats]:
-            purpose += f"; runs {_some(again)} again, so check first"
-        ways.append((purpose, "retry", id, "--from", UNDOS, *force))
     if silent := preview.unanswered:
         ways.append((f"even with no answer: may repeat {_some(silent)}", "retry", id, "--force"))
     return ways
+
+
+def _ways_to_go_on_undoing(execution: Execution, preview: "RetryPreview") -> list[tuple[str, ...]]:
+    if execution.status == "INTERRUPTED":
+        statuses = (step.status for step in execution.steps if step.id == UNDOS)
+        if not preview.undos or not {*statuses} & {"RUNNING", "INTERRUPTED"}:
+            return []
+    elif "Undoing stopped" not in (execution.message or ""):
+        return []
+    force = [] if preview.undos else ["--force"]
+    purpose = "only go on undoing" + (", once you know that is safe" if force else "")
+    if again := [undo for undo in preview.undos if undo in preview.repeats]:
+        purpose += f"; may run {_some(again)} again, so check first"
+    return [(purpose, "retry", execution.id, "--from", UNDOS, *force)]
 
 
 def _final_failure(execution: Execution, kept: set[str]) -> str | None:
