@@ -226,3 +226,14 @@ def test_a_second_schedule_with_the_same_inputs_does_not_run_a_tick_again(projec
     project.api.prune(older_than="0")
     planned = project.api.backfill("flow", "2026-03-01", "2026-03-01", dry_run=True)
     assert [one.execution for one in planned.ticks] == ["x"]
+
+
+def test_a_tick_can_be_pasted_from_the_table_and_another_time_is_warned_of(project, monkeypatch):
+    monkeypatch.setenv("TZ", "UTC")
+    daily(project, cron="30 6 * * *", zone="Europe/Berlin")
+    shown = project.cli(*march(1, "--dry-run")).stdout.splitlines()[-1].split()[0]
+    assert shown == "2025-03-01T05:30:00+00:00"
+    assert "not a tick" not in project.cli("run", "flow", "--at", shown).stderr
+    assert "Queued 0 of 1" in project.cli(*march(1)).stderr
+    said = project.cli("run", "flow", "--at", "2025-03-02").stderr
+    assert "will not count this run. The tick after it is 2025-03-02T06:30:00+01:00." in said

@@ -1,5 +1,6 @@
 """Starting an execution on request. The command, the route and the form all come through here."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from onward.definitions.problems import InvalidDefinition
 from onward.definitions.settings.pools import unknown_pool
-from onward.definitions.times import Time
+from onward.definitions.times import Time, in_zone, ticks_after
 from onward.definitions.workflows.catalog import is_file_name
 from onward.definitions.workflows.plan import Plan
 from onward.engine import submission
@@ -37,6 +38,7 @@ MAX_BATCH = 1000
 _RUN_KEYS = ("workflow", "inputs", "id", "at", "schedule")
 _DELIVERY_PREFIXES = {"manual": "form", "api": "api"}
 _UNSTARTED: WeakKeyDictionary[Plan, tuple[Step, ...]] = WeakKeyDictionary()
+_log = logging.getLogger("onward")
 
 
 class StartRequest(NamedTuple):
@@ -155,7 +157,21 @@ def _wanted(workspace: Workspace, request: StartRequest) -> Submission | str:
                 return repeated
     wanted = _prepare(workspace, request, TriggerInfo(request.trigger, delivery=delivery))
     _require_pools(workspace, wanted.plan)
+    if wanted.tick and request.place is None:
+        _warn_unless_a_tick(wanted.plan, wanted.tick[0], request.schedule or 1)
     return wanted
+
+
+def _warn_unless_a_tick(plan: Plan, at: float, schedule: int) -> None:
+    trigger = plan.workflow.triggers_of("schedule")[schedule - 1]
+    tick = next(ticks_after(trigger.schedule or "", trigger.timezone, at - 0.5), None)
+    if tick is not None and tick != at:
+        _log.warning(
+            "%s is not a tick of that schedule, so a backfill will not count this run. "
+            "The tick after it is %s.",
+            in_zone(at, trigger.timezone),
+            in_zone(tick, trigger.timezone),
+        )
 
 
 def _delivery_prefix(request: StartRequest) -> str:

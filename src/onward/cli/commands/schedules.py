@@ -15,7 +15,7 @@ from onward.cli.output import (
 )
 from onward.cli.parser import Parameter
 from onward.project.rare_views import Backfill, Tick
-from onward.project.workflows import Workflow
+from onward.project.workflows import Workflow, WorkflowTrigger
 
 Name = Annotated[str, Parameter(help="A workflow's name.")]
 
@@ -62,7 +62,7 @@ def backfill(
     if as_json:
         print_views(done)
     elif dry_run:
-        rows = ((local_time(t.at), t.execution or "", t.status or "would run") for t in done.ticks)
+        rows = ((_time_of(t), t.execution or "", t.status or "would run") for t in done.ticks)
         print_table(("TICK", "EXECUTION", "STATUS"), rows)
     if dry_run or detach:
         say(_what_is_new(done, "Would run" if dry_run else "Queued"))
@@ -113,7 +113,6 @@ def pools(*, project: Folder = HERE, as_json: AsJson = False) -> None:
 
 
 def _workflow_row(workflow: Workflow) -> tuple[str, ...]:
-    starts = (f"{t.schedule} ({t.timezone})" if t.schedule else t.type for t in workflow.triggers)
     last, pause = workflow.last_execution, workflow.pause
     notes = list(workflow.errors[:1])
     if pause:
@@ -121,12 +120,23 @@ def _workflow_row(workflow: Workflow) -> tuple[str, ...]:
         notes.append(f"paused by {pause.by}{until}" + (f": {pause.reason}" if pause.reason else ""))
     return (
         workflow.name,
-        ", ".join(starts) or ("" if workflow.errors else "by hand"),
+        ", ".join(map(_trigger_text, workflow.triggers)) or ("" if workflow.errors else "by hand"),
         last.status if last else "",
         local_time(last.at if last else None),
         local_time(next(iter(workflow.next_ticks), None)),
         one_line("; ".join(notes), 200),
     )
+
+
+def _trigger_text(trigger: WorkflowTrigger) -> str:
+    if trigger.schedule:
+        return f"{trigger.schedule} ({trigger.timezone})"
+    return f"{trigger.type} {trigger.after or trigger.asset or ''}".rstrip()
+
+
+def _time_of(tick: Tick) -> str:
+    """Writes a tick with its offset, without which `--at` would read it in the workflow's zone."""
+    return tick.at.astimezone().isoformat()
 
 
 class _Progress:
@@ -141,7 +151,7 @@ class _Progress:
             news = [tick for tick in ended if tick not in self._ended]
             for count, tick in enumerate(news, len(ended) - len(news) + 1):
                 so_far = f"{count:,}/{len(backfill.ticks):,}"
-                say(f"{so_far}  {local_time(tick.at)}  {tick.execution}  {tick.status}")
+                say(f"{so_far}  {_time_of(tick)}  {tick.execution}  {tick.status}")
         self._ended = set(ended)
 
 
@@ -156,7 +166,7 @@ def _conclude(backfill: Backfill, project: Path) -> int:
     say(", ".join(f"{count:,} {status}" for status, count in counts.items()))
     for tick in [tick for tick in backfill.ticks if tick.status in _EXIT_CODES][:_MAX_WAYS_ON]:
         command = command_line(project, "show", tick.execution or "")
-        say(f"  {command}  # {local_time(tick.at)} is {tick.status}")
+        say(f"  {command}  # {_time_of(tick)} is {tick.status}")
     if is_left := any(counts[status] for status in _UNDER_WAY):
         say("The same command goes on with the rest, and so does a server.")
     return min((_EXIT_CODES[s] for s in counts if s in _EXIT_CODES), default=75 * is_left)
