@@ -50,3 +50,11 @@ def test_the_schema_knows_the_controls():
     jsonschema.validate(flow | {"concurrency": 2}, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(flow | {"steps": [step("a", compensate=undo | {"when": "x"})]}, schema)
+
+
+def test_after_names_one_workflow_and_the_list_shows_which(project):
+    project.workflow(step("a"), name="orders")
+    project.workflow(step("a"), triggers=[{"after": ["orders"]}])
+    assert "to wait for several, call them as sub_workflow steps" in str(project.api.validate())
+    project.workflow(step("a"), triggers=[{"after": "orders"}])
+    assert "after orders" in project.cli("workflows").stdout

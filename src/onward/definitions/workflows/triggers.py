@@ -3,7 +3,7 @@
 import zlib
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from onward.definitions.fields import AS_TYPED, Model, Name, OneOrMore, Period, Text, Variable
 from onward.definitions.scalars import to_stored
@@ -53,6 +53,15 @@ class Trigger(Model):
         "cron": "is called 'schedule' here",
         "inputs": "is called 'with' here",
     }
+
+    @field_validator("after", mode="before")
+    @classmethod
+    def _follows_one(cls, after: Any) -> Any:
+        if isinstance(after, list):
+            raise ValueError(
+                "names one workflow; to wait for several, call them as sub_workflow steps"
+            )
+        return after
 
     @model_validator(mode="after")
     def _is_of_one_type(self) -> "Trigger":

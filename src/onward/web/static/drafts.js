@@ -26,10 +26,10 @@ export function restoreDrafts() {
   for (const form of [...document.forms].filter(isDraft)) {
     const draft = JSON.parse(sessionStorage.getItem(keyOf(form))) ?? {};
     const fields = [...form.querySelectorAll(TYPED)].filter((field) => !restored.has(field));
-    const stale = isRefused(form) ? [] : fields.filter(isUntouched);
-    for (const field of stale) if (Object.hasOwn(draft, field.name)) field.value = draft[field.name];
+    const fillable = isRefused(form) ? [] : fields.filter(isUntouched);
+    for (const field of fillable) if (Object.hasOwn(draft, field.name)) field.value = draft[field.name];
     for (const field of fields) restored.add(field);
-    if (stale.length < fields.length) saveDraft(form);
+    if (fillable.length < fields.length) saveDraft(form);
   }
 }
 
