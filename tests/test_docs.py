@@ -22,8 +22,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 # An example comes without the files and settings that it names.
 ABSENT = re.compile(
-    "does not exist$|^call: the module|^no Connection is named|^unknown (channel|pool|workflow)"
-    "|has no dbt_project.yml$"
+    "does not exist$|^call: the module|^no Connection is named"
+    "|^unknown (channel|module|pool|workflow)|has no dbt_project.yml$"
 )
 NOT_YAML = {"sh", "text", "json", "toml", "python", "py", "dockerfile", "crontab", "mermaid"}
 

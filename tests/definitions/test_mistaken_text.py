@@ -3,7 +3,7 @@
 import minijinja
 import pytest
 
-from onward.definitions.templates.operands import REPORT, reporting_copy
+from onward.definitions.templates.operands import ANSWER, OPERAND, reporting_copy
 from onward.definitions.templates.render import TemplateError, render, render_escaped
 
 ROWS = [{"total": "90", "code": 404, "in": 1}, {"total": "150", "code": "n/a", "in": 2}]
@@ -12,7 +12,7 @@ OUTPUTS = {"two": "2", "ten": " 10", "no": "false", "empty": "", "word": "many"}
 SCOPE = {
     "inputs": INPUTS,
     "steps": {id: {"output": output} for id, output in OUTPUTS.items()},
-    "vars": {"limit": "9", "least": "10"},
+    "vars": {"limit": "9", "least": "10", "year": "2026", "half": ".5"},
     "item": "2",
 }
 
@@ -36,6 +36,14 @@ SCOPE = {
         ("steps.two.output | trim > 10", "trim is text"),
         ("{'a': [1 if (item) > 10 else 2]}", r"\(item\) is text"),
         ("item * inputs.n", "item is text"),
+        ("item * -1", "item is text"),
+        ("vars.half * 2", "vars.half is text"),
+        ("item > 10 and inputs.n * 1e-3 < 1", "item is text"),
+        ("steps.word.output == 1_000", "steps.word.output is text"),
+        ("item == 2 or vars.limit == '2'", "item is text"),
+        ("item != '' and item > 10", "item is text"),
+        ("item ~ '0' > 100", "convert each part"),
+        ("steps.two.output + steps.two.output > 10", "convert each part"),
         ("item is gt 10", "'2' is text"),
         ("item is even", "'2' is text"),
         ("item is divisibleby(2)", "'2' is text"),
@@ -44,7 +52,7 @@ SCOPE = {
         ("steps.no.output == false", r"write \(steps.no.output \| fromjson\)"),
         ("inputs.yes == 'true'", "not true or false"),
         ("not steps.no.output", "not true or false"),
-        ("inputs.yes and steps.no.output", "not true or false"),
+        ("steps.no.output and inputs.yes", "not true or false"),
         ("steps.ten.output | int", r"put \| trim first"),
         ("steps.empty.output | float", "the text is not a number"),
     ],
@@ -76,7 +84,13 @@ RIGHT = [
     ("{{ item is number and item > 10 }}", False),
     ("{{ item == 2 or item == '2' }}", True),
     ("{{ inputs.yes == 'true' or inputs.yes == true }}", True),
-    ("{{ inputs.day >= '2026' }}", False),
+    ("{{ inputs.day >= '2026' or inputs.day >= vars.year }}", False),
+    ("{{ inputs.rows | selectattr('total', 'ge', '2') | list | length }}", 1),
+    ("{{ item in inputs.numbers or item | int in inputs.numbers }}", True),
+    ("{{ steps.no.output and steps.no.output != 'false' }}", False),
+    ("{{ not steps.no.output or steps.no.output == 'false' }}", True),
+    ("{{ inputs.yes and 'false' or 'true' }}", "false"),
+    ("{{ 2 in steps.two.output and inputs.n *-1e-1 < 0 }}", True),
     ("{{ item < vars.limit }}", True),
     ("{{ item == none or item == true }}", False),
     ("{{ '0' * inputs.two ~ item }}", "002"),
@@ -100,7 +114,7 @@ def test_a_right_answer_stands(template, value):
 def test_the_copy_that_is_judged_means_the_same(template):
     plain = minijinja.Environment(filters={"fromjson": "true".__eq__})
     copy, _ = reporting_copy(template)
-    reported = plain.render_str(copy, **SCOPE, **{REPORT: lambda _, value: value})
+    reported = plain.render_str(copy, **SCOPE, **{OPERAND: lambda _, value: value, ANSWER: bool})
     assert reported == plain.render_str(template, **SCOPE)
 
 

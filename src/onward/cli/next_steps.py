@@ -49,7 +49,6 @@ def advice(execution: Execution, project: Path) -> list[str]:
                 for path in preview.unconfirmed[:MAX_ITEMS_TOLD]
             ]
             ways += _ways_past_a_stop(execution, preview)
-            ways += _ways_to_go_on_undoing(execution, preview)
     commands = [(command_line(project, *words), purpose) for purpose, *words in ways]
     width = max((len(command) for command, _ in commands), default=0)
     return lines + [f"  {command:{width}}  # {purpose}" for command, purpose in commands]
@@ -96,9 +95,11 @@ def _ways_past_a_stop(execution: Execution, preview: "RetryPreview") -> list[tup
     unsafe = [step.id for step in ran if not step.idempotent and step.idempotency_key is not None]
     ways += [("see what it printed", "logs", id, step.id) for step in ran[:1]]
     ways += [(f"if '{path}' did have its effect", "resolve", id, path) for path in unsafe[:5]]
+    ways += (undoing := _ways_to_go_on_undoing(execution, preview))
     asked = [step for step in ran if step.has_verify and not step.idempotent]
     if repeats:
-        purpose = f"{'if not:' if unsafe else 'go on;'} runs {_some(repeats)} again"
+        lead = "start over;" if undoing else "if not:" if unsafe else "go on;"
+        purpose = f"{lead} runs {_some(repeats)} again"
     else:
         purpose = "go on; verify is asked first" if asked else "go on; no unmarked step runs twice"
     if preview.unconfirmed:

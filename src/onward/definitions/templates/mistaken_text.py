@@ -1,5 +1,6 @@
-"""Refusing text that is used as a number or as true or false: `"9" > 10` would quietly be true."""
+"""Finding text that is used as a number or as true or false: `"9" > 10` would quietly be true."""
 
+import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -8,14 +9,17 @@ from typing import Any
 import minijinja
 
 from onward.definitions.scalars import describe
-from onward.definitions.templates.operands import ORDERINGS, Operand
-from onward.definitions.templates.tags import STRING
+from onward.definitions.templates.operands import Operand
 from onward.definitions.templates.undefined_names import unwatched
 
-_NUMBER = re.compile(r"[-+]?\d{1,30}(\.\d+)?")
+_NUMBER = re.compile(r"[-+]?(?:\d{1,30}|\d{0,30}(\.\d+))")
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(\d\d)*")
 _TRUTHS = {"true": True, "false": False}
+_LITERAL = re.compile(r"-?\d[\w.]*")
 _PART = r"""(?:\.\w+|\[["'][^"']*["']\]|\[\d+\])"""
 _PATH = re.compile(rf"(?:inputs|steps|item){_PART}+|(?:output|previous){_PART}*")
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_RELATIONS = _ORDERINGS | {"==": operator.eq, "!=": operator.ne}
 _PLAIN = minijinja.Environment()
 _TEST_NAMES = {
     "==": ("eq", "equalto"),
@@ -30,39 +34,100 @@ _TEST_NAMES = {
 
 
 class MistakenText(ValueError):
-    def __init__(self, text: str, source: str | None, meant: Any) -> None:
+    def __init__(self, text: str, operand: Operand | None, meant: Any) -> None:
         is_truth = isinstance(meant, bool)
         kind, reader = ("true or false", "fromjson") if is_truth else ("a number", "float")
-        if source is None:
+        if operand is None:
             advice = f"convert it with | {reader} first"
-        elif re.fullmatch(STRING, source):
+        elif operand.is_quoted:
             advice = "leave out its quotes"
+        elif re.search(r"[~+]", operand.source):  # a filter would take only its last part
+            advice = f"convert each part with | {reader}"
         else:
-            advice = f"write ({source} | {reader})"
-        super().__init__(f"{source or describe(text)} is text, not {kind}; {advice}")
+            advice = f"write ({operand.source} | {reader})"
+        name = operand.source if operand else describe(text)
+        super().__init__(f"{name} is text, not {kind}; {advice}")
 
 
-def judge_of(operands: Sequence[Operand]) -> Callable[[int, Any], Any]:
-    """Returns the function that a reporting copy calls. It raises MistakenText."""
-    values, spelt_both_ways = dict[int, Any](), _spelt_both_ways(operands)
+class Judge:
+    """Takes the reports of a template's copy, and corrects each answer that text has made wrong.
 
-    def judge(index: int, value: Any) -> Any:
-        values[index], (source, operator, is_first) = value, operands[index]
-        if operator in ("and", "not"):
-            if isinstance(value, str) and _meaning(value) is False:
-                raise MistakenText(value, source, False)
-        elif not is_first and source not in spelt_both_ways:
-            _judge(operator, values[index - 1], value, operands[index - 1].source, source)
+    A template may allow for either type, so a mistake counts only if the copy's result differs.
+    """
+
+    def __init__(self, operands: Sequence[Operand]) -> None:
+        self._operands, self._values, self._is_wrong = operands, dict[int, Any](), False
+        self.mistake: MistakenText | None = None
+
+    def operand(self, index: int, value: Any) -> Any:
+        """Returns the value to go on with. Raises MistakenText where no answer can be right."""
+        self._values[index], right = value, self._operands[index]
+        if right.operator in ("and", "not"):
+            if isinstance(value, str) and not right.is_quoted and _meaning(value) is False:
+                self.mistake = self.mistake or MistakenText(value, right, False)
+                return False
+        elif not right.is_first:
+            left, before = self._operands[index - 1], self._values[index - 1]
+            _refuse_beside_literal(before, left, right)
+            _refuse_beside_literal(value, right, left)
+            if mistake := _mistake(right.operator, before, value, left, right):
+                if right.operator == "*":
+                    raise mistake
+                self.mistake, self._is_wrong = self.mistake or mistake, True
         return value
 
-    return judge
+    def answer(self, answer: bool) -> bool:
+        is_wrong, self._is_wrong = self._is_wrong, False
+        return answer != is_wrong
 
 
-def _spelt_both_ways(operands: Sequence[Operand]) -> set[str]:
-    """Returns the literals of a template that allows for either type: `a == 1 or a == '1'`."""
-    sources = {operand.source for operand in operands if operand.operator in ("==", "!=")}
-    quoted = (source for source in sources if re.fullmatch(STRING, source))
-    return {one for text in quoted if text[1:-1] in sources for one in (text, text[1:-1])}
+def _refuse_beside_literal(value: Any, operand: Operand, other: Operand) -> None:
+    """Refuses `steps.count.output > 100`, the usual slip, whatever the text is today."""
+    if not isinstance(value, str) or operand.operator in ("in", "not in"):
+        return
+    terms = map(str.strip, operand.source.split("+"))
+    if _LITERAL.fullmatch(other.source) and any(map(_PATH.fullmatch, terms)):
+        raise MistakenText(value, operand, 0)
+
+
+def _mistake(
+    sign: str, a: Any, b: Any, left: Operand | None = None, right: Operand | None = None
+) -> MistakenText | None:
+    """Returns why the operator's answer is wrong, if text has made it so."""
+    if sign in ("in", "not in"):
+        return _missed_member(a, unwatched(b), left)
+    if isinstance(a, str) and isinstance(b, str):
+        is_unquoted = left and right and not (left.is_quoted or right.is_quoted)
+        return MistakenText(a, left, 0) if is_unquoted and _is_misordered(sign, a, b) else None
+    text, operand, other = (a, left, b) if isinstance(a, str) else (b, right, a)
+    if not isinstance(text, str) or not isinstance(other, int | float):
+        return None
+    if isinstance(meant := _meaning(text), str):
+        is_wrong = sign in _ORDERINGS
+    else:
+        is_padding = sign == "*" and operand is not None and operand.is_quoted
+        is_same_kind = isinstance(meant, bool) == isinstance(other, bool)
+        is_wrong = is_same_kind and not is_padding and _would_differ(sign, a, b)
+    return MistakenText(text, operand, other) if is_wrong else None
+
+
+def _missed_member(value: Any, members: Any, operand: Operand | None) -> MistakenText | None:
+    """Finds a value that is missing from a list only because one of the two is text."""
+    if not isinstance(value, str | int | float) or not isinstance(members, list | tuple | Mapping):
+        return None
+    twin = _meaning(value) if isinstance(value, str) else str(value).lower()
+    if twin is value or twin not in members or value in members:
+        return None
+    if isinstance(value, str):
+        return MistakenText(value, operand, twin)
+    return MistakenText(twin, None, value)
+
+
+def _is_misordered(sign: str, a: str, b: str) -> bool:
+    """Tells whether two texts spell numbers, whose order is not that of the alphabet."""
+    if sign not in _ORDERINGS or _COMPACT_DATE.fullmatch(a) or _COMPACT_DATE.fullmatch(b):
+        return False
+    return {type(_meaning(a)), type(_meaning(b))} <= {int, float} and _would_differ(sign, a, b)
 
 
 def _meaning(value: Any) -> Any:
@@ -74,56 +139,20 @@ def _meaning(value: Any) -> Any:
     return _TRUTHS.get(value.strip().lower(), value)
 
 
-def _judge(operator: str, a: Any, b: Any, a_source: str | None, b_source: str | None) -> None:
-    if operator in ("in", "not in"):
-        _judge_member(a, unwatched(b), a_source)
-        return
-    sides = ((a, a_source, b, b_source), (b, b_source, a, a_source))
-    for text, source, other, other_source in (side for side in sides if isinstance(side[0], str)):
-        is_quoted = any(re.fullmatch(STRING, one or "") for one in (source, other_source))
-        if isinstance(other, str):  # of two texts, only the order is in doubt: "9" > "10"
-            are_numbers = {type(_meaning(a)), type(_meaning(b))} <= {int, float}
-            is_wrong = operator in ORDERINGS and are_numbers and not is_quoted
-            is_wrong = is_wrong and _would_differ(operator, a, b)
-        elif not isinstance(other, int | float):
-            is_wrong = False
-        elif _PATH.fullmatch(source or "") and _NUMBER.fullmatch(other_source or ""):
-            is_wrong = True  # whatever the text is today
-        elif isinstance(meant := _meaning(text), str):
-            is_wrong = operator in ORDERINGS
-        else:
-            is_padding = operator == "*" and is_quoted
-            is_same_kind = isinstance(meant, bool) == isinstance(other, bool)
-            is_wrong = is_same_kind and not is_padding and _would_differ(operator, a, b)
-        if is_wrong:
-            raise MistakenText(text, source, other)
+def _would_differ(sign: str, a: Any, b: Any) -> bool:
+    return bool(_answer(sign, a, b) != _answer(sign, _meaning(a), _meaning(b)))
 
 
-def _judge_member(value: Any, members: Any, source: str | None) -> None:
-    """Refuses a value that is missing from a list only because one of the two is text."""
-    if not isinstance(value, str | int | float) or not isinstance(members, list | tuple | Mapping):
-        return
-    if value in members:
-        return
-    if not isinstance(value, str):
-        if (text := str(value).lower()) in members:
-            raise MistakenText(text, None, value)
-    elif (meant := _meaning(value)) in members:
-        raise MistakenText(value, source, meant)
+def _answer(sign: str, a: Any, b: Any) -> Any:
+    if sign in _RELATIONS and type(a) is type(b) and isinstance(a, str | int | float):
+        return _RELATIONS[sign](a, b)  # the same answer, without compiling an expression
+    return _PLAIN.eval_expr(f"a {sign} b", a=a, b=b)
 
 
-def _would_differ(operator: str, a: Any, b: Any) -> bool:
-    """Tells whether the answer changes if each text is taken for what it spells."""
-    return bool(_answer(operator, a, b) != _answer(operator, _meaning(a), _meaning(b)))
-
-
-def _answer(operator: str, a: Any, b: Any) -> Any:
-    return _PLAIN.eval_expr(f"a {operator} b", a=a, b=b)
-
-
-def _compare(operator: str, a: Any, b: Any) -> Any:
-    _judge(operator, a, b, None, None)
-    return _answer(operator, a, b)
+def _compare(sign: str, a: Any, b: Any) -> Any:
+    if mistake := _mistake(sign, a, b):
+        raise mistake
+    return _answer(sign, a, b)
 
 
 def _has_parity(name: str, value: Any) -> Any:
@@ -133,8 +162,6 @@ def _has_parity(name: str, value: Any) -> Any:
 
 
 TESTS: dict[str, Callable[..., Any]] = {
-    name: partial(_compare, operator)
-    for operator, names in _TEST_NAMES.items()
-    for name in (operator, *names)
+    name: partial(_compare, sign) for sign, names in _TEST_NAMES.items() for name in (sign, *names)
 } | {name: partial(_has_parity, name) for name in ("odd", "even")}
 """MiniJinja's tests that compare, as in `selectattr('total', 'gt', 100)`, each judged first."""

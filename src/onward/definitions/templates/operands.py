@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from onward.definitions.templates.tags import STRING, with_tags_changed
 
-REPORT = "_operand"
-"""The function that the copy calls with each operand's index and value. It returns the value."""
+OPERAND = "_operand"
+"""The function that the copy calls with each operand's index and value."""
 
-ORDERINGS = ("<", "<=", ">", ">=")
-_COMPARISONS = (*ORDERINGS, "==", "!=", "in", "not in")
+ANSWER = "_answer"
+"""The function through which the copy passes the answer of each comparison."""
+
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=", "in", "not in")
 _LOOSEST_FIRST = (
     (",", ":", "=", "if", "else", "or", "recursive"),
     ("and",),
@@ -22,7 +24,10 @@ _LOOSEST_FIRST = (
 )
 _REPORTED = {*_COMPARISONS, "and", "not", "*"}
 _INSIDE = re.compile(r"(\{\{[-+]?|\{%[-+]?\s*(?:for\b.*?\bin\b|\w*))(.*?)(?=[-+]?[%}]\}\Z)", re.S)
-_TOKEN = re.compile(rf"{STRING}|not\s+in\b|is\s+(?:not\s+)?\w+|\.?\w+|[<>=!]=|\*\*|\s+|.", re.S)
+_NOT_IN = re.compile(r"not\s+in")
+_SIGN = r"(?:(?<=\*)\s*-\s*)?"  # a minus after a star is no subtraction
+_WORD = rf"{_SIGN}(?:\d[\d_.]*[eE][-+]\d+|\.?\w+)"
+_TOKEN = re.compile(rf"{STRING}|not\s+in\b|is\s+(?:not\s+)?\w+|{_WORD}|[<>=!]=|\*\*|\s+|.", re.S)
 
 
 class Operand(NamedTuple):
@@ -31,6 +36,7 @@ class Operand(NamedTuple):
     source: str
     operator: str
     is_first: bool  # if not, its other side is the operand before it
+    is_quoted: bool
 
 
 class _Part(NamedTuple):
@@ -67,7 +73,9 @@ def _copy(parts: list[_Part], level: int, operands: list[Operand]) -> str:
         return "".join(part.copy for part in parts)
     sides, operators = [list[_Part]()], list[str]()
     for part in parts:
-        if (word := " ".join(part.source.split())) in _LOOSEST_FIRST[level]:
+        if (word := "not in" if _NOT_IN.fullmatch(part.source) else part.source) in _LOOSEST_FIRST[
+            level
+        ]:
             operators.append(word)
             sides.append([])
         else:
@@ -77,10 +85,12 @@ def _copy(parts: list[_Part], level: int, operands: list[Operand]) -> str:
         before = len(operands)
         for place, side in enumerate(sides):
             if source := _source(side).strip():
-                copies[place] = f" {REPORT}({len(operands)}, {copies[place]}) "
+                copies[place] = f" {OPERAND}({len(operands)}, {copies[place]}) "
                 operator = operators[max(place - 1, 0)]
-                operands.append(Operand(source, operator, len(operands) == before))
-    return "".join(copy + after for copy, after in zip(copies, [*operators, ""], strict=True))
+                is_quoted = bool(re.fullmatch(STRING, source))
+                operands.append(Operand(source, operator, len(operands) == before, is_quoted))
+    whole = "".join(copy + after for copy, after in zip(copies, [*operators, ""], strict=True))
+    return f" {ANSWER}({whole}) " if operators and operators[0] in _COMPARISONS else whole
 
 
 def _source(parts: list[_Part]) -> str:

@@ -12,8 +12,8 @@ import minijinja
 from onward.definitions.problems import Location
 from onward.definitions.scalars import Scalar, describe
 from onward.definitions.templates import date_filters
-from onward.definitions.templates.mistaken_text import TESTS, MistakenText, judge_of
-from onward.definitions.templates.operands import REPORT, reporting_copy
+from onward.definitions.templates.mistaken_text import TESTS, Judge, MistakenText
+from onward.definitions.templates.operands import ANSWER, OPERAND, reporting_copy
 from onward.definitions.templates.tags import STRING, TAG, tags_in
 from onward.definitions.templates.undefined_names import Absent, unwatched, watched
 
@@ -107,7 +107,7 @@ def _environment(
 
 
 _ENVIRONMENT = _environment(as_text)
-_JUDGING = _environment(as_text, 4 * _FUEL, TESTS)  # a report of an operand takes fuel too
+_JUDGING = _environment(as_text, 8 * _FUEL, TESTS)  # a report of an operand takes fuel too
 
 
 def is_template(value: Any) -> bool:
@@ -275,16 +275,20 @@ def _is_optional(one: Absent, template: str) -> bool:
 
 
 def _refuse_mistaken_text(template: str, names: dict[str, Any]) -> None:
-    """Judges what a template compares, by expanding a copy of it whose result is dropped."""
+    """Raises MistakenText if a template gives a wrong result because it mistakes some text."""
     copy, operands = reporting_copy(template)
     if not operands and not any(map(_MAY_TEST.search, tags_in(template))):
         return
+    judge, corrected = Judge(operands), None
     try:
-        _JUDGING.render_str(copy, **names, **{REPORT: judge_of(operands)})
+        reports = {OPERAND: judge.operand, ANSWER: judge.answer}
+        corrected = _JUDGING.render_str(copy, **names, **reports)
     except MistakenText:
         raise
-    except Exception:  # a report turns an undefined value into null, which a filter may refuse
-        return
+    except Exception:  # a correction, or an undefined value reported as null, can lead anywhere
+        pass
+    if judge.mistake and corrected != _ENVIRONMENT.render_str(template, **names):
+        raise judge.mistake
 
 
 def _why_undefined(expression: str, names: dict[str, Any]) -> str:
