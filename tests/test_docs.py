@@ -22,8 +22,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 # An example comes without the files and settings that it names.
 ABSENT = re.compile(
-    "does not exist$|^call: the module|^no Connection is named"
-    "|^unknown (channel|module|pool|workflow)|has no dbt_project.yml$"
+    "does not exist$|^call: the module|^no Connection is named|^unknown (channel|pool|workflow)"
+    "|has no dbt_project.yml$"
 )
 NOT_YAML = {"sh", "text", "json", "toml", "python", "py", "dockerfile", "crontab", "mermaid"}
 
@@ -70,6 +70,9 @@ def test_a_yaml_example_is_valid(project, text):
     file = "onward.yaml" if text.startswith("# onward.yaml") else file
     if "queue:" in text:
         project.write("onward.yaml", "temporal: {address: 'localhost:7233'}")
+    if "module: customers" in text:
+        for name in "orders", "customers":
+            project.workflow({"id": "load", "run": "true"}, name=name)
     project.write(file, text)
     assert [p for p in project.api.validate() if not ABSENT.search(p.message)] == []
     project.write(file, f"{text}strayKey: 1\n")
